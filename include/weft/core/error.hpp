@@ -1,0 +1,88 @@
+// The exceptions that weft throws, and how their messages are put together.
+#pragma once
+
+#include <weft/core/version.hpp>
+
+#include <array>
+#include <charconv>
+#include <concepts>
+#include <cstddef>
+#include <span>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+
+namespace weft {
+
+/// The base of everything that weft throws, std::bad_alloc aside.
+struct error : std::runtime_error {
+    using std::runtime_error::runtime_error;
+};
+
+/// Extents or indices that do not fit together. The message holds them.
+struct shape_error : error {
+    using error::error;
+};
+
+/// An argument or a setting outside its range.
+struct value_error : error {
+    using error::error;
+};
+
+/// A file that is missing, unreadable or damaged. The message starts with its path, then names the field.
+struct file_error : error {
+    using error::error;
+};
+
+/// Sound input that needs something weft lacks: an architecture, a dtype, a setting or a chat template.
+struct unsupported_error : error {
+    using error::error;
+};
+
+/// More tokens than a state's context holds.
+struct context_error : error {
+    using error::error;
+};
+
+/// A stop was requested through a std::stop_token.
+struct cancelled_error : error {
+    using error::error;
+};
+
+namespace detail {
+
+inline void append_text(std::string& text, std::string_view part) { text += part; }
+inline void append_text(std::string& text, char part) { text += part; }
+
+template <class Number>
+requires std::integral<Number> || std::floating_point<Number>
+void append_text(std::string& text, Number number) {
+    std::array<char, 32> digits{};
+    text.append(digits.data(), std::to_chars(digits.data(), digits.data() + digits.size(), number).ptr);
+}
+
+inline void append_text(std::string& text, std::span<const std::size_t> shape) {
+    text += '[';
+    for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+        if (axis > 0) text += ", ";
+        append_text(text, shape[axis]);
+    }
+    text += ']';
+}
+
+/// Joins strings, numbers and shapes (written as "[2, 3]").
+template <class... Parts>
+std::string message(const Parts&... parts) {
+    std::string text;
+    (append_text(text, parts), ...);
+    return text;
+}
+
+/// Throws an Error whose message is the joined parts. Kept out of line, so that checks cost callers one branch.
+template <class Error, class... Parts>
+[[noreturn, gnu::cold, gnu::noinline]] void fail(const Parts&... parts) {
+    throw Error(message(parts...));
+}
+
+}  // namespace detail
+}  // namespace weft
