@@ -1,0 +1,101 @@
+// Tells a file's format from its first bytes, and names what a failed download leaves in a model's place.
+#pragma once
+
+#include <weft/io/input_file.hpp>
+
+#include <algorithm>
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <string_view>
+
+namespace weft {
+
+/// What a file holds. `json` is any JSON object, such as a config, a tokenizer or an index of shards.
+enum class file_format : std::uint8_t { unknown, gguf, safetensors, pth, rwkv_bin, npy, json };
+
+/// The format's name, for messages and reports.
+constexpr std::string_view format_name(file_format format) {
+    switch (format) {
+        case file_format::gguf: return "GGUF";
+        case file_format::safetensors: return "safetensors";
+        case file_format::pth: return "PyTorch .pth";
+        case file_format::rwkv_bin: return "rwkv.cpp .bin";
+        case file_format::npy: return "NumPy .npy";
+        case file_format::json: return "JSON";
+        case file_format::unknown: break;
+    }
+    return "unknown";
+}
+
+namespace detail {
+
+inline constexpr std::string_view gguf_magic = "GGUF";
+inline constexpr std::string_view npy_magic = "\x93NUMPY";
+inline constexpr std::string_view rwkv_bin_magic = "fmgg";
+inline constexpr std::string_view zip_magic = "PK\x03\x04";
+inline constexpr std::string_view old_pth_magic = "\x80\x02\x8a\x0a\x6c\xfc\x9c\x46";
+inline constexpr std::string_view utf8_bom = "\xef\xbb\xbf";
+
+/// The first characters of what may be text, in lower case and without a BOM or leading white space.
+inline std::string opening_text(std::string_view content) {
+    if (content.starts_with(utf8_bom)) content.remove_prefix(utf8_bom.size());
+    content = content.substr(0, 4096);
+    std::string opening(content.substr(std::min(content.find_first_not_of(" \t\r\n"), content.size()), 64));
+    for (char& c : opening)
+        if (c >= 'A' && c <= 'Z') c = static_cast<char>(c - 'A' + 'a');
+    return opening;
+}
+
+/// Throws file_error if `content` is what a failed download leaves behind.
+inline void refuse_failed_download(std::string_view content, std::string_view path) {
+    if (content.empty()) fail<file_error>(path, ": is empty; if it was downloaded, download it again");
+    const std::string opening = opening_text(content);
+    if (opening.starts_with("version https://git-lfs"))
+        fail<file_error>(path, ": is a Git LFS pointer, not the file itself; run `git lfs pull` to fetch it");
+    if (opening.starts_with("<!doctype html") || opening.starts_with("<html"))
+        fail<file_error>(path, ": is an HTML page; the download fetched a web or error page in place of the file");
+    if (content.substr(0, 4096).find_first_not_of('\0') == std::string_view::npos)
+        fail<file_error>(path, ": starts with nothing but zeros: it is a half-finished download, or damaged");
+}
+
+/// Maps a file that should hold a model or a part of one. Throws file_error, also for a failed download.
+inline std::shared_ptr<const input_file> open_input(const std::filesystem::path& path) {
+    auto file = std::make_shared<const input_file>(path.string());
+    refuse_failed_download(as_text(file->mapping.bytes()), file->path);
+    return file;
+}
+
+inline file_format format_of(const input_file& file) {
+    const std::string_view content = as_text(file.mapping.bytes());
+    if (content.starts_with(gguf_magic)) return file_format::gguf;
+    if (content.starts_with(npy_magic)) return file_format::npy;
+    if (content.starts_with(rwkv_bin_magic)) return file_format::rwkv_bin;
+    if (content.starts_with(zip_magic) || content.starts_with(old_pth_magic)) return file_format::pth;
+    // safetensors has no magic: a 64-bit length, whose zero bytes no text has, stands before a JSON object.
+    if (content.size() > 8 && content[8] == '{' && content.substr(0, 8).find('\0') != std::string_view::npos)
+        return file_format::safetensors;
+    return opening_text(content).starts_with('{') ? file_format::json : file_format::unknown;
+}
+
+/// As open_input, and refuses every format but `expected`.
+inline std::shared_ptr<const input_file> open_input(const std::filesystem::path& path, file_format expected) {
+    auto file = open_input(path);
+    const file_format found = format_of(*file);
+    if (found == file_format::unknown)
+        file->refuse("its first bytes are not those of a ", format_name(expected), " file");
+    if (found != expected)
+        file->refuse("is a ", format_name(found), " file, but ", format_name(expected), " is needed");
+    return file;
+}
+
+}  // namespace detail
+
+/// The format of a file, by its content alone. Throws file_error if it is unreadable, empty, a Git LFS pointer, an HTML
+/// page, or the zeros that a downloader reserves.
+inline file_format detect_format(const std::filesystem::path& path) {
+    return detail::format_of(*detail::open_input(path));
+}
+
+}  // namespace weft

@@ -1,0 +1,94 @@
+// A mapped file that knows its path, and a cursor over it that checks every read.
+#pragma once
+
+#include <weft/core/error.hpp>
+#include <weft/core/system.hpp>
+
+#include <cstddef>
+#include <cstring>
+#include <span>
+#include <string>
+#include <string_view>
+#include <type_traits>
+#include <utility>
+
+namespace weft::detail {
+
+inline std::string_view as_text(std::span<const std::byte> bytes) {
+    return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
+}
+
+/// Text from a file, made fit for a message: cut short, and with control characters replaced.
+inline std::string printable(std::string_view text) {
+    constexpr std::size_t longest = 160;
+    std::string shown(text.substr(0, longest));
+    for (char& c : shown)
+        if (static_cast<unsigned char>(c) < 0x20 || c == 0x7f) c = '?';
+    return text.size() > longest ? shown + "..." : shown;
+}
+
+/// A whole file in memory. Throws file_error.
+struct input_file {
+    explicit input_file(std::string file_path) : path(std::move(file_path)), mapping(path) {}
+
+    /// Throws an Error that starts with the path.
+    template <class Error = file_error, class... Parts>
+    [[noreturn]] void refuse(const Parts&... parts) const {
+        fail<Error>(path, ": ", parts...);
+    }
+
+    /// The `size` bytes at `offset`, which the file calls `field`.
+    [[nodiscard]] std::span<const std::byte> range(std::size_t offset, std::size_t size, std::string_view field) const {
+        const std::size_t file_size = mapping.bytes().size();
+        if (offset > file_size || size > file_size - offset)
+            refuse(field, " needs ", size, " bytes from byte ", offset, ", but the file has only ", file_size,
+                   ": it is a half-finished download, or damaged");
+        return mapping.bytes().subspan(offset, size);
+    }
+
+    /// Returns `value`, a count or a size, unless it is above `limit`.
+    std::size_t at_most(std::size_t limit, std::size_t value, std::string_view field) const {
+        if (value > limit) refuse(field, " is ", value, ", above the limit of ", limit);
+        return value;
+    }
+
+    std::string path;
+    mapped_file mapping;
+};
+
+/// Reads little-endian values one after another. Each call names its field, for the error if the file ends there.
+class byte_reader {
+public:
+    explicit byte_reader(const input_file& file, std::size_t offset = 0) : file_(&file), offset_(offset) {}
+
+    std::span<const std::byte> bytes(std::size_t size, std::string_view field) {
+        const auto result = file_->range(offset_, size, field);
+        offset_ += size;
+        return result;
+    }
+    std::string_view text(std::size_t size, std::string_view field) { return as_text(bytes(size, field)); }
+    void skip(std::size_t size, std::string_view field) { bytes(size, field); }
+
+    template <class Number>
+    requires std::is_arithmetic_v<Number> Number read(std::string_view field) {
+        Number value;
+        std::memcpy(&value, bytes(sizeof value, field).data(), sizeof value);
+        return value;
+    }
+
+    /// An unsigned count, refused if it is above `limit`.
+    template <class Unsigned>
+    std::size_t count(std::size_t limit, std::string_view field) {
+        return file_->at_most(limit, read<Unsigned>(field), field);
+    }
+
+    [[nodiscard]] const input_file& file() const { return *file_; }
+    [[nodiscard]] std::size_t offset() const { return offset_; }
+    [[nodiscard]] bool at_end() const { return offset_ >= file_->mapping.bytes().size(); }
+
+private:
+    const input_file* file_;
+    std::size_t offset_;
+};
+
+}  // namespace weft::detail

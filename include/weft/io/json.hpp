@@ -1,0 +1,202 @@
+// JSON within limits, read through typed accessors whose errors name the file and the field.
+#pragma once
+
+#include <weft/io/file_format.hpp>
+#include <weft/io/input_file.hpp>
+#include <weft/io/limits.hpp>
+#include <weft/io/text_file.hpp>
+
+#include <nlohmann/json.hpp>
+
+#include <cmath>
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <limits>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace weft::detail {
+
+/// One value of a JSON document, which it keeps alive. A missing member is a value too, and reads as null:
+///
+///     config["rope_scaling"]["factor"].as<float>()  // config.json: rope_scaling.factor is missing
+///     config["rms_norm_eps"].value_or(1e-6f)
+class json_field {
+public:
+    /// The whole of `document`, which came from `path`.
+    json_field(nlohmann::json document, std::string path)
+        : source_(std::make_shared<const source>(source{std::move(path), std::move(document)})),
+          node_(&source_->document) {}
+
+    /// Whether the member is written at all, even as null.
+    [[nodiscard]] bool exists() const { return node_ != nullptr; }
+    /// Whether it is neither missing nor null.
+    explicit operator bool() const { return exists() && !node_->is_null(); }
+
+    /// The value itself, for asking its type and for loops over very many elements. Null if it is missing.
+    [[nodiscard]] const nlohmann::json& raw() const {
+        static const nlohmann::json null;
+        return exists() ? *node_ : null;
+    }
+    [[nodiscard]] const std::string& path() const { return source_->path; }
+    /// Where the value is in its document, as in "model.merges[3]".
+    [[nodiscard]] const std::string& name() const { return name_; }
+
+    /// A member of an object. Every member of null is missing.
+    json_field operator[](std::string_view key) const {
+        if (*this && !node_->is_object()) mismatch("an object");
+        const auto found = raw().find(std::string(key));
+        return member(key, found == raw().end() ? nullptr : &*found);
+    }
+
+    /// One element of an array.
+    [[nodiscard]] json_field at(std::size_t index) const {
+        const bool within = index < size();
+        return {source_, within ? &(*node_)[index] : nullptr, message(name_, '[', index, ']')};
+    }
+
+    /// The length of an array.
+    [[nodiscard]] std::size_t size() const {
+        if (!raw().is_array()) mismatch("an array");
+        return node_->size();
+    }
+
+    /// The elements of an array; none if it is missing or null.
+    [[nodiscard]] std::vector<json_field> elements() const {
+        std::vector<json_field> result;
+        for (std::size_t i = 0; *this && i < size(); ++i) result.push_back(at(i));
+        return result;
+    }
+
+    /// The members of an object, sorted by key; none if it is missing or null.
+    [[nodiscard]] std::vector<std::pair<std::string_view, json_field>> members() const {
+        std::vector<std::pair<std::string_view, json_field>> result;
+        if (!*this) return result;
+        if (!node_->is_object()) mismatch("an object");
+        for (const auto& [key, value] : node_->get_ref<const nlohmann::json::object_t&>())
+            result.emplace_back(key, member(key, &value));
+        return result;
+    }
+
+    /// The value as a bool, an integer, a float, a std::string, a std::string_view or a std::vector of those.
+    /// Throws file_error if it is missing, of another type or outside T's range.
+    template <class T>
+    [[nodiscard]] T as() const {
+        const nlohmann::json& value = raw();
+        if constexpr (std::same_as<T, bool>) {
+            if (!value.is_boolean()) mismatch("true or false");
+            return value.get<bool>();
+        } else if constexpr (std::integral<T>) {
+            const bool fits = value.is_number_unsigned()
+                                  ? std::in_range<T>(value.get<std::uint64_t>())
+                                  : value.is_number_integer() && std::in_range<T>(value.get<std::int64_t>());
+            if (!fits)
+                mismatch(message("a whole number from ", std::numeric_limits<T>::min(), " to ",
+                                 std::numeric_limits<T>::max()));
+            return value.get<T>();
+        } else if constexpr (std::floating_point<T>) {
+            if (!value.is_number() || std::abs(value.get<double>()) > std::numeric_limits<T>::max())
+                mismatch("a finite number");
+            return value.get<T>();
+        } else if constexpr (std::constructible_from<T, std::string_view>) {
+            if (!value.is_string()) mismatch("a string");
+            return T(value.get_ref<const std::string&>());
+        } else {
+            T result;
+            for (std::size_t i = 0; i < size(); ++i) result.push_back(at(i).as<typename T::value_type>());
+            return result;
+        }
+    }
+
+    /// As as(), but `fallback` if the value is missing or null.
+    template <class T>
+    [[nodiscard]] T value_or(T fallback) const {
+        return *this ? as<T>() : std::move(fallback);
+    }
+
+    /// Throws an Error that reads "PATH: NAME " and then the parts.
+    template <class Error = file_error, class... Parts>
+    [[noreturn]] void refuse(const Parts&... parts) const {
+        fail<Error>(path(), ": ", name_.empty() ? std::string("the document") : name_, ' ', parts...);
+    }
+
+private:
+    struct source {
+        std::string path;
+        nlohmann::json document;
+    };
+
+    json_field(std::shared_ptr<const source> from, const nlohmann::json* node, std::string name)
+        : source_(std::move(from)), node_(node), name_(std::move(name)) {}
+
+    [[nodiscard]] json_field member(std::string_view key, const nlohmann::json* node) const {
+        return {source_, node, message(name_, name_.empty() ? "" : ".", printable(key))};
+    }
+
+    [[noreturn]] void mismatch(std::string_view needed) const {
+        if (!exists()) refuse("is missing");
+        const std::string found = node_->is_structured()
+                                      ? message("an ", node_->type_name())
+                                      : node_->dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+        refuse("is ", printable(found), ", but must be ", needed);
+    }
+
+    std::shared_ptr<const source> source_;
+    const nlohmann::json* node_;
+    std::string name_;
+};
+
+/// Bounds the depth and the memory of the tree before the parser builds it.
+inline void check_json_limits(std::string_view text, std::string_view path) {
+    const auto at_most = [&](std::size_t limit, std::size_t value, std::string_view unit) {
+        if (value > limit) fail<file_error>(path, ": its JSON is above the limit of ", limit, ' ', unit);
+    };
+    at_most(limits::json_bytes, text.size(), "bytes");
+    std::size_t depth = 0;
+    std::size_t values = 0;
+    bool in_string = false;
+    for (std::size_t i = 0; i < text.size(); ++i) {
+        const char c = text[i];
+        if (c == '"') {
+            in_string = !in_string;
+        } else if (in_string) {
+            if (c == '\\') ++i;
+        } else if (c == ',') {
+            at_most(limits::json_values, ++values, "values");
+        } else if (c == '[' || c == '{') {
+            at_most(limits::json_values, ++values, "values");
+            at_most(limits::nesting, ++depth, "levels of nesting");
+        } else if ((c == ']' || c == '}') && depth > 0) {
+            --depth;
+        }
+    }
+}
+
+/// Parses `text`; `path` names its source in errors. Throws file_error.
+inline json_field parse_json(std::string_view text, const std::string& path) {
+    check_json_limits(text, path);
+    try {
+        return {nlohmann::json::parse(text.begin(), text.end()), path};
+    } catch (const nlohmann::json::exception& failure) {
+        const std::string_view cause = failure.what();  // "[json.exception.parse_error.101] parse error at line ..."
+        const bool cut_short = cause.find("unexpected end of input") != std::string_view::npos ||
+                               cause.find("missing closing quote") != std::string_view::npos;
+        fail<file_error>(path, ": its JSON is not valid: ", printable(cause.substr(cause.find(' ') + 1)),
+                         cut_short ? ": it is a half-finished download, or damaged" : "");
+    }
+}
+
+/// Reads a JSON file in any encoding that read_text_file takes. Throws file_error.
+inline json_field read_json(const std::filesystem::path& path) {
+    const auto file = open_input(path);
+    file->at_most(limits::json_bytes, file->mapping.bytes().size(), "its size in bytes");
+    return parse_json(decode_text(as_text(file->mapping.bytes()), file->path), file->path);
+}
+
+}  // namespace weft::detail

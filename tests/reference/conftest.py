@@ -1,0 +1,53 @@
+"""Fixtures for the tests that hold weft to reference implementations. A missing input is a skip that says why."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+CHECKOUT = Path(__file__).resolve().parents[2]
+SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+
+@pytest.fixture(scope="session")
+def bin_dir():
+    """The folder of built programs: $WEFT_BIN, or build/bin."""
+    folder = Path(os.environ.get("WEFT_BIN", CHECKOUT / "build" / "bin")).resolve()
+    if not folder.is_dir():
+        pytest.fail(f"{folder} is missing: run ./dev test reference, or set WEFT_BIN")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The folder that holds data/: $WEFT_SHARED, or ../shared beside the checkout."""
+    folder = Path(os.environ.get("WEFT_SHARED", CHECKOUT.parent / "shared")).resolve()
+    if not (folder / "data").is_dir():
+        pytest.skip(f"needs {folder / 'data'}; WEFT_SHARED names the folder of test data")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def llama_cpp():
+    """The folder of llama.cpp's programs: $WEFT_LLAMA_CPP."""
+    folder = os.environ.get("WEFT_LLAMA_CPP")
+    if not folder or not (Path(folder) / "llama-quantize").is_file():
+        pytest.skip("needs llama.cpp; WEFT_LLAMA_CPP names the folder of its programs")
+    return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def smollm2():
+    """The default model's folder in the Hugging Face cache, downloaded if need be."""
+    hub = pytest.importorskip("huggingface_hub")
+    for options in ({"local_files_only": True}, {}):
+        try:
+            patterns = ["*config.json", "tokenizer.json", "special_tokens_map.json", "*.jinja", "model.safetensors"]
+            folder = Path(hub.snapshot_download(SMOLLM2, allow_patterns=patterns, **options))
+        except OSError as failure:  # the hub's own errors, for no network and for a refusal alike
+            cause = str(failure).partition("\n")[0]
+            continue
+        if all((folder / name).is_file() for name in ("config.json", "tokenizer.json", "model.safetensors")):
+            return folder
+        cause = f"{folder} is incomplete"
+    pytest.skip(f"needs {SMOLLM2}, which could not be downloaded: {cause}")
