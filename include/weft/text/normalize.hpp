@@ -1,0 +1,71 @@
+// The changes made to text before it is split: Unicode's normal form C, and collapsing spaces.
+#pragma once
+
+#include <weft/text/utf8.hpp>
+
+#include <utf8proc.h>
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace weft::detail {
+
+using code_points = std::vector<utf8proc_int32_t>;
+
+inline constexpr auto nfc_options = static_cast<utf8proc_option_t>(UTF8PROC_STABLE | UTF8PROC_COMPOSE);
+
+inline int combining_class(utf8proc_int32_t code) { return utf8proc_get_property(code)->combining_class; }
+
+/// Orders and composes decomposed `codes`, moves them to `out`, and leaves `codes` empty.
+/// The marks are sorted here because utf8proc's own sort is quadratic in the length of a run.
+inline void flush_composed(code_points& codes, std::string& out) {
+    if (codes.size() > 1) {
+        for (auto run = codes.begin(); run != codes.end();) {
+            const auto end = std::find_if(run + 1, codes.end(), [](auto code) { return combining_class(code) == 0; });
+            if (end - run > (combining_class(*run) == 0 ? 2 : 1))
+                std::stable_sort(run, end, [](auto a, auto b) { return combining_class(a) < combining_class(b); });
+            run = end;
+        }
+        const auto size = utf8proc_normalize_utf32(codes.data(), std::ssize(codes), nfc_options);
+        codes.resize(static_cast<std::size_t>(size));
+    }
+    for (const utf8proc_int32_t code : codes) append_code_point(out, static_cast<char32_t>(code));
+    codes.clear();
+}
+
+/// Valid UTF-8 in normal form C.
+inline std::string to_nfc(std::string_view text) {
+    std::string out;
+    out.reserve(text.size());
+    code_points codes;
+    while (!text.empty()) {
+        const utf8_char next = first_char(text);
+        text.remove_prefix(next.size);
+        // Neither joins what is before it, though utf8proc 2.8 lets a Hangul syllable swallow U+11A7.
+        if (next.code < 0x80 || next.code == 0x11a7) {
+            flush_composed(codes, out);
+            codes.push_back(static_cast<utf8proc_int32_t>(next.code));
+            continue;
+        }
+        std::array<utf8proc_int32_t, 4> parts{};  // no canonical decomposition is longer
+        const auto count = utf8proc_decompose_char(static_cast<utf8proc_int32_t>(next.code), parts.data(),
+                                                   std::ssize(parts), nfc_options, nullptr);
+        codes.insert(codes.end(), parts.begin(), parts.begin() + std::clamp<std::ptrdiff_t>(count, 0, 4));
+    }
+    flush_composed(codes, out);
+    return out;
+}
+
+/// SentencePiece's `remove_extra_whitespaces`. At the end of a text it takes U+2581 for a space too.
+inline std::string collapse_spaces(std::string_view text) {
+    std::string out;
+    for (const char c : trim_end(text, [](char32_t code) { return code == ' ' || code == 0x2581; }))
+        if (c != ' ' || (!out.empty() && out.back() != ' ')) out += c;
+    return out;
+}
+
+}  // namespace weft::detail

@@ -1,0 +1,103 @@
+// Finds a tokenizer's file, tells its kind from its content, and loads it.
+#pragma once
+
+#include <weft/core/error.hpp>
+#include <weft/io/file_format.hpp>
+#include <weft/io/gguf.hpp>
+#include <weft/io/limits.hpp>
+#include <weft/io/text_file.hpp>
+#include <weft/text/gguf_vocabulary.hpp>
+#include <weft/text/sentencepiece_model.hpp>
+#include <weft/text/tokenizer.hpp>
+#include <weft/text/tokenizer_config.hpp>
+#include <weft/text/tokenizer_json.hpp>
+#include <weft/text/world_vocabulary.hpp>
+
+#include <array>
+#include <filesystem>
+#include <string>
+#include <string_view>
+#include <system_error>
+#include <vector>
+
+namespace weft {
+namespace detail {
+
+inline bool is_folder(const std::filesystem::path& path) {
+    std::error_code ignored;
+    return std::filesystem::is_directory(path, ignored);
+}
+
+/// The files that may be a folder's tokenizer: one, unless it has none or both of RWKV's.
+inline std::vector<std::filesystem::path> tokenizer_files(const std::filesystem::path& folder) {
+    for (const char* name : {"tokenizer.json", "tokenizer.model"})
+        if (is_present(folder / name)) return {folder / name};
+    std::vector<std::filesystem::path> found;
+    for (const char* name : {"rwkv_vocab_v20230424.txt", "20B_tokenizer.json"})
+        if (is_present(folder / name)) found.push_back(folder / name);
+    return found;
+}
+
+inline std::filesystem::path tokenizer_file(const std::filesystem::path& path) {
+    if (!is_folder(path)) return path;
+    const auto found = tokenizer_files(path);
+    if (found.size() == 1) return found.front();
+    fail<file_error>(path.string(),
+                     found.empty()
+                         ? ": has no tokenizer.json, tokenizer.model, rwkv_vocab_v20230424.txt or 20B_tokenizer.json"
+                         : ": has both rwkv_vocab_v20230424.txt and 20B_tokenizer.json",
+                     "; name the tokenizer's file with --tokenizer");
+}
+
+/// A vocabulary from the content of any tokenizer file but GGUF, without the configs beside it.
+inline vocabulary parse_vocabulary(std::string_view bytes, const std::string& path) {
+    if (looks_like_sentencepiece(bytes) && !opening_text(bytes).starts_with('{'))
+        return read_sentencepiece_model(bytes, path);
+    const bool marked = bytes.starts_with(utf8_bom) || bytes.starts_with("\xff\xfe") || bytes.starts_with("\xfe\xff");
+    const std::string decoded = marked ? decode_text(bytes, path) : "";
+    const std::string_view text = marked ? decoded : bytes;
+    if (opening_text(text).starts_with('{')) return read_tokenizer_json(text, path);
+    if (looks_like_world_vocabulary(text)) return read_world_vocabulary(text, path);
+    if (text.starts_with("IQ== 0"))
+        fail<unsupported_error>(
+            path, ": is a tiktoken list of ranks, which has no splitting rules; use the model's tokenizer.json");
+    fail<file_error>(path, ": is not a tokenizer.json, a SentencePiece model, a GGUF file or an RWKV World vocabulary");
+}
+
+inline vocabulary read_vocabulary(const std::filesystem::path& path) {
+    const auto file = open_input(path);
+    const file_format format = format_of(*file);
+    if (format == file_format::gguf) return read_gguf_vocabulary(read_gguf(path));
+    if (format != file_format::json && format != file_format::unknown)
+        file->refuse("is a ", format_name(format), " file, which holds no tokenizer; name one with --tokenizer");
+    file->at_most(limits::json_bytes, file->mapping.bytes().size(), "its size in bytes");
+    vocabulary vocab = parse_vocabulary(as_text(file->mapping.bytes()), file->path);
+    if (vocab.kind != vocabulary::scheme::longest_match) read_tokenizer_configs(path.parent_path(), vocab);
+    return vocab;
+}
+
+}  // namespace detail
+
+/// Opens a tokenizer.json, a SentencePiece model, a GGUF file or RWKV's World vocabulary, or a folder that holds one
+/// under its usual name. The configs and chat template beside the first two are read too.
+/// Throws file_error, or unsupported_error for a setting that would change ids and that weft lacks.
+inline tokenizer open_tokenizer(const std::filesystem::path& path) {
+    return tokenizer(detail::read_vocabulary(detail::tokenizer_file(path)));
+}
+
+/// The tokenizer in a GGUF file that is already open. It keeps nothing of the file. Throws as the other overload does.
+inline tokenizer open_tokenizer(const gguf_file& file) { return tokenizer(detail::read_gguf_vocabulary(file)); }
+
+/// Whether the file carries a vocabulary, sound or not.
+inline bool has_tokenizer(const gguf_file& file) {
+    const auto model = file.metadata.find<std::string_view>("tokenizer.ggml.model").value_or("none");
+    return model != "none" && model != "no_vocab";
+}
+
+/// Whether a model's folder or file carries a tokenizer, sound or not. Throws file_error if a file cannot be read.
+inline bool has_tokenizer(const std::filesystem::path& model) {
+    if (detail::is_folder(model)) return !detail::tokenizer_files(model).empty();
+    return detect_format(model) == file_format::gguf && has_tokenizer(read_gguf(model));
+}
+
+}  // namespace weft

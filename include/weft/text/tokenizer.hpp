@@ -1,0 +1,143 @@
+// Text to tokens and back.
+#pragma once
+
+#include <weft/core/error.hpp>
+#include <weft/text/encoder.hpp>
+#include <weft/text/spelling.hpp>
+#include <weft/text/token.hpp>
+#include <weft/text/utf8.hpp>
+#include <weft/text/vocabulary.hpp>
+
+#include <cstddef>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace weft {
+
+struct encode_options {
+    /// Add the start and end tokens that the model expects around plain text. Neither is ever doubled.
+    bool add_special = false;
+    /// Let text that spells a control token, such as `<|im_end|>`, become it. Never set this for a user's text.
+    bool parse_control = false;
+};
+
+struct decode_options {
+    /// Write control tokens as they are spelled. Otherwise they give no text.
+    bool show_control = false;
+    /// The tokens follow earlier text, so a first space is real and not the one that encoding puts in front.
+    bool continuation = false;
+};
+
+/// Immutable: copies share their tables, and any number of threads may use one.
+class tokenizer {
+public:
+    /// Throws file_error if the vocabulary contradicts itself, and unsupported_error for a pattern that weft cannot
+    /// run.
+    explicit tokenizer(vocabulary vocab)
+        : encoder_(std::make_shared<const detail::encoder>(std::move(vocab))), size_(encoder_->vocab().types.size()) {
+        while (size_ > 1 && encoder_->vocab().types[size_ - 1] == detail::token_type::unused) --size_;
+    }
+
+    [[nodiscard]] const vocabulary& vocab() const { return encoder_->vocab(); }
+
+    /// One more than the highest id in use. Ids from here on are padding, even those that the vocabulary lists.
+    [[nodiscard]] std::size_t size() const { return size_; }
+
+    /// The id of a piece, spelled as in vocab().
+    [[nodiscard]] std::optional<token> find(std::string_view piece) const {
+        const token id = encoder_->index().find(piece);
+        return id == detail::no_token ? std::nullopt : std::optional(id);
+    }
+
+    /// Takes time linear in the text's length. Throws value_error unless the text is valid UTF-8 of at most 1 GiB.
+    [[nodiscard]] std::vector<token> encode(std::string_view text, const encode_options& options = {}) const {
+        std::vector<token> ids;
+        encoder_->encode(text, options.parse_control ? detail::control_text::parsed : detail::control_text::plain, {},
+                         ids);
+        if (!options.add_special) return ids;
+        const vocabulary& v = vocab();
+        if (v.add_eos && v.eos && (ids.empty() || ids.back() != *v.eos)) ids.push_back(*v.eos);
+        if (v.add_bos && v.bos && (text.empty() || ids.empty() || ids.front() != *v.bos))
+            ids.insert(ids.begin(), *v.bos);
+        return ids;
+    }
+
+    /// Valid UTF-8, with U+FFFD for bytes that form no character. Throws value_error for an id outside the vocabulary.
+    [[nodiscard]] std::string decode(std::span<const token> ids, const decode_options& options = {}) const;
+
+private:
+    friend class chat_format;
+    std::shared_ptr<const detail::encoder> encoder_;
+    std::size_t size_;
+};
+
+/// Decodes a token at a time, and never splits a character. All its results, joined, equal tokenizer::decode's.
+class stream_decoder {
+public:
+    explicit stream_decoder(tokenizer source, const decode_options& options = {})
+        : tokenizer_(std::move(source)),
+          show_control_(options.show_control),
+          drops_space_(!options.continuation && tokenizer_.vocab().kind == vocabulary::scheme::sentencepiece &&
+                       tokenizer_.vocab().prefix != vocabulary::space_prefix::none) {}
+
+    /// The characters that this token completes, which may be none. The view lasts until the next call.
+    /// Throws value_error for an id outside the vocabulary.
+    std::string_view push(token id) {
+        append_bytes(id);
+        if (drops_space_ && !pending_.empty()) {
+            if (pending_.front() == ' ') pending_.erase(0, 1);
+            drops_space_ = false;
+        }
+        text_.clear();
+        pending_.erase(0, detail::append_repaired(text_, pending_));
+        return text_;
+    }
+
+    /// Ends the text: U+FFFD if it stopped inside a character, and otherwise nothing.
+    std::string_view finish() {
+        const bool cut_short = !pending_.empty();
+        pending_.clear();
+        return cut_short ? detail::replacement_char : std::string_view();
+    }
+
+private:
+    void append_bytes(token id) {
+        const vocabulary& vocab = tokenizer_.vocab();
+        if (!detail::has_id(vocab, id))
+            detail::fail<value_error>("decode: there is no token ", id, "; ids run from 0 to ",
+                                      vocab.pieces.size() - 1);
+        const std::string_view piece = detail::piece_of(vocab, id);
+        const auto type = detail::type_of(vocab, id);
+        if (type == detail::token_type::unused) return;
+        if (detail::is_control(type))
+            pending_ += show_control_ ? piece : "";
+        else if (type == detail::token_type::byte)
+            pending_ += static_cast<char>(detail::byte_of_piece(piece).value_or(0));
+        else if (vocab.kind == vocabulary::scheme::sentencepiece)
+            detail::append_replaced(pending_, piece, detail::space_mark, " ");
+        else if (vocab.kind == vocabulary::scheme::byte_level && type == detail::token_type::normal)
+            detail::append_byte_level_bytes(pending_, piece);
+        else
+            pending_ += piece;
+    }
+
+    tokenizer tokenizer_;
+    bool show_control_, drops_space_;
+    std::string pending_;  // between calls, the first bytes of an unfinished character
+    std::string text_;
+};
+
+inline std::string tokenizer::decode(std::span<const token> ids, const decode_options& options) const {
+    stream_decoder stream(*this, options);
+    std::string text;
+    for (const token id : ids) text += stream.push(id);
+    text += stream.finish();
+    return text;
+}
+
+}  // namespace weft

@@ -1,0 +1,123 @@
+// A tokenizer as plain data: what every loader fills in, and all that a writer needs.
+#pragma once
+
+#include <weft/core/error.hpp>
+#include <weft/text/token.hpp>
+
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace weft {
+
+/// Pieces, and the rules that cut text into them. A `tokenizer` checks one and makes it usable.
+struct vocabulary {
+    /// How pieces are spelled, and how a word is cut into them.
+    enum class scheme : std::uint8_t {
+        byte_level,     ///< BPE over bytes, each spelled as one printable character (a space is U+0120), as in GPT-2
+        sentencepiece,  ///< BPE over characters, with U+2581 for a space and `<0xNN>` for a byte
+        longest_match,  ///< raw bytes, and always the longest piece that fits, as in RWKV World
+    };
+
+    /// What a token is for. The numbers are those of GGUF and SentencePiece.
+    enum class token_type : std::uint8_t { normal = 1, unknown, control, user_defined, unused, byte };
+
+    /// Where a space is put before text. A stretch is the text between two added tokens.
+    enum class space_prefix : std::uint8_t {
+        none,
+        always,            ///< before every stretch
+        if_missing,        ///< before every stretch that does not start with one
+        first_if_missing,  ///< only at the very start, and only if the text does not start with one
+    };
+
+    /// Strings stored end to end.
+    class piece_list {
+    public:
+        [[nodiscard]] std::size_t size() const { return ends_.size(); }
+        [[nodiscard]] std::string_view operator[](std::size_t i) const {
+            const std::size_t start = i == 0 ? 0 : ends_[i - 1];
+            return {bytes_.data() + start, ends_[i] - start};
+        }
+        /// Throws value_error once the list would pass 4 GiB.
+        void push_back(std::string_view piece) {
+            if (piece.size() > std::numeric_limits<std::uint32_t>::max() - bytes_.size())
+                detail::fail<value_error>("vocabulary: the pieces take more than 4 GiB");
+            bytes_ += piece;
+            ends_.push_back(static_cast<std::uint32_t>(bytes_.size()));
+        }
+        bool operator==(const piece_list&) const = default;
+
+    private:
+        std::string bytes_;
+        std::vector<std::uint32_t> ends_;
+    };
+
+    /// Two neighbours that join into the piece with both their spellings.
+    struct merge {
+        token left = 0, right = 0;
+        bool operator==(const merge&) const = default;
+    };
+
+    /// A token that is cut out of the text whole, before splitting. Its piece is its plain text.
+    struct added_token {
+        token id = 0;
+        bool normalized = false;   ///< looked for after normalising, not before
+        bool strip_left = false;   ///< swallows the white space before it
+        bool strip_right = false;  ///< swallows the white space after it
+        bool operator==(const added_token&) const = default;
+    };
+
+    std::string source;  ///< the file that this came from, for messages
+    scheme kind = scheme::byte_level;
+    piece_list pieces;               ///< by id
+    std::vector<token_type> types;   ///< by id
+    std::vector<float> scores;       ///< by id, if neighbours join highest score first; otherwise empty
+    std::vector<merge> merges;       ///< in the order of joining, if there are no scores
+    std::vector<added_token> added;  ///< control and unknown ones are found only on request
+
+    bool nfc = false;              ///< text is first put in Unicode normal form C
+    bool collapse_spaces = false;  ///< runs of spaces shrink to one, and those at the ends go
+    space_prefix prefix = space_prefix::none;
+    std::vector<std::string> split_patterns;  ///< applied in turn; each match, and each gap between, is a word
+    bool ignore_merges = false;               ///< a word that is a piece is one token, whatever the merges say
+    bool fuse_unknown = false;                ///< a run of unknown characters gives one unknown token
+
+    std::optional<token> bos, eos;
+    std::optional<token> unknown;  ///< stands for a character with no piece; without it, such a character is dropped
+    bool add_bos = false, add_eos = false;  ///< whether the model expects plain text to start and end with them
+    std::vector<token> stop_tokens;         ///< every id that ends a text, `eos` among them
+    std::string chat_template;              ///< Jinja source, or empty
+
+    bool operator==(const vocabulary&) const = default;
+};
+
+namespace detail {
+
+using token_type = vocabulary::token_type;
+
+// The largest vocabularies in use have about 260,000 tokens, 900,000 merges and pieces of 1 KiB.
+inline constexpr std::size_t max_tokens = std::size_t{1} << 22;
+inline constexpr std::size_t max_merges = std::size_t{1} << 23;
+inline constexpr std::size_t max_piece_bytes = 4096;
+inline constexpr std::size_t max_split_patterns = 16;
+
+inline std::size_t index_of(token id) { return static_cast<std::size_t>(id); }
+inline std::string_view piece_of(const vocabulary& vocab, token id) { return vocab.pieces[index_of(id)]; }
+inline token_type type_of(const vocabulary& vocab, token id) { return vocab.types[index_of(id)]; }
+inline bool has_id(const vocabulary& vocab, token id) { return id >= 0 && index_of(id) < vocab.pieces.size(); }
+
+/// Whether plain text must never spell a token of this type.
+inline bool is_control(token_type type) { return type == token_type::control || type == token_type::unknown; }
+
+inline void add_stop_token(std::vector<token>& stops, token id) {
+    for (const token stop : stops)
+        if (stop == id) return;
+    stops.push_back(id);
+}
+
+}  // namespace detail
+}  // namespace weft

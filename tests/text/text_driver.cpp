@@ -1,0 +1,76 @@
+// Lets the Python reference tests use a tokenizer: `text_driver PATH` answers each line of JSON with one.
+//   {"text": "...", "parse_control": false, "add_special": false}       -> {"ids": [...]}
+//   {"ids": [...], "show_control": false}                               -> {"text": "..."}
+//   {"messages": [...], "template": "...", "format": "", "date": "", "thinking": true}
+//                                                                       -> {"format", "text", "ids", "stop_tokens"}
+// What weft refuses comes back as {"error": "..."}.
+#include <weft/text/chat_format.hpp>
+#include <weft/text/open_tokenizer.hpp>
+
+#include <nlohmann/json.hpp>
+
+#include <exception>
+#include <iostream>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace {
+
+using nlohmann::json;
+
+class driver {
+public:
+    explicit driver(const char* path) : tokenizer_(weft::open_tokenizer(path)) {}
+
+    json answer(json request) {
+        if (request.contains("messages")) return chat(request);
+        if (request.contains("ids"))
+            return {{"text", tokenizer_.decode(request["ids"].get<std::vector<weft::token>>(),
+                                               {.show_control = request.value("show_control", false)})}};
+        return {{"ids", tokenizer_.encode(request["text"].get<std::string>(),
+                                          {.add_special = request.value("add_special", false),
+                                           .parse_control = request.value("parse_control", false)})}};
+    }
+
+private:
+    json chat(json& request) {
+        std::vector<weft::chat_message> messages;
+        for (const json& message : request["messages"]) messages.push_back({message.at("role"), message.at("content")});
+        request.erase("messages");
+        if (!format_ || request != format_request_) {
+            weft::vocabulary vocab = tokenizer_.vocab();
+            vocab.chat_template = request.value("template", vocab.chat_template);
+            format_ = weft::chat_format(weft::tokenizer(vocab), {.format = request.value("format", ""),
+                                                                 .date = request.value("date", ""),
+                                                                 .thinking = request.value("thinking", true)});
+            format_request_ = request;
+        }
+        return {{"format", format_->name()},
+                {"text", format_->render(messages)},
+                {"ids", format_->encode(messages)},
+                {"stop_tokens", format_->stop_tokens()}};
+    }
+
+    weft::tokenizer tokenizer_;
+    std::optional<weft::chat_format> format_;
+    json format_request_;
+};
+
+}  // namespace
+
+int main(int argc, char** argv) try {
+    if (argc != 2) throw weft::value_error("usage: text_driver TOKENIZER < requests");
+    driver text(argv[1]);
+    for (std::string line; std::getline(std::cin, line);) {
+        try {
+            std::cout << text.answer(json::parse(line)) << '\n';
+        } catch (const weft::error& failure) {
+            std::cout << json{{"error", failure.what()}} << '\n';
+        }
+    }
+    return 0;
+} catch (const std::exception& failure) {
+    std::cerr << failure.what() << '\n';
+    return 2;
+}
