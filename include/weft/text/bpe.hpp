@@ -34,6 +34,7 @@ public:
     bpe(const vocabulary& vocab, const piece_index& index) : vocab_(&vocab), index_(&index) {
         find_byte_tokens();
         index_merges();
+        cuts_at_spaces_ = no_merge_crosses_a_space();
     }
 
     /// Appends the tokens of a word, which is valid UTF-8 of under 4 GiB.
@@ -44,11 +45,16 @@ public:
             const token whole = find_text(byte_level() ? work.spelling : word);
             if (whole != no_token) return out.push_back(whole);
         }
-        work.symbols.clear();
-        if (vocab_->scores.empty())
-            encode_by_merges(word, work, out);
-        else
-            encode_by_scores(word, work, out);
+        while (!word.empty()) {
+            const std::size_t cut = cuts_at_spaces_ ? first_inner_space(word) : std::string_view::npos;
+            const std::string_view part = word.substr(0, cut);
+            work.symbols.clear();
+            if (vocab_->scores.empty())
+                encode_by_merges(part, work, out);
+            else
+                encode_by_scores(part, work, out);
+            word.remove_prefix(part.size());
+        }
     }
 
 private:
@@ -65,6 +71,23 @@ private:
         if (id == no_token) return id;
         const token_type type = type_of(*vocab_, id);
         return type == token_type::normal || type == token_type::user_defined ? id : no_token;
+    }
+
+    /// Where a space mark first follows something else, or npos.
+    static std::size_t first_inner_space(std::string_view text) {
+        std::size_t at = 0;
+        while (text.substr(at).starts_with(space_mark)) at += space_mark.size();
+        return text.find(space_mark, at);
+    }
+
+    /// SentencePiece takes a whole text for one word. Most vocabularies let it be cut before each run of spaces with
+    /// no change, which is faster. Fusing or dropping unknown characters must not reach across a cut either.
+    [[nodiscard]] bool no_merge_crosses_a_space() const {
+        if (byte_level() || !vocab_->unknown || find_text(space_mark) == no_token) return false;
+        for (std::size_t id = 0; id < vocab_->types.size(); ++id)
+            if (!is_control(vocab_->types[id]) && first_inner_space(vocab_->pieces[id]) != std::string_view::npos)
+                return false;
+        return true;
     }
 
     void find_byte_tokens() {
@@ -170,6 +193,7 @@ private:
     std::array<token, 256> byte_tokens_{};
     std::vector<std::uint32_t> group_starts_;  // by left token, into rules_
     std::vector<merge_rule> rules_;
+    bool cuts_at_spaces_ = false;
 };
 
 }  // namespace weft::detail

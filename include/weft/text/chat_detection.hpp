@@ -34,13 +34,13 @@ public:
 private:
     using messages = std::vector<chat_message>;
 
-    /// The template's text, or nothing if it refuses the conversation.
+    /// The template's text, or nothing if it refuses the conversation. With no date, it is given no options at all.
     std::optional<std::string> render(const chat_style& style, const messages& talk, const prompt_settings& settings) {
         jinja::value variables = {{"add_generation_prompt", true}, {"tools", nullptr}, {"documents", nullptr}};
         variables["bos_token"] = style.layout->bos == chat_layout::bos_use::never ? "" : settings.bos.text;
         variables["eos_token"] = settings.eos.text;
-        if (!settings.date.empty()) variables["date_string"] = settings.date;
-        if (!settings.thinking) variables["enable_thinking"] = false;
+        if (!settings.date.empty())
+            variables.update({{"date_string", settings.date}, {"enable_thinking", settings.thinking}});
         for (const auto& [role, content] : talk)
             variables["messages"].push_back({{"role", role}, {"content", content}});
         try {
@@ -78,15 +78,17 @@ private:
         return agrees(style, talk, settings_) && agrees(style, {talk[0], talk[1]}, settings_);
     }
 
-    /// Tries other dates, no thinking, odd orders, and as messages: white space, reasoning, and each of the template's
-    /// own strings, since those are what it can look for in a message.
+    /// Tries other dates, thinking on and off, odd orders, and as messages: white space, reasoning, and each of the
+    /// template's own strings, since those are what it can look for in a message.
     bool agrees_on_edges(const chat_style& style) {
         prompt_settings other = settings_;
         other.today = "27 Nov 2032";
         if (!agrees(style, {{"user", "One"}}, other)) return false;
         other.date = "01 Feb 2030";
-        other.thinking = false;
-        if (!agrees(style, {{"user", "One"}}, other)) return false;
+        for (const bool thinking : {true, false}) {
+            other.thinking = thinking;
+            if (!agrees(style, {{"user", "One"}}, other)) return false;
+        }
         const messages unordered{{"assistant", "A"}, {"assistant", "B"}, {"user", "C"},
                                  {"system", "D"},    {"user", "E"},      {"user", "F"}};
         if (!style.layout->alternates && !agrees(style, unordered, settings_)) return false;

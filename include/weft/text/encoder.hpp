@@ -45,9 +45,9 @@ public:
             const std::string_view piece = piece_of(vocab_, added.id);
             raw.push_back(added.normalized ? "" : piece);
             // A piece with a score is spelled as normalised text already.
-            normalized.push_back(!added.normalized       ? ""
-                                 : vocab_.scores.empty() ? normalize(piece)
-                                                         : std::string(piece));
+            std::string storage;
+            const std::string_view sought = added.normalized ? piece : "";
+            normalized.push_back(vocab_.scores.empty() ? normalize(sought, storage) : sought);
         }
         raw_added_ = prefix_matcher(std::move(raw));
         normalized_added_ = prefix_matcher(std::move(normalized));
@@ -141,21 +141,27 @@ private:
     }
 
     [[nodiscard]] std::string mark_spaces(std::string_view prefix, std::string_view text) const {
+        const auto spaces = static_cast<std::size_t>(std::count(text.begin(), text.end(), ' '));
         std::string marked(prefix);
+        marked.reserve(prefix.size() + text.size() + spaces * (space().size() - 1));
         append_replaced(marked, text, " ", space());
         return marked;
     }
 
-    [[nodiscard]] std::string normalize(std::string_view raw) const {
-        std::string text = vocab_.nfc ? to_nfc(raw) : std::string(raw);
-        if (vocab_.collapse_spaces) text = collapse_spaces(text);
+    /// `text` itself if nothing changes it, and otherwise a view of `storage`.
+    std::string_view normalize(std::string_view text, std::string& storage) const {
+        if (vocab_.nfc) text = storage = to_nfc(text);
+        if (vocab_.collapse_spaces) text = storage = collapse_spaces(text);
         if (text.empty() || marks_spaces_late()) return text;
-        if (vocab_.prefix == space_prefix::always) return mark_spaces(space(), text);
-        return vocab_.kind == scheme::sentencepiece ? mark_spaces("", text) : text;
+        const bool prefixed = vocab_.prefix == space_prefix::always;
+        if (prefixed || vocab_.kind == scheme::sentencepiece)
+            text = storage = mark_spaces(prefixed ? space() : "", text);
+        return text;
     }
 
     void encode_stretch(std::string_view stretch, job& work) const {
-        cut_added(normalize(stretch), normalized_added_, work, [&](std::string_view text) {
+        std::string storage;
+        cut_added(normalize(stretch, storage), normalized_added_, work, [&](std::string_view text) {
             if (!marks_spaces_late()) return encode_words(text, 0, work);
             const bool wanted = vocab_.prefix == space_prefix::if_missing || work.at_start;
             const bool missing = !text.starts_with(' ') && !text.starts_with(space());

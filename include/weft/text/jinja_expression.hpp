@@ -18,11 +18,15 @@
 
 namespace weft::detail::jinja {
 
+inline constexpr std::size_t max_string_bytes = std::size_t{1} << 16;
+
+inline std::size_t bytes_of(const value& v) { return v.is_string() ? text_of(v).size() : 0; }
+
 /// The variables in scope, and what a template may still spend.
 struct environment {
     values scopes;                              // objects, innermost last
     std::string today;                          // what strftime_now gives
-    std::size_t budget = std::size_t{1} << 26;  // real templates spend a few percent of it on all their probes
+    std::size_t budget = std::size_t{1} << 26;  // in bytes made or read
 
     void spend(std::size_t cost) {
         if (cost > budget) lacks("too much time or memory");
@@ -32,10 +36,14 @@ struct environment {
     /// Charges for about the bytes that a value takes.
     void spend_on(const value& v, std::size_t depth = 0) {
         if (depth > limits::nesting) lacks("values nested more than ", limits::nesting, " deep");
-        spend(16 + (v.is_string() ? text_of(v).size() : 0));
+        if (bytes_of(v) > max_string_bytes) lacks("a string of more than ", max_string_bytes, " bytes");
+        spend(16 + bytes_of(v));
         if (!v.is_structured()) return;
         for (const value& part : v) spend_on(part, depth + 1);
     }
+
+    /// Charges for the worst case of looking for one string in another.
+    void spend_on_search(const value& a, const value& b) { spend(bytes_of(a) * bytes_of(b) / 64); }
 
     value* find(const std::string& name) {
         for (auto scope = scopes.rbegin(); scope != scopes.rend(); ++scope)
@@ -148,6 +156,7 @@ private:
         const std::string_view sign = accept_any({"==", "!=", "<", "<=", ">", ">=", "in"});
         if (sign.empty()) return left;
         const value right = arithmetic(live, 0);
+        if (sign == "in") env_->spend_on_search(left, right);
         return live && truth(apply_operator(sign, left, right)) != negated;
     }
 
@@ -192,6 +201,7 @@ private:
                 const std::string& member = name();
                 const bool called = accept("(");
                 const values args = called ? list_until(")", live) : values();
+                if (!args.empty()) env_->spend_on_search(result, args[0]);
                 if (live) result = charged(called ? apply_method(member, result, args) : item_of(result, member));
             } else {
                 return result;

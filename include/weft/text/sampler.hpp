@@ -18,6 +18,20 @@
 #include <vector>
 
 namespace weft {
+namespace detail {
+
+/// 2^(30 + i / 256), rounded down.
+inline constexpr auto fractional_powers = [] {
+    std::array<std::uint32_t, 257> powers{};
+    double power = 0x1p30;
+    for (std::uint32_t& entry : powers) {
+        entry = static_cast<std::uint32_t>(power);
+        power *= 1.0027112750502025;  // 2^(1/256)
+    }
+    return powers;
+}();
+
+}  // namespace detail
 
 /// Applied in this order: penalties, temperature, top-k, top-p, min-p.
 struct sampling_options {
@@ -62,11 +76,13 @@ public:
         if (options_.temperature == 0 || logits[best] == infinity) return static_cast<token>(best);
         // A probability is 2^((logit - best) * scale), up to a factor.
         const float scale = std::min(std::numbers::log2e_v<float> / options_.temperature, largest);
-        gather(logits, std::max(logits[best] - weight_bits / scale, -largest));
+        const auto least = static_cast<std::uint64_t>(options_.min_p * static_cast<float>(weight_of(0)));
+        // Top-p needs the sum of all weights. Without it, tokens far below min-p are never gathered.
+        const float spared_bits = options_.top_p == 1 ? static_cast<float>(std::bit_width(least / 4)) : 0;
+        gather(logits, std::max(logits[best] - (weight_bits - spared_bits) / scale, -largest));
         keep_top_k();
         for (candidate& c : kept_) c.weight = weight_of((c.logit - logits[best]) * scale);
         keep_top_p();
-        const auto least = static_cast<std::uint64_t>(options_.min_p * static_cast<float>(weight_of(0)));
         if (least > 0) std::erase_if(kept_, [&](const candidate& c) { return c.weight < least; });
         return draw();
     }
@@ -87,18 +103,13 @@ private:
         return a.logit != b.logit ? a.logit > b.logit : a.id < b.id;
     }
 
-    /// 2^(32 + x) for x <= 0, rounded down, with a relative error under 2e-6. It is exactly 2^32 at 0.
+    /// 2^(32 + x) for x <= 0, rounded down, with a relative error under 3e-6. It is exactly 2^32 at 0.
+    /// It interpolates a table in integers, which leaves a compiler nothing to fuse.
     static std::uint64_t weight_of(float x) {
-        const float bits = weight_bits + std::max(x, -weight_bits);
-        const auto whole = static_cast<unsigned>(bits);
-        // Integer maths leaves a compiler nothing to fuse. This is Taylor's series for e^t, with 30 fraction bits.
-        const auto t =
-            static_cast<std::uint64_t>((bits - static_cast<float>(whole)) * (std::numbers::ln2_v<float> * 0x1p30f));
-        std::uint64_t sum = 0;
-        for (const std::uint64_t term :
-             {26631U, 213044U, 1491308U, 8947849U, 44739243U, 178956971U, 1U << 29, 1U << 30, 1U << 30})
-            sum = term + (sum * t >> 30);
-        return sum << whole >> 30;
+        const auto fixed = static_cast<std::uint32_t>((weight_bits + std::max(x, -weight_bits)) * 0x1p24f);
+        const std::uint64_t low = detail::fractional_powers[(fixed >> 16) & 0xff];
+        const std::uint64_t high = detail::fractional_powers[((fixed >> 16) & 0xff) + 1];
+        return (low + ((high - low) * (fixed & 0xffff) >> 16)) << (fixed >> 24) >> 30;
     }
 
     void penalize(std::span<float> logits, std::span<const token> recent) {
@@ -162,8 +173,15 @@ private:
         scratch_.reserve(logits.size());
         for (std::size_t b = 0; b < peaks_.size(); ++b) {
             if (peaks_[b] < floor) continue;
-            for (std::size_t i = b * block; i < std::min((b + 1) * block, logits.size()); ++i)
-                if (logits[i] >= floor) kept_.push_back({logits[i], static_cast<token>(i), 0});
+            std::size_t count = kept_.size();
+            const std::size_t end = std::min((b + 1) * block, logits.size());
+            kept_.resize(count + end - b * block);
+            for (std::size_t i = b * block; i < end; ++i) {  // with no branch, as the test is unpredictable
+                kept_[count].logit = logits[i];
+                kept_[count].id = static_cast<token>(i);
+                count += logits[i] >= floor ? 1U : 0U;
+            }
+            kept_.resize(count);
         }
     }
 

@@ -91,7 +91,7 @@ public:
         append_bytes(id);
         if (drops_space_ && !pending_.empty()) {
             if (pending_.front() == ' ') pending_.erase(0, 1);
-            drops_space_ = false;
+            drops_space_ = pending_.empty() && tokenizer_.vocab().collapse_spaces;
         }
         text_.clear();
         pending_.erase(0, detail::append_repaired(text_, pending_));
