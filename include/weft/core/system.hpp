@@ -1,4 +1,4 @@
-// Every system call that weft makes: pages, mapped files, small reads and CPU affinity. POSIX, tested on Linux.
+// Every system call that weft makes: pages, reading and writing files, and CPU affinity. POSIX, tested on Linux.
 #pragma once
 
 #include <weft/core/error.hpp>
@@ -14,6 +14,9 @@
 #include <cerrno>
 #include <cstddef>
 #include <cstdint>
+#include <cstdio>
+#include <cstdlib>
+#include <memory>
 #include <new>
 #include <span>
 #include <string>
@@ -100,6 +103,71 @@ public:
 
 private:
     std::span<std::byte> bytes_;
+};
+
+/// A file that appears whole or not at all: it is written under a temporary name beside `path`, and commit() renames
+/// it. A device or a pipe is written directly. Throws file_error, for a full disk among other causes.
+class output_file {
+public:
+    explicit output_file(std::string path) : path_(std::move(path)), target_(path_) {
+        struct stat status {};
+        const bool exists = ::stat(path_.c_str(), &status) == 0;
+        if (exists && !S_ISREG(status.st_mode)) {
+            fd_ = ::open(path_.c_str(), O_WRONLY | O_CLOEXEC);
+        } else {
+            const std::unique_ptr<char, void (*)(void*)> real(::realpath(path_.c_str(), nullptr), std::free);
+            if (real) target_ = real.get();  // so that a symbolic link stays one
+            int attempt = 0;
+            do {
+                temporary_ = message(target_, '.', ::getpid(), '-', attempt++, ".partial");
+                fd_ = ::open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
+                             exists ? status.st_mode & 0777 : 0666);
+            } while (fd_ < 0 && errno == EEXIST);
+        }
+        if (fd_ < 0) refuse("create", errno);
+    }
+    output_file(const output_file&) = delete;
+    output_file& operator=(const output_file&) = delete;
+    ~output_file() { discard(); }
+
+    [[nodiscard]] const std::string& path() const { return path_; }
+
+    void write(std::span<const std::byte> bytes) {
+        while (!bytes.empty()) {
+            const ssize_t count = ::write(fd_, bytes.data(), bytes.size());
+            if (count < 0 && errno != EINTR) abandon("write");
+            if (count > 0) bytes = bytes.subspan(static_cast<std::size_t>(count));
+        }
+    }
+
+    /// Puts the file in place, once its bytes are on the disk.
+    void commit() {
+        if (!temporary_.empty() && ::fsync(fd_) != 0) abandon("write");
+        if (::close(std::exchange(fd_, -1)) != 0) abandon("write");
+        if (!temporary_.empty() && std::rename(temporary_.c_str(), target_.c_str()) != 0) abandon("replace");
+        temporary_.clear();
+    }
+
+private:
+    void discard() noexcept {
+        if (fd_ >= 0) ::close(std::exchange(fd_, -1));
+        if (!temporary_.empty()) ::unlink(temporary_.c_str());
+        temporary_.clear();
+    }
+    /// After a failure, later calls fail too: a file with a gap in it is never committed.
+    [[noreturn]] void abandon(std::string_view action) {
+        const int cause = errno;
+        discard();
+        refuse(action, cause);
+    }
+    [[noreturn]] void refuse(std::string_view action, int cause) const {
+        fail<file_error>(path_, ": cannot ", action, " it: ", std::generic_category().message(cause));
+    }
+
+    std::string path_;
+    std::string target_;
+    std::string temporary_;
+    int fd_ = -1;
 };
 
 /// The first 64 KiB of a file such as those under /proc and /sys, or nothing if it cannot be read.

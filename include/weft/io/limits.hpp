@@ -19,7 +19,7 @@ inline constexpr std::size_t gguf_array_length = std::size_t{1} << 24;
 inline constexpr std::size_t gguf_string_bytes = json_bytes;  // a string may hold a whole tokenizer.json
 inline constexpr std::size_t gguf_alignment = std::size_t{1} << 24;
 inline constexpr std::size_t npy_header_bytes = std::size_t{1} << 16;
-inline constexpr std::size_t pickle_steps = std::size_t{1} << 22;     // a tensor takes about 35
+inline constexpr std::size_t pickle_steps = std::size_t{1} << 21;     // a tensor takes about 35
 inline constexpr std::size_t pth_copy_bytes = std::size_t{64} << 20;  // beyond the size of the file
 
 }  // namespace weft::detail::limits

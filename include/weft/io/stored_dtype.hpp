@@ -42,7 +42,7 @@ inline constexpr auto stored_dtypes = std::to_array<stored_dtype>({
     {"u32",      1,   4, no_id, no_id, "U32",     "u4"},
     {"u64",      1,   8, no_id, no_id, "U64",     "u8"},
     {"bool",     1,   1, no_id, no_id, "BOOL",    "b1", "BoolStorage"},
-    {"f8_e4m3",  1,   1, no_id, no_id, "F8_E4M3"},
+    {"f8_e4m3",  1,   1,    43, no_id, "F8_E4M3"},
     {"f8_e5m2",  1,   1, no_id, no_id, "F8_E5M2"},
     {"f8_e8m0",  1,   1, no_id, no_id, "F8_E8M0"},
     {"q4_0",    32,  18,     2,     2},

@@ -1,0 +1,93 @@
+// Text files in each encoding, and JSON with its limits and messages.
+#include <weft/io/json.hpp>
+#include <weft/io/text_file.hpp>
+
+#include <doctest/doctest.h>
+
+#include "io/samples.hpp"
+#include "support/files.hpp"
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+using namespace weft;
+using namespace std::string_literals;
+
+namespace {
+
+std::string utf16(std::u16string_view text, std::endian order) {
+    std::string bytes;
+    for (const char16_t unit : u"\ufeff" + std::u16string(text))
+        bytes += test::pack(order == std::endian::little ? unit : static_cast<char16_t>(unit << 8 | unit >> 8));
+    return bytes;
+}
+
+}  // namespace
+
+TEST_CASE("text reads the same with a BOM, as UTF-16 and with CRLF") {
+    const test::temp_dir dir;
+    const std::string text = "aé€😀\r\nb\r";
+    for (const std::string& bytes : {text, "\xef\xbb\xbf" + text, utf16(u"aé€😀\r\nb\r", std::endian::little),
+                                     utf16(u"aé€😀\r\nb\r", std::endian::big)}) {
+        CHECK(read_text_file(dir.write("t", bytes)) == text);
+        CHECK(read_text_file(dir / "t", {.normalize_newlines = true}) == "aé€😀\nb\r");
+    }
+    CHECK(read_text_file(dir.write("t", "")).empty());
+    CHECK(read_text_file(dir.write("t", "<html>")) == "<html>");
+}
+
+TEST_CASE("text that cannot be read is refused with the cause") {
+    const test::temp_dir dir;
+    const auto read = [&](const std::string& bytes) { return read_text_file(dir.write("t", bytes)); };
+    CHECK_REFUSED(file_error, read("\xff\xfe\0\0a\0\0\0"s), "t: is UTF-32");
+    CHECK_REFUSED(file_error, read("a\0b\0"s), "UTF-16 without a BOM");
+    CHECK_REFUSED(file_error, read("\xff\xfez"), "middle of a character");
+    CHECK_REFUSED(file_error, read("\xff\xfe\x3d\xd8"), "unpaired surrogate at byte 2");
+    CHECK_REFUSED(file_error, read("\xff\xfe\x01\xdc\x01\xdc"), "unpaired surrogate at byte 2");
+    CHECK_REFUSED(file_error, read_text_file(dir.write("t", "four"), {.max_bytes = 3}), "is 4, above the limit of 3");
+    CHECK_REFUSED(file_error, read_text_file(dir / "absent"), "absent: cannot open it");
+    CHECK_REFUSED(file_error, read_text_file(dir.path()), "is a folder");
+}
+
+TEST_CASE("JSON fields convert, fall back, and outlive their document") {
+    const test::temp_dir dir;
+    const auto path =
+        dir.write("c.json", utf16(uR"({"n": 3, "x": null, "o": {"b": true, "s": ["é"]}})", std::endian::little));
+    const auto inner = detail::read_json(path)["o"];
+    CHECK(inner["b"].as<bool>());
+    CHECK(inner["s"].as<std::vector<std::string>>() == std::vector{"é"s});
+    CHECK(inner["s"].elements().at(0).name() == "o.s[0]");
+    CHECK(inner.members().size() == 2);
+    const auto root = detail::read_json(path);
+    CHECK(root["n"].value_or(1.5f) == 3.0f);
+    CHECK(root["x"].exists());
+    CHECK_FALSE(root["x"]);
+    CHECK_FALSE(root["y"].exists());
+    CHECK(root["x"]["deeper"].value_or(7) == 7);
+}
+
+TEST_CASE("a JSON error names the file and the field") {
+    const auto root =
+        detail::parse_json(R"({"a": {"n": -1, "f": 1e300, "l": [1, "2"], "u": 18446744073709551615}})", "c.json");
+    CHECK_REFUSED(file_error, root["a"]["z"].as<int>(), "c.json: a.z is missing");
+    CHECK_REFUSED(file_error, root["a"]["n"].as<std::uint8_t>(), "a.n is -1, but must be a whole number from 0 to 255");
+    CHECK_REFUSED(file_error, root["a"]["u"].as<std::int64_t>(), "a.u is 18446744073709551615");
+    CHECK_REFUSED(file_error, root["a"]["f"].as<float>(), "must be a finite number");
+    CHECK_REFUSED(file_error, root["a"]["f"].value_or(0), "must be a whole number");
+    CHECK_REFUSED(file_error, root["a"]["l"].as<std::vector<int>>(), "a.l[1] is \"2\"");
+    CHECK_REFUSED(file_error, root["a"]["l"].at(2).as<int>(), "a.l[2] is missing");
+    CHECK_REFUSED(file_error, root["a"]["l"]["k"], "a.l is an array, but must be an object");
+    CHECK_REFUSED(file_error, root.size(), "the document is an object, but must be an array");
+}
+
+TEST_CASE("JSON is held to its limits, and brackets in strings do not count") {
+    const auto parse = [](const std::string& text) { return detail::parse_json(text, "c.json"); };
+    constexpr std::size_t deepest = detail::limits::nesting;
+    CHECK(parse(std::string(deepest, '[') + std::string(deepest, ']')).size() == 1);
+    CHECK(parse("[\"\\\"" + std::string(1000, '[') + "\"]").size() == 1);
+    CHECK_REFUSED(file_error, parse(std::string(deepest + 1, '[')), "levels of nesting");
+    CHECK_REFUSED(file_error, parse(std::string(detail::limits::json_values + 1, ',')), "values");
+    CHECK_REFUSED(file_error, parse("{\"a\": [1,"), "half-finished download");
+    CHECK_REFUSED(file_error, parse("{\n\"a\" 1}"), "c.json: its JSON is not valid: parse error at line 2");
+}
