@@ -1,0 +1,59 @@
+# Part of ./dev: installs what is missing, from Debian, PyPI and conda-forge, and says what.
+
+cache=${XDG_CACHE_HOME:-$HOME/.cache}/weft
+venv=${WEFT_VENV:-$cache/venv}
+cpp_packages=(g++ cmake ninja-build libxsimd-dev nlohmann-json3-dev libpcre2-dev libutf8proc-dev libcli11-dev
+    doctest-dev libeigen3-dev)
+script_packages=(gguf huggingface_hub matplotlib numpy)  # what Python outside tests/ may import
+
+say() { echo "dev: $*" >&2; }
+
+# need_apt PACKAGE...
+need_apt() {
+    if ! command -v apt-get >/dev/null; then
+        say "there is no apt-get, so this system's equivalents of these must be installed: $*"
+        return
+    fi
+    local package missing=() as_root=()
+    for package; do
+        [[ $(dpkg-query -W -f '${db:Status-Status} ' "$package" 2>/dev/null) =~ (^| )installed ]] || missing+=("$package")
+    done
+    ((${#missing[@]})) || return 0
+    say "installing with apt: ${missing[*]}"
+    ((EUID == 0)) || as_root=(sudo)
+    "${as_root[@]}" apt-get update -qq >&2 || say "apt-get update failed; trying the lists that apt has"
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "${missing[@]}" >&2
+}
+
+# need_python PACKAGE...: into $venv, at the versions in requirements-dev.txt. A venv from WEFT_VENV is used as it is.
+need_python() {
+    [[ -z ${WEFT_VENV:-} ]] || return 0
+    local pins=$root/requirements-dev.txt package missing=()
+    if ! "$venv/bin/python" -c 'import pip' 2>/dev/null; then
+        python3 -c 'import ensurepip' 2>/dev/null || need_apt python3 python3-venv ca-certificates || return
+        say "making a Python environment in $venv"
+        python3 -m venv --clear "$venv" || return
+    fi
+    for package; do
+        package=$(grep "^$package==" "$pins") || { say "a package is missing from $pins: one of $*"; return 1; }
+        compgen -G "$venv/lib/python*/site-packages/${package/==/-}.dist-info" >/dev/null || missing+=("$package")
+    done
+    ((${#missing[@]})) || return 0
+    say "installing with pip: ${missing[*]}"
+    "$venv/bin/python" -m pip install --quiet --disable-pip-version-check --constraint "$pins" "${missing[@]}" >&2
+}
+
+# need_conda NAME=VERSION[=BUILD]: prints the folder of an environment that holds the package.
+need_conda() {
+    local name version prefix
+    IFS== read -r name version _ <<<"$1"
+    prefix=$cache/$name-$version
+    if [[ ! -e $prefix/.complete ]]; then
+        command -v micromamba >/dev/null || return
+        say "installing with micromamba: $1"
+        rm -rf "$prefix"
+        micromamba create --quiet --yes --prefix "$prefix" --override-channels --channel conda-forge "$1" >&2 || return
+        touch "$prefix/.complete"
+    fi
+    echo "$prefix"
+}

@@ -1,0 +1,113 @@
+# Part of ./dev: what each stage of `lint` and `test` does.
+
+avx2="-march=haswell"
+avx512="-march=skylake-avx512"
+cpu_avx2="avx2,fma,f16c,bmi2"
+cpu_avx512="avx512f,avx512bw,avx512cd,avx512dq,avx512vl"
+
+# One build of tests-core for each instruction set. Compiler, xsimd and contraction vary from row to row, so that each
+# vector width meets both of each. GCC contracts only from -O2.
+declare -A instruction_sets=(
+    #              compiler xsimd  the CPU needs           flags
+    [x86-64]="     g++      conda  sse2                    -O1 -ffp-contract=off  -march=x86-64"
+    [avx2]="       g++      debian $cpu_avx2               -O2 -ffp-contract=fast $avx2"
+    [avx2-vnni]="  clang++  conda  $cpu_avx2,avx_vnni      -O1 -ffp-contract=off  $avx2 -mavxvnni"
+    [avx512]="     clang++  debian $cpu_avx512             -O1 -ffp-contract=fast $avx512"
+    [avx512-vnni]="g++      conda  $cpu_avx512,avx512_vnni -O1 -ffp-contract=off  $avx512 -mavx512vnni"
+)
+
+lint_stages=(format python tidy)
+quick_stages=(unit checks)
+test_stages=("${quick_stages[@]}" programs headers package reference sanitize x86-64 avx2 avx2-vnni avx512 avx512-vnni)
+
+run_stage() {
+    case $1 in
+        checks | headers | package) stage_ctest "$1" ;;
+        *) if [[ -v instruction_sets[$1] ]]; then stage_instruction_set "$1"; else "stage_$1"; fi ;;
+    esac
+}
+
+cpp_files() { find include tests examples bench -name '*.[ch]pp' -not -path '*/build/*' | sort; }
+
+stage_format() {
+    need_apt clang-format
+    check xargs clang-format --dry-run --Werror < <(cpp_files)
+}
+
+stage_python() {
+    local scripts
+    need_python ruff mypy "${script_packages[@]}"
+    check "$venv/bin/ruff" format --check
+    check "$venv/bin/ruff" check
+    mapfile -t scripts < <("$venv/bin/ruff" check --show-files | grep '\.py$' | grep -vF "$root/tests/")
+    if ((${#scripts[@]})); then check "$venv/bin/mypy" "${scripts[@]}"; fi
+}
+
+# Headers are checked through the sources that include them. This also shows that Clang has no warning for any source.
+stage_tidy() {
+    need_apt clang clang-tidy
+    configure_main
+    check xargs -n 1 -P "$jobs" clang-tidy --quiet -p "$build" --extra-arg=-fno-caret-diagnostics \
+        < <(cpp_files | grep '\.cpp$' | grep -v '^tests/compile_fail/')
+}
+
+run_suites() {
+    local suite
+    for suite in "$1"/bin/tests-*; do run_doctest "$suite"; done
+}
+
+stage_unit() {
+    build_main suites
+    run_suites "$build"
+}
+
+stage_programs() {
+    build_main all
+    count 1 0 0
+}
+
+stage_ctest() {
+    configure_main
+    run_junit ctest --test-dir "$build" --label-regex "^$1\$" --parallel "$jobs" --output-on-failure \
+        --output-junit "$scratch/junit.xml"
+}
+
+stage_reference() {
+    local prefix
+    build_main examples drivers
+    need_python $(grep -o '^[a-z0-9_]*' requirements-dev.txt)
+    if [[ -z ${WEFT_LLAMA_CPP:-} ]]; then
+        if prefix=$(need_conda 'llama.cpp=9222=cpu*'); then
+            export WEFT_LLAMA_CPP=$prefix/bin
+        else
+            skip_outside_ci "conda-forge's llama.cpp needs micromamba and a network"
+        fi
+    fi
+    PATH=$venv/bin:$PATH run_junit python -m pytest --junit-xml "$scratch/junit.xml"
+}
+
+stage_sanitize() {
+    configure_variant sanitize clang++ conda "-O1 -gline-tables-only -fno-omit-frame-pointer -ffp-contract=fast \
+-fsanitize=address,undefined -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS"
+    build_targets "$build/variants/sanitize" suites
+    export UBSAN_OPTIONS=print_stacktrace=1 ASAN_OPTIONS=detect_stack_use_after_return=1
+    run_suites "$build/variants/sanitize"
+}
+
+stage_instruction_set() {
+    local compiler xsimd needs flags feature
+    read -r compiler xsimd needs flags <<<"${instruction_sets[$1]}"
+    if [[ $(uname -m) != x86_64 ]]; then
+        skip "$1: this is no x86-64 machine"
+        return
+    fi
+    configure_variant "$1" "$compiler" "$xsimd" "$flags" -DWEFT_NATIVE=OFF
+    build_targets "$build/variants/$1" tests-core
+    for feature in ${needs//,/ }; do
+        if ! grep -qw "$feature" /proc/cpuinfo; then
+            skip "$1: it compiles, but this CPU lacks $feature"
+            return
+        fi
+    done
+    run_doctest "$build/variants/$1/bin/tests-core"
+}

@@ -1,0 +1,5 @@
+# Each NAME.cpp here is bench-NAME.
+
+find_package(Eigen3 CONFIG REQUIRED)
+add_custom_target(benchmarks)
+weft_add_program_per_file(*.cpp bench- LINK weft::io Eigen3::Eigen GROUP benchmarks)

@@ -1,0 +1,34 @@
+# How weft's own programs are built. None of this reaches a consumer's targets.
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "The kind of build" FORCE)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+
+set(weft_own_flags -Wall -Wextra -Wpedantic -Wshadow -Wconversion)
+if(WEFT_WERROR)
+  list(APPEND weft_own_flags -Werror)
+endif()
+
+# weft_add_program(NAME SOURCES file... LINK target... [GROUP target]): building the GROUP builds the program.
+function(weft_add_program name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" GROUP "SOURCES;LINK")
+  add_executable(${name} ${arg_SOURCES})
+  target_compile_options(${name} PRIVATE ${weft_own_flags})
+  target_link_libraries(${name} PRIVATE ${arg_LINK} $<$<BOOL:${WEFT_NATIVE}>:weft::native>)
+  if(arg_GROUP)
+    add_dependencies(${arg_GROUP} ${name})
+  endif()
+endfunction()
+
+# One program for each file that matches `pattern`, named `prefix` and the file's stem. The rest is weft_add_program's.
+function(weft_add_program_per_file pattern prefix)
+  file(GLOB sources CONFIGURE_DEPENDS ${pattern})
+  foreach(source ${sources})
+    cmake_path(GET source STEM stem)
+    weft_add_program(${prefix}${stem} SOURCES ${source} ${ARGN})
+  endforeach()
+endfunction()

@@ -1,0 +1,51 @@
+# Finds what weft's targets link, for the source tree and the installed package alike. Nothing here is required:
+# weft_<component>_MISSING says what a component lacks, and is empty if it can be used.
+
+set(weft_weft_MISSING "")
+find_package(Threads QUIET)
+if(NOT Threads_FOUND)
+  list(APPEND weft_weft_MISSING "a threads library")
+endif()
+
+if(NOT TARGET xsimd)
+  find_package(xsimd CONFIG QUIET)  # given a version, it would refuse every later major one
+endif()
+if(NOT TARGET xsimd OR (xsimd_VERSION AND xsimd_VERSION VERSION_LESS 8.1))
+  list(APPEND weft_weft_MISSING "xsimd 8.1 or later (Debian: libxsimd-dev)")
+elseif(NOT TARGET weft::detail::xsimd)
+  # Only the headers: Debian's target also links xtl, which it never finds and weft does not use.
+  get_target_property(weft_xsimd_headers xsimd INTERFACE_INCLUDE_DIRECTORIES)
+  add_library(weft::detail::xsimd INTERFACE IMPORTED)
+  set_target_properties(weft::detail::xsimd PROPERTIES INTERFACE_INCLUDE_DIRECTORIES "${weft_xsimd_headers}")
+endif()
+
+set(weft_native_MISSING "${weft_weft_MISSING}")
+set(weft_io_MISSING "${weft_weft_MISSING}")
+if(NOT TARGET nlohmann_json::nlohmann_json)
+  find_package(nlohmann_json 3.11 CONFIG QUIET)
+endif()
+if(NOT TARGET nlohmann_json::nlohmann_json)
+  list(APPEND weft_io_MISSING "nlohmann-json 3.11 or later (Debian: nlohmann-json3-dev)")
+endif()
+
+# A C library, found by its files because distributions ship no CMake package for it.
+function(weft_detail_find_c_library name library description)
+  find_path(WEFT_${name}_INCLUDE_DIR ${name}.h)
+  find_library(WEFT_${name}_LIBRARY ${library})
+  mark_as_advanced(WEFT_${name}_INCLUDE_DIR WEFT_${name}_LIBRARY)
+  if(NOT WEFT_${name}_INCLUDE_DIR OR NOT WEFT_${name}_LIBRARY)
+    set(weft_llm_MISSING ${weft_llm_MISSING} "${description}" PARENT_SCOPE)
+  elseif(NOT TARGET weft::detail::${name})
+    add_library(weft::detail::${name} UNKNOWN IMPORTED)
+    set_target_properties(weft::detail::${name} PROPERTIES
+      IMPORTED_LOCATION "${WEFT_${name}_LIBRARY}" INTERFACE_INCLUDE_DIRECTORIES "${WEFT_${name}_INCLUDE_DIR}")
+  endif()
+endfunction()
+
+set(weft_llm_MISSING "${weft_io_MISSING}")
+weft_detail_find_c_library(pcre2 pcre2-8 "PCRE2 (Debian: libpcre2-dev)")
+weft_detail_find_c_library(utf8proc utf8proc "utf8proc (Debian: libutf8proc-dev)")
+
+foreach(weft_component weft native io llm)
+  list(JOIN weft_${weft_component}_MISSING " and " weft_${weft_component}_MISSING)
+endforeach()

@@ -1,0 +1,19 @@
+# weft::native is weft::weft for the CPU that compiles it. It is not exported, because its flag depends on where the
+# package is used, not on where it was installed.
+
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
+  set(weft_native_flag -march=native)
+else()
+  set(weft_native_flag -mcpu=native)
+endif()
+
+if(NOT TARGET weft::native)
+  get_target_property(weft_is_imported weft::weft IMPORTED)
+  if(weft_is_imported)
+    add_library(weft::native INTERFACE IMPORTED)
+  else()
+    add_library(weft::native INTERFACE IMPORTED GLOBAL)  # seen from the project that added weft's folder
+  endif()
+  set_target_properties(weft::native PROPERTIES
+    INTERFACE_LINK_LIBRARIES weft::weft INTERFACE_COMPILE_OPTIONS "$<$<COMPILE_LANGUAGE:CXX>:${weft_native_flag}>")
+endif()

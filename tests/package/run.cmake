@@ -1,0 +1,51 @@
+# Builds and runs a consumer of the checkout at WEFT, in the folder WORK. WAY says how the consumer gets weft.
+cmake_minimum_required(VERSION 3.22)
+
+set(consumer "${CMAKE_CURRENT_LIST_DIR}/consumer")
+set(configure "${CMAKE_COMMAND}" -G "${GENERATOR}" "-DCMAKE_CXX_COMPILER=${COMPILER}" --no-warn-unused-cli)
+set(prefix "${WORK}/moved prefix")
+set(only_xsimd -DCMAKE_DISABLE_FIND_PACKAGE_nlohmann_json=ON -DWEFT_pcre2_LIBRARY=OFF -DWEFT_utf8proc_LIBRARY=OFF)
+
+function(run)
+  execute_process(COMMAND ${ARGN} COMMAND_ECHO STDOUT COMMAND_ERROR_IS_FATAL ANY)
+endfunction()
+
+# Installs where only xsimd is to be found, then moves the result: neither may matter to a consumer.
+function(install_weft)
+  run(${configure} -S "${WEFT}" -B "${WORK}/weft" ${only_xsimd})
+  run("${CMAKE_COMMAND}" --install "${WORK}/weft" --prefix "${WORK}/prefix")
+  file(RENAME "${WORK}/prefix" "${prefix}")
+endfunction()
+
+function(build_consumer source)
+  run(${configure} -S "${source}" -B "${WORK}/build" "-DCMAKE_PREFIX_PATH=${prefix}" -DWAY=${WAY} -DVERSION=${VERSION} ${ARGN})
+  run("${CMAKE_COMMAND}" --build "${WORK}/build" --parallel 1)
+endfunction()
+
+file(REMOVE_RECURSE "${WORK}")
+file(MAKE_DIRECTORY "${WORK}")
+
+if(WAY STREQUAL "example")
+  install_weft()
+  build_consumer("${WEFT}/examples/find_package" ${only_xsimd})
+  run("${WORK}/build/app")
+elseif(WAY STREQUAL "missing_dependency")
+  install_weft()
+  execute_process(
+    COMMAND ${configure} -S "${consumer}" -B "${WORK}/build" "-DCMAKE_PREFIX_PATH=${prefix}" -DWAY=find_package
+            -DWEFT_pcre2_LIBRARY=OFF
+    RESULT_VARIABLE status ERROR_VARIABLE output)
+  if(status EQUAL 0 OR NOT output MATCHES "weft::llm needs PCRE2")
+    message(FATAL_ERROR "a missing PCRE2 was not named:\n${output}")
+  endif()
+else()
+  if(WAY STREQUAL "find_package")
+    install_weft()
+  elseif(WAY STREQUAL "fetch_content")
+    run("${CMAKE_COMMAND}" -E chdir "${WEFT}" "${CMAKE_COMMAND}" -E tar cf "${WORK}/weft.tar" CMakeLists.txt cmake include)
+    set(WEFT "${WORK}/weft.tar")
+  endif()
+  build_consumer("${consumer}" "-DWEFT=${WEFT}")
+  run("${WORK}/build/uses_weft" ${VERSION})
+  run("${WORK}/build/uses_llm")
+endif()
