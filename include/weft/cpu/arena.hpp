@@ -1,0 +1,70 @@
+// Scratch memory, lent and taken back as a stack.
+#pragma once
+
+#include <weft/core/memory.hpp>
+
+#include <algorithm>
+#include <type_traits>
+#include <vector>
+
+namespace weft::detail {
+
+/// Chunks are only ever added, so the same requests find the same places, and a second pass allocates nothing.
+class arena {
+    struct position {
+        std::size_t chunk = 0, used = 0, in_use = 0;
+    };
+
+public:
+    /// Takes back, when it ends, all that was lent since it began.
+    class scope {
+    public:
+        explicit scope(arena& owner) : owner_(owner), start_(owner.top_) {}
+        scope(const scope&) = delete;
+        scope& operator=(const scope&) = delete;
+        ~scope() { owner_.top_ = start_; }
+
+    private:
+        arena& owner_;
+        position start_;
+    };
+
+    /// Room for `count` objects, aligned to a cache line and holding whatever was there before.
+    template <class T>
+    T* take(std::size_t count) {
+        static_assert(std::is_trivially_destructible_v<T>);
+        return reinterpret_cast<T*>(take_bytes(checked_product(count, sizeof(T))));
+    }
+
+    template <class T, class... Args>
+    T& make(Args&&... args) {
+        return *new (take<T>(1)) T{std::forward<Args>(args)...};
+    }
+
+    [[nodiscard]] std::size_t chunks() const { return chunks_.size(); }
+    [[nodiscard]] std::size_t peak_bytes() const { return peak_; }
+
+private:
+    static constexpr std::size_t first_chunk_bytes = 8192;
+
+    std::byte* take_bytes(std::size_t bytes) {
+        bytes = round_up(bytes, host_memory::alignment);
+        while (top_.chunk < chunks_.size() && top_.used + bytes > chunks_[top_.chunk].size()) {
+            ++top_.chunk;
+            top_.used = 0;
+        }
+        if (top_.chunk == chunks_.size())
+            chunks_.emplace_back(std::max(bytes, chunks_.empty() ? first_chunk_bytes : 2 * chunks_.back().size()));
+        std::byte* start = chunks_[top_.chunk].data() + top_.used;
+        top_.used += bytes;
+        top_.in_use += bytes;
+        peak_ = std::max(peak_, top_.in_use);
+        return start;
+    }
+
+    std::vector<buffer<host_memory>> chunks_;
+    position top_;
+    std::size_t peak_ = 0;
+};
+
+}  // namespace weft::detail

@@ -1,0 +1,128 @@
+// Attention of some query rows over one block of 64 cached positions, and the folding of blocks into a result.
+#pragma once
+
+#include <weft/cpu/float_kernel.hpp>
+#include <weft/cpu/simd/math.hpp>
+#include <weft/expr/cache_layer.hpp>
+
+#include <limits>
+
+namespace weft::detail::inline WEFT_ISA {
+
+inline constexpr std::size_t block_positions = kv_layout::block_positions;
+inline constexpr std::size_t score_stride = block_positions + panel_rows;  // with a spare panel
+inline constexpr float no_score = std::numeric_limits<float>::lowest();    // finite, so -infinity minus it is not NaN
+
+/// For each row, over some positions: the greatest score m, the sum of exp(score - m), and the sum of values so
+/// weighted.
+class attention_sums {
+public:
+    static std::size_t floats(std::size_t rows, std::size_t value_size) {
+        return 2 * round_up(rows, panel_rows) + rows * (round_up(value_size, panel_rows) + panel_rows);
+    }
+
+    attention_sums(float* memory, std::size_t row_count, std::size_t value_size)
+        : rows(row_count),
+          size(value_size),
+          stride(round_up(value_size, panel_rows) + panel_rows),
+          top(memory),
+          weight(top + round_up(rows, panel_rows)),
+          values(weight + round_up(rows, panel_rows)) {}
+
+    void clear() const {
+        std::fill(top, weight, no_score);
+        std::fill(weight, values + rows * stride, 0.0F);
+    }
+
+    /// Adds a later block. One that a row does not see at all leaves that row's bits as they are.
+    void fold(const attention_sums& block) const {
+        for (std::size_t first = 0; first < rows; first += simd::lanes) {
+            const simd::floats mine = simd::load(top + first);
+            const simd::floats other = simd::load(block.top + first);
+            const simd::floats both = simd::greater(mine, other);
+            const simd::floats keep = simd::exp(mine - both);
+            const simd::floats take = simd::exp(other - both);
+            simd::store(top + first, both);
+            simd::store(weight + first, simd::fma(simd::load(weight + first), keep,
+                                                  simd::product(simd::load(block.weight + first), take)));
+            const auto keeps = simd::to_array(keep);
+            const auto takes = simd::to_array(take);
+            for (std::size_t r = 0; r < std::min(simd::lanes, rows - first); ++r) {
+                float* to = values + (first + r) * stride;
+                const float* from = block.values + (first + r) * stride;
+                for (std::size_t i = 0; i < size; i += simd::lanes)
+                    simd::store(to + i,
+                                simd::fma(simd::load(to + i), keeps[r], simd::product(simd::load(from + i), takes[r])));
+            }
+        }
+    }
+
+    void write_row(std::size_t row, float* out) const {
+        const simd::floats scale(weight[row] == 0 ? 0 : 1 / weight[row]);
+        simd::for_each_chunk(size, [&](auto chunk) { chunk.store(out, chunk.load(values + row * stride) * scale); });
+    }
+
+    /// Turns a block's scores into exp(score - m) in place, and sets `top` and `weight` from them.
+    void weigh(float* scores) const {
+        for (std::size_t first = 0; first < rows; first += simd::lanes) {
+            const std::size_t count = std::min(simd::lanes, rows - first);
+            std::array<simd::floats, simd::lanes> parts;
+            parts.fill(simd::floats(no_score));
+            for (std::size_t r = 0; r < count; ++r) {
+                WEFT_UNROLL
+                for (std::size_t i = 0; i < block_positions; i += simd::lanes)
+                    parts[r] = simd::greater(parts[r], simd::load(scores + (first + r) * score_stride + i));
+            }
+            simd::store(top + first, simd::reduce_each(parts, simd::greater));
+            parts.fill(simd::floats(0));
+            for (std::size_t r = 0; r < count; ++r) {
+                float* row = scores + (first + r) * score_stride;
+                const simd::floats greatest(top[first + r]);
+                simd::floats sum(0);
+                WEFT_UNROLL
+                for (std::size_t i = 0; i < block_positions; i += simd::lanes) {
+                    const simd::floats weighted = simd::exp(simd::load(row + i) - greatest);
+                    simd::store(row + i, weighted);
+                    sum += weighted;
+                }
+                parts[r] = sum;
+            }
+            simd::store(weight + first, simd::reduce_each(parts, simd::plus));
+        }
+    }
+
+    std::size_t rows, size, stride;
+    float *top, *weight, *values;
+};
+
+/// Keys or values of one block, as `count` panels that each hold `depth` inputs.
+template <class KV>
+struct cached_panels {
+    const KV* data;
+    std::size_t count, depth;
+
+    /// out += rows times these panels. If `ahead` is not 0, it prefetches that many bytes on.
+    [[gnu::noinline]] void multiply(const float_rows rows, std::size_t row_count, float* out, std::size_t ahead) const {
+        for_each_panel_set<simd::tile_panels>(data, depth * panel_rows, count, out,
+                                              [&](const auto& set) WEFT_INLINE_LAMBDA {
+                                                  for_each_token_tile<simd::float_tile_tokens>(
+                                                      row_count, [&](auto size, std::size_t first) WEFT_INLINE_LAMBDA {
+                                                          if (ahead != 0 && first == 0)
+                                                              float_tile<size>(set, rows, first, ahead);
+                                                          else
+                                                              float_tile<size>(set, rows, first);
+                                                      });
+                                              });
+    }
+
+    /// The same, but for many rows it first converts the panels to f32 in `buffer`, which changes no bit.
+    void multiply(const float_rows& rows, std::size_t row_count, float* out, std::size_t ahead, float* buffer) const {
+        if (std::same_as<KV, f32> || row_count <= 2 * simd::float_tile_tokens)
+            return multiply(rows, row_count, out, ahead);
+        for (std::size_t i = 0; i < count * depth * panel_rows; i += simd::lanes)
+            simd::store(buffer + i, simd::load(data + i));
+        cached_panels<f32>{buffer, count, depth}.multiply(rows, row_count, out, 0);
+    }
+};
+
+}  // namespace weft::detail::inline WEFT_ISA

@@ -1,0 +1,39 @@
+// The threads, scratch and settings that every CPU kernel works with.
+#pragma once
+
+#include <weft/cpu/arena.hpp>
+#include <weft/cpu/thread_pool.hpp>
+
+namespace weft {
+
+/// What quantised weights are multiplied by. Float weights always meet f32.
+enum class activation_dtype {
+    int8,     ///< each 32 inputs are rounded to bytes with one f32 scale: the fast path
+    float32,  ///< inputs stay as they are, and weights are decoded
+};
+
+/// Running totals of an executor's work, which show whether an expression was fused.
+struct cpu_counters {
+    std::size_t allocations = 0;     ///< times that scratch memory had to grow
+    std::size_t scratch_bytes = 0;   ///< the most scratch in use at once
+    std::size_t temporaries = 0;     ///< parts of expressions that were evaluated into scratch
+    std::size_t product_inputs = 0;  ///< rows that were evaluated to feed a `linear` or `matmul`
+};
+
+namespace detail::inline WEFT_ISA {
+
+struct engine {
+    explicit engine(std::size_t threads = 1, activation_dtype activation = activation_dtype::int8)
+        : pool(threads), activations(activation) {}
+
+    thread_pool pool;
+    arena scratch;
+    activation_dtype activations;
+    cpu_counters counters;
+};
+
+/// Below about this many elements, a pass is over before another core could join in.
+inline constexpr std::size_t task_elements = 16384;
+
+}  // namespace detail::inline WEFT_ISA
+}  // namespace weft

@@ -1,0 +1,319 @@
+// Maps each kind of node to its kernel, and decides what is fused and what goes through scratch.
+//
+//   elementwise nodes      fuse with each other, and into whatever reads them
+//   norms, rope, lookups   run row by row inside whatever reads whole rows of them
+//   products               fill the tiles of the assignment that they stand in, through elementwise nodes or concat
+//   all the rest           write a dense result: into the destination if it is one, and otherwise into scratch
+#pragma once
+
+#include <weft/cpu/aliasing.hpp>
+#include <weft/cpu/attention.hpp>
+#include <weft/cpu/elementwise.hpp>
+#include <weft/cpu/matmul.hpp>
+#include <weft/cpu/packing.hpp>
+#include <weft/cpu/reduce.hpp>
+#include <weft/cpu/row_kernels.hpp>
+
+namespace weft::detail::inline WEFT_ISA {
+
+template <class X, class Op>
+concept node_of = std::derived_from<typename X::op_type, Op>;
+
+template <class X>
+concept stored = requires(const X& x) {
+    x.elements;
+};
+
+template <class X>
+concept by_rows = node_of<X, row_op> || node_of<X, rope_op> || node_of<X, embedding_op<host_memory>> ||
+    node_of<X, plain_embedding_op>;
+
+template <class X>
+inline constexpr bool has_product = node_of<X, product_op>;
+template <std::derived_from<elementwise_op> Op, auto Extents, class... Args>
+inline constexpr bool has_product<node<Op, Extents, Args...>> = (has_product<Args> || ...);
+
+template <class X>
+void store(engine& cpu, const strided& to, const X& x);
+template <class X>
+const source& bind(const X& x, frame& in);
+
+inline strided take_dense(engine& cpu, std::span<const std::size_t> sizes) {
+    ++cpu.counters.temporaries;
+    return {cpu.scratch.take<float>(element_count(sizes)), sizes};
+}
+
+/// x, evaluated into scratch.
+template <class X>
+strided materialise(engine& cpu, const X& x) {
+    const strided dense = take_dense(cpu, x.shape());
+    if (element_count(x.shape()) > 0) store(cpu, dense, x);
+    return dense;
+}
+
+/// x as row-major floats, where they are if it has them.
+template <class X>
+const float* dense_floats(engine& cpu, const X& x) {
+    if constexpr (stored<X>) {
+        if (const strided from(x.elements); from.is_dense_f32()) return reinterpret_cast<const float*>(from.data);
+    }
+    return reinterpret_cast<const float*>(materialise(cpu, x).data);
+}
+
+/// Reads x a whole row at a time.
+template <class X>
+reader rows_of(const X& x, statement& pass) {
+    frame in(pass, x.shape(), frame::cut::rows);
+    return in.buffered(bind(x, in));
+}
+
+template <class X>
+auto term_of(const X& x, frame& in) {
+    if constexpr (std::same_as<X, scalar>) {
+        return constant_term{x.value};
+    } else if constexpr (node_of<X, elementwise_op>) {
+        return std::apply(
+            [&](const auto&... args) {
+                return applied_term<typename X::op_type, decltype(term_of(args, in))...>{&x.op, {term_of(args, in)...}};
+            },
+            x.args);
+    } else {
+        return source_term{in.buffered(bind(x, in))};
+    }
+}
+
+template <by_rows X>
+const source& bind_rows(const X& x, frame& in) {
+    in.flat = false;
+    engine& cpu = in.pass.cpu;
+    const auto& first = std::get<0>(x.args);
+    if constexpr (node_of<X, row_op>) {
+        const auto readers =
+            std::apply([&](const auto&... args) { return std::array{in.buffered(bind(args, in))...}; }, x.args);
+        return in.make<row_source<typename X::op_type, std::tuple_size_v<decltype(x.args)>>>(x.op, readers);
+    } else if constexpr (node_of<X, rope_op>) {
+        return in.make<rope_source>(in, in.buffered(bind(first, in)), std::get<1>(x.args).elements,
+                                    dense_floats(cpu, std::get<2>(x.args)), x.op.options);
+    } else if constexpr (node_of<X, plain_embedding_op>) {
+        const auto& table = std::get<1>(x.args);
+        frame of_table(in.pass, table.shape(), frame::cut::rows);
+        return in.make<plain_embedding_source>(checked_ids(strided(first.elements), of_table.rows, cpu.scratch),
+                                               bind(table, of_table));
+    } else {
+        return in.make<embedding_source>(checked_ids(strided(first.elements), x.op.table.rows, cpu.scratch),
+                                         x.op.table);
+    }
+}
+
+/// The statement's one evaluation of x.
+template <class X>
+product_input& input_of(const X& x, statement& pass) {
+    static char type = 0;  // only its address is used
+    for (product_input* input = pass.inputs; input != nullptr; input = input->next)
+        if (input->type == &type && same_values(*static_cast<const X*>(input->node), x)) return *input;
+    const reader rows = rows_of(x, pass);
+    pass.inputs = &pass.cpu.scratch.make<product_input>(&x, &type, rows, from_back(x.shape()), nullptr, pass.inputs);
+    return *pass.inputs;
+}
+
+/// A plain matrix as panels in scratch: in its own dtype if that is packed, and otherwise in f32.
+template <bool InputsFirst, class W>
+std::pair<const panel_format*, const std::byte*> pack_plain(engine& cpu, const W& w) {
+    constexpr bool keeps_dtype = !InputsFirst && stored<W> && packed_dtype<typename W::value_type>;
+    const panel_format& format = panel_format_of<std::conditional_t<keeps_dtype, typename W::value_type, f32>>;
+    const std::size_t outputs = w.shape()[InputsFirst ? 1 : 0];
+    const std::size_t inputs = w.shape()[InputsFirst ? 0 : 1];
+    auto* panels = cpu.scratch.take<std::byte>(matrix_bytes(format, outputs, inputs));
+    if constexpr (keeps_dtype) {
+        std::fill_n(panels, matrix_bytes(format, outputs, inputs), std::byte{});
+        pack_panels(cpu.pool, format, outputs, inputs, panels, [&](std::size_t row, std::size_t /*thread*/) {
+            return reinterpret_cast<const std::byte*>(w.elements[row].data());
+        });
+    } else {
+        statement pass(cpu);
+        pack_float_panels(pass, rows_of(w, pass), InputsFirst, outputs, inputs, reinterpret_cast<float*>(panels));
+    }
+    return {&format, panels};
+}
+
+template <class X>
+const source& bind_product(const X& x, frame& in) {
+    engine& cpu = in.pass.cpu;
+    product_input& input = input_of(std::get<0>(x.args), in.pass);
+    const auto& bias = std::get<1>(x.args);
+    const float* offsets = bias.shape()[0] == 0 ? nullptr : dense_floats(cpu, bias);
+    if constexpr (node_of<X, linear_op<host_memory>>) {
+        return in.make<product>(in, input, format_of(x.op.matrix), x.op.matrix.data.get(), offsets);
+    } else {
+        const auto [format, panels] = pack_plain<node_of<X, plain_linear_op<true>>>(cpu, std::get<2>(x.args));
+        return in.make<product>(in, input, *format, panels, offsets);
+    }
+}
+
+/// A source of x's values, broadcast to the frame.
+template <class X>
+const source& bind(const X& x, frame& in) {
+    if constexpr (stored<X>) {
+        return in.make<stored_source>(strided(x.elements), in);
+    } else if constexpr (std::same_as<X, scalar> || node_of<X, elementwise_op>) {
+        return in.make<chain_source<decltype(term_of(x, in))>>(term_of(x, in));
+    } else {
+        // What is broadcast is computed once, in scratch, and not once for each copy.
+        [[maybe_unused]] const bool own_shape = std::ranges::equal(x.shape(), in.sizes);
+        if constexpr (by_rows<X>) {
+            if (own_shape && !in.tiled && in.width == in.columns) return bind_rows(x, in);
+        } else if constexpr (node_of<X, product_op>) {
+            if (own_shape && in.tiled) return bind_product(x, in);
+        }
+        return in.make<stored_source>(materialise(in.pass.cpu, x), in);
+    }
+}
+
+template <class X>
+const output& bind_output(const strided& to, const X& x, statement& pass) {
+    using enum frame::cut;
+    const bool packed = to.block_values > 1;  // a run must not cut a block
+    frame in(pass, to.sizes(), packed || by_rows<X> ? rows : has_product<X> ? tiles : runs);
+    return in.make<output>(to, bind(x, in), in);
+}
+
+/// Runs a statement's outputs: first those with products, whose inputs must be read before anything is written.
+inline void store_outputs(statement& pass, std::span<const output*> outputs) {
+    const auto plain =
+        std::partition(outputs.begin(), outputs.end(), [](const output* out) { return out->products != nullptr; });
+    if (plain != outputs.begin()) store_products(pass, {outputs.begin(), plain});
+    for (const output* out : std::span(plain, outputs.end())) out->store_all(pass);
+}
+
+// compute(statement, node, out) writes a node's dense result.
+
+template <auto Extents, class X>
+void compute(statement& pass, const node<reduce_op, Extents, X>& x, float* out) {
+    const X& input = std::get<0>(x.args);
+    frame in(pass, input.shape(), frame::cut::runs);
+    const reader rows = in.buffered(bind(input, in));
+    reduce(x.op, in, rows, out, element_count(x.shape()));
+}
+
+template <auto Extents, class A, class B>
+void compute(statement& pass, const node<batched_matmul_op, Extents, A, B>& x, float* out) {
+    const auto& [a, b] = x.args;
+    const std::size_t m = from_back(a.shape(), 1);
+    const std::size_t k = from_back(a.shape());
+    const std::size_t n = from_back(b.shape());
+    // Seen as rows of whole matrices, the batches broadcast as rows do.
+    const auto matrices = [&](const auto& side) {
+        const auto sizes = with_last(without_axis(side.shape(), side.shape().size() - 1),
+                                     from_back(side.shape(), 1) * from_back(side.shape()));
+        return row_finder(strided(const_cast<float*>(dense_floats(pass.cpu, side)), sizes),
+                          std::span(x.shape()).first(Extents.size() - 1));
+    };
+    const row_finder lefts = matrices(a);
+    const row_finder rights = matrices(b);
+    using matrix =
+        view<std::conditional_t<Extents.empty(), void, const f32>, dyn, dyn>;  // dependent, to instantiate late
+    for (std::size_t batch = 0; batch < row_count(x.shape()) / m; ++batch)
+        store(pass.cpu, strided(out + batch * m * n, shape<2>{m, n}),
+              matmul(matrix(reinterpret_cast<const float*>(lefts[batch]), m, k),
+                     matrix(reinterpret_cast<const float*>(rights[batch]), k, n)));
+}
+
+template <auto Extents, class Q>
+void compute(statement& pass, const node<cached_attention_op<host_memory>, Extents, Q>& x, float* out) {
+    const std::size_t heads = x.shape()[1];
+    const std::span sequences(pass.cpu.scratch.take<attended_sequence>(x.op.cache.count), x.op.cache.count);
+    for (std::size_t i = 0; i < sequences.size(); ++i) sequences[i] = attended_sequence::of(x.op.cache[i], heads);
+    attention_pass(pass, sequences, heads, rows_of(std::get<0>(x.args), pass), nullptr, x.op.options, out).run();
+}
+
+/// Plain keys and values go through an f32 cache in scratch.
+template <auto Extents, class Q, class K, class V, class... Mask>
+void compute(statement& pass, const node<attention_op, Extents, Q, K, V, Mask...>& x, float* out) {
+    const auto& q = std::get<0>(x.args);
+    const auto& k = std::get<1>(x.args);
+    const std::size_t heads = from_back(q.shape(), 2);
+    const std::size_t queries = from_back(q.shape(), 1);
+    const std::size_t keys = from_back(k.shape(), 1);
+    const kv_layout layout{kv_dtype::float32, from_back(k.shape(), 2), from_back(k.shape()), from_back(x.shape())};
+    const reader key_rows = rows_of(k, pass);
+    const reader value_rows = rows_of(std::get<2>(x.args), pass);
+    const std::size_t batches = row_count(q.shape()) / (heads * queries);
+    const std::span sequences(pass.cpu.scratch.take<attended_sequence>(batches), batches);
+    for (std::size_t i = 0; i < batches; ++i) {
+        auto* cache = pass.cpu.scratch.take<std::byte>(layout.bytes(keys));
+        std::fill_n(cache, layout.bytes(keys), std::byte{});
+        store_keys_and_values(pass, {cache, layout, keys, keys, i * layout.heads * keys, 1, keys}, key_rows,
+                              value_rows);
+        sequences[i] = {cache, layout, queries, keys, i * heads * queries, 1, queries};
+    }
+    reader mask{};
+    if constexpr (sizeof...(Mask) > 0) {
+        const auto scores = with_last(q.shape(), keys);
+        frame in(pass, scores, frame::cut::rows);
+        const auto& added = std::get<3>(x.args);
+        if constexpr ((stored<Mask> && ...))
+            mask = in.buffered(bind(added, in));
+        else
+            mask = in.buffered(in.make<stored_source>(materialise(pass.cpu, added), in));
+    }
+    attention_pass(pass, sequences, heads, rows_of(q, pass), sizeof...(Mask) > 0 ? &mask : nullptr, x.op.options, out)
+        .run();
+}
+
+/// to = x, where `to` is not empty and x does not conflict with it.
+template <class X>
+void store(engine& cpu, const strided& to, const X& x) {
+    statement pass(cpu);
+    if constexpr (requires { compute(pass, x, nullptr); }) {
+        if (to.is_dense_f32() && to.has_shape(x.shape())) return compute(pass, x, reinterpret_cast<float*>(to.data));
+    } else if constexpr (node_of<X, concat_op>) {
+        if (to.block_values == 1 && to.has_shape(x.shape())) {
+            std::size_t end = 0;
+            const auto next = [&](const auto& part) {
+                const std::size_t width = from_back(part.shape());
+                return &bind_output(to.columns_from(std::exchange(end, end + width), width), part, pass);
+            };
+            auto outputs = std::apply([&](const auto&... parts) { return std::array{next(parts)...}; }, x.args);
+            return store_outputs(pass, outputs);
+        }
+    }
+    const output* only = &bind_output(to, x, pass);
+    store_outputs(pass, {&only, 1});
+}
+
+/// to = x, whatever they share.
+template <class T, std::size_t... Extents, class X>
+void assign(engine& cpu, const view<T, Extents...>& destination, const X& x) {
+    const strided to(destination);
+    const arena::scope scope(cpu.scratch);
+    if constexpr (stored<X> && std::same_as<typename X::value_type, T>) {
+        strided from(x.elements);
+        if (from.same_elements(to)) return;
+        if (from.overlaps(to)) {
+            strided copy = from;
+            copy.data = cpu.scratch.take<std::byte>(element_count(from.sizes()) / from.block_values * from.block_bytes);
+            copy.make_dense();
+            copy_blocks(copy, from);
+            from = copy;
+        }
+        copy_blocks(to, from);
+    } else if (conflicts(x, to, true)) {
+        const strided from = materialise(cpu, x);
+        statement pass(cpu);
+        frame in(pass, to.sizes(), frame::cut::rows);
+        output(to, in.make<stored_source>(from, in), in).store_all(pass);
+    } else {
+        store(cpu, to, x);
+    }
+}
+
+template <class K, class V>
+void append(engine& cpu, const cached_sequences& cache, const K& keys, const V& values) {
+    statement pass(cpu);
+    const reader key_rows = rows_of(keys, pass);
+    const reader value_rows = rows_of(values, pass);
+    for (std::size_t i = 0; i < cache.count; ++i)
+        store_keys_and_values(pass, attended_sequence::of(cache[i], keys.shape()[1]), key_rows, value_rows);
+}
+
+}  // namespace weft::detail::inline WEFT_ISA

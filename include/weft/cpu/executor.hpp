@@ -1,0 +1,135 @@
+// The CPU executor, and the host's default for assignments that name none.
+#pragma once
+
+#include <weft/cpu/cores.hpp>
+#include <weft/cpu/evaluate.hpp>
+
+#include <mutex>
+
+namespace weft {
+
+struct cpu_options {
+    std::size_t threads = 0;  ///< 0 means usable_cores(); at most 1024
+    activation_dtype activations = activation_dtype::int8;
+};
+
+inline namespace WEFT_ISA {
+
+/// Owns threads and scratch memory, and evaluates expressions with them: `y.on(cpu) = expression`.
+/// Several threads may share one; their calls then take turns.
+class cpu_executor {
+    /// Holds the executor's turn, and a scope of its scratch.
+    struct loan {
+        explicit loan(cpu_executor& owner) : turn(owner.mutex_), scope(owner.engine_.scratch) {}
+        std::lock_guard<std::recursive_mutex> turn;
+        detail::arena::scope scope;
+    };
+
+public:
+    using memory = host_memory;
+
+    /// A view of scratch memory, which is given back at the end of its scope. It cannot be moved, and other threads
+    /// wait for the executor while it lives.
+    template <class T, std::size_t... Extents>
+    class scratch_tensor : private loan, public view<T, Extents...> {
+    public:
+        scratch_tensor(cpu_executor& owner, const weft::shape<sizeof...(Extents)>& sizes)
+            : loan(owner),
+              view<T, Extents...>(owner.engine_.scratch.take<block_t<T>>(detail::element_count(sizes) / block_size<T>),
+                                  sizes) {}
+        using view<T, Extents...>::operator=;
+    };
+
+    /// Throws value_error for too many threads, and error if the system refuses to start them.
+    explicit cpu_executor(const cpu_options& options = {})
+        : engine_(thread_count(options.threads), options.activations) {}
+
+    [[nodiscard]] std::size_t threads() const { return engine_.pool.size(); }
+    [[nodiscard]] activation_dtype activations() const { return engine_.activations; }
+
+    [[nodiscard]] cpu_counters counters() {
+        const loan turn(*this);
+        cpu_counters now = engine_.counters;
+        now.allocations = engine_.scratch.chunks();
+        now.scratch_bytes = engine_.scratch.peak_bytes();
+        return now;
+    }
+
+    /// Uninitialised elements, with a size for every axis or for each dyn axis.
+    template <class T, std::size_t... Extents, std::integral... Sizes>
+    [[nodiscard]] scratch_tensor<T, Extents...> scratch(Sizes... sizes) {
+        return {*this, detail::make_shape<Extents...>(sizes...)};
+    }
+
+    /// What `y.on(executor) = x` and `cache.append(executor, k, v)` call, once the shapes have been checked.
+    template <class View, class Node>
+    void assign(const View& to, const Node& from) {
+        const loan turn(*this);
+        detail::assign(engine_, to, from);
+    }
+    template <class Keys, class Values>
+    void append(const detail::cached_sequences& cache, const Keys& keys, const Values& values) {
+        const loan turn(*this);
+        detail::append(engine_, cache, keys, values);
+    }
+
+private:
+    friend class weight_packer;
+
+    static std::size_t thread_count(std::size_t asked) {
+        constexpr std::size_t most = 1024;
+        if (asked > most)
+            detail::fail<value_error>("cpu_executor: threads is ", asked, ", but at most ", most, " are allowed");
+        return asked > 0 ? asked : std::min(most, usable_cores());
+    }
+
+    std::recursive_mutex mutex_;
+    detail::engine engine_;
+};
+
+/// Builds a model's weights a row at a time, on an executor's threads, with no second copy of any matrix.
+/// The weights of one packer share huge pages, which are freed when the last weights on them are.
+class weight_packer {
+public:
+    explicit weight_packer(cpu_executor& cpu) : cpu_(cpu) {}
+
+    /// fill(row, bytes) writes one row as blocks of T, in file order. It is called from several threads, for rows in
+    /// roughly ascending order, and must not use the executor. Throws shape_error unless a row is whole blocks.
+    template <dtype T, class Fill>
+    weights<T, dyn, dyn> pack(std::size_t rows, std::size_t columns, const Fill& fill) {
+        const std::size_t row_blocks = detail::dense_strides<T>(shape<2>{rows, columns})[0];
+        const cpu_executor::loan turn(cpu_);
+        return weights<T, dyn, dyn>(detail::pack_weights(cpu_.engine_, memory_, detail::panel_format_of<T>, rows,
+                                                         columns, row_blocks * sizeof(block_t<T>), fill));
+    }
+
+private:
+    cpu_executor& cpu_;
+    detail::weight_memory memory_{std::size_t{64} << 20};
+};
+
+}  // namespace WEFT_ISA
+
+template <>
+struct detail::backend<host_memory> {
+    template <class View, class Node>
+    static void assign(const View& to, const Node& from) {
+        engine calling_thread;
+        detail::assign(calling_thread, to, from);
+    }
+
+    template <class T>
+    static weight_storage pack(const view<const T, dyn, dyn>& matrix) {
+        engine calling_thread;
+        weight_memory memory;
+        const auto [rows, columns] = matrix.shape();
+        const std::size_t blocks = columns / block_size<T>;
+        return pack_weights(calling_thread, memory, panel_format_of<T>, rows, columns, blocks * sizeof(block_t<T>),
+                            [&](std::size_t row, std::span<std::byte> bytes) {
+                                const view<T, dyn> to(reinterpret_cast<block_t<T>*>(bytes.data()), matrix.extent(1));
+                                copy_blocks(strided(to), strided(matrix[row]));
+                            });
+    }
+};
+
+}  // namespace weft

@@ -1,0 +1,154 @@
+// The matmul's float inner loop. Each output is one chain of fma over the inputs in order, whatever the tile.
+#pragma once
+
+#include <weft/cpu/panel_job.hpp>
+
+namespace weft::detail::inline WEFT_ISA {
+
+/// A vector of any scalar dtype, as floats.
+template <scalar_dtype T>
+WEFT_INLINE simd::floats load_as_floats(const T* from) {
+    if constexpr (requires { simd::load(from); }) {
+        return simd::load(from);
+    } else {
+        std::array<float, simd::lanes> values{};
+        for (std::size_t i = 0; i < simd::lanes; ++i) values[i] = dtype_traits<T>::to_float(from[i]);
+        return simd::load(values.data());
+    }
+}
+
+/// Rows of floats that meet a set of panels.
+struct float_rows {
+    const float* data;
+    std::size_t stride, depth;  // floats from one row to the next, and floats to use of each
+    std::size_t out_stride;
+};
+
+/// out[t][r] += sum over k of rows[t][k] * panels[k][r], for Tokens rows from `first`, with the sums in registers.
+/// If `ahead` is not 0, each panel is prefetched that many bytes on.
+template <std::size_t Tokens, std::size_t Panels, class W>
+WEFT_INLINE void float_tile(const panel_set<Panels, W>& set, const float_rows& rows, std::size_t first,
+                            std::size_t ahead = 0) {
+    constexpr std::size_t vectors = Panels * panel_vectors;
+    std::array<std::array<simd::floats, vectors>, Tokens> sums;
+    WEFT_UNROLL
+    for (std::size_t i = 0; i < Tokens * vectors; ++i)
+        sums[i / vectors][i % vectors] = simd::load(set.sums(i % vectors) + (first + i / vectors) * rows.out_stride);
+    const float* a = rows.data + first * rows.stride;
+    for (std::size_t k = 0; k < rows.depth; ++k) {
+        std::array<simd::floats, vectors> w;
+        WEFT_UNROLL
+        for (std::size_t v = 0; v < vectors; ++v) {
+            const W* from = set.data[v / panel_vectors] + k * panel_rows + v % panel_vectors * simd::lanes;
+            if (ahead != 0 && v % panel_vectors == 0) simd::prefetch(from, ahead);
+            w[v] = load_as_floats(from);
+        }
+        WEFT_UNROLL
+        for (std::size_t t = 0; t < Tokens; ++t) {
+            const simd::floats input(a[t * rows.stride + k]);
+            WEFT_UNROLL
+            for (std::size_t v = 0; v < vectors; ++v) sums[t][v] = simd::fma(input, w[v], sums[t][v]);
+        }
+    }
+    WEFT_UNROLL
+    for (std::size_t i = 0; i < Tokens * vectors; ++i)
+        simd::store(set.sums(i % vectors) + (first + i / vectors) * rows.out_stride, sums[i / vectors][i % vectors]);
+}
+
+/// One slice of a set of panels, decoded once for a whole block of tokens: [panel][input][row].
+struct alignas(simd::line_bytes) float_slice {
+    std::array<std::array<float, slice_inputs * panel_rows>, simd::tile_panels> panels;
+
+    template <scalar_dtype T>
+    WEFT_INLINE void decode(const std::byte* panel, std::size_t slice, std::size_t p) {
+        const T* from = reinterpret_cast<const T*>(panel) + slice * panels[p].size();
+#pragma GCC unroll 4
+        for (std::size_t i = 0; i < slice_inputs * panel_rows; i += simd::lanes)
+            simd::store(&panels[p][i], load_as_floats(from + i));
+    }
+
+    template <packed_dtype T>
+    WEFT_INLINE void decode(const std::byte* panel, std::size_t slice, std::size_t p) {
+        using packed = packed_traits<T>;
+        for (std::size_t v = 0; v < panel_vectors; ++v) {
+            const slice_reader<T> reader(panel, slice, v);
+            WEFT_UNROLL
+            for (std::size_t step = 0; step < slice_steps; ++step) {
+                const std::size_t group = step * panel_layout<T>::slice_groups / slice_steps;
+                const simd::floats scale = reader.scale(group);
+                const simd::floats offset = -reader.offset(group);
+                simd::ints codes = reader.codes(step);
+                for (std::size_t i = 0; i < 4; ++i, codes = codes >> 8)
+                    simd::store(&panels[p][(4 * step + i) * panel_rows + v * simd::lanes],
+                                simd::fma(level<packed>(codes & simd::ints(0xff)), scale, offset));
+            }
+        }
+    }
+
+    /// Lets a block of tokens pass by. It is compiled once, for all dtypes.
+    [[gnu::noinline]] void multiply(const std::array<float*, simd::tile_panels>& out, const float* inputs,
+                                    const panel_job& job, slice_prefetcher next) const {
+        panel_set<simd::tile_panels, float> set{{}, out};
+        WEFT_UNROLL
+        for (std::size_t p = 0; p < simd::tile_panels; ++p) set.data[p] = panels[p].data();
+        const float_rows rows{inputs, slice_inputs, slice_inputs, job.out_stride};
+        for_each_token_tile<simd::float_tile_tokens>(job.tokens, [&](auto size, std::size_t first) WEFT_INLINE_LAMBDA {
+            next.step();
+            float_tile<size>(set, rows, first);
+        });
+    }
+
+private:
+    template <class Packed>
+    WEFT_INLINE static simd::floats level(simd::ints codes) {
+        if constexpr (Packed::has_values) {
+            static constexpr auto table = [] {
+                std::array<float, 16> levels{};
+                for (std::size_t code = 0; code < Packed::traits::values.size(); ++code)
+                    levels[code] = Packed::level(static_cast<int>(code));
+                return levels;
+            }();
+            return simd::look_up_floats(table.data(), codes);
+        } else {
+            return xsimd::to_float(codes - simd::ints(Packed::zero_code));
+        }
+    }
+};
+
+template <dtype T>
+void multiply_floats(const panel_job& job) {
+    const auto* inputs = reinterpret_cast<const float*>(job.activations);
+    if constexpr (scalar_dtype<T>) {
+        if (job.tokens == 1) {
+            const float_rows row{inputs, 0, job.slices * slice_inputs, 0};
+            return for_each_panel_set<decode_streams>(
+                reinterpret_cast<const T*>(job.panels), job.panel_bytes / sizeof(T), job.panel_count, job.out,
+                [&](const auto& set) WEFT_INLINE_LAMBDA { float_tile<1>(set, row, 0, prefetch_bytes); });
+        }
+    }
+    constexpr std::size_t slice_bytes = panel_layout<T>::slice_bytes;
+    const std::size_t bytes_per_tile = divide_up(slice_bytes, divide_up(job.tokens, simd::float_tile_tokens));
+    float_slice decoded;
+    for_each_panel_set<simd::tile_panels>(job.panels, job.panel_bytes, job.panel_count, job.out, [&](const auto& set) {
+        for (std::size_t slice = 0; slice < job.slices; ++slice) {
+            for (std::size_t p = 0; p < simd::tile_panels; ++p) decoded.decode<T>(set.data[p], slice, p);
+            decoded.multiply(set.out, inputs + slice * job.tokens * slice_inputs, job,
+                             slice_prefetcher::after(set, slice, slice_bytes, bytes_per_tile));
+        }
+    });
+}
+
+/// Copies a row into slices, padding the last with zeros.
+inline void pack_floats(const float* row, std::size_t columns, int /*zero_code*/, std::byte* out, std::size_t stride) {
+    constexpr std::size_t slice_bytes = slice_inputs * sizeof(float);
+    for (; columns >= slice_inputs; columns -= slice_inputs, row += slice_inputs, out += stride)
+        std::memcpy(out, row, slice_bytes);
+    if (columns > 0) std::memcpy(std::memset(out, 0, slice_bytes), row, columns * sizeof(float));
+}
+
+template <dtype T>
+constexpr panel_kernel float_kernel() {
+    return {{pack_floats, slice_inputs * sizeof(float), 0}, multiply_floats<T>};
+}
+
+}  // namespace weft::detail::inline WEFT_ISA

@@ -1,0 +1,203 @@
+// The matmul's integer inner loop. Sums within a group are exact, and each output is one float chain over the groups:
+//     total = fma(dot * input scale, weight scale, total),  then  total = fma(-sum of inputs, weight offset, total)
+#pragma once
+
+#include <weft/cpu/int8_activations.hpp>
+#include <weft/cpu/panel_job.hpp>
+
+namespace weft::detail::inline WEFT_ISA {
+
+/// The little about a dtype that its inner loop depends on, once its codes are bytes of `Bits` bits.
+template <int Bits, std::size_t Groups, bool HasOffset>
+struct byte_scheme {
+    static constexpr std::size_t groups = Groups, group_steps = slice_steps / Groups;
+    static constexpr bool has_offset = HasOffset;
+    // Without byte_dot, products gather in 16 bits, which hold 8 steps of 4-bit codes (8 * 2 * 15 * 127 = 30,480),
+    // 4 steps of 5-bit codes and 2 of 6-bit codes. Wider codes run as two nibbles: exact, at half the rate.
+    static constexpr std::size_t digits = !simd::has_byte_dot && Bits > 6 ? 2 : 1;
+    static constexpr std::size_t run_steps = std::min<std::size_t>(group_steps, Bits == 6 ? 2 : Bits == 5 ? 4 : 8);
+};
+
+template <packed_dtype T>
+inline constexpr int byte_bits = packed_traits<T>::has_values ? 8 : std::max(4, dtype_traits<T>::code_bits);
+
+template <packed_dtype T>
+using scheme_of = byte_scheme<byte_bits<T>, panel_layout<T>::slice_groups, packed_traits<T>::has_offset>;
+
+/// One slice of `Vectors` vectors of rows, unpacked to bytes.
+template <class Scheme, std::size_t Vectors>
+struct byte_slice {
+    using input = int8_slice<Scheme::groups>;
+
+    std::array<std::array<std::array<simd::ints, Vectors>, slice_steps>, Scheme::digits> codes;
+    std::array<std::array<simd::floats, Vectors>, Scheme::groups> scale, offset;
+
+    template <packed_dtype T>
+    WEFT_INLINE void unpack(const slice_reader<T>& reader, std::size_t v) {
+        WEFT_UNROLL
+        for (std::size_t step = 0; step < slice_steps; ++step) {
+            simd::ints bytes = reader.codes(step);
+            if constexpr (packed_traits<T>::has_values) bytes = simd::look_up_bytes(unsigned_values<T>.data(), bytes);
+            if constexpr (Scheme::digits == 2) codes[1][step][v] = bytes >> 4 & simd::ints(0x0f0f0f0f);
+            codes[0][step][v] = Scheme::digits == 2 ? bytes & simd::ints(0x0f0f0f0f) : bytes;
+        }
+        WEFT_UNROLL
+        for (std::size_t group = 0; group < Scheme::groups; ++group) {
+            scale[group][v] = reader.scale(group);
+            if constexpr (Scheme::has_offset) offset[group][v] = reader.offset(group);
+        }
+    }
+
+    /// Adds this slice's products with Tokens inputs to the sums, which total(token, vector) points at.
+    template <std::size_t Tokens, class Total>
+    WEFT_INLINE void tile(const input* inputs, Total total) const {
+        WEFT_UNROLL
+        for (std::size_t group = 0; group < Scheme::groups; ++group) {
+            const auto dots = dot<Tokens>(inputs, group);
+            WEFT_UNROLL
+            for (std::size_t t = 0; t < Tokens; ++t) {
+                const simd::floats input_scale(inputs[t].scale);
+                const simd::floats input_bias(inputs[t].bias);
+                const simd::floats minus_sum(inputs[t].minus_sum[group]);
+                WEFT_UNROLL
+                for (std::size_t v = 0; v < Vectors; ++v) {
+                    const simd::floats biased = simd::from_bits(dots[t][v]);
+                    const simd::floats scaled = simd::has_fma ? simd::fma(biased, input_scale, input_bias)
+                                                              : simd::product(biased - simd::integer_bias, input_scale);
+                    simd::floats sum = simd::fma(scaled, scale[group][v], simd::load(total(t, v)));
+                    if constexpr (Scheme::has_offset) sum = simd::fma(minus_sum, offset[group][v], sum);
+                    simd::store(total(t, v), sum);
+                }
+            }
+        }
+    }
+
+    /// Lets a block of tokens pass by. It is compiled once for all the dtypes of a scheme.
+    [[gnu::noinline]] void multiply(const panel_set<simd::tile_panels> set, const input* inputs, const panel_job& job,
+                                    slice_prefetcher next) const {
+        const std::size_t stride = job.out_stride;
+        for_each_token_tile<simd::integer_tile_tokens>(
+            job.tokens, [&](auto size, std::size_t first) WEFT_INLINE_LAMBDA {
+                next.step();
+                asm volatile("" ::: "memory");  // or the compiler hoists the slice out of this loop, and spills it
+                tile<size>(inputs + first, [&](std::size_t t, std::size_t v)
+                                               WEFT_INLINE_LAMBDA { return set.sums(v) + (first + t) * stride; });
+            });
+    }
+
+private:
+    template <std::size_t Tokens>
+    using block = std::array<std::array<simd::ints, Vectors>, Tokens>;
+
+    template <class T>
+    static constexpr auto unsigned_values = [] {
+        std::array<std::uint8_t, 16> table{};
+        for (std::size_t i = 0; i < dtype_traits<T>::values.size(); ++i)
+            table[i] = static_cast<std::uint8_t>(dtype_traits<T>::values[i] + 128);
+        return table;
+    }();
+
+    /// sums[t][v] = add(sums[t][v], four codes, four inputs, whether it is the first step), for each step of a run.
+    template <std::size_t Tokens, class Add>
+    WEFT_INLINE void run(block<Tokens>& sums, const input* inputs, std::size_t digit, std::size_t first,
+                         std::size_t steps, Add add) const {
+        WEFT_UNROLL
+        for (std::size_t i = 0; i < steps; ++i) {
+            const std::array<simd::ints, Vectors>& w = codes[digit][first + i];
+            WEFT_UNROLL
+            for (std::size_t t = 0; t < Tokens; ++t) {
+                const simd::ints four = simd::broadcast_word(&inputs[t].codes[4 * (first + i)]);
+                WEFT_UNROLL
+                for (std::size_t v = 0; v < Vectors; ++v) sums[t][v] = add(sums[t][v], w[v], four, i == 0);
+            }
+        }
+    }
+
+    template <std::size_t Tokens>
+    WEFT_INLINE block<Tokens> dot(const input* inputs, std::size_t group) const {
+        block<Tokens> dots;
+        WEFT_UNROLL
+        for (std::size_t i = 0; i < Tokens * Vectors; ++i)
+            dots[i / Vectors][i % Vectors] = inputs[i / Vectors].start[group];
+        const std::size_t first = group * Scheme::group_steps;
+        if constexpr (simd::has_byte_dot) {
+            run(dots, inputs, 0, first, Scheme::group_steps,
+                [](auto sum, auto w, auto a, bool /*first*/) WEFT_INLINE_LAMBDA { return simd::byte_dot(sum, w, a); });
+        } else {
+            constexpr std::size_t runs = Scheme::group_steps / Scheme::run_steps;
+            WEFT_UNROLL
+            for (std::size_t r = 0; r < Scheme::digits * runs; ++r) {
+                block<Tokens> pairs{};
+                run(pairs, inputs, r / runs, first + r % runs * Scheme::run_steps, Scheme::run_steps,
+                    [](auto sum, auto w, auto a, bool is_first) WEFT_INLINE_LAMBDA {
+                        return is_first ? simd::pair_products(w, a) : simd::add_pairs(sum, simd::pair_products(w, a));
+                    });
+                WEFT_UNROLL
+                for (std::size_t i = 0; i < Tokens * Vectors; ++i)
+                    dots[i / Vectors][i % Vectors] +=
+                        simd::widen_pairs(pairs[i / Vectors][i % Vectors], r < runs ? 1 : 16);
+            }
+        }
+        return dots;
+    }
+};
+
+/// For one token, each slice goes from memory through registers to the sum.
+template <packed_dtype T>
+void multiply_one_token(const panel_job& job) {
+    using slice_type = byte_slice<scheme_of<T>, 1>;
+    constexpr std::size_t slice_bytes = panel_layout<T>::slice_bytes;
+    const auto* inputs = reinterpret_cast<const typename slice_type::input*>(job.activations);
+    for_each_panel_set<decode_streams>(
+        job.panels, job.panel_bytes, job.panel_count, job.out, [&](const auto& set) WEFT_INLINE_LAMBDA {
+            for (std::size_t slice = 0; slice < job.slices; ++slice) {
+                const typename slice_type::input input = inputs[slice];
+                for (std::size_t p = 0; p < decode_streams; ++p) {
+                    WEFT_UNROLL
+                    for (std::size_t line = 0; line < slice_bytes; line += simd::line_bytes)
+                        simd::prefetch(set.data[p], slice * slice_bytes + prefetch_bytes + line);
+                    for (std::size_t v = 0; v < panel_vectors; ++v) {
+                        slice_type unpacked;
+                        unpacked.unpack(slice_reader<T>(set.data[p], slice, v), 0);
+                        unpacked.template tile<1>(&input, [&](std::size_t, std::size_t) WEFT_INLINE_LAMBDA {
+                            return set.out[p] + v * simd::lanes;
+                        });
+                    }
+                }
+            }
+        });
+}
+
+/// For more, each slice is unpacked once into the first-level cache, so a dtype that is awkward to unpack costs little.
+template <packed_dtype T>
+void multiply_integers(const panel_job& job) {
+    if (job.tokens == 1) return multiply_one_token<T>(job);
+    using slice_type = byte_slice<scheme_of<T>, tile_vectors>;
+    constexpr std::size_t slice_bytes = panel_layout<T>::slice_bytes;
+    const std::size_t bytes_per_tile = divide_up(slice_bytes, divide_up(job.tokens, simd::integer_tile_tokens));
+    const auto* inputs = reinterpret_cast<const typename slice_type::input*>(job.activations);
+    slice_type unpacked;
+    for_each_panel_set<simd::tile_panels>(job.panels, job.panel_bytes, job.panel_count, job.out, [&](const auto& set) {
+        for (std::size_t slice = 0; slice < job.slices; ++slice) {
+            for (std::size_t v = 0; v < tile_vectors; ++v)
+                unpacked.unpack(slice_reader<T>(set.data[v / panel_vectors], slice, v), v);
+            unpacked.multiply(set, inputs + slice * job.tokens, job,
+                              slice_prefetcher::after(set, slice, slice_bytes, bytes_per_tile));
+        }
+    });
+}
+
+/// Whether every level of a dtype is an integer, as the integer loop needs.
+template <class T>
+concept integer_levels = packed_dtype<T> &&(!packed_traits<T>::has_values || requires {
+    requires std::same_as<typename decltype(dtype_traits<T>::values)::value_type, std::int8_t>;
+});
+
+template <integer_levels T>
+constexpr panel_kernel integer_kernel() {
+    constexpr std::size_t groups = scheme_of<T>::groups;
+    constexpr int zero_code = packed_traits<T>::zero_code + (packed_traits<T>::has_values ? 128 : 0);
+    return {{pack_int8<groups>, sizeof(int8_slice<groups>), zero_code}, multiply_integers<T>};
+}
+
+}  // namespace weft::detail::inline WEFT_ISA

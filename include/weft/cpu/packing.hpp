@@ -1,0 +1,104 @@
+// Turns rows of blocks into weights.
+#pragma once
+
+#include <weft/cpu/float_kernel.hpp>
+#include <weft/cpu/integer_kernel.hpp>
+#include <weft/cpu/source.hpp>
+
+#include <memory>
+
+namespace weft::detail::inline WEFT_ISA {
+
+template <dtype T>
+inline constexpr panel_format panel_format_of = [] {
+    using layout = panel_layout<T>;
+    panel_format format{{dtype_name<T>},    layout::panel_bytes, layout::pack_row,
+                        layout::decode_row, float_kernel<T>(),   float_kernel<T>()};
+    if constexpr (integer_levels<T>) format.with_int8 = integer_kernel<T>();
+    return format;
+}();
+
+inline std::size_t matrix_bytes(const panel_format& format, std::size_t rows, std::size_t columns) {
+    return checked_product(divide_up(rows, panel_rows), format.panel_bytes(checked_product(columns, 1)));
+}
+
+/// Fills zeroed panels. row(index, thread) gives the address of a row's blocks.
+template <class Row>
+void pack_panels(thread_pool& pool, const panel_format& format, std::size_t rows, std::size_t columns,
+                 std::byte* panels, const Row& row) {
+    const std::size_t panel_bytes = format.panel_bytes(columns);
+    const std::size_t task_rows = round_up(divide_up(16 * task_elements, columns + 1), panel_rows);
+    pool.run(divide_up(rows, task_rows), [&](std::size_t task, std::size_t thread) {
+        for (std::size_t r = task * task_rows; r < std::min(rows, (task + 1) * task_rows); ++r)
+            format.pack_row(row(r, thread), columns, panels + r / panel_rows * panel_bytes, r % panel_rows);
+    });
+}
+
+/// Fills f32 panels, padding included, from the rows of [outputs, inputs], or of [inputs, outputs] if `inputs_first`.
+inline void pack_float_panels(statement& pass, reader matrix, bool inputs_first, std::size_t outputs,
+                              std::size_t inputs, float* panels) {
+    const std::size_t padded = round_up(inputs, slice_inputs);
+    if (inputs_first) {
+        pass.for_each(padded, outputs, [&](std::size_t input, const workspace& work) {
+            const float* row = input < inputs ? matrix.read({input, 0, outputs}, work) : nullptr;
+            const auto at = [&](std::size_t output) {
+                return panels + (output / panel_rows * padded + input) * panel_rows + output % panel_rows;
+            };
+            const std::size_t count = row != nullptr ? outputs : 0;
+            simd::for_each_chunk(count, [&](auto chunk) { simd::store(at(chunk.at), chunk.load(row)); });
+            for (std::size_t i = round_up(count, simd::lanes); i < round_up(outputs, panel_rows); i += simd::lanes)
+                simd::store(at(i), simd::floats(0));
+        });
+        return;
+    }
+    pass.for_each(divide_up(outputs, panel_rows), panel_rows * inputs, [&](std::size_t index, const workspace& work) {
+        float* panel = panels + index * padded * panel_rows;
+        std::fill_n(panel, padded * panel_rows, 0.0F);
+        for (std::size_t row = 0; row < std::min(panel_rows, outputs - index * panel_rows); ++row)
+            panel_layout<f32>::pack_row(
+                reinterpret_cast<const std::byte*>(matrix.read({index * panel_rows + row, 0, inputs}, work)), inputs,
+                reinterpret_cast<std::byte*>(panel), row);
+    });
+}
+
+/// Zeroed memory for weights. Small matrices share large chunks, so that they too lie on huge pages.
+class weight_memory {
+public:
+    /// With a `chunk_bytes` of 0, each matrix has an allocation of its own.
+    explicit weight_memory(std::size_t chunk_bytes = 0) : chunk_bytes_(chunk_bytes) {}
+
+    std::shared_ptr<std::byte> take(std::size_t bytes) {
+        bytes = round_up(bytes, host_memory::alignment);
+        if (bytes >= chunk_bytes_ / 4) {
+            const auto own = std::make_shared<buffer<host_memory>>(bytes);
+            return {own, own->data()};
+        }
+        if (!chunk_ || used_ + bytes > chunk_bytes_) {
+            chunk_ = std::make_shared<buffer<host_memory>>(chunk_bytes_);
+            used_ = 0;
+        }
+        return {chunk_, chunk_->data() + std::exchange(used_, used_ + bytes)};
+    }
+
+private:
+    std::shared_ptr<buffer<host_memory>> chunk_;
+    std::size_t chunk_bytes_, used_ = 0;
+};
+
+/// Weights from fill(row, bytes), which writes one row's blocks and is called from the pool's threads.
+template <class Fill>
+weight_storage pack_weights(engine& cpu, weight_memory& memory, const panel_format& format, std::size_t rows,
+                            std::size_t columns, std::size_t row_bytes, const Fill& fill) {
+    const std::size_t bytes = matrix_bytes(format, rows, columns);
+    const std::shared_ptr<std::byte> panels = memory.take(bytes);
+    const arena::scope scope(cpu.scratch);
+    const std::size_t stride = round_up(row_bytes, simd::line_bytes);
+    auto* staging = cpu.scratch.take<std::byte>(cpu.pool.size() * stride);
+    pack_panels(cpu.pool, format, rows, columns, panels.get(), [&](std::size_t row, std::size_t thread) {
+        fill(row, std::span(staging + thread * stride, row_bytes));
+        return staging + thread * stride;
+    });
+    return {panels, &format, rows, columns, bytes};
+}
+
+}  // namespace weft::detail::inline WEFT_ISA

@@ -1,0 +1,89 @@
+// The primitives for AVX2 with FMA and F16C, with and without VNNI. portable.hpp says what each one does.
+#pragma once
+
+#include <weft/cpu/simd/target.hpp>
+#include <weft/dtype/bf16.hpp>
+#include <weft/dtype/f16.hpp>
+
+#ifdef WEFT_DETAIL_AVX2
+namespace weft::detail::inline WEFT_ISA::simd {
+
+using floats = xsimd::batch<float, xsimd::fma3<xsimd::avx2>>;
+using ints = xsimd::batch<std::int32_t, xsimd::fma3<xsimd::avx2>>;
+
+inline constexpr bool has_fma = true;
+inline constexpr std::size_t tile_panels = 1;        // two vectors
+inline constexpr std::size_t float_tile_tokens = 6;  // 6 x 2 accumulators leave 4 registers for loads
+
+WEFT_INLINE floats fma(floats a, floats b, floats c) { return _mm256_fmadd_ps(a, b, c); }
+
+template <class Batch>
+WEFT_INLINE Batch opaque(Batch v) {
+    asm("" : "+x"(v.data));
+    return v;
+}
+
+WEFT_INLINE __m256i first_lanes(std::size_t count) {
+    return _mm256_cmpgt_epi32(_mm256_set1_epi32(static_cast<int>(count)), _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7));
+}
+WEFT_INLINE floats load_first(const float* from, std::size_t count) {
+    return _mm256_maskload_ps(from, first_lanes(count));
+}
+WEFT_INLINE void store_first(float* to, floats v, std::size_t count) { _mm256_maskstore_ps(to, first_lanes(count), v); }
+
+WEFT_INLINE floats load(const f16* from) {
+    return _mm256_cvtph_ps(_mm_loadu_si128(reinterpret_cast<const __m128i*>(from)));
+}
+WEFT_INLINE floats load(const bf16* from) {
+    const __m256i wide = _mm256_cvtepu16_epi32(_mm_loadu_si128(reinterpret_cast<const __m128i*>(from)));
+    return _mm256_castsi256_ps(_mm256_slli_epi32(wide, 16));
+}
+WEFT_INLINE floats load(const std::int8_t* from) {
+    return _mm256_cvtepi32_ps(_mm256_cvtepi8_epi32(_mm_loadu_si64(from)));
+}
+WEFT_INLINE void store(f16* to, floats v) {
+    _mm_storeu_si128(reinterpret_cast<__m128i*>(to), _mm256_cvtps_ph(v, _MM_FROUND_TO_NEAREST_INT));
+}
+WEFT_INLINE void store_low_bytes(std::int8_t* to, ints v) {
+    const __m256i halves = _mm256_shuffle_epi8(v, _mm256_set1_epi32(0x0c080400));
+    _mm_storeu_si64(to, _mm_unpacklo_epi32(_mm256_castsi256_si128(halves), _mm256_extracti128_si256(halves, 1)));
+}
+
+WEFT_INLINE floats zip_low(floats a, floats b) {
+    return _mm256_permute2f128_ps(_mm256_unpacklo_ps(a, b), _mm256_unpackhi_ps(a, b), 0x20);
+}
+WEFT_INLINE floats zip_high(floats a, floats b) {
+    return _mm256_permute2f128_ps(_mm256_unpacklo_ps(a, b), _mm256_unpackhi_ps(a, b), 0x31);
+}
+
+WEFT_INLINE ints look_up_bytes(const std::uint8_t* table, ints indices) {
+    return _mm256_shuffle_epi8(_mm256_broadcastsi128_si256(_mm_loadu_si128(reinterpret_cast<const __m128i*>(table))),
+                               indices);
+}
+WEFT_INLINE floats look_up_floats(const float* table, ints indices) {
+    return _mm256_blendv_ps(_mm256_permutevar8x32_ps(_mm256_loadu_ps(table), indices),
+                            _mm256_permutevar8x32_ps(_mm256_loadu_ps(table + 8), indices),
+                            _mm256_castsi256_ps(_mm256_slli_epi32(indices, 28)));
+}
+
+WEFT_INLINE ints pair_products(ints w, ints a) { return _mm256_maddubs_epi16(w, a); }
+// opaque keeps the adds in a chain; left alone, GCC regroups them and spills.
+WEFT_INLINE ints add_pairs(ints a, ints b) { return opaque(ints(_mm256_add_epi16(a, b))); }
+WEFT_INLINE ints widen_pairs(ints pairs, std::int16_t factor) {
+    return _mm256_madd_epi16(pairs, _mm256_set1_epi16(factor));
+}
+
+#ifdef __AVXVNNI__
+inline constexpr bool has_byte_dot = true;
+inline constexpr std::size_t integer_tile_tokens = 6;
+
+WEFT_INLINE ints byte_dot(ints sum, ints w, ints a) { return _mm256_dpbusd_avx_epi32(sum, w, a); }
+#else
+inline constexpr bool has_byte_dot = false;
+inline constexpr std::size_t integer_tile_tokens = 4;  // products need registers of their own
+
+ints byte_dot(ints sum, ints w, ints a);  // never called
+#endif
+
+}  // namespace weft::detail::inline WEFT_ISA::simd
+#endif

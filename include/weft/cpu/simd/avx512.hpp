@@ -1,0 +1,93 @@
+// The primitives for AVX-512, with and without VNNI. portable.hpp says what each one does.
+#pragma once
+
+#include <weft/cpu/simd/target.hpp>
+#include <weft/dtype/bf16.hpp>
+#include <weft/dtype/f16.hpp>
+
+#ifdef WEFT_DETAIL_AVX512
+WEFT_BEGIN_INTRINSICS
+namespace weft::detail::inline WEFT_ISA::simd {
+
+using floats = xsimd::batch<float, xsimd::avx512bw>;
+using ints = xsimd::batch<std::int32_t, xsimd::avx512bw>;
+
+inline constexpr bool has_fma = true;
+inline constexpr std::size_t tile_panels = 4;
+inline constexpr std::size_t float_tile_tokens = 6;  // 6 x 4 accumulators leave 8 registers for loads
+
+WEFT_INLINE floats fma(floats a, floats b, floats c) { return _mm512_fmadd_ps(a, b, c); }
+
+template <class Batch>
+WEFT_INLINE Batch opaque(Batch v) {
+    asm("" : "+v"(v.data));
+    return v;
+}
+
+WEFT_INLINE __mmask16 first_lanes(std::size_t count) { return static_cast<__mmask16>((1U << count) - 1); }
+WEFT_INLINE floats load_first(const float* from, std::size_t count) {
+    return _mm512_maskz_loadu_ps(first_lanes(count), from);
+}
+WEFT_INLINE void store_first(float* to, floats v, std::size_t count) {
+    _mm512_mask_storeu_ps(to, first_lanes(count), v);
+}
+
+WEFT_INLINE floats load(const f16* from) {
+    return _mm512_cvtph_ps(_mm256_loadu_si256(reinterpret_cast<const __m256i*>(from)));
+}
+WEFT_INLINE floats load(const bf16* from) {
+    const __m512i wide = _mm512_cvtepu16_epi32(_mm256_loadu_si256(reinterpret_cast<const __m256i*>(from)));
+    return _mm512_castsi512_ps(_mm512_slli_epi32(wide, 16));
+}
+WEFT_INLINE floats load(const std::int8_t* from) {
+    return _mm512_cvtepi32_ps(_mm512_cvtepi8_epi32(_mm_loadu_si128(reinterpret_cast<const __m128i*>(from))));
+}
+WEFT_INLINE void store(f16* to, floats v) {
+    _mm256_storeu_si256(reinterpret_cast<__m256i*>(to), _mm512_maskz_cvtps_ph(0xffff, v, _MM_FROUND_TO_NEAREST_INT));
+}
+WEFT_INLINE void store_low_bytes(std::int8_t* to, ints v) {
+    _mm_storeu_si128(reinterpret_cast<__m128i*>(to), _mm512_cvtepi32_epi8(v));
+}
+
+WEFT_INLINE floats zip_low(floats a, floats b) {
+    return _mm512_permutex2var_ps(a, _mm512_setr_epi32(0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23), b);
+}
+WEFT_INLINE floats zip_high(floats a, floats b) {
+    return _mm512_permutex2var_ps(a, _mm512_setr_epi32(8, 24, 9, 25, 10, 26, 11, 27, 12, 28, 13, 29, 14, 30, 15, 31),
+                                  b);
+}
+
+WEFT_INLINE ints look_up_bytes(const std::uint8_t* table, ints indices) {
+    return _mm512_shuffle_epi8(_mm512_broadcast_i32x4(_mm_loadu_si128(reinterpret_cast<const __m128i*>(table))),
+                               indices);
+}
+WEFT_INLINE floats look_up_floats(const float* table, ints indices) {
+    return _mm512_permutexvar_ps(indices, _mm512_loadu_ps(table));
+}
+
+WEFT_INLINE ints pair_products(ints w, ints a) { return _mm512_maddubs_epi16(w, a); }
+// opaque keeps the adds in a chain; left alone, GCC regroups them and spills.
+WEFT_INLINE ints add_pairs(ints a, ints b) { return opaque(ints(_mm512_add_epi16(a, b))); }
+WEFT_INLINE ints widen_pairs(ints pairs, std::int16_t factor) {
+    return _mm512_madd_epi16(pairs, _mm512_set1_epi16(factor));
+}
+
+#ifdef __AVX512VNNI__
+inline constexpr bool has_byte_dot = true;
+inline constexpr std::size_t integer_tile_tokens = 6;
+
+WEFT_INLINE ints byte_dot(ints sum, ints w, ints a) {
+    // Through the intrinsic, GCC 12 copies the accumulator before and after each step.
+    asm("vpdpbusd %2, %1, %0" : "+v"(sum.data) : "v"(w.data), "v"(a.data));
+    return sum;
+}
+#else
+inline constexpr bool has_byte_dot = false;
+inline constexpr std::size_t integer_tile_tokens = 4;  // products need registers of their own
+
+ints byte_dot(ints sum, ints w, ints a);  // never called
+#endif
+
+}  // namespace weft::detail::inline WEFT_ISA::simd
+WEFT_END_INTRINSICS
+#endif

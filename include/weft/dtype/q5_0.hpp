@@ -1,0 +1,30 @@
+// GGUF's Q5_0.
+#pragma once
+
+#include <weft/dtype/rounding.hpp>
+
+namespace weft {
+
+/// 32 weights as 5-bit codes with one scale: weight = scale * (code - 16).
+struct q5_0 {};
+
+template <>
+struct dtype_traits<q5_0> {
+    static constexpr std::string_view name = "q5_0";
+    static constexpr std::size_t group_size = 32;
+    static constexpr int code_bits = 5, zero_code = 16;
+    struct block {
+        f16 scale;
+        std::array<std::uint8_t, 4> high;  // bit j: weight j's fifth bit
+        std::array<std::uint8_t, 16> low;  // byte j: weight j in the low half, weight j + 16 in the high
+    };
+    static constexpr int code(const block& b, std::size_t i) { return detail::five_bits(b.low, b.high, i); }
+    static constexpr f16 scale(const block& b) { return b.scale; }
+    static block encode(std::span<const float, group_size> values) {
+        const auto group = detail::round_centred(values, zero_code);
+        return {group.scale, group.fifth_bits(), group.nibbles()};
+    }
+};
+static_assert(sizeof(block_t<q5_0>) == 22, "q5_0 blocks are read straight from GGUF files");
+
+}  // namespace weft

@@ -1,0 +1,144 @@
+// Arithmetic and functions that apply to each element, with NumPy's broadcasting. All compute in f32.
+#pragma once
+
+#include <weft/expr/node.hpp>
+
+#include <cstring>
+
+namespace weft {
+namespace detail {
+
+struct elementwise_op : basic_op {};
+
+enum class function {
+    add,
+    subtract,
+    multiply,
+    divide,
+    maximum,
+    minimum,
+    lerp,
+    negate,
+    abs,
+    square,
+    sqrt,
+    exp,
+    log,
+    sigmoid,
+    tanh,
+    relu,
+    silu,
+    gelu,
+    gelu_tanh,
+};
+
+template <function F>
+struct builtin_op : elementwise_op {};
+
+template <class T>
+struct cast_op : elementwise_op {
+    using value_type = T;
+};
+
+template <class F>
+struct map_op : elementwise_op {
+    F callable;
+
+    bool operator==(const map_op& other) const {
+        if constexpr (std::is_empty_v<F>) return true;
+        // Padding can only make equal functions look different, which costs a second evaluation.
+        // NOLINTNEXTLINE(bugprone-suspicious-memory-comparison)
+        else if constexpr (std::is_trivially_copyable_v<F>)
+            return std::memcmp(&callable, &other.callable, sizeof(F)) == 0;
+        else
+            return false;
+    }
+};
+
+template <class Op, class... Args>
+auto elementwise_node(Op op, Args... args) {
+    constexpr auto extents = broadcast(Args::extents...);
+    static_assert((stretches_to(Args::extents, extents) && ...),
+                  "weft: the operands' shapes do not broadcast: from the last axis, extents must be equal or 1");
+    const auto sizes = broadcast(args.shape()...);
+    if constexpr (sizeof...(Args) > 1) {
+        if (!(stretches_to(args.shape(), sizes) && ...)) {
+            std::string shapes;
+            ((shapes += message(shapes.empty() ? "" : " and ", args.shape())), ...);
+            fail<shape_error>("the shapes ", shapes,
+                              " do not broadcast: from the last axis, extents must be equal or 1");
+        }
+    }
+    return make_node<extents>(std::move(op), sizes, std::move(args)...);
+}
+
+template <function F, class... Xs>
+auto call(Xs&&... xs) {
+    return elementwise_node(builtin_op<F>{}, hold(std::forward<Xs>(xs))...);
+}
+
+/// Operands of which at least one is not a plain number.
+template <class... Xs>
+concept operands = (operand<Xs> && ...) && (expression<Xs> || ...);
+
+}  // namespace detail
+
+// Each of these throws shape_error if its operands do not broadcast.
+
+#define WEFT_DETAIL_BINARY(name, which) \
+    template <class A, class B>         \
+    requires detail::operands<A, B>     \
+    auto name(A&& a, B&& b) { return detail::call<detail::function::which>(std::forward<A>(a), std::forward<B>(b)); }
+#define WEFT_DETAIL_UNARY(name, which)                                    \
+    template <expression X>                                               \
+    auto name(X&& x) {                                                    \
+        return detail::call<detail::function::which>(std::forward<X>(x)); \
+    }
+
+WEFT_DETAIL_BINARY(operator+, add)
+WEFT_DETAIL_BINARY(operator-, subtract)
+WEFT_DETAIL_BINARY(operator*, multiply)
+WEFT_DETAIL_BINARY(operator/, divide)
+WEFT_DETAIL_BINARY(maximum, maximum)  ///< the greater of each pair; NaN if either is
+WEFT_DETAIL_BINARY(minimum, minimum)  ///< the lesser of each pair; NaN if either is
+
+WEFT_DETAIL_UNARY(operator-, negate)
+WEFT_DETAIL_UNARY(abs, abs)
+WEFT_DETAIL_UNARY(square, square)
+WEFT_DETAIL_UNARY(sqrt, sqrt)
+WEFT_DETAIL_UNARY(exp, exp)
+WEFT_DETAIL_UNARY(log, log)
+WEFT_DETAIL_UNARY(sigmoid, sigmoid)  ///< 1 / (1 + exp(-x))
+WEFT_DETAIL_UNARY(tanh, tanh)
+WEFT_DETAIL_UNARY(relu, relu)            ///< maximum(x, 0)
+WEFT_DETAIL_UNARY(silu, silu)            ///< x * sigmoid(x)
+WEFT_DETAIL_UNARY(gelu, gelu)            ///< x * (1 + erf(x / sqrt(2))) / 2, PyTorch's default
+WEFT_DETAIL_UNARY(gelu_tanh, gelu_tanh)  ///< GPT-2's approximation of gelu
+
+#undef WEFT_DETAIL_BINARY
+#undef WEFT_DETAIL_UNARY
+
+/// from + weight * (to - from)
+template <class A, class B, class W>
+requires detail::operands<A, B, W>
+auto lerp(A&& from, B&& to, W&& weight) {
+    return detail::call<detail::function::lerp>(std::forward<A>(from), std::forward<B>(to), std::forward<W>(weight));
+}
+
+/// Each value rounded to the scalar dtype T, which becomes the dtype that eval() gives.
+template <class T, expression X>
+auto cast(X&& x) {
+    static_assert(scalar_dtype<T>,
+                  "weft::cast: the dtype must be a scalar one; to pack values, assign them to a packed tensor");
+    return detail::elementwise_node(detail::cast_op<T>{}, detail::hold(std::forward<X>(x)));
+}
+
+/// Your own function of each element, fused with what surrounds it. One that takes `float` is called for each element;
+/// one that takes `auto` is called on whole SIMD vectors. It may be called from several threads, and on padding.
+template <class F, class... Xs>
+requires detail::operands<Xs...>
+auto map(F function, Xs&&... xs) {
+    return detail::elementwise_node(detail::map_op<F>{{}, std::move(function)}, detail::hold(std::forward<Xs>(xs))...);
+}
+
+}  // namespace weft

@@ -1,0 +1,69 @@
+// Expressions that place values without changing them: embedding lookup and concatenation.
+#pragma once
+
+#include <weft/dtype/integer.hpp>
+#include <weft/expr/linear.hpp>
+
+namespace weft {
+namespace detail {
+
+/// Argument: the ids.
+template <class Memory>
+struct embedding_op : basic_op {
+    using memory = Memory;
+    weight_storage table;
+    bool operator==(const embedding_op&) const = default;
+};
+
+/// Arguments: the ids and a plain table.
+struct plain_embedding_op : basic_op {};
+
+struct concat_op : basic_op {};
+
+/// Stored i32 elements, which are read as integers and never pass through f32.
+template <class X>
+concept stored_indices = std::same_as<typename std::remove_cvref_t<X>::value_type, i32> && requires(X x) {
+    x.as_leaf();
+};
+
+}  // namespace detail
+
+/// The table's rows at the given ids: [...] and [rows, n] give [..., n]. The table is `weights` or a plain matrix.
+/// Evaluation throws value_error for an id that is not a row.
+template <expression Ids, detail::matrix_operand Table>
+auto embedding(Ids&& ids, Table&& table) {
+    using namespace detail;
+    static_assert(stored_indices<Ids>, "weft::embedding: the ids must be a tensor or view of i32");
+    static_assert(rank_of<Table> == 2, "weft::embedding: the table must be a matrix");
+    constexpr auto extents = with_appended(extents_of<Ids>, from_back(extents_of<Table>));
+    const auto sizes = with_appended(ids.shape(), from_back(table.shape()));
+    if constexpr (expression<Table>)
+        return make_node<extents>(plain_embedding_op{}, sizes, hold(std::forward<Ids>(ids)),
+                                  hold(std::forward<Table>(table)));
+    else
+        return make_node<extents>(embedding_op<memory_of<Table>>{{}, loaded_storage("embedding", table)}, sizes,
+                                  hold(std::forward<Ids>(ids)));
+}
+
+/// Joins expressions along the last axis; the other extents must be equal. Products among the parts run as one, and
+/// share any input that they have in common. Throws shape_error.
+template <expression First, expression... Rest>
+auto concat(First&& first, Rest&&... rest) {
+    using namespace detail;
+    constexpr auto leading = with_last(extents_of<First>, dyn);
+    static_assert(rank_of<First> > 0 && (may_equal(leading, extents_of<Rest>) && ...),
+                  "weft::concat: the parts must agree in every extent but the last");
+    constexpr bool is_static = ((from_back(extents_of<First>) != dyn) && ... && (from_back(extents_of<Rest>) != dyn));
+    constexpr std::size_t width = is_static ? (from_back(extents_of<First>) + ... + from_back(extents_of<Rest>)) : dyn;
+    [[maybe_unused]] const auto check = [&](const auto& other) {
+        if (!may_equal(with_last(first.shape(), dyn), other))
+            fail<shape_error>("concat: the parts are ", first.shape(), " and ", other,
+                              ", but only their last extents may differ");
+    };
+    (check(rest.shape()), ...);
+    const auto sizes = with_last(first.shape(), (from_back(first.shape()) + ... + from_back(rest.shape())));
+    return make_node<with_last(leading, width)>(concat_op{}, sizes, hold(std::forward<First>(first)),
+                                                hold(std::forward<Rest>(rest))...);
+}
+
+}  // namespace weft

@@ -1,0 +1,66 @@
+// The one node type that all lazy expressions are made of.
+#pragma once
+
+#include <weft/tensor/tensor.hpp>
+
+#include <bit>
+#include <tuple>
+
+namespace weft {
+
+/// The base of every unevaluated expression, through which argument-dependent lookup finds weft's operators.
+struct lazy_expression {};
+
+}  // namespace weft
+
+namespace weft::detail {
+
+/// `Op` says what to compute and holds its settings; `Args` are scalars, leaves and other nodes, all held by value.
+/// Executors overload on Op.
+template <class Op, auto Extents, class... Args>
+struct node : lazy_expression {
+    using is_expression = void;
+    using op_type = Op;
+    using value_type = typename Op::value_type;
+    using memory = typename common_memory<typename Op::memory, typename Args::memory...>::type;
+    static constexpr auto extents = Extents;
+
+    Op op;
+    weft::shape<Extents.size()> sizes;
+    std::tuple<Args...> args;
+
+    [[nodiscard]] const auto& shape() const { return sizes; }
+};
+
+/// The defaults for an Op: its result is f32, and it holds nothing in any memory space.
+struct basic_op {
+    using value_type = f32;
+    using memory = void;
+    bool operator==(const basic_op&) const = default;
+};
+
+template <auto Extents, class Op, class... Args>
+node<Op, Extents, Args...> make_node(Op op, const shape<Extents.size()>& sizes, Args... args) {
+    static_assert(Extents.size() <= max_rank, "weft: a tensor has at most 6 axes");
+    static_cast<void>(sizeof(node<Op, Extents, Args...>));  // checks the memory spaces here, at the user's call
+    return {{}, std::move(op), sizes, {std::move(args)...}};
+}
+
+/// Whether two expressions of one type are sure to have the same values.
+inline bool same_values(scalar a, scalar b) { return std::bit_cast<int>(a.value) == std::bit_cast<int>(b.value); }
+
+template <class T, class Memory, std::size_t... Extents>
+bool same_values(const leaf<T, Memory, Extents...>& a, const leaf<T, Memory, Extents...>& b) {
+    return a.elements.data() == b.elements.data() && a.shape() == b.shape() &&
+           a.elements.strides() == b.elements.strides();
+}
+
+template <class Op, auto Extents, class... Args>
+bool same_values(const node<Op, Extents, Args...>& a, const node<Op, Extents, Args...>& b) {
+    const auto same_args = [&]<std::size_t... I>(std::index_sequence<I...>) {
+        return (same_values(std::get<I>(a.args), std::get<I>(b.args)) && ...);
+    };
+    return a.op == b.op && a.sizes == b.sizes && same_args(std::index_sequence_for<Args...>{});
+}
+
+}  // namespace weft::detail

@@ -1,0 +1,64 @@
+// Norms and softmax, each over the last axis.
+#pragma once
+
+#include <weft/expr/node.hpp>
+
+namespace weft {
+namespace detail {
+
+/// An Op whose result has its first argument's shape, and whose every row needs that whole row of each argument.
+struct row_op : basic_op {
+    bool operator==(const row_op&) const = default;
+};
+
+struct rms_norm_op : row_op {
+    float eps;
+    bool operator==(const rms_norm_op&) const = default;
+};
+struct layer_norm_op : row_op {
+    float eps;
+    bool operator==(const layer_norm_op&) const = default;
+};
+struct softmax_op : row_op {};
+
+template <class Op, class X, class... Parameters>
+auto norm_node([[maybe_unused]] std::string_view name, Op op, X x, Parameters... parameters) {
+    static_assert(rank_of<X> > 0, "weft: a norm or softmax needs an input with at least one axis");
+    static_assert(((stretches_to(Parameters::extents, X::extents) &&
+                    may_equal(from_back(Parameters::extents), from_back(X::extents))) &&
+                   ...),
+                  "weft: a norm's gain and bias must have the input's last extent");
+    const auto sizes = x.shape();
+    [[maybe_unused]] const auto check = [&](std::span<const std::size_t> other) {
+        if (!stretches_to(other, sizes) || from_back(other) != from_back(sizes))
+            fail<shape_error>(name, ": the input is ", sizes, " and its gain or bias is ", other,
+                              ", but that must have the input's last extent and broadcast to it");
+    };
+    (check(parameters.shape()), ...);
+    return make_node<X::extents>(op, sizes, std::move(x), std::move(parameters)...);
+}
+
+}  // namespace detail
+
+/// x * gain / sqrt(mean(x^2) + eps). x is [..., n] and gain is [n]. Throws shape_error.
+template <expression X, expression Gain>
+auto rms_norm(X&& x, Gain&& gain, float eps = 1e-5F) {
+    return detail::norm_node("rms_norm", detail::rms_norm_op{{}, eps}, detail::hold(std::forward<X>(x)),
+                             detail::hold(std::forward<Gain>(gain)));
+}
+
+/// (x - mean(x)) / sqrt(variance(x) + eps) * gain + bias, with the biased variance. x is [..., n]; gain and bias are
+/// [n]. For a group norm, pass x as [..., groups, n] and the others as [groups, n]. Throws shape_error.
+template <expression X, expression Gain, expression Bias>
+auto layer_norm(X&& x, Gain&& gain, Bias&& bias, float eps = 1e-5F) {
+    return detail::norm_node("layer_norm", detail::layer_norm_op{{}, eps}, detail::hold(std::forward<X>(x)),
+                             detail::hold(std::forward<Gain>(gain)), detail::hold(std::forward<Bias>(bias)));
+}
+
+/// exp(x) / sum(exp(x)), without overflow. A row that is all -infinity gives zeros.
+template <expression X>
+auto softmax(X&& x) {
+    return detail::norm_node("softmax", detail::softmax_op{}, detail::hold(std::forward<X>(x)));
+}
+
+}  // namespace weft

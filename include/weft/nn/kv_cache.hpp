@@ -1,0 +1,110 @@
+// The state of an attention model: every earlier position's keys and values.
+#pragma once
+
+#include <weft/expr/cache_layer.hpp>
+#include <weft/nn/spec.hpp>
+
+#include <optional>
+#include <vector>
+
+namespace weft {
+
+/// For `model.make_state`. A model ignores what does not apply to it.
+struct state_options {
+    std::optional<kv_dtype> kv = std::nullopt;  ///< by default the spec's
+    std::size_t context = 0;                    ///< the most tokens to hold; 0 means the model's own limit
+};
+
+struct kv_cache_config {
+    std::size_t layers = 0, heads = 0, head_size = 0;
+    std::size_t context = 0;
+    kv_dtype type = kv_dtype::float16;
+
+    bool operator==(const kv_cache_config&) const = default;
+};
+
+/// A value: copy it to fork a sequence. It starts empty, and its memory grows with use.
+template <class Memory>
+class basic_kv_cache {
+public:
+    using memory = Memory;
+
+    /// A point to rewind to. It stays good until the cache is rewound to before it.
+    struct mark_type {
+        std::size_t length;
+    };
+
+    /// Throws value_error if a setting is out of range.
+    explicit basic_kv_cache(const kv_cache_config& config) : config_(config) {
+        detail::check_setting("kv_cache: layers", config.layers, detail::most_layers);
+        detail::check_setting("kv_cache: heads", config.heads, detail::most_width);
+        detail::check_setting("kv_cache: head_size", config.head_size, detail::most_width);
+        detail::check_setting("kv_cache: context", config.context, detail::most_context);
+        layers_.resize(config.layers);
+    }
+
+    [[nodiscard]] const kv_cache_config& config() const { return config_; }
+    /// The tokens that it holds, and the most that it can.
+    [[nodiscard]] std::size_t length() const { return length_; }
+    [[nodiscard]] std::size_t context() const { return config_.context; }
+    /// The memory that it takes now.
+    [[nodiscard]] std::size_t bytes() const {
+        std::size_t total = 0;
+        for (const auto& layer : layers_) total += layer.size();
+        return total;
+    }
+
+    [[nodiscard]] mark_type mark() const { return {length_}; }
+    /// Takes back the tokens since `to`. Throws value_error if that is in the future.
+    void rewind(const mark_type& to) {
+        if (to.length > length_)
+            detail::fail<value_error>("rewind: the mark is at token ", to.length, ", but the state holds only ",
+                                      length_);
+        length_ = to.length;
+    }
+    void reset() { length_ = 0; }
+
+    /// Makes room for `tokens` more. Throws context_error if they do not fit the context.
+    void prepare(std::size_t tokens) {
+        if (tokens > context() - length_)
+            detail::fail<context_error>("the context is full: it holds ", length_, " of at most ", context(),
+                                        " tokens, and ", tokens, " more do not fit");
+        const std::size_t needed = layout().bytes(length_ + tokens);
+        // Growing by a quarter, one layer at a time, keeps both the copying and the peak of memory small.
+        const std::size_t roomy =
+            layout().bytes(std::min(context(), std::max(length_ + tokens, length_ + length_ / 4 + 128)));
+        for (auto& layer : layers_) {
+            if (layer.size() >= needed) continue;
+            detail::buffer<Memory> larger(roomy);
+            Memory::copy(larger.data(), layer.data(), layout().bytes(length_));
+            layer = std::move(larger);
+        }
+    }
+
+    /// Counts `tokens` prepared tokens as held. Until then, what steps append is not part of the state.
+    void commit(std::size_t tokens) noexcept { length_ += tokens; }
+
+    /// For `step::cache`.
+    [[nodiscard]] detail::cached_sequence rows_in_layer(std::size_t layer, std::size_t first_row, std::size_t rows,
+                                                        std::size_t position) {
+        if (layer >= layers_.size())
+            detail::fail<shape_error>("kv_cache: there is no layer ", layer, " among its ", layers_.size());
+        if (layout().bytes(position + rows) > layers_[layer].size())
+            detail::fail<value_error>("kv_cache: it has no room for position ", position + rows - 1,
+                                      "; call prepare() first");
+        return {layers_[layer].data(), layout(), first_row, rows, position + rows};
+    }
+
+private:
+    [[nodiscard]] detail::kv_layout layout() const {
+        return {config_.type, config_.heads, config_.head_size, config_.head_size};
+    }
+
+    kv_cache_config config_;
+    std::vector<detail::buffer<Memory>> layers_;
+    std::size_t length_ = 0;
+};
+
+using kv_cache = basic_kv_cache<host_memory>;
+
+}  // namespace weft

@@ -1,0 +1,74 @@
+// The settings of a LLaMA-family model: those fixed at compile time, and all of them at run time.
+#pragma once
+
+#include <weft/dtype/f16.hpp>
+#include <weft/nn/rope_config.hpp>
+#include <weft/nn/spec.hpp>
+
+namespace weft {
+
+/// Leaves everything to run time. Derive from it to fix the weights' dtype or any of the extents.
+struct llama_spec : model_spec {
+    using kv = f16;  ///< the cache's default dtype
+    static constexpr std::size_t dim = dyn, heads = dyn, kv_heads = dyn, head_size = dyn, ffn = dyn, layers = dyn,
+                                 vocab = dyn;
+};
+
+/// Enough for Llama 1 to 3, Mistral, Qwen2, Qwen3 and SmolLM2.
+struct llama_config {
+    std::size_t dim = 0, heads = 0;
+    std::size_t kv_heads = 0;   ///< 0 means heads
+    std::size_t head_size = 0;  ///< 0 means dim / heads
+    std::size_t ffn = 0, layers = 1, vocab = 1;
+    std::size_t context = 2048;
+    float eps = 1e-5F;
+    bool tied_embeddings = false;
+    bool qkv_bias = false, out_bias = false, ffn_bias = false;
+    bool qk_norm = false;                   ///< RMSNorm on each head's queries and keys, before RoPE
+    std::vector<std::size_t> windows = {};  ///< none, or each layer's sliding window, with 0 for full attention
+    rope_config rope = {};
+
+    bool operator==(const llama_config&) const = default;
+
+    /// The extents that a spec fixes, with defaults for the rest.
+    template <class Spec>
+    static llama_config of() {
+        using detail::fixed_or_zero;
+        return {.dim = fixed_or_zero(Spec::dim),
+                .heads = fixed_or_zero(Spec::heads),
+                .kv_heads = fixed_or_zero(Spec::kv_heads),
+                .head_size = fixed_or_zero(Spec::head_size),
+                .ffn = fixed_or_zero(Spec::ffn),
+                .layers = Spec::layers == dyn ? 1 : Spec::layers,
+                .vocab = Spec::vocab == dyn ? 1 : Spec::vocab};
+    }
+
+    /// This config with its zeros filled in. Throws value_error for a setting that is out of range, and shape_error for
+    /// one that the spec fixes at another value.
+    template <class Spec = llama_spec>
+    [[nodiscard]] llama_config checked() const {
+        using namespace detail;
+        llama_config c = *this;
+        check_setting("llama: dim", dim, most_width, Spec::dim);
+        check_setting("llama: heads", heads, most_width, Spec::heads);
+        if (kv_heads == 0) c.kv_heads = heads;
+        if (head_size == 0) c.head_size = dim / heads;
+        check_setting("llama: kv_heads", c.kv_heads, heads, Spec::kv_heads);
+        check_setting("llama: head_size", c.head_size, most_width / heads, Spec::head_size);
+        check_setting("llama: ffn", ffn, most_width, Spec::ffn);
+        check_setting("llama: layers", layers, most_layers, Spec::layers);
+        check_setting("llama: vocab", vocab, most_vocab, Spec::vocab);
+        check_setting("llama: context", context, most_context);
+        if (heads % c.kv_heads != 0)
+            fail<value_error>("llama: heads is ", heads, ", which is no multiple of kv_heads, ", c.kv_heads);
+        if (c.head_size % 2 != 0)
+            fail<value_error>("llama: head_size is ", c.head_size, ", but RoPE needs an even one");
+        if (!(eps >= 0 && std::isfinite(eps)))
+            fail<value_error>("llama: eps is ", eps, ", but it must be finite and not negative");
+        if (!windows.empty() && windows.size() != layers)
+            fail<value_error>("llama: there are ", windows.size(), " windows for ", layers, " layers");
+        return c;
+    }
+};
+
+}  // namespace weft

@@ -1,0 +1,74 @@
+// The types that a block takes from its spec, and how it lists its parameters.
+#pragma once
+
+#include <weft/expr/node.hpp>
+#include <weft/tensor/weights.hpp>
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace weft {
+
+/// What every spec has. Derive from it, and hide the members that you want to fix at compile time.
+struct model_spec {
+    using memory = host_memory;
+    using weight = any_dtype;
+};
+
+/// Activations, [tokens, Width].
+template <class Spec, std::size_t Width>
+using rows_of = basic_view<f32, typename Spec::memory, dyn, Width>;
+
+template <class Spec, std::size_t Size>
+using vector_of = basic_tensor<f32, typename Spec::memory, Size>;
+
+template <class Spec, std::size_t Outputs, std::size_t Inputs>
+using weights_of = basic_weights<typename Spec::weight, typename Spec::memory, Outputs, Inputs>;
+
+/// How a parameter is shared out among ranks. `visit(f)` calls f(name, member, split) for each parameter, where the
+/// member is an f32 tensor or weights, and already has its shape.
+enum class split {
+    none,        ///< every rank has all of it
+    outputs,     ///< along its first axis
+    inputs,      ///< along its last axis
+    first_rank,  ///< only rank 0 has it: a bias that is added before an all-reduce
+};
+
+/// Wraps a visitor so that it skips absent optional parameters, and sees each name after a prefix.
+template <class Visitor>
+auto with_prefix(std::string prefix, Visitor& visitor) {
+    return [prefix = std::move(prefix), &visitor](std::string_view name, auto& member, split axis) {
+        if constexpr (requires { member.has_value(); }) {
+            if (member) visitor(std::string_view(detail::message(prefix, name)), *member, axis);
+        } else {
+            visitor(std::string_view(detail::message(prefix, name)), member, axis);
+        }
+    };
+}
+
+/// Visits the parameters of a block or model that is const.
+template <class Module, class Visitor>
+void visit_parameters(const Module& module, Visitor&& visitor) {
+    // Safe, since visit() only hands out its members, and they become const again here.
+    const_cast<Module&>(module).visit(
+        [&](std::string_view name, const auto& member, split axis) { visitor(name, member, axis); });
+}
+
+namespace detail {
+
+/// A spec's extent as a default for its config, where 0 means unset.
+constexpr std::size_t fixed_or_zero(std::size_t extent) { return extent == dyn ? 0 : extent; }
+
+/// Throws unless a config's setting is in range, and is what the spec fixes it at.
+inline void check_setting(std::string_view name, std::size_t value, std::size_t most, std::size_t fixed = dyn) {
+    if (value < 1 || value > most) fail<value_error>(name, " is ", value, ", but it must be from 1 to ", most);
+    if (!may_equal(value, fixed)) fail<shape_error>(name, " is ", value, ", but the spec fixes it at ", fixed);
+}
+
+/// Limits on any model's config: far above real models, and low enough that no product of them overflows.
+inline constexpr std::size_t most_layers = 1024, most_width = std::size_t{1} << 20, most_vocab = std::size_t{1} << 24;
+inline constexpr std::size_t most_context = std::size_t{1} << 30;
+
+}  // namespace detail
+}  // namespace weft

@@ -1,0 +1,229 @@
+// A tensor that owns its elements.
+#pragma once
+
+#include <weft/tensor/view.hpp>
+
+#include <initializer_list>
+
+namespace weft {
+namespace detail {
+
+template <class T, class Memory, auto Extents>
+using tensor_for = typename spread<basic_tensor, T, Memory, Extents>::type;
+
+/// Braces nested Depth deep.
+template <class T, std::size_t Depth>
+struct nested {
+    using type = std::initializer_list<typename nested<T, Depth - 1>::type>;
+};
+template <class T>
+struct nested<T, 0> {
+    using type = T;
+};
+
+/// Fills `sizes` from the first list at each depth.
+template <class List>
+void measure_braces(const List& list, std::span<std::size_t> sizes) {
+    if constexpr (!std::is_arithmetic_v<List>) {
+        sizes[0] = list.size();
+        if (list.size() > 0) measure_braces(*list.begin(), sizes.subspan(1));
+    }
+}
+
+template <class List, class Value>
+void flatten_braces(const List& list, std::span<const std::size_t> sizes, Value*& next) {
+    if constexpr (std::is_arithmetic_v<List>) {
+        *next++ = list;
+    } else {
+        if (list.size() != sizes[0])
+            fail<shape_error>("ragged braces: one list has ", sizes[0], " entries and another has ", list.size());
+        for (const auto& entry : list) flatten_braces(entry, sizes.subspan(1), next);
+    }
+}
+
+}  // namespace detail
+
+/// Owns row-major elements of dtype T in a memory space. Braces give values and parentheses give extents.
+/// Assignment converts the dtype and resizes the dyn extents; views of the tensor survive it unless the shape changes.
+/// A tensor that was moved from may only be assigned to or destroyed.
+template <class T, class Memory, std::size_t... Extents>
+class basic_tensor {
+    using mutable_view = basic_view<T, Memory, Extents...>;
+    using const_view = basic_view<const T, Memory, Extents...>;
+    using literal = std::conditional_t<std::is_integral_v<T>, T, float>;
+
+public:
+    using is_expression = void;
+    using value_type = T;
+    using memory = Memory;
+    static constexpr std::size_t rank = mutable_view::rank;
+    static constexpr weft::shape<rank> extents{Extents...};
+
+    /// Zeros, with every dyn extent 0.
+    basic_tensor() : basic_tensor(detail::make_shape<Extents...>()) {}
+
+    /// Zeros, with a size for every axis or for each dyn axis.
+    template <std::integral... Sizes>
+    explicit basic_tensor(Sizes... sizes) : basic_tensor(detail::make_shape<Extents...>(sizes...)) {}
+    explicit basic_tensor(const weft::shape<rank>& sizes)
+        : shape_(mutable_view(nullptr, sizes).shape()), bytes_(bytes()) {}
+
+    /// Values in nested braces. Throws shape_error if they are ragged or disagree with a static extent.
+    basic_tensor(typename detail::nested<literal, std::max<std::size_t>(rank, 1)>::type values)
+        : basic_tensor(shape_of(values)) {
+        const detail::buffer<host_memory> flat(size() * sizeof(literal));
+        auto* next = reinterpret_cast<literal*>(flat.data());
+        if constexpr (rank == 0)
+            detail::flatten_braces(values, weft::shape<1>{1}, next);
+        else
+            detail::flatten_braces(values, shape_, next);
+        if constexpr (std::same_as<T, literal>) {
+            Memory::upload(data(), flat.data(), bytes());
+        } else {
+            const detail::buffer<host_memory> blocks(bytes());
+            encode<T>({next - size(), size()}, {blocks.data(), bytes()});
+            Memory::upload(data(), blocks.data(), bytes());
+        }
+    }
+    template <class Number>
+    requires(rank > 1 && std::is_arithmetic_v<Number>) basic_tensor(std::initializer_list<Number> /*values*/) {
+        static_assert(rank <= 1,
+                      "weft::tensor: braces hold values, nested once for each axis; extents go in parentheses");
+    }
+
+    /// Evaluates an expression on the calling thread.
+    template <expression X>
+    requires(!std::same_as<std::remove_cvref_t<X>, basic_tensor>) basic_tensor(X&& x) {
+        static_assert(detail::rank_of<X> == rank, "weft::tensor: the expression has another rank than the tensor");
+        if constexpr (detail::rank_of<X> == rank) *this = std::forward<X>(x);
+    }
+
+    basic_tensor(const basic_tensor&) = default;
+    basic_tensor(basic_tensor&& other) noexcept
+        : shape_(std::exchange(other.shape_, detail::make_shape<Extents...>())), bytes_(std::move(other.bytes_)) {}
+    ~basic_tensor() = default;
+
+    basic_tensor& operator=(const basic_tensor& other) {
+        if (this == &other) return *this;
+        if (!holds(other.shape_)) return *this = basic_tensor(other);
+        Memory::copy(data(), other.data(), bytes());
+        return *this;
+    }
+    basic_tensor& operator=(basic_tensor&& other) noexcept {
+        std::swap(shape_, other.shape_);
+        std::swap(bytes_, other.bytes_);
+        return *this;
+    }
+    template <operand X>
+    requires(!std::same_as<std::remove_cvref_t<X>, basic_tensor>) basic_tensor& operator=(X&& x) {
+        detail::on_default(*this) = std::forward<X>(x);
+        return *this;
+    }
+
+    /// The left side of an assignment that runs on `exec`.
+    template <class Executor>
+    [[nodiscard]] auto on(Executor& exec) & {
+        return detail::target<basic_tensor&, Executor>(*this, exec);
+    }
+
+    [[nodiscard]] block_t<T>* data() { return reinterpret_cast<block_t<T>*>(bytes_.data()); }
+    [[nodiscard]] const block_t<T>* data() const { return reinterpret_cast<const block_t<T>*>(bytes_.data()); }
+    [[nodiscard]] const weft::shape<rank>& shape() const { return shape_; }
+    [[nodiscard]] std::size_t extent(std::size_t axis) const { return as_view().extent(axis); }
+    [[nodiscard]] std::size_t size() const { return detail::element_count(shape_); }
+    [[nodiscard]] bool empty() const { return size() == 0; }
+    [[nodiscard]] std::size_t bytes() const {
+        return detail::checked_product(size() / block_size<T>, sizeof(block_t<T>));
+    }
+
+    /// As basic_view's.
+    template <std::integral... Indices>
+    decltype(auto) operator()(Indices... indices) {
+        return as_view()(indices...);
+    }
+    template <std::integral... Indices>
+    decltype(auto) operator()(Indices... indices) const {
+        return as_view()(indices...);
+    }
+    [[nodiscard]] auto operator[](std::size_t index) & { return as_view()[index]; }
+    [[nodiscard]] auto operator[](std::size_t index) const& { return as_view()[index]; }
+    void operator[](std::size_t index) && = delete;  // the view would outlive its elements
+
+    [[nodiscard]] mutable_view as_view() { return mutable_view(data(), shape_); }
+    [[nodiscard]] const_view as_view() const { return const_view(data(), shape_); }
+
+    template <class U, std::size_t... Others>
+    requires std::convertible_to<mutable_view, basic_view<U, Memory, Others...>>
+    operator basic_view<U, Memory, Others...>() & { return as_view(); }
+    template <std::size_t... Others>
+    requires std::convertible_to<const_view, basic_view<const T, Memory, Others...>>
+    operator basic_view<const T, Memory, Others...>() const& { return as_view(); }
+
+    /// This tensor as an expression holds it: borrowed if it has a name, and kept alive if it is a temporary.
+    [[nodiscard]] auto as_leaf() const& { return as_view().as_leaf(); }
+    [[nodiscard]] auto as_leaf() const&& { return basic_tensor(*this).as_leaf(); }
+    [[nodiscard]] auto as_leaf() && {
+        auto owner = std::make_shared<const basic_tensor>(std::move(*this));
+        return detail::leaf<T, Memory, Extents...>{owner->as_view(), owner};
+    }
+
+private:
+    template <class, class>
+    friend class detail::target;
+
+    template <class List>
+    static weft::shape<rank> shape_of(const List& values) {
+        weft::shape<rank> sizes{};
+        if constexpr (rank > 0) detail::measure_braces(values, sizes);
+        return sizes;
+    }
+
+    [[nodiscard]] bool holds(const weft::shape<rank>& sizes) const {
+        return sizes == shape_ && bytes_.size() == bytes();
+    }
+
+    template <class Executor, class Node>
+    void assign(Executor& exec, const Node& from) {
+        weft::shape<rank> sizes = shape_;
+        if constexpr (detail::rank_of<Node> == rank)
+            for (std::size_t axis = 0; axis < rank; ++axis)
+                if (extents[axis] == dyn) sizes[axis] = from.shape()[axis];
+        if (holds(sizes)) return as_view().assign(exec, from);
+        basic_tensor resized(sizes);  // `from` may read the old elements
+        resized.as_view().assign(exec, from);
+        *this = std::move(resized);
+    }
+
+    weft::shape<rank> shape_ = detail::make_shape<Extents...>();
+    detail::buffer<Memory> bytes_;
+};
+
+/// A tensor in host memory.
+template <class T, std::size_t... Extents>
+using tensor = basic_tensor<T, host_memory, Extents...>;
+
+/// Evaluates an expression into a tensor of its own dtype and extents, on `exec` or on the calling thread.
+template <class Executor, expression X>
+auto eval(Executor& exec, X&& x) {
+    using node = std::remove_cvref_t<X>;
+    detail::tensor_for<typename node::value_type, typename node::memory, node::extents> result(x.shape());
+    result.on(exec) = std::forward<X>(x);
+    return result;
+}
+template <expression X>
+auto eval(X&& x) {
+    const detail::default_executor<detail::memory_of<X>> exec;
+    return eval(exec, std::forward<X>(x));
+}
+
+/// The value of an expression that has no axes, such as `sum(x)`.
+template <expression X>
+float item(X&& x) {
+    static_assert(detail::rank_of<X> == 0, "weft::item: the expression must have no axes; reduce or index it first");
+    const basic_tensor<f32, detail::memory_of<X>> result = std::forward<X>(x);
+    float value = 0;
+    detail::memory_of<X>::download(&value, result.data(), sizeof value);
+    return value;
+}
+
+}  // namespace weft

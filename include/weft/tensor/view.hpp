@@ -1,0 +1,190 @@
+// A typed window on elements that something else owns.
+#pragma once
+
+#include <weft/dtype/traits.hpp>
+#include <weft/tensor/operand.hpp>
+
+#include <memory>
+
+namespace weft {
+
+template <class T, class Memory, std::size_t... Extents>
+class basic_view;
+template <class T, class Memory, std::size_t... Extents>
+class basic_tensor;
+
+namespace detail {
+
+template <class T, class Memory, auto Extents>
+using view_for = typename spread<basic_view, T, Memory, Extents>::type;
+
+/// Stored elements in an expression. `owner` keeps a temporary tensor alive, and is otherwise empty.
+template <class T, class Memory, std::size_t... Extents>
+struct leaf {
+    using is_expression = void;
+    using value_type = T;
+    using memory = Memory;
+    static constexpr weft::shape<sizeof...(Extents)> extents{Extents...};
+
+    basic_view<const T, Memory, Extents...> elements;
+    std::shared_ptr<const void> owner;
+
+    [[nodiscard]] const auto& shape() const { return elements.shape(); }
+};
+
+/// Row-major strides, counted in blocks. Throws shape_error unless rows are whole blocks.
+template <class T, std::size_t Rank>
+shape<Rank> dense_strides(const shape<Rank>& sizes) {
+    if (from_back(sizes) % block_size<T> != 0)
+        fail<shape_error>("a ", dtype_name<T>, " tensor's last extent must be a multiple of ", block_size<T>,
+                          ", but its shape is ", sizes);
+    shape<Rank> strides{};
+    std::size_t stride = 1;
+    for (std::size_t axis = Rank; axis-- > 0;) {
+        strides[axis] = stride;
+        stride = checked_product(stride, axis + 1 == Rank ? sizes[axis] / block_size<T> : sizes[axis]);
+    }
+    return strides;
+}
+
+}  // namespace detail
+
+/// Borrows elements of dtype T (const for reading only) in a memory space. Copying a view copies no elements;
+/// assigning to one writes through it, broadcasting the right side to its shape.
+template <class T, class Memory, std::size_t... Extents>
+class basic_view {
+public:
+    using is_expression = void;
+    using value_type = std::remove_const_t<T>;
+    using memory = Memory;
+    using pointer = std::conditional_t<std::is_const_v<T>, const block_t<T>*, block_t<T>*>;
+    static constexpr std::size_t rank = sizeof...(Extents);
+    static constexpr weft::shape<rank> extents{Extents...};
+
+    static_assert(dtype<value_type>,
+                  "weft: the element type is not a dtype; use f32, f16, bf16, i8, i32 or a packed one");
+    static_assert(rank <= max_rank, "weft: a tensor has at most 6 axes");
+    static_assert(detail::from_back(extents) == dyn || detail::from_back(extents) % block_size<T> == 0,
+                  "weft: a packed tensor's last extent must be a multiple of its dtype's block size");
+
+    /// Row-major elements, with a size for every axis or for each dyn axis.
+    template <std::integral... Sizes>
+    explicit basic_view(pointer data, Sizes... sizes) : basic_view(data, detail::make_shape<Extents...>(sizes...)) {}
+    basic_view(pointer data, const weft::shape<rank>& sizes)
+        : basic_view(data, sizes, detail::dense_strides<T>(sizes)) {}
+
+    /// Strides count elements, or blocks for a packed dtype, whose last stride is 1.
+    basic_view(pointer data, const weft::shape<rank>& sizes, const weft::shape<rank>& strides)
+        : data_(data), shape_(sizes), strides_(strides) {
+        if constexpr (((Extents != dyn) || ...)) detail::check_extents(extents, sizes);
+        if (packed_dtype<value_type> && detail::from_back(strides) != 1)
+            detail::fail<shape_error>("a packed view's last stride must be 1, but its strides are ", strides);
+    }
+
+    /// Adds const, or changes which extents are static. Throws shape_error if the sizes then disagree.
+    template <class U, std::size_t... Others>
+    requires(std::same_as<T, U> || std::same_as<T, const U>) &&
+        (detail::may_equal(extents, weft::shape<sizeof...(Others)>{Others...}))
+            basic_view(const basic_view<U, Memory, Others...>& other)
+        : basic_view(other.data(), other.shape(), other.strides()) {}
+
+    basic_view(const basic_view&) = default;
+    ~basic_view() = default;
+
+    // NOLINTNEXTLINE(bugprone-unhandled-self-assignment): overlap is the executor's to handle
+    basic_view& operator=(const basic_view& other) {
+        detail::on_default(*this) = other;
+        return *this;
+    }
+    template <operand X>
+    basic_view& operator=(X&& x) {
+        detail::on_default(*this) = std::forward<X>(x);
+        return *this;
+    }
+
+    /// The left side of an assignment that runs on `exec`.
+    template <class Executor>
+    [[nodiscard]] auto on(Executor& exec) const {
+        return detail::target<basic_view, Executor>(*this, exec);
+    }
+
+    [[nodiscard]] pointer data() const { return data_; }
+    [[nodiscard]] const weft::shape<rank>& shape() const { return shape_; }
+    [[nodiscard]] const weft::shape<rank>& strides() const { return strides_; }
+    [[nodiscard]] std::size_t extent(std::size_t axis) const {
+        if (axis >= rank) detail::fail<shape_error>("there is no axis ", axis, " in the shape ", shape_);
+        return shape_[axis];
+    }
+    [[nodiscard]] std::size_t size() const { return detail::element_count(shape_); }
+    [[nodiscard]] bool empty() const { return size() == 0; }
+
+    /// Whether the elements lie in row-major order with no gaps.
+    [[nodiscard]] bool is_contiguous() const {
+        const auto dense = detail::dense_strides<T>(shape_);
+        for (std::size_t axis = 0; axis < rank; ++axis)
+            if (shape_[axis] > 1 && strides_[axis] != dense[axis]) return empty();
+        return true;
+    }
+
+    /// One element: a reference, or for a packed dtype its decoded value. Throws shape_error if out of range.
+    template <std::integral... Indices>
+    decltype(auto) operator()(Indices... indices) const {
+        static_assert(std::same_as<Memory, host_memory>, "weft: only elements in host memory can be read directly");
+        static_assert(sizeof...(Indices) == rank, "weft: give one index for each axis");
+        const weft::shape<rank> index{static_cast<std::size_t>(indices)...};
+        std::size_t offset = 0;
+        for (std::size_t axis = 0; axis < rank; ++axis) {
+            if (index[axis] >= shape_[axis]) detail::fail<shape_error>("the index ", index, " is outside ", shape_);
+            offset += (axis + 1 == rank ? index[axis] / block_size<T> : index[axis]) * strides_[axis];
+        }
+        if constexpr (packed_dtype<value_type>)
+            return detail::decode_one<value_type>(data_[offset], index.back() % block_size<T>);
+        else
+            return data_[offset];
+    }
+
+    /// The view at one index of the first axis. Throws shape_error if out of range.
+    [[nodiscard]] auto operator[](std::size_t index) const requires(rank > 0) {
+        if (index >= shape_[0]) detail::fail<shape_error>("the index ", index, " is outside ", shape_);
+        return detail::view_for<T, Memory, detail::without_axis(extents, 0)>(
+            data_ + index * strides_[0], detail::without_axis(shape_, 0), detail::without_axis(strides_, 0));
+    }
+
+    [[nodiscard]] basic_view as_view() const { return *this; }
+
+    /// This view as an expression holds it.
+    [[nodiscard]] detail::leaf<value_type, Memory, Extents...> as_leaf() const { return {*this, nullptr}; }
+
+private:
+    template <class, class>
+    friend class detail::target;
+    template <class, class, std::size_t...>
+    friend class basic_tensor;
+
+    template <class Executor, class Node>
+    void assign(Executor& exec, const Node& from) const {
+        constexpr bool writable = !std::is_const_v<T>;
+        constexpr bool fits = detail::stretches_to(Node::extents, extents);
+        constexpr bool same_memory =
+            std::same_as<typename Executor::memory, Memory> &&
+            (std::is_void_v<typename Node::memory> || std::same_as<typename Node::memory, Memory>);
+        static_assert(writable, "weft: cannot assign to a view of const elements");
+        static_assert(fits,
+                      "weft: the right side of an assignment must have the left side's shape, or broadcast to it");
+        static_assert(same_memory, "weft: both sides of an assignment, and its executor, must share one memory space");
+        if constexpr (writable && fits && same_memory) {
+            if (!detail::stretches_to(from.shape(), shape_))
+                detail::fail<shape_error>("cannot assign a value of shape ", from.shape(), " to one of shape ", shape_);
+            if (!empty()) exec.assign(*this, from);
+        }
+    }
+
+    pointer data_;
+    weft::shape<rank> shape_, strides_;
+};
+
+/// A view of host memory.
+template <class T, std::size_t... Extents>
+using view = basic_view<T, host_memory, Extents...>;
+
+}  // namespace weft
