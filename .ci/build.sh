@@ -12,7 +12,8 @@ configure() {
     [[ -e $folder/CMakeCache.txt ]] || generator=(-G Ninja)
     cmake -S "$root" -B "$folder" "${generator[@]}" -DCMAKE_BUILD_TYPE=Release -DCMAKE_CXX_FLAGS_RELEASE="$flags" \
         -DCMAKE_CXX_COMPILER_LAUNCHER="$(command -v ccache || true)" \
-        -DWEFT_BUILD_EXAMPLES=ON -DWEFT_BUILD_TESTS=ON -DWEFT_BUILD_BENCH=ON -DWEFT_WERROR=ON "$@" >/dev/null
+        -DWEFT_BUILD_EXAMPLES=ON -DWEFT_BUILD_TESTS=ON -DWEFT_BUILD_BENCH=ON -DWEFT_WERROR="${WEFT_WERROR:-ON}" \
+        "$@" >/dev/null
 }
 
 configure_main() { configure "$build" "-O2 -DNDEBUG"; }

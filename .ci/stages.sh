@@ -47,7 +47,8 @@ stage_python() {
 stage_tidy() {
     need_apt clang clang-tidy
     configure_main
-    check xargs -n 1 -P "$jobs" clang-tidy --quiet -p "$build" --extra-arg=-fno-caret-diagnostics \
+    # The consumer projects' sources are not in the build, so they need the include path.
+    check xargs -n 1 -P "$jobs" clang-tidy --quiet -p "$build" --extra-arg-before={-fno-caret-diagnostics,-I"$root/include"} \
         < <(cpp_files | grep '\.cpp$' | grep -v '^tests/compile_fail/')
 }
 

@@ -1,4 +1,5 @@
-# A project that uses an installed weft: cmake -S . -B build -DCMAKE_PREFIX_PATH=PREFIX && cmake --build build
+# A project that uses an installed weft:
+#   cmake -S . -B build -DCMAKE_BUILD_TYPE=Release -DCMAKE_PREFIX_PATH=PREFIX && cmake --build build
 cmake_minimum_required(VERSION 3.22)
 project(app LANGUAGES CXX)
 
