@@ -46,8 +46,8 @@ struct environment {
     void spend_on_search(const value& a, const value& b) { spend(bytes_of(a) * bytes_of(b) / 64); }
 
     value* find(const std::string& name) {
-        for (auto scope = scopes.rbegin(); scope != scopes.rend(); ++scope)
-            if (scope->contains(name)) return &(*scope)[name];
+        for (std::size_t i = scopes.size(); i-- > 0;)
+            if (scopes[i].contains(name)) return &scopes[i][name];
         return nullptr;
     }
 };

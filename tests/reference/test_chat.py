@@ -1,0 +1,173 @@
+"""Weft's chat prompts equal transformers' `apply_chat_template`, and a template that differs is refused."""
+
+import os
+import random
+from pathlib import Path
+
+import pytest
+from text_driver import ask, unpacked
+
+transformers = pytest.importorskip("transformers")
+jinja2 = pytest.importorskip("jinja2")
+
+DATE = "03 May 2025"
+PARTS = [
+    *["Hello", "Why is the sky blue?", "1 + 1 = 2", "\u4f60\u597d \U0001f600", "e\u0301", "def f():\n    pass"],
+    *[" ", "  ", "\n", "\n\n", "\r\n", "\t", "\u00a0", "\x1f", "<think>\nHmm\n</think>\n\n", "<think>", "</think>"],
+]
+
+
+def seeded_conversations():
+    rng = random.Random(1)
+    for _ in range(150):
+        roles = ["system"] * rng.randrange(2) + ["user", "assistant"] * rng.randrange(4) + ["user"]
+        talk = [{"role": role, "content": "".join(rng.choices(PARTS, k=rng.randrange(5)))} for role in roles]
+        if rng.random() < 0.2:
+            talk[-1]["content"] = "<tool_response>4</tool_response>"
+        yield talk
+
+
+CONVERSATIONS = list(seeded_conversations())
+
+
+def assert_equals_transformers(bin_dir, folder, name, template=None, thinking=True):
+    # This class keeps tokenizer.json as it is. AutoTokenizer would swap a Prepend normalizer for Metaspace.
+    reference = transformers.PreTrainedTokenizerFast.from_pretrained(folder)
+    options = {"chat_template": template, "add_generation_prompt": True, "date_string": DATE}
+    request = {"date": DATE, "thinking": thinking} | ({"template": template} if template else {})
+    answers = ask(bin_dir, folder, [{"messages": talk, **request} for talk in CONVERSATIONS])
+    compared = 0
+    for talk, answer in zip(CONVERSATIONS, answers, strict=True):
+        assert answer.get("format") == name, answer
+        try:
+            text = reference.apply_chat_template(talk, tokenize=False, enable_thinking=thinking, **options)
+        except jinja2.TemplateError:  # some refuse an empty reply, for instance
+            continue
+        compared += 1
+        ids = reference.apply_chat_template(talk, return_dict=False, enable_thinking=thinking, **options)
+        assert (answer["text"], answer["ids"]) == (text, ids)
+    assert compared > len(CONVERSATIONS) / 2
+    return answers[0]
+
+
+def test_smollm2(bin_dir, smollm2):
+    assert sorted(assert_equals_transformers(bin_dir, smollm2, "chatml")["stop_tokens"]) == [0, 2]
+
+
+def test_llama3(bin_dir, shared, tmp_path):
+    answer = assert_equals_transformers(bin_dir, unpacked(shared, "llama3", tmp_path), "llama3")
+    assert sorted(answer["stop_tokens"]) == [128001, 128009]
+
+
+@pytest.mark.parametrize("thinking", [True, False])
+def test_qwen3(bin_dir, shared, tmp_path, thinking):
+    answer = assert_equals_transformers(bin_dir, unpacked(shared, "qwen3", tmp_path), "qwen3", thinking=thinking)
+    assert sorted(answer["stop_tokens"]) == [151643, 151645]
+
+
+# Templates written for these tests from each family's published prompt format.
+SYSTEM_APART = """
+{%- set has_system = messages[0].role == 'system' %}
+{%- set system = messages[0].content if has_system else '' %}
+{%- set turns = messages[1:] if has_system else messages %}
+"""
+QWEN2 = (
+    SYSTEM_APART
+    + """<|im_start|>system
+{{ system if has_system else 'You are a helpful assistant.' }}<|im_end|>
+{% for m in turns %}
+<|im_start|>{{ m.role }}
+{{ m.content }}<|im_end|>
+{% endfor %}
+{{ '<|im_start|>assistant\\n' }}"""
+)
+LLAMA2 = (
+    SYSTEM_APART
+    + r"""{% for m in turns %}
+    {% set head = '<<SYS>>\n' ~ system ~ '\n<</SYS>>\n\n' if has_system and loop.first else '' %}
+    {% if m.role == 'user' %}{{ bos_token }}[INST] {{ (head ~ m.content) | trim }} [/INST]
+    {%- else %} {{ m.content | trim }} {{ eos_token }}{% endif %}
+{% endfor %}"""
+)
+
+
+def dated_llama3(default_date):
+    return (
+        SYSTEM_APART
+        + r"""{{ bos_token }}<|start_header_id|>system<|end_header_id|>
+
+Cutting Knowledge Date: December 2023
+Today Date: {{ date_string | default(DEFAULT) }}
+
+{{ system | trim }}<|eot_id|>
+{%- for m in turns %}<|start_header_id|>{{ m.role }}<|end_header_id|>
+
+{{ m.content.strip() }}<|eot_id|>{% endfor %}{{ '<|start_header_id|>assistant<|end_header_id|>\n\n' }}"""
+    ).replace("DEFAULT", default_date)
+
+
+def mistral(user, reply, system_turn):
+    """`user` and `reply` are the two kinds of turn, with @ for the text."""
+    head = "{{ system ~ '\\n\\n' if has_system and loop." + system_turn + " }}"
+    user, reply = user.replace("@", head + "{{ m.content }}"), reply.replace("@", "{{ m.content }}")
+    loop = "{{ bos_token }}{% for m in turns %}{% if m.role == 'user' %}USER{% else %}REPLY{% endif %}{% endfor %}"
+    return SYSTEM_APART + loop.replace("USER", user).replace("REPLY", reply)
+
+
+TEMPLATES = {
+    "chatml": ("qwen3", QWEN2),
+    "llama2": ("mistral", LLAMA2),
+    "llama3.1": ("llama3", dated_llama3("'26 Jul 2024'")),
+    "llama3.2": ("llama3", dated_llama3("strftime_now('%d %b %Y')")),
+    "mistral-v0.1": ("mistral", mistral("[INST] @ [/INST]", "@</s> ", "first")),
+    "mistral-v0.2": ("mistral", mistral("[INST] @ [/INST]", "@</s>", "first")),
+    "mistral-v0.2-revised": ("mistral", mistral(" [INST] @ [/INST]", " @</s>", "first")),
+    "mistral-v0.3": ("mistral", mistral("[INST] @[/INST]", " {{ m.content | trim }}</s>", "last")),
+    "mistral-nemo": ("mistral", mistral("[INST]@[/INST]", "@</s>", "last")),
+}
+
+
+@pytest.mark.parametrize("name", TEMPLATES)
+def test_each_format(bin_dir, shared, tmp_path, name):
+    vocabulary, template = TEMPLATES[name]
+    folder = unpacked(shared, vocabulary, tmp_path)
+    if name in ("mistral-v0.3", "mistral-nemo"):  # from v0.3, the brackets are control tokens
+        tokenizer = pytest.importorskip("tokenizers").Tokenizer.from_file(str(folder / "tokenizer.json"))
+        tokenizer.add_special_tokens(["[INST]", "[/INST]"])
+        tokenizer.save(str(folder / "tokenizer.json"))
+    assert_equals_transformers(bin_dir, folder, name, template)
+
+
+def test_llama3_2_is_told_todays_date(bin_dir, shared, tmp_path):
+    folder = unpacked(shared, "llama3", tmp_path)
+    reference = transformers.PreTrainedTokenizerFast.from_pretrained(folder)
+    talk, template = CONVERSATIONS[0], TEMPLATES["llama3.2"][1]
+    before = reference.apply_chat_template(talk, chat_template=template, tokenize=False)
+    text = ask(bin_dir, folder, [{"messages": talk, "template": template}])[0]["text"]
+    assert text in (before, reference.apply_chat_template(talk, chat_template=template, tokenize=False))  # midnight
+
+
+PUBLISHED = {
+    "Qwen-Qwen2.5-7B-Instruct": "chatml",
+    "Qwen-Qwen3-0.6B": "qwen3",
+    "meta-llama-Llama-3.1-8B-Instruct": "llama3.1",
+    "meta-llama-Llama-3.2-3B-Instruct": "llama3.2",
+    "mistralai-Mistral-Nemo-Instruct-2407": "mistral-nemo",
+}
+
+
+def test_a_published_template_is_matched_exactly_or_refused(bin_dir, shared, tmp_path):
+    files = sorted(Path(os.environ.get("WEFT_CHAT_TEMPLATES", tmp_path)).glob("*.jinja"))
+    if not files:
+        pytest.skip(
+            "needs published templates; WEFT_CHAT_TEMPLATES names a folder, such as llama.cpp's models/templates"
+        )
+    folder = unpacked(shared, "mistral", tmp_path)
+    templates = [file.read_text(encoding="utf-8") for file in files]
+    answers = ask(bin_dir, folder, [{"messages": CONVERSATIONS[0], "template": text} for text in templates])
+    for file, template, answer in zip(files, templates, answers, strict=True):
+        if "error" in answer:
+            assert file.stem not in PUBLISHED
+            assert "--chat-format" in answer["error"]
+        elif not answer["format"].startswith("rwkv"):  # which also cleans messages, as RWKV's authors ask
+            assert_equals_transformers(bin_dir, folder, PUBLISHED.get(file.stem, answer["format"]), template)

@@ -1,0 +1,27 @@
+"""Runs tests/text/text_driver.cpp, and finds the tokenizers that it is tested on."""
+
+import json
+import lzma
+import shutil
+import subprocess
+
+
+def ask(bin_dir, tokenizer, requests):
+    """The driver's answer to each request."""
+    lines = "".join(json.dumps(request) + "\n" for request in requests)
+    command = [bin_dir / "text_driver", tokenizer]
+    done = subprocess.run(command, input=lines.encode(), capture_output=True, check=False)
+    assert done.returncode == 0, done.stderr.decode(errors="replace")
+    answers = [json.loads(line) for line in done.stdout.splitlines()]
+    assert len(answers) == len(requests)
+    return answers
+
+
+def unpacked(shared, name, folder):
+    """Copies a shared tokenizer.json and its config into `folder`, without the xz."""
+    source = shared / "data" / "tokenizers" / name
+    packed = source / "tokenizer.json.xz"
+    content = lzma.decompress(packed.read_bytes()) if packed.exists() else (source / "tokenizer.json").read_bytes()
+    (folder / "tokenizer.json").write_bytes(content)
+    shutil.copyfile(source / "tokenizer_config.json", folder / "tokenizer_config.json")
+    return folder
