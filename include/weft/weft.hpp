@@ -4,5 +4,6 @@
 #include <weft/cpu/executor.hpp>
 #include <weft/dtype/builtin.hpp>
 #include <weft/nn/llama.hpp>
+#include <weft/nn/rwkv.hpp>
 #include <weft/tensor/print.hpp>
 #include <weft/tensor/slicing.hpp>

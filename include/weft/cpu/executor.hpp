@@ -3,6 +3,7 @@
 
 #include <weft/cpu/cores.hpp>
 #include <weft/cpu/evaluate.hpp>
+#include <weft/cpu/wkv.hpp>
 
 #include <mutex>
 

@@ -3,6 +3,7 @@
 
 #include <weft/dtype/integer.hpp>
 #include <weft/expr/cache_layer.hpp>
+#include <weft/expr/recurrent_state.hpp>
 #include <weft/parallel/communicator.hpp>
 
 #include <span>
@@ -34,6 +35,15 @@ struct step {
             return sequence.state->rows_in_layer(in_layer, sequence.first_row, sequence.rows, sequence.position);
         };
         return cache_layer<memory>({sequences.data(), get, layer, sequences.size()});
+    }
+
+    /// One part of one layer of every sequence's recurrent state, for `token_shift` or a WKV to advance.
+    [[nodiscard]] detail::step_state<memory> recurrent(std::size_t layer, recurrent_part part) const {
+        const auto get = [](const void* list, std::size_t in_layer, recurrent_part which, std::size_t index) {
+            const auto& sequence = static_cast<const sequence_rows<State>*>(list)[index];
+            return sequence.state->rows_in_layer(in_layer, which, sequence.first_row, sequence.rows, sequence.position);
+        };
+        return {{sequences.data(), get, layer, part, sequences.size()}};
     }
 };
 

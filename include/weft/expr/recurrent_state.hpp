@@ -1,0 +1,96 @@
+// The values that a recurrent expression carries from one token to the next, for every sequence in a step.
+#pragma once
+
+#include <weft/expr/node.hpp>
+
+#include <string_view>
+
+namespace weft {
+
+/// What a recurrent layer carries: the last inputs of its two halves, and the state of its WKV.
+enum class recurrent_part { channel_shift, time_shift, wkv };
+
+namespace detail {
+
+/// One sequence's share of a step. A kernel reads `before`, and leaves in `after` the state that follows the rows.
+/// Each is `size` floats, and they are either the same floats or apart.
+struct carried_sequence {
+    const float* before;
+    float* after;
+    std::size_t size, first_row, rows;
+
+    bool operator==(const carried_sequence&) const = default;
+};
+
+/// A list of carried_sequence that is computed on demand, so that making one allocates nothing.
+struct carried_sequences {
+    const void* owner = nullptr;
+    carried_sequence (*get)(const void* owner, std::size_t layer, recurrent_part part, std::size_t index) = nullptr;
+    std::size_t layer = 0;
+    recurrent_part part = recurrent_part::wkv;
+    std::size_t count = 1;
+    carried_sequence only = {};  // with no `get`: a plain tensor
+
+    [[nodiscard]] carried_sequence operator[](std::size_t index) const {
+        return get == nullptr ? only : get(owner, layer, part, index);
+    }
+    bool operator==(const carried_sequences&) const = default;
+
+    /// Throws unless there are `tokens` rows in all, and each state can be seen as `needed`.
+    void check(std::string_view operation, std::size_t tokens, std::span<const std::size_t> needed) const {
+        std::size_t rows = 0;
+        for (std::size_t i = 0; i < count; ++i) {
+            const carried_sequence sequence = (*this)[i];
+            if (sequence.size != element_count(needed))
+                fail<shape_error>(operation, ": the state has ", sequence.size, " values, but these inputs need ",
+                                  needed);
+            rows += sequence.rows;
+        }
+        if (rows != tokens)
+            fail<shape_error>(operation, ": the inputs have ", tokens, " rows, but the step has ", rows);
+    }
+};
+
+/// An Op that advances a state when it is evaluated.
+template <class Memory>
+struct recurrent_op : basic_op {
+    using memory = Memory;
+    carried_sequences state;
+    bool operator==(const recurrent_op&) const = default;
+};
+
+/// What `step.recurrent(layer, part)` returns. It borrows the step.
+template <class Memory>
+struct step_state {
+    using memory = Memory;
+    carried_sequences sequences;
+};
+
+/// The state of an operation on `tokens` rows, which must be `needed`: statically, `Needed`.
+template <auto Needed, class State>
+recurrent_op<memory_of<State>> carry(std::string_view operation, State&& state, std::size_t tokens,
+                                     const shape<Needed.size()>& needed) {
+    if constexpr (requires { state.sequences; }) {
+        state.sequences.check(operation, tokens, needed);
+        return {{}, state.sequences};
+    } else {
+        constexpr bool writable = requires {
+            { state.as_view().data() } -> std::same_as<float*>;
+        };
+        constexpr bool outlives = std::is_lvalue_reference_v<State> || requires { state.strides(); };
+        static_assert(writable && outlives,
+                      "weft: a recurrent state must be a named f32 tensor or a view that can be written to");
+        static_assert(may_equal(extents_of<State>, Needed),
+                      "weft: the state must be [width] for token_shift, [3, channels] for wkv4, and "
+                      "[heads, size, size] for wkv6 and wkv7");
+        const auto values = state.as_view();
+        if (!may_equal(values.shape(), needed))
+            fail<shape_error>(operation, ": the state is ", values.shape(), ", but these inputs need ", needed);
+        if (!values.is_contiguous())
+            fail<shape_error>(operation, ": the state's strides are ", values.strides(), ", but it must be contiguous");
+        return {{}, {.only = {values.data(), values.data(), values.size(), 0, tokens}}};
+    }
+}
+
+}  // namespace detail
+}  // namespace weft
