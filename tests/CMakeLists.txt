@@ -6,7 +6,7 @@ add_library(test_support INTERFACE)
 target_include_directories(test_support INTERFACE .)
 target_link_libraries(test_support INTERFACE doctest::doctest)
 
-add_library(test_main OBJECT main.cpp)
+add_library(test_main OBJECT main.cpp support/allocations.cpp)
 target_compile_options(test_main PRIVATE ${weft_own_flags} -O0)  # optimising doctest's runner would only cost time
 target_link_libraries(test_main PUBLIC test_support)
 

@@ -3,6 +3,8 @@
 
 #include <weft/cpu/simd/simd.hpp>
 
+#include <limits>
+
 WEFT_BEGIN_INTRINSICS
 namespace weft::detail::inline WEFT_ISA::simd {
 
@@ -26,6 +28,24 @@ WEFT_INLINE floats exp(floats x) {
     return product(series, from_bits(bits_of(biased) << 23));
 }
 
+/// With x = m 2^n and m within a factor of sqrt(2) of 1, it is n ln 2 + 2 atanh((m - 1) / (m + 1)), within 3e-7.
+/// xsimd 8's own does not compile for AVX-512 without optimisation.
+WEFT_INLINE floats log(floats x) {
+    using limits = std::numeric_limits<float>;
+    const auto subnormal = x < floats(limits::min());
+    const ints bits = bits_of(xsimd::select(subnormal, x * floats(0x1p23F), x)) & ints(0x7fffffff);
+    const ints exponent = (bits - bits_of(floats(0.70710678F))) >> 23;
+    const floats m = from_bits(bits - (exponent << 23));
+    const floats n = xsimd::to_float(exponent) - xsimd::select(subnormal, floats(23), floats(0));
+    const floats s = (m - floats(1)) / (m + floats(1));
+    floats series(2.0F / 9);
+    WEFT_UNROLL
+    for (const float term : {2.0F / 7, 2.0F / 5, 2.0F / 3, 2.0F}) series = fma(series, product(s, s), floats(term));
+    const floats special = xsimd::select(x == floats(0), floats(-limits::infinity()), xsimd::sqrt(x));
+    return xsimd::select((x > floats(0)) & (x < floats(limits::infinity())),
+                         fma(n, floats(0.69314718F), product(s, series)), special);
+}
+
 WEFT_INLINE floats sigmoid(floats x) { return floats(1) / (floats(1) + exp(-x)); }
 WEFT_INLINE floats silu(floats x) { return x / (floats(1) + exp(-x)); }
 
@@ -37,7 +57,6 @@ WEFT_INLINE floats gelu_tanh(floats x) {
 
 // xsimd leaves the fusing in these to the compiler, so each is compiled once and not inlined.
 [[gnu::noinline]] inline floats tanh(floats x) { return xsimd::tanh(x); }
-[[gnu::noinline]] inline floats log(floats x) { return xsimd::log(x); }
 [[gnu::noinline]] inline floats gelu(floats x) {
     return x * floats(0.5F) * (floats(1) + xsimd::erf(x * floats(0.70710678F)));
 }

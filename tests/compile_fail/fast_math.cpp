@@ -1,0 +1,3 @@
+// flags: -ffast-math
+// expect: weft: -ffast-math
+#include <weft/core/error.hpp>

@@ -1,0 +1,118 @@
+#include <doctest/doctest.h>
+#include <support/numbers.hpp>
+#include <support/reference.hpp>
+
+#include <numeric>
+
+using namespace weft;
+using test::max_error;
+using test::normal;
+using test::values;
+namespace reference = test::reference;
+
+namespace {
+
+using list = std::vector<double>;
+using heads_of = tensor<f32, dyn, dyn, dyn>;
+
+/// q, k and v are [heads, tokens, size], and the mask is empty or [queries, keys].
+list expected(const heads_of& q, const heads_of& k, const heads_of& v, const attention_options& options,
+              const list& mask = {}) {
+    list all;
+    const double scale = options.scale ? *options.scale : 1 / std::sqrt(q.extent(2));
+    const list queries = values(q);
+    for (std::size_t head = 0; head < q.extent(0); ++head) {
+        const std::size_t kv_head = head / (q.extent(0) / k.extent(0));
+        const list keys = values(k[kv_head]);
+        const list held = values(v[kv_head]);
+        for (std::size_t t = 0; t < q.extent(1); ++t) {
+            const long position = static_cast<long>(k.extent(1) + t) - static_cast<long>(q.extent(1));
+            const list row = reference::attend(reference::part(queries, head * q.extent(1) + t, q.extent(2)), keys,
+                                               held, position, options.causal, options.window, scale,
+                                               mask.empty() ? mask : reference::part(mask, t, k.extent(1)));
+            all.insert(all.end(), row.begin(), row.end());
+        }
+    }
+    return all;
+}
+
+/// The same inputs through a cache, `chunk` tokens at a time.
+heads_of through_cache(const heads_of& q, const heads_of& k, const heads_of& v, const attention_options& options,
+                       kv_dtype type, std::size_t chunk, std::size_t threads) {
+    cpu_executor cpu({.threads = threads});
+    kv_cache cache({1, k.extent(0), k.extent(2), 4096, type});
+    heads_of out(q.shape());
+    for (std::size_t first = 0; first < q.extent(1); first += chunk) {
+        const std::size_t rows = std::min(chunk, q.extent(1) - first);
+        const auto part = [&](auto& all) { return transpose<0, 1>(slice<1>(all, first, first + rows)); };
+        tensor<i32, dyn> positions(rows);
+        std::iota(positions.data(), positions.data() + rows, static_cast<i32>(first));
+        const std::array sequences{sequence_rows<kv_cache>{&cache, 0, rows, first}};
+        const step<kv_cache> now{sequences, positions};
+        cache.prepare(rows);
+        now.cache(0).append(cpu, part(k), part(v));
+        part(out).on(cpu) = attention(part(q), now.cache(0), options);
+        cache.commit(rows);
+    }
+    return out;
+}
+
+}  // namespace
+
+TEST_CASE("attention matches float64: grouped, causal, windowed, and at odd sizes") {
+    struct sizes {
+        std::size_t heads, kv_heads, queries, keys, size, value_size;
+    };
+    cpu_executor cpu({.threads = 2});
+    for (const sizes s : {sizes{1, 1, 1, 1, 1, 1},
+                          {6, 2, 70, 70, 8, 8},
+                          {4, 4, 3, 200, 64, 80},
+                          {50, 1, 2, 65, 5, 17},
+                          {2, 1, 9, 4, 16, 3}}) {
+        const heads_of q = normal(1, s.heads, s.queries, s.size);
+        const heads_of k = normal(2, s.kv_heads, s.keys, s.size);
+        const heads_of v = normal(3, s.kv_heads, s.keys, s.value_size);
+        for (const attention_options options :
+             {attention_options{}, {.causal = true}, {.causal = true, .window = 5}, {.window = 67, .scale = 0.1F}}) {
+            CAPTURE(s.keys);
+            CAPTURE(options.window);
+            CHECK(max_error(eval(cpu, attention(q, k, v, options)), expected(q, k, v, options)) < 2e-6);
+        }
+    }
+}
+
+TEST_CASE("a mask is added to the scores, and a query that sees nothing gives zeros") {
+    const heads_of q = normal(1, 4, 3, 16);
+    const heads_of k = normal(2, 2, 130, 16);
+    const heads_of v = normal(3, 2, 130, 16);
+    auto mask = normal(4, 3, 130);
+    mask[0] = -test::infinity;
+    slice(mask[1], 0, 70) = -test::infinity;
+    const heads_of y = attention(q, k, v, mask);
+    CHECK(max_error(y, expected(q, k, v, {}, values(mask))) < 2e-6);
+    CHECK(values(y[3][0]) == list(16, 0));
+    CHECK(max_error(attention(reshape(q, 2, 2, 3, 16), reshape(k, 2, 1, 130, 16), reshape(v, 2, 1, 130, 16), mask),
+                    values(y)) == 0);
+    CHECK_THROWS_AS(attention(q, k, v, normal(1, 3, 129)), shape_error);
+    CHECK_THROWS_AS(attention(slice(q, 0, 3), k, v), shape_error);
+}
+
+TEST_CASE("cached attention has the same bits for any chunks and threads") {
+    const heads_of q = normal(1, 6, 270, 48);
+    const heads_of k = cast<f16>(normal(2, 2, 270, 48));
+    const heads_of v = cast<f16>(normal(3, 2, 270, 48));
+    for (const std::size_t window : {0U, 100U}) {
+        const attention_options options{.causal = true, .window = window};
+        const heads_of whole = through_cache(q, k, v, options, kv_dtype::float32, 270, 1);
+        CHECK(max_error(whole, expected(q, k, v, options)) < 2e-6);
+        CHECK(test::same_bits(whole, through_cache(q, k, v, options, kv_dtype::float16, 270, 2)));
+        CHECK(test::same_bits(whole, through_cache(q, k, v, options, kv_dtype::float16, 1, 2)));
+        CHECK(test::same_bits(whole, through_cache(q, k, v, options, kv_dtype::float32, 7, 5)));
+    }
+}
+
+TEST_CASE("queries and keys of 300 stay finite in an f16 cache") {
+    heads_of x(1, 3, 64);
+    x = 300;
+    CHECK(max_error(through_cache(x, x, x, {.causal = true}, kv_dtype::float16, 1, 1), values(x)) < 1e-6);
+}

@@ -1,0 +1,200 @@
+#include <doctest/doctest.h>
+#include <support/numbers.hpp>
+#include <support/reference.hpp>
+
+using namespace weft;
+using test::max_error;
+using test::normal;
+using test::values;
+namespace reference = test::reference;
+
+namespace {
+
+using list = std::vector<double>;
+using matrix = tensor<f32, dyn, dyn>;
+
+/// A user's dtype that differs from the built-in ones in every way: 16 to a block, 3 bits, a table, a float scale.
+template <class Level>
+struct octal {};
+
+}  // namespace
+
+template <class Level>
+struct weft::dtype_traits<octal<Level>> {
+    static constexpr std::string_view name = "octal";
+    static constexpr std::size_t group_size = 16;
+    static constexpr int code_bits = 3;
+    static constexpr std::array<Level, 8> values{-128, -50, -20, 0, 10, 30, 70, 127};
+    struct block {
+        float scale;
+        std::array<std::uint8_t, 16> codes;
+    };
+    static constexpr int code(const block& b, std::size_t i) { return b.codes[i]; }
+    static constexpr float scale(const block& b) { return b.scale; }
+    static block encode(std::span<const float, 16> weights) {
+        block b{std::abs(detail::signed_peak(weights)) / 128, {}};
+        for (std::size_t i = 0; i < 16; ++i)
+            while (b.codes[i] < 7 && static_cast<float>(values[b.codes[i]]) * b.scale < weights[i]) ++b.codes[i];
+        return b;
+    }
+};
+
+namespace {
+
+/// Inputs that int8 holds exactly, so that the integer loop has the same right answer as the float one.
+matrix exact_in_int8(std::size_t tokens, std::size_t inputs) {
+    matrix x = normal(1, tokens, inputs);
+    for (std::size_t i = 0; i < x.size(); ++i) {
+        const float code = i % inputs % 32 == 3 ? -127 : std::clamp(std::round(x.data()[i] * 60), -127.0F, 127.0F);
+        x.data()[i] = std::ldexp(code, -9 - static_cast<int>((i / inputs + i % inputs / 32) % 3));
+    }
+    return x;
+}
+
+matrix multiply(const cpu_options& options, const matrix& x, const any_weights& w, std::size_t chunk = 1000) {
+    cpu_executor cpu(options);
+    matrix y(x.extent(0), w.rows());
+    for (std::size_t first = 0; first < x.extent(0); first += chunk) {
+        const std::size_t end = std::min(x.extent(0), first + chunk);
+        slice(y, first, end).on(cpu) = linear(slice(x, first, end), w);
+    }
+    return y;
+}
+
+void check_weights(const any_weights& w, const list& decoded, bool rounds_inputs) {
+    CAPTURE(w.rows());
+    const tensor<i32, dyn> last{static_cast<i32>(w.rows() - 1)};
+    CHECK(values(embedding(last, w)) == reference::part(decoded, w.rows() - 1, w.columns()));
+    const matrix exact = exact_in_int8(11, w.columns());
+    const matrix x = normal(2, 71, w.columns()) / 8;
+    const list right = reference::linear(values(x), decoded, w.columns());
+    for (const auto activations : {activation_dtype::int8, activation_dtype::float32}) {
+        CHECK(max_error(multiply({1, activations}, exact, w), reference::linear(values(exact), decoded, w.columns())) <
+              2e-5);
+        const matrix y = multiply({1, activations}, x, w);
+        const bool rounded = rounds_inputs && activations == activation_dtype::int8;
+        CHECK(max_error(y, right) < (rounded ? 0.1 : 2e-5));
+        CHECK((max_error(y, right) > 1e-3) == rounded);
+        for (const std::size_t chunk : {1U, 2U, 9U}) CHECK(test::same_bits(y, multiply({1, activations}, x, w, chunk)));
+        CHECK(test::same_bits(y, multiply({3, activations}, x, w)));
+    }
+}
+
+template <class T>
+any_weights filled(float value, std::size_t columns) {
+    tensor<T, dyn, dyn> w(1, columns);
+    w = value;
+    return any_weights(w);
+}
+
+}  // namespace
+
+TEST_CASE_TEMPLATE("linear matches float64, with the same bits for any chunks and threads", T, f32, f16, bf16, i8, q4_0,
+                   q4_1, q5_0, q5_1, q8_0, q6_k, octal<i8>, octal<float>) {
+    for (const std::size_t rows : {1U, 83U}) {
+        const tensor<T, dyn, dyn> blocks = normal(3, rows, detail::round_up(rows == 1 ? 555 : 43, block_size<T>));
+        check_weights(any_weights(blocks), values(blocks), packed_dtype<T> && !std::same_as<T, octal<float>>);
+    }
+}
+
+TEST_CASE_TEMPLATE("the largest codes and inputs do not saturate", T, q4_0, q4_1, q5_0, q5_1, q8_0, q6_k) {
+    tensor<T, dyn, dyn> blocks(1, 256);
+    blocks = concat(tensor<f32, 1, 1>{{-1}}, tensor<f32, 1, 255>() + 1);
+    const any_weights w(blocks);
+    CHECK(w.bytes() == 16 * blocks.bytes());
+    for (const float input : {3000.0F, -3000.0F}) {
+        matrix x(2, 256);
+        x = input;
+        CHECK(max_error(multiply({1}, x, w), reference::linear(values(x), values(blocks), 256)) < 1e-5);
+    }
+}
+
+TEST_CASE("int8 activations confine an outlier, ignore tiny groups and keep a NaN") {
+    const any_weights w = filled<q4_1>(1, 64);
+    matrix x(4, 64);
+    x[0] = 1;
+    x(0, 5) = 1000;
+    x[1] = 1e-38F;
+    x(3, 40) = test::not_a_number;
+    const matrix y = multiply({1}, x, w);
+    CHECK(y(0, 0) == doctest::Approx(1000 + 32));
+    CHECK(y(1, 0) == 0);
+    CHECK(y(2, 0) == 0);
+    CHECK(std::isnan(y(3, 0)));
+}
+
+TEST_CASE("many outputs, of any number, are all written") {
+    const matrix w = normal(1, 4099, 32);
+    for (const std::size_t tokens : {1U, 9U}) {
+        const matrix x = normal(2, tokens, 32);
+        CHECK(max_error(multiply({5}, x, any_weights(w)), reference::linear(values(x), values(w), 32)) < 1e-5);
+    }
+}
+
+TEST_CASE("what feeds and follows products is fused, and a shared input is evaluated once") {
+    const matrix x = normal(1, 70, 64);
+    const auto gain = normal(2, 64);
+    const auto bias = normal(3, 300);
+    const any_weights gate(weights<q4_0, dyn, dyn>(normal(4, 300, 64)));
+    const any_weights up(weights<f16, dyn, dyn>(normal(5, 300, 64)));
+    const matrix h = rms_norm(x, gain);
+    const matrix gated = linear(h, gate, bias);
+    const matrix raised = multiply({1}, h, up);
+    CHECK(max_error(gated, values(multiply({1}, h, gate) + bias)) < 1e-5);
+
+    cpu_executor cpu({.threads = 2});
+    CHECK(values(eval(cpu, silu(linear(rms_norm(x, gain), gate, bias)) * linear(rms_norm(x, gain), up))) ==
+          values(silu(gated) * raised));
+    CHECK(cpu.counters().product_inputs == 70);
+    CHECK(values(eval(cpu, concat(linear(h, gate, bias), x, linear(h, up)))) == values(concat(gated, x, raised)));
+    CHECK(cpu.counters().product_inputs == 140);
+    CHECK(cpu.counters().temporaries == 0);
+    CHECK(values(eval(cpu, linear(h, up) - linear(x, up))) == values(raised - multiply({1}, x, up)));
+    CHECK(cpu.counters().product_inputs == 280);
+}
+
+TEST_CASE("products nest, broadcast, and overwrite their own input") {
+    matrix x = normal(1, 70, 96);
+    const matrix plain = normal(2, 96, 96) / 10;
+    const any_weights w(plain);
+    const list once = reference::linear(values(x), values(plain), 96);
+    CHECK(max_error(linear(linear(x, w), plain), reference::linear(once, values(plain), 96)) < 1e-5);
+    CHECK(max_error(softmax(linear(x, w)), reference::softmax(once, 96)) < 1e-6);
+    const matrix spread = linear(x[3], w) + x * 0;
+    CHECK(max_error(spread[69], reference::part(once, 3, 96)) < 1e-5);
+    const tensor<q8_0, dyn, dyn> packed = linear(x, w);
+    CHECK(max_error(packed, once) < 0.03);
+    cpu_executor cpu({.threads = 3});
+    x.on(cpu) = linear(x, w);
+    CHECK(max_error(x, once) < 1e-5);
+}
+
+TEST_CASE("linear and matmul take plain tensors, and broadcast batches") {
+    const matrix a{{1, 2}};
+    CHECK(values(linear(a, matrix{{3, 4}, {5, 5}, {6, 7}}, tensor<f32, dyn>{0, 1, 1})) == list{11, 16, 21});
+    const tensor<q8_0, dyn, dyn> blocks = normal(1, 20, 64);
+    const matrix x = normal(2, 3, 64);
+    CHECK(values(linear(x, blocks)) == values(multiply({1}, x, any_weights(blocks))));
+    CHECK(values(matmul(matrix(2, 0), matrix(0, 1))) == list{0, 0});
+
+    const auto left = normal(3, 2, 1, 5, 37);
+    const auto right = normal(4, 3, 37, 19);
+    const auto y = eval(matmul(left, right));
+    REQUIRE(y.shape() == shape<4>{2, 3, 5, 19});
+    for (std::size_t i = 0; i < 6; ++i)
+        CHECK(max_error(y[i / 3][i % 3],
+                        reference::linear(values(left[i / 3][0]), values(transpose(right[i % 3])), 37)) < 1e-5);
+}
+
+TEST_CASE("mistakes name both shapes") {
+    const any_weights w = filled<f32>(1, 768);
+    CHECK_THROWS_WITH_AS(
+        linear(matrix(7, 512), w),
+        "linear: the input is [7, 512] and the weights are [1, 768], but their last extents must be equal",
+        shape_error);
+    CHECK_THROWS_AS(linear(matrix(7, 768), w, tensor<f32, dyn>(2)), shape_error);
+    CHECK_THROWS_AS(matmul(matrix(2, 3), matrix(2, 3)), shape_error);
+    CHECK_THROWS_AS((weights<any_dtype, 2, 768>(w)), shape_error);
+    CHECK_THROWS_WITH_AS(linear(matrix(1, 4), any_weights(2, 4)),
+                         "linear: the weights of shape [2, 4] have no values yet", value_error);
+}

@@ -1,0 +1,181 @@
+// An executor of float64 loops, in a memory space of its own. It shows that nn/ needs nothing of cpu/, and is the
+// reference for whole models.
+#pragma once
+
+#include <weft/expr/attention.hpp>
+#include <weft/expr/elementwise.hpp>
+#include <weft/expr/normalise.hpp>
+#include <weft/expr/rope.hpp>
+
+#include <support/reference.hpp>
+
+namespace weft::test {
+
+/// Its bytes are stored inverted, so that code which reads or writes them directly gets nonsense.
+struct inverted_memory {
+    static void* allocate(std::size_t bytes) { return std::memset(::operator new(bytes), 0xff, bytes); }
+    static void deallocate(void* start, std::size_t /*bytes*/) { ::operator delete(start); }
+    static void copy(void* to, const void* from, std::size_t bytes) { host_memory::copy(to, from, bytes); }
+    static void upload(void* to, const void* from, std::size_t bytes) {
+        for (std::size_t i = 0; i < bytes; ++i)
+            static_cast<std::byte*>(to)[i] = ~static_cast<const std::byte*>(from)[i];
+    }
+    static void download(void* to, const void* from, std::size_t bytes) { upload(to, from, bytes); }
+};
+
+class plain_executor {
+    using numbers = reference::numbers;
+    using function = detail::function;
+
+public:
+    using memory = inverted_memory;
+
+    template <class T, std::size_t... Extents, class... Sizes>
+    static auto scratch(Sizes... sizes) {
+        return basic_tensor<T, memory, Extents...>(sizes...);
+    }
+
+    template <class View, class Node>
+    static void assign(const View& to, const Node& from) {
+        const numbers all = compute(from);
+        for (std::size_t i = 0; i < to.size(); ++i) put(to.data() + offset(to, i), all[i % all.size()]);
+    }
+
+    template <class K, class V>
+    static void append(const detail::cached_sequences& cache, const K& keys, const V& values) {
+        const numbers k = compute(keys);
+        const numbers v = compute(values);
+        for (std::size_t s = 0; s < cache.count; ++s) {
+            const auto [data, layout, first_row, rows, end] = cache[s];
+            const std::size_t width = layout.heads * layout.key_size;
+            for (std::size_t i = 0; i < rows * width; ++i) {
+                const shape<3> at{end - rows + i / width, i % width / layout.key_size, i % layout.key_size};
+                put(reinterpret_cast<float*>(data) + layout.key_index(at[0], at[1], at[2]), k[first_row * width + i]);
+                put(reinterpret_cast<float*>(data) + layout.value_index(at[0], at[1], at[2]), v[first_row * width + i]);
+            }
+        }
+    }
+
+    template <class T, std::size_t... Extents>
+    static numbers compute(const detail::leaf<T, memory, Extents...>& x) {
+        numbers all(x.elements.size());
+        for (std::size_t i = 0; i < all.size(); ++i) all[i] = get(x.elements.data() + offset(x.elements, i));
+        return all;
+    }
+
+    template <class Op, auto Extents, class... Args>
+    static numbers compute(const detail::node<Op, Extents, Args...>& x) {
+        const std::size_t rows = detail::element_count(x.shape()) / x.shape().back();
+        return std::apply([&](const auto&... args) { return apply(x.op, rows, compute(args)...); }, x.args);
+    }
+
+private:
+    template <class T>
+    static double get(const T* from) {
+        T value{};
+        memory::download(&value, from, sizeof value);
+        return value;
+    }
+    static void put(float* to, double exact) {
+        const auto value = static_cast<float>(exact);
+        memory::upload(to, &value, sizeof value);
+    }
+
+    template <class View>
+    static std::size_t offset(const View& of, std::size_t index) {
+        std::size_t at = 0;
+        for (std::size_t axis = View::rank; axis-- > 0; index /= of.extent(axis))
+            at += index % of.extent(axis) * of.strides()[axis];
+        return at;
+    }
+
+    static numbers matrix(const detail::weight_storage& w) {
+        return compute(
+            basic_view<const f32, memory, dyn>(reinterpret_cast<const float*>(w.data.get()), w.rows * w.columns)
+                .as_leaf());
+    }
+
+    static numbers apply(detail::builtin_op<function::silu> /*op*/, std::size_t /*rows*/, numbers x) {
+        for (double& value : x) value /= 1 + std::exp(-value);
+        return x;
+    }
+    template <function F>
+    static numbers apply(detail::builtin_op<F> /*op*/, std::size_t /*rows*/, numbers a, const numbers& b) {
+        static_assert(F == function::add || F == function::multiply);
+        for (std::size_t i = 0; i < a.size(); ++i) a[i] = F == function::add ? a[i] + b.at(i) : a[i] * b.at(i);
+        return a;
+    }
+    static numbers apply(const detail::rms_norm_op& op, std::size_t /*rows*/, const numbers& x, const numbers& gain) {
+        return reference::rms_norm(x, gain, op.eps);
+    }
+    static numbers apply(const detail::linear_op<memory>& op, std::size_t /*rows*/, const numbers& x,
+                         const numbers& bias) {
+        return reference::linear(x, matrix(op.matrix), op.matrix.columns, bias);
+    }
+    static numbers apply(const detail::rope_op& op, std::size_t /*rows*/, const numbers& x, const numbers& positions,
+                         const numbers& frequencies) {
+        return reference::rope(x, positions, frequencies, op.options.interleaved, op.options.scale);
+    }
+    static numbers apply(const detail::embedding_op<memory>& op, std::size_t rows, const numbers& ids) {
+        return gather(ids, matrix(op.table), rows, op.table.columns);
+    }
+    static numbers gather(const numbers& ids, const numbers& table, std::size_t rows, std::size_t width) {
+        numbers out;
+        for (std::size_t row = 0; row < rows; ++row)
+            extend(out, reference::part(table, static_cast<std::size_t>(ids[row]), width));
+        return out;
+    }
+    template <auto Extents, class Ids, class Table>
+    static numbers compute(const detail::node<detail::plain_embedding_op, Extents, Ids, Table>& x) {
+        return gather(compute(std::get<0>(x.args)), compute(std::get<1>(x.args)), x.shape()[0], x.shape()[1]);
+    }
+    static numbers apply(detail::concat_op /*op*/, std::size_t rows, const auto&... parts) {
+        numbers out;
+        for (std::size_t row = 0; row < rows; ++row)
+            (extend(out, reference::part(parts, row, parts.size() / rows)), ...);
+        return out;
+    }
+
+    static numbers apply(const detail::cached_attention_op<memory>& op, std::size_t query_rows, const numbers& q) {
+        const std::size_t size = q.size() / query_rows;
+        const std::size_t heads =
+            query_rows / (op.cache[op.cache.count - 1].first_row + op.cache[op.cache.count - 1].rows);
+        numbers out;
+        for (std::size_t s = 0; s < op.cache.count; ++s) {
+            const auto [data, layout, first_row, rows, end] = op.cache[s];
+            for (std::size_t row = 0; row < rows * heads; ++row) {
+                const std::size_t kv_head = row % heads / (heads / layout.heads);
+                numbers k;
+                numbers v;
+                for (std::size_t i = 0; i < end * size; ++i) {
+                    k.push_back(get(reinterpret_cast<float*>(data) + layout.key_index(i / size, kv_head, i % size)));
+                    v.push_back(get(reinterpret_cast<float*>(data) + layout.value_index(i / size, kv_head, i % size)));
+                }
+                extend(out, reference::attend(reference::part(q, first_row * heads + row, size), k, v,
+                                              static_cast<long>(end - rows + row / heads), op.options.causal,
+                                              op.options.window, 1 / std::sqrt(size)));
+            }
+        }
+        return out;
+    }
+
+    static void extend(numbers& all, const numbers& more) { all.insert(all.end(), more.begin(), more.end()); }
+};
+
+}  // namespace weft::test
+
+template <>
+struct weft::detail::backend<weft::test::inverted_memory> {
+    using memory = test::inverted_memory;
+
+    static weight_storage pack(const basic_view<const f32, memory, dyn, dyn>& matrix) {
+        static constexpr weight_format format{"f32"};
+        const auto copy = std::make_shared<basic_tensor<f32, memory, dyn, dyn>>(matrix.shape());
+        test::plain_executor::assign(copy->as_view(), matrix.as_leaf());
+        return {{copy, reinterpret_cast<const std::byte*>(copy->data())},
+                &format,
+                matrix.extent(0),
+                matrix.extent(1),
+                copy->bytes()};
+    }
+};

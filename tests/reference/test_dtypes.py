@@ -1,0 +1,29 @@
+"""Each dtype's bytes against the gguf package's."""
+
+import subprocess
+
+import numpy as np
+import pytest
+from gguf import GGML_QUANT_SIZES, GGMLQuantizationType, quants
+
+
+def convert(bin_dir, way, name, data):
+    command = [bin_dir / "dtype_driver", way, name]
+    return subprocess.run(command, input=data.tobytes(), capture_output=True, check=True).stdout
+
+
+@pytest.mark.parametrize("name", ["bf16", "q4_0", "q4_1", "q5_0", "q5_1", "q8_0", "q6_k"])
+def test_random_bytes_decode_as_in_gguf(bin_dir, name):
+    kind = GGMLQuantizationType[name.upper()]
+    blocks = np.random.default_rng(1).integers(0, 256, (4000, GGML_QUANT_SIZES[kind][1]), dtype=np.uint8)
+    with np.errstate(invalid="ignore"):
+        expected = quants.dequantize(blocks, kind).ravel()
+    np.testing.assert_array_equal(np.frombuffer(convert(bin_dir, "decode", name, blocks), np.float32), expected)
+
+
+@pytest.mark.parametrize("name", ["f16", "bf16", "q4_0", "q4_1", "q5_0", "q5_1", "q8_0"])
+def test_floats_encode_as_in_gguf(bin_dir, name):
+    # The package fuses a multiply-add that llama-quantize and weft do not, which shows only on values with few bits.
+    values = np.random.default_rng(2).standard_normal((200, 256), dtype=np.float32)
+    expected = quants.quantize(values, GGMLQuantizationType[name.upper()])
+    assert convert(bin_dir, "encode", name, values) == expected.tobytes()
