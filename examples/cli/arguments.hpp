@@ -1,0 +1,46 @@
+// What the command line said, and the commands that act on it.
+#pragma once
+
+#include <weft/text/sampler.hpp>
+
+#include <cstddef>
+#include <limits>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace cli {
+
+inline constexpr std::string_view default_model = "HuggingFaceTB/SmolLM2-135M-Instruct";
+
+enum exit_code : int { success = 0, bad_input = 2, interrupted = 130 };
+
+struct arguments {
+    // Shared by the commands.
+    std::string model{default_model};
+    std::string weights, tokenizer, kv, activations = "int8", device = "cpu";
+    std::size_t threads = 0, context = 0;
+    bool json = false;
+
+    // run and chat
+    std::string prompt, prompt_file, prompts_file, system, chat_format;
+    bool raw = false, no_thinking = false;
+    weft::sampling_options sampling;
+    std::size_t max_tokens = std::numeric_limits<std::size_t>::max(), prompts_at_once = 16;
+    std::vector<std::string> stop_strings;
+
+    // info, tokenize and logits
+    bool list_tensors = false;
+    std::string text_file, tokens, output;
+    std::size_t chunk = 256;
+
+    // bench
+    std::size_t prompt_tokens = 512, decode_tokens = 128, depth = 0, repetitions = 5, batch = 1;
+};
+
+/// Throws for bad input.
+using command = exit_code (*)(const arguments& given);
+
+command find_command(std::string_view name);
+
+}  // namespace cli

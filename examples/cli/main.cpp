@@ -1,0 +1,142 @@
+// The weft program: its command line, and its exit codes.
+#include "arguments.hpp"
+#include "terminal.hpp"
+
+#include <CLI/CLI.hpp>
+
+#include <new>
+#include <random>
+
+namespace cli {
+namespace {
+
+/// CLI11 alone would read "-1" as a huge unsigned number.
+CLI::Validator at_least(std::int64_t least) { return CLI::Range(least, std::int64_t{1} << 30).description(""); }
+
+CLI::App* add_model_command(CLI::App& app, const std::string& name, const std::string& summary, arguments& given) {
+    CLI::App* command = app.add_subcommand(name, summary);
+    const std::string group = "Model";
+    command->add_option("--weights", given.weights, "Convert matrices to this dtype while loading")->group(group);
+    command->add_option("--kv", given.kv, "The KV cache's dtype; by default f16")
+        ->check(CLI::IsMember({"f16", "f32"}))
+        ->group(group);
+    command->add_option("--activations", given.activations, "What quantised weights are multiplied by")
+        ->check(CLI::IsMember({"int8", "f32"}))
+        ->group(group);
+    command->add_option("-t,--threads", given.threads, "0 takes the usable cores")->check(at_least(0))->group(group);
+    command->add_option("--context", given.context, "The most tokens; 0 takes the model's own limit")
+        ->check(at_least(0))
+        ->group(group);
+    command->add_option("--tokenizer", given.tokenizer, "A tokenizer, in place of the model's own")->group(group);
+    command->add_option("--device", given.device, "Where to run")->check(CLI::IsMember({"cpu", "cuda"}))->group(group);
+    command->add_flag("--json", given.json, "Write the result as JSON");
+    return command;
+}
+
+CLI::Option* add_model(CLI::App* command, arguments& given) {
+    return command->add_option("MODEL", given.model, "A file, a folder or a Hugging Face name");
+}
+
+void add_generation_options(CLI::App* command, arguments& given) {
+    weft::sampling_options& sampling = given.sampling;
+    command->add_option("-n", given.max_tokens, "The most tokens to generate")->check(at_least(0))->default_str("");
+    command->add_option("--temp", sampling.temperature, "Temperature; 0 takes the likeliest token");
+    command->add_option("--top-k", sampling.top_k, "Keep this many tokens; 0 keeps all")->check(at_least(0));
+    command->add_option("--top-p", sampling.top_p, "Keep this share of the probability");
+    command->add_option("--min-p", sampling.min_p, "Drop tokens under this share of the likeliest");
+    command->add_option("--repeat-penalty", sampling.repeat_penalty, "Divides the logits of recent tokens");
+    command->add_option("--presence-penalty", sampling.presence_penalty, "Is taken from the logits of recent tokens");
+    command->add_option("--seed", sampling.seed, "Repeats a run; by default random")->default_str("");
+    command->add_option("--stop", given.stop_strings, "End before this text; may be repeated")
+        ->allow_extra_args(false)
+        ->default_str("");
+    command->add_option("--system", given.system, "The system message");
+    command->add_option("--chat-format", given.chat_format, "A chat format, in place of the model's template");
+    command->add_flag("--no-thinking", given.no_thinking, "Have a reasoning model answer at once");
+}
+
+void add_run(CLI::App& app, arguments& given) {
+    CLI::App* run = add_model_command(app, "run", "Answer a prompt: weft run [MODEL] PROMPT", given);
+    const CLI::Option* first = add_model(run, given);
+    const CLI::Option* second = run->add_option("PROMPT", given.prompt, "The text, or - for stdin");
+    CLI::Option* file = run->add_option("-f,--file", given.prompt_file, "Read the prompt from this file");
+    run->add_option("--prompts", given.prompts_file, "Answer each JSON line's \"prompt\" in this file")->excludes(file);
+    run->add_option("--batch", given.prompts_at_once, "How many of --prompts to answer at once")->check(at_least(1));
+    add_generation_options(run, given);
+    run->add_flag("--raw", given.raw, "Continue plain text, with no chat format")
+        ->excludes("--system", "--chat-format", "--no-thinking");
+    run->callback([&given, first, second] {
+        if (!given.prompt_file.empty() || !given.prompts_file.empty()) {
+            if (*second) throw CLI::ValidationError("PROMPT", "cannot go with --file or --prompts");
+            return;
+        }
+        if (!*first) throw CLI::RequiredError("PROMPT");
+        if (!*second) given.prompt = std::exchange(given.model, std::string(default_model));
+        if (given.prompt == "-") given.prompt_file = "-";
+    });
+}
+
+void add_commands(CLI::App& app, arguments& given) {
+    add_run(app, given);
+    CLI::App* chat = add_model_command(app, "chat", "Hold a conversation", given);
+    add_model(chat, given);
+    add_generation_options(chat, given);
+
+    const auto add_report = [&](const std::string& name, const std::string& summary) {
+        CLI::App* command = add_model_command(app, name, summary, given);
+        add_model(command, given)->required()->default_str("");
+        return command;
+    };
+    add_report("info", "Describe a model")->add_flag("--tensors", given.list_tensors, "List every tensor");
+    add_report("tokenize", "Write a text's token ids as JSON")
+        ->add_option("-f,--file", given.text_file, "The text, or - for stdin")
+        ->required();
+
+    CLI::App* logits = add_report("logits", "Write the logits after each token as a .npy file");
+    logits->add_option("--tokens", given.tokens, "Ids such as 1,2,3, or - for stdin")->required();
+    logits->add_option("-o,--output", given.output, "The file to write")->required();
+    logits->add_option("--chunk", given.chunk, "Feed this many tokens at a time")->check(at_least(1));
+
+    CLI::App* bench = add_report("bench", "Measure tokens a second");
+    bench->add_option("-p", given.prompt_tokens, "Tokens of prompt; 0 skips it")->check(at_least(0));
+    bench->add_option("-n", given.decode_tokens, "Tokens to decode; 0 skips it")->check(at_least(0));
+    bench->add_option("-d", given.depth, "Tokens that the state holds beforehand")->check(at_least(0));
+    bench->add_option("-r", given.repetitions, "Runs, of which the median is reported")->check(at_least(1));
+    bench->add_option("--batch", given.batch, "Sequences in each pass")->check(at_least(1));
+}
+
+int parse_and_run(int argc, char** argv) {
+    arguments given;
+    given.sampling.seed = std::random_device{}();
+    CLI::App app("Runs language models on the CPU.", "weft");
+    app.option_defaults()->always_capture_default();
+    app.set_version_flag("--version",
+                         message("weft ", WEFT_VERSION_MAJOR, '.', WEFT_VERSION_MINOR, '.', WEFT_VERSION_PATCH));
+    app.require_subcommand(1);
+    add_commands(app, given);
+    try {
+        app.parse(argc, argv);
+    } catch (const CLI::ParseError& problem) {
+        return app.exit(problem) == 0 ? success : bad_input;
+    }
+    return find_command(app.get_subcommands().front()->get_name())(given);
+}
+
+}  // namespace
+}  // namespace cli
+
+int main(int argc, char** argv) {
+    try {
+        cli::interruptible::watch_signals();
+        return cli::parse_and_run(argc, argv);
+    } catch (const cli::closed_pipe&) {
+        return cli::success;
+    } catch (const weft::cancelled_error&) {
+        return cli::interrupted;
+    } catch (const std::bad_alloc&) {
+        cli::tell("weft: there is not enough memory; --weights q4_0 makes a model smaller, and --context its cache");
+    } catch (const std::exception& problem) {
+        cli::tell("weft: ", problem.what());
+    }
+    return cli::bad_input;
+}

@@ -1,0 +1,125 @@
+// The standard streams, a progress bar, and Ctrl-C.
+#pragma once
+
+#include "arguments.hpp"
+
+#include <weft/core/error.hpp>
+
+#include <pthread.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <chrono>
+#include <cmath>
+#include <csignal>
+#include <cstdio>
+#include <cstdlib>
+#include <mutex>
+#include <stop_token>
+#include <string>
+#include <string_view>
+#include <system_error>
+#include <thread>
+
+namespace cli {
+
+using weft::detail::fail;
+using weft::detail::message;
+
+/// Thrown when whoever reads the output has had enough, as `head` does. It is no error.
+struct closed_pipe {};
+
+/// Writes to stdout at once.
+template <class... Parts>
+void print(const Parts&... parts) {
+    const std::string text = message(parts...);
+    if (std::fwrite(text.data(), 1, text.size(), stdout) == text.size() && std::fflush(stdout) == 0) return;
+    if (errno == EPIPE) throw closed_pipe{};
+    fail<weft::file_error>("stdout: cannot write it: ", std::generic_category().message(errno));
+}
+
+/// Writes a line to stderr.
+template <class... Parts>
+void tell(const Parts&... parts) {
+    std::fputs(message(parts..., '\n').c_str(), stderr);
+}
+
+inline bool is_terminal(std::FILE* stream) { return ::isatty(::fileno(stream)) != 0; }
+
+/// A number with one decimal.
+inline std::string decimal(double number) {
+    const auto tenths = static_cast<unsigned long long>(std::llround(number * 10));
+    return message(tenths / 10, '.', tenths % 10);
+}
+
+class stopwatch {
+public:
+    [[nodiscard]] double seconds() const { return std::chrono::duration<double>(clock::now() - start_).count(); }
+
+private:
+    using clock = std::chrono::steady_clock;
+    clock::time_point start_ = clock::now();
+};
+
+/// Draws on stderr, if that is a terminal, and wipes itself out at the end.
+class progress_bar {
+public:
+    explicit progress_bar(std::string label) : label_(std::move(label)) {}
+    progress_bar(const progress_bar&) = delete;
+    progress_bar& operator=(const progress_bar&) = delete;
+    ~progress_bar() {
+        if (drawn_) std::fputs("\r\033[K", stderr);
+    }
+
+    void show(std::size_t done, std::size_t total) {
+        constexpr std::size_t width = 30;
+        if (!is_terminal(stderr) || total == 0) return;
+        const std::size_t filled = done * width / total;
+        const std::string bar = std::string(filled, '#') + std::string(width - filled, '.');
+        std::fputs(message('\r', label_, " [", bar, "] ", done * 100 / total, '%').c_str(), stderr);
+        drawn_ = true;
+    }
+
+private:
+    std::string label_;
+    bool drawn_ = false;
+};
+
+/// While one of these lives, the first Ctrl-C stops its token. Any other ends the program.
+class interruptible {
+public:
+    interruptible() { set_current(&source_); }
+    interruptible(const interruptible&) = delete;
+    interruptible& operator=(const interruptible&) = delete;
+    ~interruptible() { set_current(nullptr); }
+
+    [[nodiscard]] std::stop_token token() const { return source_.get_token(); }
+    [[nodiscard]] bool stopped() const { return source_.stop_requested(); }
+
+    /// Call it before any thread starts. A thread waits for the signal, since a handler may not touch a stop_source.
+    static void watch_signals() {
+        std::signal(SIGPIPE, SIG_IGN);
+        sigset_t signals;
+        sigemptyset(&signals);
+        sigaddset(&signals, SIGINT);
+        ::pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+        std::thread([signals] {
+            for (int number = 0; ::sigwait(&signals, &number) == 0;) {
+                const std::lock_guard lock(guard);
+                if (current == nullptr || !current->request_stop()) std::_Exit(interrupted);
+            }
+        }).detach();
+    }
+
+private:
+    static void set_current(std::stop_source* source) {
+        const std::lock_guard lock(guard);
+        current = source;
+    }
+
+    static inline std::mutex guard;
+    static inline std::stop_source* current = nullptr;
+    std::stop_source source_;
+};
+
+}  // namespace cli

@@ -1,0 +1,98 @@
+// The state of a model whose architecture is known only at run time.
+#pragma once
+
+#include <weft/nn/kv_cache.hpp>
+
+#include <any>
+#include <memory>
+#include <optional>
+#include <utility>
+
+namespace weft {
+
+/// A value: copy it to fork a sequence. One that was moved from may only be assigned to or destroyed.
+class any_state {
+public:
+    using memory = host_memory;
+
+    /// A point to rewind to. It stays good until the state is rewound to before it, or reset.
+    class mark_type {
+        friend any_state;
+        explicit mark_type(std::any held) : held_(std::move(held)) {}
+        std::any held_;
+    };
+
+    /// Holds the state of a `language_model`.
+    template <class State>
+    requires(!std::same_as<State, any_state>) explicit any_state(State state)
+        : self_(std::make_unique<holder<State>>(std::move(state))) {}
+
+    any_state(const any_state& other) : self_(other.self_->copy()) {}
+    any_state(any_state&&) noexcept = default;
+    any_state& operator=(any_state other) noexcept {
+        self_ = std::move(other.self_);
+        return *this;
+    }
+    ~any_state() = default;
+
+    /// The tokens that it holds, and the most that it can.
+    [[nodiscard]] std::size_t length() const { return self_->length(); }
+    [[nodiscard]] std::size_t context() const { return self_->context(); }
+    /// The memory that it takes now.
+    [[nodiscard]] std::size_t bytes() const { return self_->bytes(); }
+
+    [[nodiscard]] mark_type mark() const { return mark_type(self_->mark()); }
+    /// The mark that it had at an earlier length. A KV cache knows each of them, and a recurrent state none.
+    [[nodiscard]] std::optional<mark_type> mark_at(std::size_t earlier_length) const {
+        if (get_if<kv_cache>() == nullptr || earlier_length > length()) return std::nullopt;
+        return mark_type(kv_cache::mark_type{earlier_length});
+    }
+    /// Takes back the tokens since `to`. Throws value_error if that is in the future, or another kind of state's.
+    void rewind(const mark_type& to) { self_->rewind(to.held_); }
+    void reset() { self_->reset(); }
+
+    /// The state inside, or null if it is of another type.
+    template <class State>
+    [[nodiscard]] State* get_if() {
+        auto* found = dynamic_cast<holder<State>*>(self_.get());
+        return found != nullptr ? &found->state : nullptr;
+    }
+    template <class State>
+    [[nodiscard]] const State* get_if() const {
+        return const_cast<any_state*>(this)->get_if<State>();
+    }
+
+private:
+    struct erased {
+        virtual ~erased() = default;
+        [[nodiscard]] virtual std::unique_ptr<erased> copy() const = 0;
+        [[nodiscard]] virtual std::size_t length() const = 0;
+        [[nodiscard]] virtual std::size_t context() const = 0;
+        [[nodiscard]] virtual std::size_t bytes() const = 0;
+        [[nodiscard]] virtual std::any mark() const = 0;
+        virtual void rewind(const std::any& to) = 0;
+        virtual void reset() = 0;
+    };
+
+    template <class State>
+    struct holder final : erased {
+        explicit holder(State held) : state(std::move(held)) {}
+        [[nodiscard]] std::unique_ptr<erased> copy() const override { return std::make_unique<holder>(state); }
+        [[nodiscard]] std::size_t length() const override { return state.length(); }
+        [[nodiscard]] std::size_t context() const override { return state.context(); }
+        [[nodiscard]] std::size_t bytes() const override { return state.bytes(); }
+        [[nodiscard]] std::any mark() const override { return state.mark(); }
+        void rewind(const std::any& to) override {
+            const auto* own = std::any_cast<decltype(state.mark())>(&to);
+            if (own == nullptr) detail::fail<value_error>("rewind: the mark is from another kind of state");
+            state.rewind(*own);
+        }
+        void reset() override { state.reset(); }
+
+        State state;
+    };
+
+    std::unique_ptr<erased> self_;
+};
+
+}  // namespace weft

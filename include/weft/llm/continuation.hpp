@@ -1,0 +1,160 @@
+// Turns one sequence's logits into tokens and text, and knows when to stop. It runs no model.
+#pragma once
+
+#include <weft/text/chat_format.hpp>
+#include <weft/text/sampler.hpp>
+#include <weft/text/stop_filter.hpp>
+#include <weft/text/tokenizer.hpp>
+
+#include <algorithm>
+#include <functional>
+#include <limits>
+#include <optional>
+#include <span>
+#include <stop_token>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace weft {
+
+struct generation_options {
+    sampling_options sampling{};
+    std::size_t max_tokens = std::numeric_limits<std::size_t>::max();
+    std::vector<std::string> stop_strings{};  ///< the text ends before the first of them
+    std::vector<token> stop_tokens{};         ///< besides the model's own
+    /// Called before each sample, with the prompt and the tokens so far. A logit of -inf bans a token.
+    std::function<void(std::span<float> logits, std::span<const token> tokens)> edit_logits{};
+    /// Ends the text with stop_reason::cancelled, within a token or a chunk of the prompt.
+    std::stop_token stop{};
+};
+
+enum class stop_reason {
+    none,  ///< it is still going
+    stop_token,
+    stop_string,
+    max_tokens,
+    context_full,
+    cancelled,  ///< by a std::stop_token, by leaving the loop, or by an exception
+};
+
+struct generation_result {
+    std::string text{};  ///< the pieces so far
+    stop_reason reason = stop_reason::none;
+    std::size_t prompt_tokens = 0;
+    std::size_t reused_tokens = 0;     ///< those of the prompt that the state already held
+    std::size_t generated_tokens = 0;  ///< a stop token among them
+};
+
+namespace detail {
+
+/// What the new text follows, which decides whether a first space is a part of it.
+enum class text_start {
+    continues,    // earlier text
+    fresh,        // nothing, so SentencePiece's mark is dropped
+    after_label,  // "Assistant:", whose space the model writes
+};
+
+class continuation {
+public:
+    /// Throws value_error for an empty prompt or a bad option, and context_error for a prompt that does not fit.
+    continuation(const tokenizer& words, std::span<const token> prompt, generation_options options, text_start start,
+                 std::size_t context)
+        : options_(std::move(options)),
+          sampler_(options_.sampling, words.size()),
+          decoder_(words, {.continuation = start != text_start::fresh}),
+          filter_(options_.stop_strings),
+          context_(context),
+          drops_space_(start == text_start::after_label) {
+        if (prompt.empty()) fail<value_error>("the prompt is empty, and the model has no start token to continue from");
+        if (prompt.size() > context)
+            fail<context_error>("the context is full: the prompt has ", prompt.size(), " tokens, but it holds at most ",
+                                context);
+        for (const token id : words.vocab().stop_tokens) add_stop_token(options_.stop_tokens, id);
+        // Room for a long reply. Past it, the buffers double as the cache does.
+        const std::size_t room = std::min<std::size_t>({options_.max_tokens, context - prompt.size() + 1, 4096});
+        tokens_.reserve(prompt.size() + room);
+        tokens_.assign(prompt.begin(), prompt.end());
+        result.text.reserve(8 * room);
+        result.prompt_tokens = prompt.size();
+        if (options_.max_tokens == 0) result.reason = stop_reason::max_tokens;
+    }
+
+    /// The prompt and what followed.
+    [[nodiscard]] std::span<const token> tokens() const { return tokens_; }
+    [[nodiscard]] const std::stop_token& stop() const { return options_.stop; }
+    [[nodiscard]] bool finished() const { return result.reason != stop_reason::none; }
+
+    /// Chooses the token that follows tokens(), and adds to the text what is now safe to show.
+    void advance(std::span<float> logits) {
+        if (options_.edit_logits) options_.edit_logits(logits, tokens_);
+        const token id = sampler_.sample(logits, tokens_);
+        tokens_.push_back(id);
+        ++result.generated_tokens;
+        if (std::find(options_.stop_tokens.begin(), options_.stop_tokens.end(), id) != options_.stop_tokens.end())
+            return finish(stop_reason::stop_token);
+        std::string_view piece = decoder_.push(id);
+        if (!piece.empty() && std::exchange(drops_space_, false) && piece.front() == ' ') piece.remove_prefix(1);
+        result.text += filter_.push(piece);
+        if (filter_.stopped())
+            result.reason = stop_reason::stop_string;
+        else if (result.generated_tokens == options_.max_tokens)
+            finish(stop_reason::max_tokens);
+        else if (tokens_.size() > context_)
+            finish(stop_reason::context_full);
+    }
+
+    /// Leaves the text as it was last seen.
+    void cancel() noexcept {
+        if (!finished()) result.reason = stop_reason::cancelled;
+    }
+
+    generation_result result;
+
+private:
+    void finish(stop_reason reason) {
+        result.text += filter_.push(decoder_.finish());
+        result.reason = filter_.stopped() ? stop_reason::stop_string : reason;
+        result.text += filter_.finish();
+    }
+
+    generation_options options_;
+    sampler sampler_;
+    stream_decoder decoder_;
+    stop_filter filter_;
+    std::vector<token> tokens_;
+    std::size_t context_;
+    bool drops_space_;
+};
+
+/// Continues plain text. A new start token ends it too, since that opens another document.
+inline continuation continue_text(const tokenizer& words, std::span<const token> prompt, generation_options options,
+                                  std::size_t context) {
+    const std::optional<token> bos = words.vocab().bos;
+    if (bos) options.stop_tokens.push_back(*bos);
+    const bool fresh = std::all_of(prompt.begin(), prompt.end(), [&](token id) { return id == bos; });
+    return {words, prompt, std::move(options), fresh ? text_start::fresh : text_start::continues, context};
+}
+
+/// The same for a prompt that is still text, and gets the start token that the model expects.
+inline continuation continue_text(const tokenizer& words, std::string_view prompt, generation_options options,
+                                  std::size_t context) {
+    const vocabulary& vocab = words.vocab();
+    std::vector<token> tokens = words.encode(prompt);
+    if (vocab.bos && (vocab.add_bos || tokens.empty())) tokens.insert(tokens.begin(), *vocab.bos);
+    return continue_text(words, tokens, std::move(options), context);
+}
+
+/// Writes the assistant's next turn.
+inline continuation continue_chat(const tokenizer& words, const chat_format& format, std::span<const chat_message> talk,
+                                  generation_options options, std::size_t context) {
+    options.sampling.seed += (talk.size() - 1) / 2;  // or every turn would draw the same numbers
+    for (const token id : format.stop_tokens()) options.stop_tokens.push_back(id);
+    for (const std::string& text : format.stop_strings()) options.stop_strings.push_back(text);
+    const text_start start = format.render(talk).ends_with(':') ? text_start::after_label : text_start::fresh;
+    return {words, format.encode(talk), std::move(options), start, context};
+}
+
+}  // namespace detail
+}  // namespace weft

@@ -1,0 +1,97 @@
+// Joins LLaMA-family checkpoints to `llama`.
+#pragma once
+
+#include <weft/llm/architecture.hpp>
+#include <weft/llm/llama_gguf.hpp>
+#include <weft/llm/llama_json.hpp>
+#include <weft/nn/llama.hpp>
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <string>
+#include <string_view>
+
+namespace weft::detail {
+inline namespace WEFT_ISA {
+
+inline constexpr std::string_view llama_embedding = "model.embed_tokens.weight", llama_head = "lm_head.weight";
+
+/// Compares a piece at a time, so that neither tensor stays in memory.
+inline bool same_values(const stored_tensor& a, const stored_tensor& b) {
+    constexpr std::size_t piece_bytes = std::size_t{2} << 20;
+    if (a.dtype != b.dtype || a.shape != b.shape) return false;
+    for (std::size_t at = 0; at < a.bytes.size(); at += piece_bytes) {
+        const std::size_t size = std::min(piece_bytes, a.bytes.size() - at);
+        if (std::memcmp(a.bytes.data() + at, b.bytes.data() + at, size) != 0) return false;
+        a.release(a.bytes.first(at + size));
+        b.release(b.bytes.first(at + size));
+    }
+    return true;
+}
+
+/// The layers' vectors are allocated when the model is made, and each is no longer than a side of these matrices.
+inline void check_llama_sizes(const tensor_file& tensors, const load_plan<llama_config>& plan) {
+    const llama_config& c = plan.config;
+    const auto check = [&](std::string_view parameter, std::size_t rows) {
+        check_stored_shape(plan.parameters.find(tensors, parameter).tensor, std::array{rows, c.dim});
+    };
+    for (std::size_t layer = 0; layer < c.layers; ++layer) {
+        check(message("model.layers.", layer, ".self_attn.q_proj.weight"), c.heads * c.head_size);
+        check(message("model.layers.", layer, ".mlp.up_proj.weight"), c.ffn);
+    }
+}
+
+inline load_plan<llama_config> plan_llama(const checkpoint& file) {
+    const bool gguf = file.gguf.has_value();
+    const auto stored_name = [gguf](std::string_view name) { return gguf ? llama_gguf_name(name) : std::string(name); };
+    llama_config c = gguf ? read_llama_gguf(file) : read_llama_json(*file.config);
+    c = naming_file(file.settings_path(), [&] { return c.checked(); });
+
+    // A tied file may hold either matrix or both. As in transformers, a head that differs is used.
+    const stored_tensor* embedding = file.tensors.find(stored_name(llama_embedding));
+    const stored_tensor* head = file.tensors.find(stored_name(llama_head));
+    if (embedding != nullptr && head != nullptr)
+        c.tied_embeddings = c.tied_embeddings && same_values(*embedding, *head);
+    const bool head_alone = c.tied_embeddings && embedding == nullptr && head != nullptr;
+
+    // GGUF's llama turns neighbouring rows together: its row 2i + j of a head is transformers' row i + j * size / 2.
+    const bool interleaved = gguf && file.architecture() == "llama";
+    const auto interleave = [size = c.head_size](std::size_t row) {
+        const std::size_t within = row % size;
+        return row - within + within % (size / 2) * 2 + within / (size / 2);
+    };
+    const auto find = [=](const tensor_file& tensors, std::string_view name) {
+        parameter_source source{tensors.at(stored_name(head_alone && name == llama_embedding ? llama_head : name))};
+        if (interleaved && (name.find(".q_proj.") != name.npos || name.find(".k_proj.") != name.npos))
+            source.stored_row = interleave;
+        return source;
+    };
+    const auto ignore = [=](std::string_view name) {  // older checkpoints hold frequencies that follow from the config
+        return name == stored_name(llama_head) || (gguf ? name == gguf_rope_divisors : name.ends_with(".inv_freq"));
+    };
+    load_plan<llama_config> plan{c, {find, ignore}};
+    check_llama_sizes(file.tensors, plan);
+    return plan;
+}
+
+}  // namespace WEFT_ISA
+
+template <class Spec>
+struct architecture<llama<Spec>> {
+    static constexpr std::string_view names = "llama, mistral, qwen2, qwen3";
+    static constexpr std::string_view embedding = llama_embedding, head = llama_head;
+
+    static bool recognises(const checkpoint& file) {
+        const std::string type = file.architecture();
+        return type == "llama" || type == "qwen2" || type == "qwen3" || (type == "mistral" && !file.gguf);
+    }
+    static load_plan<llama_config> plan(const checkpoint& file) { return plan_llama(file); }
+    static std::string name(const checkpoint& file, const llama_config& /*config*/) { return file.architecture(); }
+    static setting_list settings(const llama_config& c) {
+        return {{"layers", c.layers},       {"dim", c.dim}, {"heads", c.heads}, {"kv_heads", c.kv_heads},
+                {"head_size", c.head_size}, {"ffn", c.ffn}, {"vocab", c.vocab}, {"context", c.context}};
+    }
+};
+
+}  // namespace weft::detail

@@ -1,0 +1,30 @@
+// The options that every way of loading a model takes.
+#pragma once
+
+#include <cstddef>
+#include <filesystem>
+#include <functional>
+#include <stop_token>
+#include <string>
+#include <string_view>
+
+namespace weft {
+
+/// The callbacks run on the calling thread.
+struct load_options {
+    /// A dtype's name, such as "q4_0", to convert every matrix to. If empty, each keeps the dtype that it is stored in.
+    /// A matrix whose width is not whole blocks of it takes the next larger dtype that fits, and `notify` is told.
+    std::string weights{};
+    /// For `open_model`: a tokenizer's file or folder, in place of the model's own.
+    std::filesystem::path tokenizer{};
+    /// The threads that repack and convert. 0 means usable_cores().
+    std::size_t threads = 0;
+    /// Called after each tensor.
+    std::function<void(std::size_t bytes_read, std::size_t bytes_in_all)> progress{};
+    /// Called with a sentence for each choice that the loader made and that a user should know of.
+    std::function<void(std::string_view note)> notify{};
+    /// Ends the load with cancelled_error, within a row of a matrix.
+    std::stop_token stop{};
+};
+
+}  // namespace weft

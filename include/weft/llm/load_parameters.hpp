@@ -1,0 +1,182 @@
+// Fills the parameters of any block or model from a file's tensors, knowing only what its `visit` lists.
+#pragma once
+
+#include <weft/llm/load_options.hpp>
+#include <weft/llm/tensor_reader.hpp>
+#include <weft/nn/spec.hpp>
+
+#include <map>
+#include <set>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace weft {
+namespace detail::inline WEFT_ISA {
+
+/// A member that `visit` listed, with its type erased. It is either floats or a matrix.
+struct parameter_slot {
+    std::string name;
+    std::vector<std::size_t> shape;
+    std::span<float> floats{};
+    std::function<void(weight_storage)> set_matrix{};
+    dtype_table allowed{};  // for a matrix: the spec's dtype, or all that are compiled in
+    bool fixed = false;     // by the spec
+};
+
+template <class Dtypes, class Member>
+parameter_slot make_slot(std::string_view name, Member& member) {
+    static_assert(std::same_as<typename Member::memory, host_memory>, "weft::load: parameters load into host memory");
+    using T = typename Member::value_type;
+    const auto extents = member.shape();
+    parameter_slot slot{std::string(name), {extents.begin(), extents.end()}};
+    if constexpr (is_weights<Member>) {
+        slot.set_matrix = [&member](weight_storage storage) { member = Member(std::move(storage)); };
+        slot.allowed = dtype_table_of<true>(std::conditional_t<dtype<T>, dtype_list<T>, Dtypes>{});
+        slot.fixed = dtype<T>;
+    } else {
+        static_assert(std::same_as<T, f32>, "weft::load: a parameter must be weights or an f32 tensor");
+        slot.floats = {member.data(), member.size()};
+    }
+    return slot;
+}
+
+/// Checks every name, shape and dtype when it is made, so that a file is refused before any matrix is allocated.
+class parameter_loader {
+public:
+    parameter_loader(const tensor_file& file, const parameter_map& map, const load_options& options,
+                     std::vector<parameter_slot> slots, dtype_table decoders)
+        : options_(options) {
+        std::set<std::string, std::less<>> used;
+        for (parameter_slot& slot : slots) {
+            parameter_source source = map.find ? map.find(file, slot.name) : parameter_source{file.at(slot.name)};
+            std::vector<std::size_t> needed = slot.shape;
+            if (source.transposed) std::reverse(needed.begin(), needed.end());
+            const dtype_entry& stored = stored_dtype_entry(source.tensor, decoders);
+            check_stored_shape(source.tensor, source.stored_shape.value_or(needed));
+            const dtype_entry* target = slot.set_matrix ? &choose_dtype(slot, source, stored) : nullptr;
+            used.insert(source.tensor.name);
+            total_bytes_ += source.tensor.bytes.size();
+            jobs_.push_back({std::move(slot), std::move(source), &stored, target});
+        }
+        for (const stored_tensor& tensor : file.tensors())
+            if (!used.contains(tensor.name) && !(map.ignore && map.ignore(tensor.name)))
+                fail<unsupported_error>(tensor.path(), ": ", tensor_field(tensor.name),
+                                        " is no part of this model, and leaving it out could change the output");
+    }
+
+    void run() const {
+        for (const auto& [reason, names] : fallbacks_)
+            if (options_.notify)
+                options_.notify(message(
+                    names.front(), names.size() > 1 ? message(" and ", names.size() - 1, " more") : "", ": ", reason));
+        cpu_executor cpu({.threads = options_.threads});
+        weight_packer packer(cpu);
+        std::size_t done_bytes = 0;
+        for (const job& next : jobs_) {
+            check_stop(next);
+            if (next.target != nullptr)
+                load_matrix(next, packer);
+            else
+                load_floats(next);
+            done_bytes += next.source.tensor.bytes.size();
+            if (options_.progress) options_.progress(done_bytes, total_bytes_);
+        }
+    }
+
+private:
+    struct job {
+        parameter_slot slot;
+        parameter_source source;
+        const dtype_entry *stored, *target;  // no target for floats
+    };
+
+    /// The smallest dtype that fits and is no smaller than `wanted`, with a tie going to the stored one.
+    static const dtype_entry* next_that_fits(const parameter_slot& slot, const dtype_entry& wanted,
+                                             const dtype_entry& stored) {
+        const dtype_entry* best = nullptr;
+        for (const dtype_entry& entry : slot.allowed) {
+            if (!entry.fits(slot.shape[1]) || entry.smaller_than(wanted)) continue;
+            if (best == nullptr || entry.smaller_than(*best) ||
+                (entry.name == stored.name && !best->smaller_than(entry)))
+                best = &entry;
+        }
+        return best;
+    }
+
+    const dtype_entry& choose_dtype(const parameter_slot& slot, const parameter_source& source,
+                                    const dtype_entry& stored) {
+        const bool converts = !options_.weights.empty() && !source.keep_dtype;
+        const std::string_view name = converts ? options_.weights : slot.fixed ? slot.allowed[0].name : stored.name;
+        const dtype_entry* wanted = find_dtype(slot.allowed, name);
+        if (wanted == nullptr && converts)
+            fail<value_error>("--weights is ", printable(name), ", but must be ",
+                              slot.fixed ? "the spec's " : "one of ", dtype_names(slot.allowed));
+        const std::string found =
+            message(source.tensor.path(), ": ", tensor_field(source.tensor.name), " has the dtype ", stored.name);
+        if (wanted == nullptr)
+            fail<unsupported_error>(found, ", but this program runs only ", dtype_names(slot.allowed),
+                                    "; --weights converts to one of them");
+        if (wanted->fits(slot.shape[1])) return *wanted;
+
+        const std::string misfit = message("a width of ", slot.shape[1], " is not whole blocks of ", wanted->name);
+        const dtype_entry* other = next_that_fits(slot, *wanted, stored);
+        if (other == nullptr)
+            fail<unsupported_error>(found, " and cannot become ", name, slot.fixed ? ", as the spec asks: " : ": ",
+                                    misfit);
+        fallbacks_[message("held in ", other->name, ", since ", misfit)].push_back(slot.name);
+        return *other;
+    }
+
+    void check_stop(const job& now) const {
+        if (options_.stop.stop_requested()) fail<cancelled_error>(now.source.tensor.path(), ": loading was cancelled");
+    }
+
+    void load_matrix(const job& now, weight_packer& packer) const {
+        const std::size_t rows = now.slot.shape[0];
+        const std::size_t columns = now.slot.shape[1];
+        const tensor_reader reader(now.source, *now.stored, rows, columns);
+        now.slot.set_matrix(now.target->pack(packer, rows, columns, [&](std::size_t row, std::span<std::byte> blocks) {
+            check_stop(now);
+            reader.read(row, *now.target, blocks);
+        }));
+    }
+
+    static void load_floats(const job& now) {
+        const std::span<float> floats = now.slot.floats;
+        if (floats.empty()) return;
+        const bool by_rows = !now.slot.shape.empty() && (now.source.stored_row || now.source.transposed);
+        const std::size_t rows = by_rows ? now.slot.shape[0] : 1;
+        const std::size_t columns = floats.size() / rows;
+        const tensor_reader reader(now.source, *now.stored, rows, columns);
+        for (std::size_t row = 0; row < rows; ++row)
+            reader.read(row, dtype_table_of<false>(dtype_list<f32>{})[0],
+                        std::as_writable_bytes(floats.subspan(row * columns, columns)));
+    }
+
+    const load_options& options_;
+    std::vector<job> jobs_;
+    std::map<std::string, std::vector<std::string>> fallbacks_;  // the parameters that share each note
+    std::size_t total_bytes_ = 0;
+};
+
+}  // namespace detail::inline WEFT_ISA
+
+inline namespace WEFT_ISA {
+
+/// Gives values to every parameter that `module.visit` lists, which must already have its shape. Weights of a fixed
+/// dtype are converted to it, and others take one of `Dtypes`. Throws file_error for a tensor that is missing, of
+/// another shape or not finite, and unsupported_error for a tensor that nothing uses or a dtype that weft lacks.
+template <class Dtypes = default_dtypes, class Module>
+void load_parameters(Module& module, const tensor_file& file, const load_options& options = {},
+                     const parameter_map& map = {}) {
+    std::vector<detail::parameter_slot> slots;
+    const auto collect = [&](std::string_view name, auto& member, split /*axis*/) {
+        slots.push_back(detail::make_slot<Dtypes>(name, member));
+    };
+    module.visit(with_prefix("", collect));
+    detail::parameter_loader(file, map, options, std::move(slots), detail::dtype_table_of<false>(Dtypes{})).run();
+}
+
+}  // namespace WEFT_ISA
+}  // namespace weft

@@ -1,0 +1,71 @@
+// Opens any checkpoint that weft can run, finding its format, architecture, dtypes and tokenizer.
+#pragma once
+
+#include <weft/llm/any_model.hpp>
+#include <weft/llm/load.hpp>
+#include <weft/text/open_tokenizer.hpp>
+
+#include <exception>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <utility>
+
+namespace weft {
+namespace detail::inline WEFT_ISA {
+
+/// The tokenizer in the model's file, or else in its folder.
+inline tokenizer own_tokenizer(const checkpoint& file) {
+    if (is_folder(file.path)) return open_tokenizer(file.path);
+    if (file.gguf)
+        if (const gguf_file whole{file.tensors, *file.gguf}; has_tokenizer(whole)) return open_tokenizer(whole);
+    const std::filesystem::path folder = std::filesystem::absolute(file.path).parent_path();
+    if (!has_tokenizer(folder))
+        fail<file_error>(file.path, ": holds no tokenizer, and there is none beside it; name one with --tokenizer");
+    return open_tokenizer(folder);
+}
+
+template <class Model, class Dtypes>
+any_model open_as(const checkpoint& file, const load_options& options) {
+    using family = architecture<Model>;
+    // The tokenizer goes first, so that the memory for parsing it is not needed on top of the weights.
+    std::optional<tokenizer> words;
+    std::exception_ptr why_none;
+    try {
+        words = options.tokenizer.empty() ? own_tokenizer(file) : open_tokenizer(options.tokenizer);
+    } catch (const error&) {
+        if (!options.tokenizer.empty()) throw;
+        why_none = std::current_exception();
+    }
+    Model model = load_checkpoint<Model, Dtypes>(file, options);
+    model_info info = measure_model(model, family::embedding, family::head);
+    info.path = file.path;
+    info.format = format_name(file.format);
+    info.architecture = family::name(file, model.config());
+    info.settings = family::settings(model.config());
+    return any_model(std::move(model), std::move(words), std::move(info), why_none);
+}
+
+template <class Dtypes, class... Models>
+any_model open_first_known(const checkpoint& file, const load_options& options, model_list<Models...> /*known*/) {
+    std::optional<any_model> opened;
+    if (((architecture<Models>::recognises(file) && (opened = open_as<Models, Dtypes>(file, options))) || ...))
+        return *std::move(opened);
+    std::string names;
+    ((names += message(names.empty() ? "" : ", ", architecture<Models>::names)), ...);
+    refuse_architecture(file, names);
+}
+
+}  // namespace detail::inline WEFT_ISA
+
+inline namespace WEFT_ISA {
+
+/// Opens a Hugging Face folder or a model's file, with kernels for each of `Dtypes` compiled in. A model whose own
+/// tokenizer is missing or unreadable opens without one. Throws as `load` does.
+template <class Dtypes = default_dtypes>
+any_model open_model(const std::filesystem::path& path, const load_options& options = {}) {
+    return detail::open_first_known<Dtypes>(detail::open_checkpoint(path), options, detail::known_models{});
+}
+
+}  // namespace WEFT_ISA
+}  // namespace weft

@@ -1,0 +1,104 @@
+// A state that knows which tokens it holds, so that a prompt costs only the part that is new.
+#pragma once
+
+#include <weft/llm/any_model.hpp>
+
+#include <algorithm>
+#include <memory>
+#include <span>
+#include <stop_token>
+#include <utility>
+#include <vector>
+
+namespace weft::detail::inline WEFT_ISA {
+
+/// A KV cache rewinds to the very token where a new prompt parts from the old. A recurrent state can go back only to
+/// a mark, so each prompt leaves two where the next is likely to part: where this one did, and shortly before its end.
+class prefix_cache {
+public:
+    /// Without an executor, it makes one of its own.
+    prefix_cache(any_model model, const state_options& options, std::shared_ptr<cpu_executor> cpu)
+        : model_(std::move(model)),
+          cpu_(cpu ? std::move(cpu) : std::make_shared<cpu_executor>()),
+          state_(model_.make_state(options)),
+          logits_(model_.vocab_size()) {}
+
+    [[nodiscard]] const any_model& model() const { return model_; }
+    [[nodiscard]] std::size_t context() const { return state_.context(); }
+    /// For the token after those that were last fed.
+    [[nodiscard]] std::span<float> logits() { return {logits_.data(), logits_.size()}; }
+
+    /// Makes the state hold `prompt`, unless it is stopped first. Returns how many tokens it did not have to feed.
+    std::size_t start(std::span<const token> prompt, const std::stop_token& stop) {
+        // The last token is always fed, for its logits.
+        const auto parting = std::mismatch(held_.begin(), held_.end(), prompt.begin(), prompt.end() - 1);
+        const auto shared = static_cast<std::size_t>(parting.first - held_.begin());
+        rewind(shared);
+        const std::size_t reused = held_.size();
+        held_.reserve(prompt.size() + 4096);
+        if (!state_.mark_at(0)) {
+            for (const std::size_t length : {shared, prompt.size() - std::min(prompt.size(), unsettled_tokens)}) {
+                if (length < held_.size()) continue;
+                feed_until(prompt.first(length), stop);
+                leave_mark();
+            }
+        }
+        feed_until(prompt.first(prompt.size() - std::min(prompt.size() - held_.size(), chunk_tokens)), stop);
+        if (!stop.stop_requested()) extend(prompt);
+        return reused;
+    }
+
+    /// Feeds those of `tokens` that follow the ones that it holds, and sets logits().
+    void extend(std::span<const token> tokens) { feed(tokens, reshape(logits_.as_view(), 1, logits_.size())); }
+
+private:
+    static constexpr std::size_t chunk_tokens = 256;    // between two looks at the stop token
+    static constexpr std::size_t unsettled_tokens = 8;  // a reply's opening, which later prompts may write otherwise
+    static constexpr std::size_t most_marks = 3;        // each is a copy of a recurrent state
+
+    struct saved_mark {
+        std::size_t length;
+        any_state::mark_type mark;
+    };
+
+    void feed(std::span<const token> tokens, const view<f32, dyn, dyn>& logits) {
+        const auto fresh = tokens.subspan(held_.size());
+        if (held_.capacity() < tokens.size()) held_.reserve(2 * tokens.size());  // nothing may throw after `forward`
+        model_.forward(*cpu_, fresh, state_, logits);
+        held_.insert(held_.end(), fresh.begin(), fresh.end());
+    }
+
+    void feed_until(std::span<const token> tokens, const std::stop_token& stop) {
+        while (held_.size() < tokens.size() && !stop.stop_requested())
+            feed(tokens.first(std::min(tokens.size(), held_.size() + chunk_tokens)),
+                 view<f32, dyn, dyn>(nullptr, 0, 0));
+    }
+
+    void leave_mark() {
+        if (held_.empty() || (!marks_.empty() && marks_.back().length == held_.size())) return;
+        if (marks_.size() == most_marks) marks_.erase(marks_.begin());
+        marks_.push_back({held_.size(), state_.mark()});
+    }
+
+    /// Goes back to `length`, or to the latest point before it that the state can reach.
+    void rewind(std::size_t length) {
+        if (length == held_.size()) return;
+        while (!marks_.empty() && marks_.back().length > length) marks_.pop_back();
+        if (const auto exact = state_.mark_at(length))
+            state_.rewind(*exact);
+        else if (!marks_.empty())
+            state_.rewind(marks_.back().mark);
+        else
+            state_.reset();
+        held_.resize(state_.length());
+    }
+
+    any_model model_;
+    std::shared_ptr<cpu_executor> cpu_;
+    any_state state_;
+    std::vector<token> held_;
+    std::vector<saved_mark> marks_;  // by length
+    tensor<f32, dyn> logits_;
+};
+
+}  // namespace weft::detail::inline WEFT_ISA
