@@ -5,5 +5,6 @@
 #include <weft/dtype/builtin.hpp>
 #include <weft/nn/llama.hpp>
 #include <weft/nn/rwkv.hpp>
+#include <weft/quant/error_limits.hpp>
 #include <weft/tensor/print.hpp>
 #include <weft/tensor/slicing.hpp>
