@@ -3,6 +3,7 @@
 
 #include <weft/llm/llama_architecture.hpp>
 #include <weft/llm/load_parameters.hpp>
+#include <weft/llm/rwkv_architecture.hpp>
 
 #include <filesystem>
 
@@ -13,7 +14,7 @@ template <class... Models>
 struct model_list {};
 
 /// The models that `open_model` tries, in order.
-using known_models = model_list<llama<>>;
+using known_models = model_list<llama<>, rwkv<>>;
 
 template <class Model, class Dtypes>
 Model load_checkpoint(const checkpoint& file, const load_options& options) {
