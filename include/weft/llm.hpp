@@ -4,4 +4,5 @@
 #include <weft/llm/generator.hpp>
 #include <weft/llm/open_model.hpp>
 #include <weft/llm/session.hpp>
+#include <weft/llm/state_file.hpp>
 #include <weft/weft.hpp>

@@ -3,6 +3,7 @@
 
 #include <weft/cpu/executor.hpp>
 #include <weft/llm/any_state.hpp>
+#include <weft/llm/fingerprint.hpp>
 #include <weft/llm/model_info.hpp>
 #include <weft/nn/language_model.hpp>
 #include <weft/text/tokenizer.hpp>
@@ -66,6 +67,9 @@ public:
         forward(cpu, std::array{sequence<any_state>{tokens, &state, reshape(logits, 1, logits.size())}});
     }
 
+    /// For state files.
+    [[nodiscard]] detail::fingerprint fingerprint() const { return self_->fingerprint(); }
+
     /// The model inside, or null if it is of another type.
     template <class Model>
     [[nodiscard]] const Model* get_if() const {
@@ -78,6 +82,7 @@ private:
         virtual ~erased() = default;
         [[nodiscard]] virtual std::size_t vocab_size() const = 0;
         [[nodiscard]] virtual any_state make_state(const state_options& options) const = 0;
+        [[nodiscard]] virtual detail::fingerprint fingerprint() const = 0;
         virtual void forward(cpu_executor& cpu, std::span<const sequence<any_state>> batch) const = 0;
 
         std::optional<weft::tokenizer> words;
@@ -94,6 +99,7 @@ private:
         [[nodiscard]] any_state make_state(const state_options& options) const override {
             return any_state(model.make_state(options));
         }
+        [[nodiscard]] detail::fingerprint fingerprint() const override { return detail::fingerprint_of(model); }
         void forward(cpu_executor& cpu, std::span<const sequence<any_state>> batch) const override {
             // A batch of up to 64 stays off the heap.
             alignas(typed_sequence) std::array<std::byte, 64 * sizeof(typed_sequence)> room;

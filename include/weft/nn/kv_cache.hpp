@@ -95,11 +95,13 @@ public:
         return {layers_[layer].data(), layout(), first_row, rows, position + rows};
     }
 
-private:
+    /// For state files: where the elements of a layer lie.
     [[nodiscard]] detail::kv_layout layout() const {
         return {config_.type, config_.heads, config_.head_size, config_.head_size};
     }
+    [[nodiscard]] const std::byte* layer_data(std::size_t layer) const { return layers_.at(layer).data(); }
 
+private:
     kv_cache_config config_;
     std::vector<detail::buffer<Memory>> layers_;
     std::size_t length_ = 0;

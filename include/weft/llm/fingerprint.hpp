@@ -1,0 +1,106 @@
+// A few numbers that tell one model from another. They are part of the format of state files: see docs/states.md.
+#pragma once
+
+#include <weft/cpu/executor.hpp>
+#include <weft/expr/gather.hpp>
+#include <weft/nn/spec.hpp>
+
+#include <algorithm>
+#include <cmath>
+#include <cstdint>
+#include <map>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace weft::detail {
+
+/// Some values' sum under a fixed pattern of signs, and their Euclidean norm. It is no hash, because loaders derive
+/// some parameters with exp and log, whose last bit differs between machines.
+struct sketch {
+    double sum = 0, norm = 0;
+
+    /// Values that are not finite count as 0.
+    static sketch of(std::span<const float> values) {
+        double total = 0, squares = 0;
+        std::uint64_t signs = 0;
+        for (const double value : values) {
+            signs = signs * 6364136223846793005U + 1442695040888963407U;  // Knuth's generator; its top bit is the sign
+            if (!std::isfinite(value)) continue;
+            total += signs >> 63 != 0 ? -value : value;
+            squares += value * value;
+        }
+        return {total, std::sqrt(squares)};
+    }
+
+    [[nodiscard]] bool matches(const sketch& other) const {
+        const double slack = 2e-6 * norm;  // some 16 units in the last place of every f32
+        return std::abs(sum - other.sum) <= slack && std::abs(norm - other.norm) <= slack;
+    }
+};
+
+/// A sketch for each parameter, and for each setting that changes a state, in the order of their names.
+using fingerprint = std::map<std::string, sketch>;
+
+inline namespace WEFT_ISA {
+
+template <class Tensor>
+sketch sketch_of_tensor(const Tensor& values) {
+    std::vector<float> host(values.size());
+    Tensor::memory::download(host.data(), values.data(), values.bytes());
+    return sketch::of(host);
+}
+
+/// Training moves nearly every row of a matrix that it moves at all, so a few evenly spread rows stand for it.
+template <class Memory>
+sketch sketch_of_weights(const weight_storage& storage) {
+    const basic_weights<any_dtype, Memory, dyn, dyn> matrix(storage);
+    std::vector<i32> rows(std::min<std::size_t>(16, matrix.rows()));
+    for (std::size_t i = 0; i < rows.size(); ++i) rows[i] = static_cast<i32>(i * matrix.rows() / rows.size());
+    basic_tensor<i32, Memory, dyn> ids(rows.size());
+    Memory::upload(ids.data(), rows.data(), ids.bytes());
+    return sketch_of_tensor(basic_tensor<f32, Memory, dyn, dyn>(embedding(ids, matrix)));
+}
+
+template <class Config>
+void add_settings(fingerprint& print, const Config& config) {
+    const auto add = [&](const char* name, const std::vector<float>& values) { print[name] = sketch::of(values); };
+    if constexpr (requires { config.eps; }) add("config.eps", {config.eps});
+    if constexpr (requires { config.group_eps; }) add("config.group_eps", {config.group_eps});
+    if constexpr (requires { config.rope.frequencies(config.head_size); }) {
+        std::vector<float> values = config.rope.frequencies(config.head_size);
+        for (float& frequency : values) frequency = std::log(frequency);  // scaling moves only the smallest ones
+        values.push_back(config.rope.scale());
+        add("config.rope", values);
+    }
+    if constexpr (requires { config.windows.size(); }) {
+        std::vector<float> values;
+        for (const std::size_t window : config.windows) values.push_back(static_cast<float>(window));
+        add("config.windows", values);
+    }
+}
+
+struct ignore_parameter {
+    void operator()(std::string_view /*name*/, const auto& /*member*/, split /*axis*/) const {}
+};
+
+/// Reads 16 rows of each matrix, when it is called and not when the model loads.
+template <class Model>
+fingerprint fingerprint_of(const Model& model) {
+    fingerprint print;
+    if constexpr (requires(Model & changeable) { changeable.visit(ignore_parameter{}); }) {
+        visit_parameters(model, [&]<class Member>(std::string_view name, const Member& member, split /*axis*/) {
+            if constexpr (is_weights<Member>)
+                print[std::string(name)] = sketch_of_weights<typename Member::memory>(member.storage());
+            else
+                print[std::string(name)] = sketch_of_tensor(member);
+        });
+    } else {
+        fail<unsupported_error>("a state file needs a model that lists its parameters in visit()");
+    }
+    if constexpr (requires { model.config(); }) add_settings(print, model.config());
+    return print;
+}
+
+}  // namespace WEFT_ISA
+}  // namespace weft::detail

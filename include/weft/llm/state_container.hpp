@@ -1,0 +1,127 @@
+// What every state file has, whatever its kind: the metadata, and the fingerprint of its model.
+#pragma once
+
+#include <weft/io/safetensors.hpp>
+#include <weft/llm/fingerprint.hpp>
+
+#include <charconv>
+#include <filesystem>
+#include <string>
+#include <vector>
+
+namespace weft::detail {
+
+inline constexpr std::string_view state_format = "weft-state", state_version = "1";
+
+inline std::string layer_tensor(std::size_t layer, std::string_view part) {
+    return message("layers.", layer, '.', part);
+}
+
+/// Writes the header and the fingerprint. write() then takes the bytes of `tensors`.
+class state_writer : public safetensors_writer {
+public:
+    state_writer(const std::filesystem::path& path, const fingerprint& print, std::string_view kind, std::size_t length,
+                 const std::vector<tensor_header>& tensors)
+        : safetensors_writer(path, after_fingerprint(print, tensors),
+                             {{"format", std::string(state_format)},
+                              {"version", std::string(state_version)},
+                              {"kind", std::string(kind)},
+                              {"length", message(length)}}) {
+        std::vector<sketch> sketches;
+        for (const auto& entry : print) sketches.push_back(entry.second);
+        write(std::as_bytes(std::span(sketches)));
+    }
+
+private:
+    static std::vector<tensor_header> after_fingerprint(const fingerprint& print, std::vector<tensor_header> tensors) {
+        tensors.insert(tensors.begin(), {"fingerprint", "f64", {print.size(), 2}});
+        return tensors;
+    }
+};
+
+/// A state file of a known version, which the model of `print` saved. Throws file_error, or unsupported_error for
+/// another version.
+class state_reader {
+public:
+    state_reader(const std::filesystem::path& path, const fingerprint& print, std::string_view kind)
+        : file_(read_safetensors(path)) {
+        const auto format = file_.metadata.find("format");
+        if (format == file_.metadata.end() || format->second != state_format)
+            refuse("is no saved state: the metadata's format is not \"", state_format, '"');
+        if (field("version") != state_version)
+            refuse<unsupported_error>("the state's version is ", printable(field("version")), ", but only ",
+                                      state_version, " is supported; a newer weft may open it");
+        if (field("kind") != kind)
+            refuse("is the state of another model: its kind is ", printable(field("kind")), ", but this model's is ",
+                   kind);
+        check_fingerprint(print);
+    }
+
+    template <class Error = file_error, class... Parts>
+    [[noreturn]] void refuse(const Parts&... parts) const {
+        fail<Error>(file_.path(), ": ", parts...);
+    }
+
+    /// The number of tokens. Throws context_error if it is above `context`.
+    [[nodiscard]] std::size_t length(std::size_t context) const {
+        const std::string& text = field("length");
+        std::size_t tokens = 0;
+        const auto [end, failure] = std::from_chars(text.data(), text.data() + text.size(), tokens);
+        if (failure != std::errc() || end != text.data() + text.size())
+            refuse("the metadata's length is \"", printable(text), "\", which is no number of tokens");
+        if (tokens > context) refuse<context_error>("its length is ", tokens, ", but the context is ", context);
+        return tokens;
+    }
+
+    [[nodiscard]] std::string_view dtype(const std::string& name) const { return file_.at(name).dtype; }
+
+    [[nodiscard]] const stored_tensor& tensor(const std::string& name, std::string_view type,
+                                              const std::vector<std::size_t>& sizes) const {
+        const stored_tensor& found = file_.at(name);
+        if (found.dtype != type || found.shape != sizes)
+            refuse(tensor_field(name), " is ", found.shape, " of ", found.dtype, ", but it must be ", sizes, " of ",
+                   type);
+        return found;
+    }
+
+    /// Refuses a file with more than `count` tensors beside its fingerprint.
+    void check_count(std::size_t count) const {
+        if (file_.tensors().size() > count + 1)
+            refuse("the number of tensors is ", file_.tensors().size(), ", but this model's state has ", count + 1);
+    }
+
+    /// Decodes values of an f32 or f16 tensor, starting at value `first`. They must be finite.
+    void read(const stored_tensor& from, std::size_t first, std::span<float> values) const {
+        if (from.dtype == dtype_name<f16>)
+            decode<f16>(from.bytes.subspan(first * sizeof(f16), values.size() * sizeof(f16)), values);
+        else
+            decode<f32>(from.bytes.subspan(first * sizeof(f32), values.size_bytes()), values);
+        for (const float value : values)
+            if (!std::isfinite(value)) refuse(tensor_field(from.name), " holds the value ", value);
+    }
+
+private:
+    [[nodiscard]] const std::string& field(const char* key) const {
+        const auto found = file_.metadata.find(key);
+        if (found == file_.metadata.end()) refuse("the metadata's ", key, " is missing");
+        return found->second;
+    }
+
+    void check_fingerprint(const fingerprint& print) const {
+        const std::vector<std::size_t>& sizes = file_.at("fingerprint").shape;
+        if (sizes.size() == 2 && sizes[0] != print.size())
+            refuse("is the state of another model: its fingerprint has ", sizes[0], " entries, but this model's has ",
+                   print.size());
+        const std::byte* saved = tensor("fingerprint", "f64", {print.size(), 2}).bytes.data();
+        for (const auto& [name, expected] : print) {
+            if (!expected.matches(read_bytes<sketch>(saved)))
+                refuse("is the state of another model, or of this one in another dtype: its fingerprint differs at ",
+                       name);
+            saved += sizeof(sketch);
+        }
+    }
+
+    safetensors_file file_;
+};
+
+}  // namespace weft::detail
