@@ -90,14 +90,15 @@ any_weights filled(float value, std::size_t columns) {
 }  // namespace
 
 TEST_CASE_TEMPLATE("linear matches float64, with the same bits for any chunks and threads", T, f32, f16, bf16, i8, q4_0,
-                   q4_1, q5_0, q5_1, q8_0, q6_k, octal<i8>, octal<float>) {
+                   q4_1, q5_0, q5_1, q8_0, q2_k, q3_k, q4_k, q5_k, q6_k, iq4_nl, iq4_xs, octal<i8>, octal<float>) {
     for (const std::size_t rows : {1U, 83U}) {
         const tensor<T, dyn, dyn> blocks = normal(3, rows, detail::round_up(rows == 1 ? 555 : 43, block_size<T>));
         check_weights(any_weights(blocks), values(blocks), packed_dtype<T> && !std::same_as<T, octal<float>>);
     }
 }
 
-TEST_CASE_TEMPLATE("the largest codes and inputs do not saturate", T, q4_0, q4_1, q5_0, q5_1, q8_0, q6_k) {
+TEST_CASE_TEMPLATE("the largest codes and inputs do not saturate", T, q4_0, q4_1, q5_0, q5_1, q8_0, q2_k, q6_k,
+                   iq4_nl) {
     tensor<T, dyn, dyn> blocks(1, 256);
     blocks = concat(tensor<f32, 1, 1>{{-1}}, tensor<f32, 1, 255>() + 1);
     const any_weights w(blocks);

@@ -12,7 +12,9 @@ def convert(bin_dir, way, name, data):
     return subprocess.run(command, input=data.tobytes(), capture_output=True, check=True).stdout
 
 
-@pytest.mark.parametrize("name", ["bf16", "q4_0", "q4_1", "q5_0", "q5_1", "q8_0", "q6_k"])
+@pytest.mark.parametrize(
+    "name", ["bf16", "q4_0", "q4_1", "q5_0", "q5_1", "q8_0", "q2_k", "q3_k", "q4_k", "q5_k", "q6_k", "iq4_nl", "iq4_xs"]
+)
 def test_random_bytes_decode_as_in_gguf(bin_dir, name):
     kind = GGMLQuantizationType[name.upper()]
     blocks = np.random.default_rng(1).integers(0, 256, (4000, GGML_QUANT_SIZES[kind][1]), dtype=np.uint8)

@@ -41,7 +41,7 @@ TEST_CASE("assignment resizes a tensor's dyn extents, and writes through a view"
     CHECK_THROWS_WITH_AS((x = tensor<f32, dyn, dyn>(5, 4)),
                          "cannot assign a value of shape [5, 4] to one of shape [5, 3]", shape_error);
     CHECK(x.extent(0) == 2);
-    CHECK_THROWS_AS((view<const f32, 3, 3>(x)), shape_error);
+    CHECK_THROWS_AS((static_cast<void>(view<const f32, 3, 3>(x).size())), shape_error);
 
     auto copy = x;
     copy(0, 0) = 0;

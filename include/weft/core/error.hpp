@@ -51,17 +51,17 @@ struct cancelled_error : error {
 
 namespace detail {
 
-inline void append_text(std::string& text, std::string_view part) { text += part; }
+[[gnu::noinline]] inline void append_text(std::string& text, std::string_view part) { text += part; }
 inline void append_text(std::string& text, char part) { text += part; }
 
 template <class Number>
 requires std::integral<Number> || std::floating_point<Number>
-void append_text(std::string& text, Number number) {
+[[gnu::noinline]] void append_text(std::string& text, Number number) {
     std::array<char, 32> digits{};
     text.append(digits.data(), std::to_chars(digits.data(), digits.data() + digits.size(), number).ptr);
 }
 
-inline void append_text(std::string& text, std::span<const std::size_t> shape) {
+[[gnu::noinline]] inline void append_text(std::string& text, std::span<const std::size_t> shape) {
     text += '[';
     for (std::size_t axis = 0; axis < shape.size(); ++axis) {
         if (axis > 0) text += ", ";

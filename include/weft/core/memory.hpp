@@ -27,11 +27,11 @@ concept memory_space = requires(void* to, const void* from, std::size_t bytes) {
 struct host_memory {
     static constexpr std::size_t alignment = 64;
 
-    static void* allocate(std::size_t bytes) {
+    [[gnu::noinline]] static void* allocate(std::size_t bytes) {
         if (bytes >= paged_bytes) return detail::allocate_pages(bytes);
         return std::memset(::operator new (bytes, std::align_val_t{alignment}), 0, bytes);
     }
-    static void deallocate(void* start, std::size_t bytes) noexcept {
+    [[gnu::noinline]] static void deallocate(void* start, std::size_t bytes) noexcept {
         if (bytes >= paged_bytes) return detail::free_pages(start, bytes);
         ::operator delete (start, std::align_val_t{alignment});
     }

@@ -47,7 +47,7 @@ public:
 private:
     static constexpr std::size_t first_chunk_bytes = 8192;
 
-    std::byte* take_bytes(std::size_t bytes) {
+    [[gnu::noinline]] std::byte* take_bytes(std::size_t bytes) {
         bytes = round_up(bytes, host_memory::alignment);
         while (top_.chunk < chunks_.size() && top_.used + bytes > chunks_[top_.chunk].size()) {
             ++top_.chunk;

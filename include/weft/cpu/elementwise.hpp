@@ -90,9 +90,14 @@ struct constant_term {
 
 struct source_term {
     reader from;
+    bool repeats = from.from->repeats();  // then one vector is read, and every chunk loads that
 
     [[nodiscard]] WEFT_INLINE auto start(const run_of_row& run, const workspace& work) const {
-        return [values = from.read(run, work)](auto chunk) WEFT_INLINE_LAMBDA { return chunk.load(values); };
+        const float* values = from.read(repeats ? run_of_row{run.row, 0, simd::lanes} : run, work);
+        return [values, mask = repeats ? 0 : ~std::size_t{0}](auto chunk) WEFT_INLINE_LAMBDA {
+            chunk.at &= mask;
+            return chunk.load(values);
+        };
     }
 };
 

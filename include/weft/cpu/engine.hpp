@@ -23,8 +23,10 @@ struct cpu_counters {
 namespace detail::inline WEFT_ISA {
 
 struct engine {
-    explicit engine(std::size_t threads = 1, activation_dtype activation = activation_dtype::int8)
+    [[gnu::noinline]] explicit engine(std::size_t threads = 1, activation_dtype activation = activation_dtype::int8)
         : pool(threads), activations(activation) {}
+
+    [[gnu::noinline]] ~engine() = default;
 
     thread_pool pool;
     arena scratch;

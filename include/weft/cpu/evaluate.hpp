@@ -7,6 +7,7 @@
 #pragma once
 
 #include <weft/cpu/aliasing.hpp>
+#include <weft/cpu/assignment.hpp>
 #include <weft/cpu/attention.hpp>
 #include <weft/cpu/elementwise.hpp>
 #include <weft/cpu/matmul.hpp>
@@ -34,18 +35,13 @@ template <std::derived_from<elementwise_op> Op, auto Extents, class... Args>
 inline constexpr bool has_product<node<Op, Extents, Args...>> = (has_product<Args> || ...);
 
 template <class X>
-void store(engine& cpu, const strided& to, const X& x);
+[[gnu::noinline]] void store(engine& cpu, const strided& to, const X& x);
 template <class X>
-const source& bind(const X& x, frame& in);
-
-inline strided take_dense(engine& cpu, std::span<const std::size_t> sizes) {
-    ++cpu.counters.temporaries;
-    return {cpu.scratch.take<float>(element_count(sizes)), sizes};
-}
+[[gnu::noinline]] const source& bind(const X& x, frame& in);
 
 /// x, evaluated into scratch.
 template <class X>
-strided materialise(engine& cpu, const X& x) {
+[[gnu::noinline]] strided materialise(engine& cpu, const X& x) {
     const strided dense = take_dense(cpu, x.shape());
     if (element_count(x.shape()) > 0) store(cpu, dense, x);
     return dense;
@@ -154,7 +150,7 @@ const source& bind_product(const X& x, frame& in) {
 template <class X>
 const source& bind(const X& x, frame& in) {
     if constexpr (stored<X>) {
-        return in.make<stored_source>(strided(x.elements), in);
+        return in.stored(strided(x.elements));
     } else if constexpr (std::same_as<X, scalar> || node_of<X, elementwise_op>) {
         return in.make<chain_source<decltype(term_of(x, in))>>(term_of(x, in));
     } else {
@@ -165,24 +161,17 @@ const source& bind(const X& x, frame& in) {
         } else if constexpr (node_of<X, product_op>) {
             if (own_shape && in.tiled) return bind_product(x, in);
         }
-        return in.make<stored_source>(materialise(in.pass.cpu, x), in);
+        return in.stored(materialise(in.pass.cpu, x));
     }
 }
 
 template <class X>
-const output& bind_output(const strided& to, const X& x, statement& pass) {
+unbound erase(const X& x) {
     using enum frame::cut;
-    const bool packed = to.block_values > 1;  // a run must not cut a block
-    frame in(pass, to.sizes(), packed || by_rows<X> ? rows : has_product<X> ? tiles : runs);
-    return in.make<output>(to, bind(x, in), in);
-}
-
-/// Runs a statement's outputs: first those with products, whose inputs must be read before anything is written.
-inline void store_outputs(statement& pass, std::span<const output*> outputs) {
-    const auto plain =
-        std::partition(outputs.begin(), outputs.end(), [](const output* out) { return out->products != nullptr; });
-    if (plain != outputs.begin()) store_products(pass, {outputs.begin(), plain});
-    for (const output* out : std::span(plain, outputs.end())) out->store_all(pass);
+    return {&x, [](const void* node, frame& in) -> const source& { return bind(*static_cast<const X*>(node), in); },
+            by_rows<X>       ? rows
+            : has_product<X> ? tiles
+                             : runs};
 }
 
 // compute(statement, node, out) writes a node's dense result.
@@ -254,7 +243,7 @@ void compute(statement& pass, const node<attention_op, Extents, Q, K, V, Mask...
         if constexpr ((stored<Mask> && ...))
             mask = in.buffered(bind(added, in));
         else
-            mask = in.buffered(in.make<stored_source>(materialise(pass.cpu, added), in));
+            mask = in.buffered(in.stored(materialise(pass.cpu, added)));
     }
     attention_pass(pass, sequences, heads, rows_of(q, pass), sizeof...(Mask) > 0 ? &mask : nullptr, x.op.options, out)
         .run();
@@ -263,22 +252,22 @@ void compute(statement& pass, const node<attention_op, Extents, Q, K, V, Mask...
 /// to = x, where `to` is not empty and x does not conflict with it.
 template <class X>
 void store(engine& cpu, const strided& to, const X& x) {
-    statement pass(cpu);
-    if constexpr (requires { compute(pass, x, nullptr); }) {
-        if (to.is_dense_f32() && to.has_shape(x.shape())) return compute(pass, x, reinterpret_cast<float*>(to.data));
+    if constexpr (requires(statement pass) { compute(pass, x, nullptr); }) {
+        if (to.is_dense_f32() && to.has_shape(x.shape())) {
+            statement pass(cpu);
+            return compute(pass, x, reinterpret_cast<float*>(to.data));
+        }
     } else if constexpr (node_of<X, concat_op>) {
         if (to.block_values == 1 && to.has_shape(x.shape())) {
             std::size_t end = 0;
             const auto next = [&](const auto& part) {
                 const std::size_t width = from_back(part.shape());
-                return &bind_output(to.columns_from(std::exchange(end, end + width), width), part, pass);
+                return assignment{to.columns_from(std::exchange(end, end + width), width), erase(part)};
             };
-            auto outputs = std::apply([&](const auto&... parts) { return std::array{next(parts)...}; }, x.args);
-            return store_outputs(pass, outputs);
+            return store_all(cpu, std::apply([&](const auto&... parts) { return std::array{next(parts)...}; }, x.args));
         }
     }
-    const output* only = &bind_output(to, x, pass);
-    store_outputs(pass, {&only, 1});
+    store_all(cpu, std::array{assignment{to, erase(x)}});
 }
 
 /// to = x, whatever they share.
@@ -287,21 +276,9 @@ void assign(engine& cpu, const view<T, Extents...>& destination, const X& x) {
     const strided to(destination);
     const arena::scope scope(cpu.scratch);
     if constexpr (stored<X> && std::same_as<typename X::value_type, T>) {
-        strided from(x.elements);
-        if (from.same_elements(to)) return;
-        if (from.overlaps(to)) {
-            strided copy = from;
-            copy.data = cpu.scratch.take<std::byte>(element_count(from.sizes()) / from.block_values * from.block_bytes);
-            copy.make_dense();
-            copy_blocks(copy, from);
-            from = copy;
-        }
-        copy_blocks(to, from);
+        copy_through_scratch(cpu.scratch, to, strided(x.elements));
     } else if (conflicts(x, to, true)) {
-        const strided from = materialise(cpu, x);
-        statement pass(cpu);
-        frame in(pass, to.sizes(), frame::cut::rows);
-        output(to, in.make<stored_source>(from, in), in).store_all(pass);
+        convert(cpu, to, materialise(cpu, x));
     } else {
         store(cpu, to, x);
     }

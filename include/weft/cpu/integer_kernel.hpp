@@ -101,15 +101,22 @@ private:
     template <std::size_t Tokens, class Add>
     WEFT_INLINE void run(block<Tokens>& sums, const input* inputs, std::size_t digit, std::size_t first,
                          std::size_t steps, Add add) const {
-        WEFT_UNROLL
-        for (std::size_t i = 0; i < steps; ++i) {
-            const std::array<simd::ints, Vectors>& w = codes[digit][first + i];
+        const auto step = [&](std::size_t i, bool is_first) WEFT_INLINE_LAMBDA {
+            const std::array<simd::ints, Vectors>& w = codes[digit][i];
             WEFT_UNROLL
             for (std::size_t t = 0; t < Tokens; ++t) {
-                const simd::ints four = simd::broadcast_word(&inputs[t].codes[4 * (first + i)]);
+                const simd::ints four = simd::broadcast_word(&inputs[t].codes[4 * i]);
                 WEFT_UNROLL
-                for (std::size_t v = 0; v < Vectors; ++v) sums[t][v] = add(sums[t][v], w[v], four, i == 0);
+                for (std::size_t v = 0; v < Vectors; ++v) sums[t][v] = add(sums[t][v], w[v], four, is_first);
             }
+        };
+        step(first, true);
+        if constexpr (Vectors == 1) {
+            WEFT_UNROLL
+            for (std::size_t i = 1; i < steps; ++i) step(first + i, false);
+        } else {  // a prompt's tile gains nothing from unrolling, and would compile slowly
+#pragma GCC unroll 1
+            for (std::size_t i = 1; i < steps; ++i) step(first + i, false);
         }
     }
 

@@ -138,27 +138,27 @@ public:
 
     /// The scale and the offset of the slice's first or second group.
     [[nodiscard]] WEFT_INLINE simd::floats scale(std::size_t group) const {
-        return factors<packed::has_sub_scale>(0, layout::sub_scales_at, group);
+        return factors<packed::has_sub_scale>(0, layout::sub_scales_at, 0, group);
     }
     [[nodiscard]] WEFT_INLINE simd::floats offset(std::size_t group) const {
         if constexpr (!packed::has_offset)
             return 0.0F;
         else
-            return factors<packed::has_sub_offset>(layout::offsets_at, layout::sub_offsets_at, group);
+            return factors<packed::has_sub_offset>(layout::offsets_at, layout::sub_offsets_at, 4, group);
     }
 
 private:
     template <bool HasSub>
-    [[nodiscard]] WEFT_INLINE simd::floats factors(std::size_t at, std::size_t sub_at, std::size_t group) const {
+    [[nodiscard]] WEFT_INLINE simd::floats factors(std::size_t at, std::size_t sub_at, int nibble_shift,
+                                                   std::size_t group) const {
         const std::size_t input = slice_ * slice_inputs + group * 16;
         const auto whole = simd::load(
             reinterpret_cast<const typename layout::scale_type*>(cell_ + at + layout::scale_at(input, row_)));
-        if constexpr (!HasSub)
-            return whole;
-        else
-            return simd::product(
-                whole,
-                simd::load(reinterpret_cast<const std::int8_t*>(cell_ + sub_at + layout::sub_scale_at(input, row_))));
+        if constexpr (!HasSub) return whole;
+        simd::floats sub =
+            simd::load(reinterpret_cast<const std::int8_t*>(cell_ + sub_at + layout::sub_scale_at(input, row_)));
+        if (packed::has_sub_nibbles) sub = xsimd::to_float(xsimd::to_int(sub) >> nibble_shift & simd::ints(0xf));
+        return simd::product(whole, sub);
     }
 
     const std::byte* cell_;

@@ -52,6 +52,8 @@ struct panel_layout {
 ///
 ///     scales [block][row] | offsets [block][row] | sub-scales [group][row] | sub-offsets [group][row] | slices
 ///
+/// Sub-scales and sub-offsets of 4 bits share a byte, the sub-offset on top.
+///
 /// A slice has one 64-byte line, [row][4 inputs], for each bit of the code. Codes are split into planes of 8, 4, 2 and
 /// 1 bits, lowest bits first, so 6 = 4 + 2. A plane of w bits takes w lines, and holds step s in line s % w at bit
 /// s / w * w of each byte. Unpacking a step is then a load, a shift and a mask for each plane.
@@ -71,7 +73,7 @@ struct panel_layout<T> {
     static constexpr std::size_t offsets_at = scale_bytes;
     static constexpr std::size_t sub_scales_at = offsets_at + (packed::has_offset ? scale_bytes : 0);
     static constexpr std::size_t sub_offsets_at =
-        sub_scales_at + (packed::has_sub_scale ? cell_groups * panel_rows : 0);
+        sub_scales_at + (packed::has_sub_scale && !packed::has_sub_nibbles ? cell_groups * panel_rows : 0);
     static constexpr std::size_t codes_at = sub_offsets_at + (packed::has_sub_offset ? cell_groups * panel_rows : 0);
     static constexpr std::size_t cell_bytes = codes_at + cell_slices * code_bits * line_bytes;
     static constexpr std::size_t slice_bytes = cell_bytes / cell_slices;  // on average
@@ -123,14 +125,15 @@ struct panel_layout<T> {
         for (std::size_t start = 0; start < columns; start += 16) {
             const std::byte* cell = panel + start / cell_inputs * cell_bytes;
             const std::size_t input = start % cell_inputs;
-            const auto factor = [&](std::size_t at) {
-                return static_cast<float>(read_bytes<std::int8_t>(cell + at + sub_scale_at(input, row)));
+            const auto factor = [&](std::size_t at, int nibble_shift) {
+                const auto byte = read_bytes<std::int8_t>(cell + at + sub_scale_at(input, row));
+                return static_cast<float>(packed::has_sub_nibbles ? byte >> nibble_shift & 0xf : byte);
             };
             float scale = read_bytes<scale_type>(cell + scale_at(input, row));
             float offset = 0;
             if constexpr (packed::has_offset) offset = read_bytes<scale_type>(cell + offsets_at + scale_at(input, row));
-            if constexpr (packed::has_sub_scale) scale *= factor(sub_scales_at);
-            if constexpr (packed::has_sub_offset) offset *= factor(sub_offsets_at);
+            if constexpr (packed::has_sub_scale) scale *= factor(sub_scales_at, 0);
+            if constexpr (packed::has_sub_offset) offset *= factor(sub_offsets_at, 4);
             for (std::size_t i = 0; i < 16; i += 4) {
                 const std::uint32_t four = read_step(cell, input / slice_inputs, (input + i) % slice_inputs / 4, row);
                 for (std::size_t j = 0; j < 4; ++j)
@@ -155,7 +158,8 @@ private:
             if constexpr (packed::has_sub_scale)
                 at[sub_scales_at] = static_cast<std::byte>(traits::sub_scale(block, group));
             if constexpr (packed::has_sub_offset)
-                at[sub_offsets_at] = static_cast<std::byte>(traits::sub_offset(block, group));
+                at[sub_offsets_at] |=
+                    static_cast<std::byte>(traits::sub_offset(block, group) << (packed::has_sub_nibbles ? 4 : 0));
         }
     }
 

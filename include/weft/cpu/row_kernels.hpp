@@ -131,11 +131,7 @@ private:
 /// Ids of any shape as a dense list. Throws value_error for one that is not below `rows`.
 inline const i32* checked_ids(const strided& ids, std::size_t rows, arena& scratch) {
     const std::size_t count = element_count(ids.sizes());
-    strided dense = ids;
-    auto* list = scratch.take<i32>(count);
-    dense.data = reinterpret_cast<std::byte*>(list);
-    dense.make_dense();
-    if (count > 0) copy_blocks(dense, ids);
+    const auto* list = reinterpret_cast<const i32*>(dense_copy(ids, scratch).data);
     for (std::size_t i = 0; i < count; ++i)
         if (list[i] < 0 || static_cast<std::size_t>(list[i]) >= rows)
             fail<value_error>("embedding: id ", list[i], " at index ", i, " is not one of the table's ", rows, " rows");

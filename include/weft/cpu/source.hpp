@@ -24,6 +24,8 @@ public:
     /// The values: either written to `out`, or where they already are.
     virtual const float* read(const run_of_row& run, float* out, const workspace& work) const = 0;
     [[nodiscard]] virtual bool needs_buffer() const { return true; }
+    /// Whether each row is one value, repeated.
+    [[nodiscard]] virtual bool repeats() const { return false; }
 
 protected:
     source() = default;
@@ -90,7 +92,7 @@ struct frame {
     };
     static constexpr std::size_t longest_row = 16384, run_columns = 2048, tile_columns = 1024;
 
-    frame(statement& owner, std::span<const std::size_t> extents, cut how)
+    [[gnu::noinline]] frame(statement& owner, std::span<const std::size_t> extents, cut how)
         : pass(owner),
           sizes(extents),
           rows(row_count(extents)),
@@ -113,6 +115,9 @@ struct frame {
         return pass.cpu.scratch.make<Source>(std::forward<Args>(args)...);
     }
 
+    /// A source of stored elements.
+    const source& stored(const strided& from);
+
     reader buffered(const source& from) { return {&from, from.needs_buffer() ? pass.reserve(width) : 0}; }
 };
 
@@ -130,12 +135,15 @@ public:
         return out;
     }
     [[nodiscard]] bool needs_buffer() const override { return read_ != nullptr; }
+    [[nodiscard]] bool repeats() const override { return read_ != nullptr && step_ == 0; }
 
 private:
     row_finder rows_;
     std::size_t step_;
     decltype(strided::read) read_;
 };
+
+[[gnu::noinline]] inline const source& frame::stored(const strided& from) { return make<stored_source>(from, *this); }
 
 /// A source, and the elements that it is assigned to.
 class output {

@@ -1,6 +1,7 @@
 // Views with their types forgotten, so that the code that walks them is compiled once.
 #pragma once
 
+#include <weft/cpu/arena.hpp>
 #include <weft/cpu/float_kernel.hpp>
 #include <weft/dtype/integer.hpp>
 #include <weft/tensor/view.hpp>
@@ -100,7 +101,7 @@ struct strided {
         return std::ranges::equal(sizes(), other);
     }
 
-    [[nodiscard]] bool is_dense_f32() const {
+    [[nodiscard, gnu::noinline]] bool is_dense_f32() const {
         for (std::size_t axis = rank, stride = 1; axis-- > 0; stride *= extents[axis])
             if (extents[axis] != 1 && strides[axis] != stride) return false;
         return is_f32;
@@ -114,7 +115,9 @@ struct strided {
     }
 
     /// Whether the address ranges meet.
-    [[nodiscard]] bool overlaps(const strided& other) const { return start() < other.end() && other.start() < end(); }
+    [[nodiscard, gnu::noinline]] bool overlaps(const strided& other) const {
+        return start() < other.end() && other.start() < end();
+    }
 
     /// Whether each index means the same bytes in both.
     [[nodiscard]] bool same_elements(const strided& other) const {
@@ -138,7 +141,7 @@ private:
 /// case is one multiplication.
 class row_finder {
 public:
-    row_finder(const strided& of, std::span<const std::size_t> sizes) : data_(of.data) {
+    [[gnu::noinline]] row_finder(const strided& of, std::span<const std::size_t> sizes) : data_(of.data) {
         for (std::size_t back = 1; back < sizes.size(); ++back) {
             const std::size_t extent = from_back(sizes, back);
             const std::size_t stride =
@@ -167,7 +170,7 @@ private:
 };
 
 /// Copies blocks of one dtype bit for bit, broadcasting `from`. The two must not overlap.
-inline void copy_blocks(const strided& to, const strided& from) {
+[[gnu::noinline]] inline void copy_blocks(const strided& to, const strided& from) {
     const row_finder targets(to, to.sizes());
     const row_finder origins(from, to.sizes());
     const std::size_t blocks = to.columns() / to.block_values;
@@ -184,6 +187,16 @@ inline void copy_blocks(const strided& to, const strided& from) {
         else
             for (std::size_t i = 0; i < blocks; ++i) std::memcpy(target + i * to_step, origin + i * from_step, bytes);
     }
+}
+
+/// A row-major copy in scratch.
+inline strided dense_copy(const strided& from, arena& scratch) {
+    const std::size_t blocks = element_count(from.sizes()) / from.block_values;
+    strided copy = from;
+    copy.data = scratch.take<std::byte>(blocks * from.block_bytes);
+    copy.make_dense();
+    if (blocks > 0) copy_blocks(copy, from);
+    return copy;
 }
 
 }  // namespace weft::detail::inline WEFT_ISA

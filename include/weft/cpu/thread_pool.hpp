@@ -43,7 +43,7 @@ public:
 private:
     using call = void (*)(const void* state, std::size_t index, std::size_t thread);
 
-    void run(std::size_t count, const void* state, call task) {
+    [[gnu::noinline]] void run(std::size_t count, const void* state, call task) {
         if (count <= 1 || workers_.empty()) {
             for (std::size_t index = 0; index < count; ++index) task(state, index, 0);
             return;

@@ -5,16 +5,23 @@
 #include <weft/dtype/f16.hpp>
 #include <weft/dtype/f32.hpp>
 #include <weft/dtype/integer.hpp>
+#include <weft/dtype/iq4_nl.hpp>
+#include <weft/dtype/iq4_xs.hpp>
+#include <weft/dtype/q2_k.hpp>
+#include <weft/dtype/q3_k.hpp>
 #include <weft/dtype/q4_0.hpp>
 #include <weft/dtype/q4_1.hpp>
+#include <weft/dtype/q4_k.hpp>
 #include <weft/dtype/q5_0.hpp>
 #include <weft/dtype/q5_1.hpp>
+#include <weft/dtype/q5_k.hpp>
 #include <weft/dtype/q6_k.hpp>
 #include <weft/dtype/q8_0.hpp>
 
 namespace weft {
 
 /// The dtypes that a model's weights may have, unless a loader is given another list.
-using default_dtypes = dtype_list<f32, f16, bf16, q4_0, q4_1, q5_0, q5_1, q8_0, q6_k>;
+using default_dtypes =
+    dtype_list<f32, f16, bf16, q4_0, q4_1, q5_0, q5_1, q8_0, q2_k, q3_k, q4_k, q5_k, q6_k, iq4_nl, iq4_xs>;
 
 }  // namespace weft

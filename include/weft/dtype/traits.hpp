@@ -39,6 +39,7 @@ concept scalar_dtype = requires(T stored, float value) {
 ///   values                  a std::array of int8 or float with an entry for each code, of at most 4 bits
 ///   offset(block)           of the scale's type
 ///   sub_scale(block, g), sub_offset(block, g)    group g's integer factors, -128 to 127
+///   sub_bits                4 if both factors are only 0 to 15, so that weights keep them in one byte
 template <class T>
 concept packed_dtype = requires(const typename dtype_traits<T>::block& block, std::size_t i) {
     { dtype_traits<T>::name } -> std::convertible_to<std::string_view>;
@@ -104,6 +105,9 @@ struct packed_traits {
     static constexpr bool has_offset = requires(const block& b) { traits::offset(b); };
     static constexpr bool has_sub_scale = requires(const block& b) { traits::sub_scale(b, 0); };
     static constexpr bool has_sub_offset = requires(const block& b) { traits::sub_offset(b, 0); };
+    static constexpr bool has_sub_nibbles = requires {
+        requires traits::sub_bits <= 4 && has_sub_scale&& has_sub_offset;
+    };
     static constexpr int zero_code = [] {
         if constexpr (requires { traits::zero_code; })
             return traits::zero_code;
