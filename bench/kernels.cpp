@@ -1,0 +1,131 @@
+// Times single kernels against this machine's limits, or against Eigen:  bench-kernels [THREADS]
+#include "limits.hpp"
+
+#include <weft/weft.hpp>
+
+WEFT_BEGIN_INTRINSICS
+#include <Eigen/Core>
+WEFT_END_INTRINSICS
+
+#include <cstdio>
+#include <random>
+#include <string>
+
+namespace {
+
+using namespace weft;
+using matrix = tensor<f32, dyn, dyn>;
+
+matrix random_matrix(std::size_t rows, std::size_t columns) {
+    matrix x(rows, columns);
+    std::minstd_rand bits(1);
+    std::uniform_real_distribution<float> uniform(-1, 1);
+    for (float& value : std::span(x.data(), x.size())) value = uniform(bits);
+    return x;
+}
+
+void report(const std::string& name, double amount, double seconds, double limit, const char* unit) {
+    std::printf("%-44s %7.1f %s, %3.0f%% of the limit\n", name.c_str(), amount / seconds / 1e9, unit,
+                100 * amount / seconds / limit);
+}
+
+/// Decoding reads 1 GB of weights, so that they come from memory.
+template <class T>
+void time_linear(cpu_executor& cpu, const bench::limits& limit) {
+    constexpr std::size_t width = 2048, tokens = 512;
+    const tensor<T, dyn, dyn> some = random_matrix(16, width);
+    weight_packer packer(cpu);
+    const auto repeated = [&](std::size_t rows) -> any_weights {
+        return packer.pack<T>(rows, width, [&](std::size_t row, std::span<std::byte> to) {
+            std::memcpy(to.data(), some[row % 16].data(), to.size());
+        });
+    };
+    const any_weights square = repeated(width);
+    const any_weights tall = repeated((std::size_t{1} << 30) / some.bytes() * 16);
+    const matrix prompt = random_matrix(tokens, width);
+    const matrix one = random_matrix(1, width);
+    matrix y;
+    matrix z;
+    const auto seconds =
+        bench::median_seconds({[&] { y.on(cpu) = linear(prompt, square); }, [&] { z.on(cpu) = linear(one, tall); }});
+    const std::string name = "linear, " + std::string(dtype_name<T>);
+    report(name + ", 512 x 2048 x 2048", tokens * width * width, seconds[0],
+           packed_dtype<T> ? limit.int8_multiply_adds : limit.float_multiply_adds, "G/s ");
+    report(name + ", one token", static_cast<double>(tall.bytes()), seconds[1], limit.bytes, "GB/s");
+}
+
+/// 32 query heads and 8 KV heads of 64, with enough layers that the cache comes from memory.
+void time_attention(cpu_executor& cpu, const bench::limits& limit, std::size_t depth) {
+    constexpr std::size_t layers = 32, heads = 32, size = 64, tokens = 256;
+    kv_cache cache({layers, 8, size, depth, kv_dtype::float16});
+    cache.prepare(depth);
+    const matrix values = random_matrix(depth, heads * size);
+    const tensor<i32, dyn> positions(depth);
+    const auto last = [&](std::size_t rows, std::size_t layer_count, auto work) {
+        const std::array sequences{sequence_rows<kv_cache>{&cache, 0, rows, depth - rows}};
+        const step<kv_cache> now{sequences, slice(positions, 0, rows)};
+        for (std::size_t layer = 0; layer < layer_count; ++layer)
+            work(reshape(slice(values, 0, rows), rows, heads, size), now.cache(layer));
+    };
+    last(depth, layers, [&](auto x, auto layer) { layer.append(cpu, slice<1>(x, 0, 8), slice<1>(x, 8, 16)); });
+    const auto attend = [&](auto q, auto layer) {
+        auto out = cpu.scratch<f32, dyn, dyn, dyn>(q.extent(0), heads, size);
+        out.on(cpu) = attention(q, layer, {.causal = true});
+    };
+    const auto seconds = bench::median_seconds({[&] { last(tokens, 1, attend); }, [&] { last(1, layers, attend); }});
+    const std::string name = "attention at " + std::to_string(depth);
+    report(name + ", prompt", static_cast<double>(2 * tokens * heads * size * (depth - tokens / 2)), seconds[0],
+           limit.float_multiply_adds, "G/s ");
+    report(name + ", one token", static_cast<double>(cache.bytes()), seconds[1], limit.bytes, "GB/s");
+}
+
+void time_against_eigen() {
+    constexpr long rows = 64, columns = 1024;
+    using array = Eigen::Map<Eigen::Array<float, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>>;
+    cpu_executor cpu({.threads = 1});
+    matrix a = random_matrix(rows, columns);
+    matrix b = a * a;
+    matrix y = a;
+    array ea(a.data(), rows, columns);
+    array eb(b.data(), rows, columns);
+    array ey(y.data(), rows, columns);
+    const auto compare = [](const char* name, const std::function<void()>& ours, const std::function<void()>& eigen) {
+        const auto seconds = bench::median_seconds({ours, eigen});
+        std::printf("%-44s %7.1f us,   %.2f times Eigen's speed\n", name, seconds[0] * 1e6, seconds[1] / seconds[0]);
+    };
+    compare(
+        "a * b + a, 64 x 1024, one thread", [&] { y.on(cpu) = a * b + a; }, [&] { ey = ea * eb + ea; });
+    compare(
+        "silu(a) * b", [&] { y.on(cpu) = silu(a) * b; }, [&] { ey = ea / (1 + (-ea).exp()) * eb; });
+    compare(
+        "halves of rows, added", [&] { slice<1>(y, 0, 512).on(cpu) = slice<1>(a, 0, 512) + slice<1>(a, 512, 1024); },
+        [&] { ey.leftCols(512) = ea.leftCols(512) + ea.rightCols(512); });
+    compare(
+        "a - mean<-1>(a)", [&] { y.on(cpu) = a - mean<-1>(a, keepdims); },
+        [&] {
+            for (long r = 0; r < rows; ++r) ey.row(r) = ea.row(r) - ea.row(r).mean();
+        });
+    compare(
+        "rms_norm", [&] { y.on(cpu) = rms_norm(a, b[0]); },
+        [&] {
+            for (long r = 0; r < rows; ++r)
+                ey.row(r) = ea.row(r) * (1 / std::sqrt(ea.row(r).square().mean() + 1e-5F)) * eb.row(0);
+        });
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+    cpu_executor cpu({.threads = argc > 1 ? std::stoul(argv[1]) : 0});
+    const bench::limits limit = bench::measure_limits(cpu.threads());
+    std::printf("%s, %zu threads; G/s counts multiply-adds\n", std::string(instruction_set).c_str(), cpu.threads());
+    time_linear<f32>(cpu, limit);
+    time_linear<f16>(cpu, limit);
+    time_linear<q8_0>(cpu, limit);
+    time_linear<q6_k>(cpu, limit);
+    time_linear<q4_k>(cpu, limit);
+    time_linear<q4_0>(cpu, limit);
+    time_attention(cpu, limit, 4096);
+    time_attention(cpu, limit, 16384);
+    time_against_eigen();
+}

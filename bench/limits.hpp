@@ -1,0 +1,72 @@
+// This machine's limits: how fast it reads memory, and how fast it multiplies and adds.
+#pragma once
+
+#include <weft/cpu/panel_job.hpp>
+#include <weft/cpu/thread_pool.hpp>
+
+#include "timing.hpp"
+
+namespace weft::bench {
+
+/// Per second.
+struct limits {
+    double bytes, float_multiply_adds, int8_multiply_adds;
+};
+
+namespace simd = detail::simd;
+
+/// Reads as the decode kernels do, in prefetched streams; a plain loop is slower than they are.
+[[gnu::noinline]] inline void read_all(const std::byte* start, std::size_t bytes) {
+    const std::size_t run = bytes / detail::decode_streams;
+    simd::ints seen(0);
+    for (std::size_t at = 0; at + simd::line_bytes <= run; at += simd::line_bytes) {
+        WEFT_UNROLL
+        for (std::size_t stream = 0; stream < detail::decode_streams; ++stream) {
+            simd::prefetch(start + stream * run + at, detail::prefetch_bytes);
+            seen = seen | simd::load_words(start + stream * run + at);
+        }
+    }
+    asm volatile("" : : "m"(seen));
+}
+
+inline constexpr std::size_t chains = 12, steps = 1 << 21;  // enough chains to fill two pipelines
+
+template <class Batch, class Step>
+[[gnu::noinline]] void repeat(Step step) {
+    std::array<Batch, chains> sums;
+    WEFT_UNROLL
+    for (std::size_t i = 0; i < chains; ++i) sums[i] = Batch(static_cast<typename Batch::value_type>(i));
+    const Batch factor = simd::opaque(Batch(0));
+    for (std::size_t i = 0; i < steps; ++i) {
+        WEFT_UNROLL
+        for (Batch& sum : sums) sum = simd::opaque(step(sum, factor));
+    }
+    WEFT_UNROLL
+    for (const Batch sum : sums) asm volatile("" : : "m"(sum));
+}
+
+inline limits measure_limits(std::size_t threads) {
+    constexpr std::size_t bytes = std::size_t{1} << 30;  // far beyond any cache
+    const detail::buffer<host_memory> memory(bytes);
+    std::memset(memory.data(), 1, bytes);
+    detail::thread_pool pool(threads);
+    const auto on_all = [&](auto work) {
+        return [&pool, work] { pool.run(pool.size(), [&](std::size_t task, std::size_t) { work(task); }); };
+    };
+    const auto seconds = median_seconds({
+        on_all([&](std::size_t task) { read_all(memory.data() + bytes / threads * task, bytes / threads); }),
+        on_all([](std::size_t) { repeat<simd::floats>([](auto sum, auto x) { return simd::fma(x, x, sum); }); }),
+        on_all([](std::size_t) {
+            repeat<simd::ints>([](auto sum, auto x) {
+                if constexpr (simd::has_byte_dot)
+                    return simd::byte_dot(sum, x, x);
+                else
+                    return simd::add_pairs(sum, simd::pair_products(sum, x));
+            });
+        }),
+    });
+    const auto lanes = static_cast<double>(threads * chains * steps * simd::lanes);
+    return {bytes / seconds[0], lanes / seconds[1], 4 * lanes / seconds[2]};
+}
+
+}  // namespace weft::bench

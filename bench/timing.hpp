@@ -1,0 +1,32 @@
+// Times pieces of work in turn, so that a noisy machine treats them alike.
+#pragma once
+
+#include <algorithm>
+#include <chrono>
+#include <functional>
+#include <vector>
+
+namespace weft::bench {
+
+/// The median seconds that one call of each piece takes, over `rounds` rounds of at least 20 ms each.
+inline std::vector<double> median_seconds(const std::vector<std::function<void()>>& pieces, std::size_t rounds = 7) {
+    using clock = std::chrono::steady_clock;
+    std::vector<std::vector<double>> samples(pieces.size());
+    for (std::size_t round = 0; round <= rounds; ++round) {
+        for (std::size_t i = 0; i < pieces.size(); ++i) {
+            const auto start = clock::now();
+            std::chrono::duration<double> elapsed{};
+            double calls = 0;
+            for (; elapsed.count() < 0.02; ++calls, elapsed = clock::now() - start) pieces[i]();
+            if (round > 0) samples[i].push_back(elapsed.count() / calls);  // the first round warms up
+        }
+    }
+    std::vector<double> medians;
+    for (std::vector<double>& times : samples) {
+        std::sort(times.begin(), times.end());
+        medians.push_back(times[times.size() / 2]);
+    }
+    return medians;
+}
+
+}  // namespace weft::bench
