@@ -151,10 +151,16 @@ GGUF_NAMES = [
 ]
 
 
+def gguf_name(name: str) -> str:
+    for pattern, replacement in GGUF_NAMES:
+        name = re.sub(pattern, replacement, name)
+    return name
+
+
 def write_gguf(
     path: Path, shape: Shape, tensors: Tensors, half: bool, rescale_every: int = 0, fused: bool = True
 ) -> None:
-    """As llama.cpp's converter does for versions 6 and 7, with no vocabulary. Older version 6 files are not fused."""
+    """As llama.cpp's converter does for versions 6 and 7, with bytes as tokens. Older version 6 files are not fused."""
     arch = f"rwkv{shape.version}"
     tensors = outputs_first(tensors)
     writer = gguf.GGUFWriter(path, arch)
@@ -166,8 +172,12 @@ def write_gguf(
     writer.add_head_count(0)
     writer.add_layer_norm_eps(1e-5)
     writer.add_file_type(gguf.LlamaFileType.MOSTLY_F16 if half else gguf.LlamaFileType.ALL_F32)
-    writer.add_vocab_size(shape.vocab)
-    writer.add_tokenizer_model("none")
+    writer.add_tokenizer_model("rwkv")
+    spare = shape.vocab - 257
+    writer.add_token_list(["<s>", *(repr(bytes([b]))[2:-1] for b in range(256)), *(f"[PAD{i}]" for i in range(spare))])
+    writer.add_token_types([gguf.TokenType.CONTROL] + [gguf.TokenType.NORMAL] * 256 + [gguf.TokenType.UNUSED] * spare)
+    writer.add_bos_token_id(0)
+    writer.add_eos_token_id(0)
     if shape.version == "6":
         writer.add_time_mix_extra_dim(shape.mix_rank)
         writer.add_time_decay_extra_dim(shape.decay_rank)
@@ -188,9 +198,7 @@ def write_gguf(
         if name.endswith("r_k") or value.shape == (1, 1, shape.dim):
             value = value.ravel()
         narrow = half and value.ndim == 2 and not re.search(r"\.time_|att\.w[12]", name)
-        for pattern, replacement in GGUF_NAMES:
-            name = re.sub(pattern, replacement, name)
-        writer.add_tensor(name, np.ascontiguousarray(value, np.float16 if narrow else np.float32))
+        writer.add_tensor(gguf_name(name), np.ascontiguousarray(value, np.float16 if narrow else np.float32))
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
