@@ -1,6 +1,7 @@
 // What the command line said, and the commands that act on it.
 #pragma once
 
+#include <weft/quant/error_limits.hpp>
 #include <weft/text/sampler.hpp>
 
 #include <cstddef>
@@ -13,7 +14,7 @@ namespace cli {
 
 inline constexpr std::string_view default_model = "HuggingFaceTB/SmolLM2-135M-Instruct";
 
-enum exit_code : int { success = 0, bad_input = 2, interrupted = 130 };
+enum exit_code : int { success = 0, failed_comparison = 1, bad_input = 2, interrupted = 130 };
 
 struct arguments {
     // Shared by the commands.
@@ -31,8 +32,13 @@ struct arguments {
 
     // info, tokenize and logits
     bool list_tensors = false;
-    std::string text_file, tokens, output;
+    std::string text_file, tokens, output, load_state, save_state;
     std::size_t chunk = 256;
+
+    // compare
+    std::string against, reference_weights, reference_kv, reference_activations;
+    weft::error_limits limits;
+    std::size_t compare_chunk = 64;
 
     // bench
     std::size_t prompt_tokens = 512, decode_tokens = 128, depth = 0, repetitions = 5, batch = 1;

@@ -76,6 +76,30 @@ void add_run(CLI::App& app, arguments& given) {
     });
 }
 
+void add_compare_options(CLI::App* command, arguments& given) {
+    command->add_option("--against", given.against, "REF: a model, a .npy, or raw f32 logits for the last token")
+        ->required();
+    const CLI::Option* tokens = command->add_option("--tokens", given.tokens, "Ids such as 1,2,3, or - for stdin");
+    const CLI::Option* text = command->add_option("--text", given.text_file, "A text file, or - for stdin");
+    command->add_option("-n", given.max_tokens, "The most tokens to take")->check(at_least(1))->default_str("");
+    command->add_option("--chunk", given.compare_chunk, "Hold this many tokens' logits at a time")->check(at_least(1));
+    command->add_option("--ref-weights", given.reference_weights, "Convert REF's matrices to this dtype");
+    command->add_option("--ref-kv", given.reference_kv, "REF's, if not --kv")->check(CLI::IsMember({"f16", "f32"}));
+    command->add_option("--ref-activations", given.reference_activations, "REF's, if not --activations")
+        ->check(CLI::IsMember({"int8", "f32"}));
+    const auto add_limit = [&](const std::string& name, std::optional<double>& limit, const std::string& metric) {
+        command->add_option(name, limit, metric)->check(CLI::Number.description(""))->group("Limits, for exit code 1");
+    };
+    add_limit("--max-error", given.limits.max_error, "The largest absolute error");
+    add_limit("--max-mean-error", given.limits.mean_error, "The mean signed error, on either side of 0");
+    add_limit("--max-mean-abs-error", given.limits.mean_abs_error, "The mean absolute error");
+    add_limit("--max-mse", given.limits.mse, "The mean squared error");
+    add_limit("--max-kl", given.limits.kl, "The mean KL divergence, in nats");
+    command->callback([tokens, text] {
+        if (tokens->empty() == text->empty()) throw CLI::ValidationError("compare", "give either --tokens or --text");
+    });
+}
+
 void add_commands(CLI::App& app, arguments& given) {
     add_run(app, given);
     CLI::App* chat = add_model_command(app, "chat", "Hold a conversation", given);
@@ -96,6 +120,10 @@ void add_commands(CLI::App& app, arguments& given) {
     logits->add_option("--tokens", given.tokens, "Ids such as 1,2,3, or - for stdin")->required();
     logits->add_option("-o,--output", given.output, "The file to write")->required();
     logits->add_option("--chunk", given.chunk, "Feed this many tokens at a time")->check(at_least(1));
+    logits->add_option("--load-state", given.load_state, "Go on from the state in this file");
+    logits->add_option("--save-state", given.save_state, "Write the state after the last token to this file");
+
+    add_compare_options(add_report("compare", "Measure the error of logits against a reference"), given);
 
     CLI::App* bench = add_report("bench", "Measure tokens a second");
     bench->add_option("-p", given.prompt_tokens, "Tokens of prompt; 0 skips it")->check(at_least(0));

@@ -6,6 +6,7 @@
 #include "model.hpp"
 
 #include <weft/io/npy.hpp>
+#include <weft/llm/state_file.hpp>
 #include <weft/text/chat_format.hpp>
 #include <weft/text/open_tokenizer.hpp>
 
@@ -85,22 +86,25 @@ inline exit_code logits(const arguments& given) {
     const std::vector<weft::token> tokens = parse_tokens(given.tokens);
     const weft::any_model model = open_model(given);
     const auto cpu = make_executor(given);
-    weft::any_state state = model.make_state(state_options(given));
-    if (tokens.size() > state.context())
-        fail<weft::context_error>("the context is full: there are ", tokens.size(), " tokens, but it holds at most ",
-                                  state.context(), "; --context sets that");
+    weft::any_state state = given.load_state.empty() ? model.make_state(state_options(given))
+                                                     : weft::load_state(model, given.load_state, state_options(given));
+    if (state.length() + tokens.size() > state.context())
+        fail<weft::context_error>("the context is full: there are ", state.length() + tokens.size(),
+                                  " tokens, but it holds at most ", state.context(), "; --context sets that");
     weft::tensor<weft::f32, weft::dyn, weft::dyn> rows(std::min(given.chunk, tokens.size()), model.vocab_size());
 
     const interruptible ctrl_c;  // so that no partial file is left
     weft::npy_writer out(given.output, "f32", {tokens.size(), model.vocab_size()});
     progress_bar bar("logits");
-    while (state.length() < tokens.size()) {
+    for (std::size_t done = 0; done < tokens.size();) {
         if (ctrl_c.stopped()) return interrupted;
-        const std::size_t count = std::min(given.chunk, tokens.size() - state.length());
-        model.forward(*cpu, std::span(tokens).subspan(state.length(), count), state, weft::slice(rows, 0, count));
+        const std::size_t count = std::min(given.chunk, tokens.size() - done);
+        model.forward(*cpu, std::span(tokens).subspan(done, count), state, weft::slice(rows, 0, count));
         out.write(std::as_bytes(std::span(rows.data(), count * model.vocab_size())));
-        bar.show(state.length(), tokens.size());
+        done += count;
+        bar.show(done, tokens.size());
     }
+    if (!given.save_state.empty()) weft::save_state(model, state, given.save_state);
     out.finish();
     return success;
 }
