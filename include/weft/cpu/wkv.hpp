@@ -25,7 +25,7 @@ auto argument_readers(const Node& x, statement& pass, std::size_t width) {
 }
 
 /// Calls body(sequence, piece, workspace) for each piece of each sequence. `cost` is a piece's for one token, in
-/// elements. Nothing can throw from here on, so a state advances wholly or not at all.
+/// elements.
 template <class Body>
 void for_each_piece(statement& pass, const carried_sequences& state, std::size_t pieces, std::size_t cost,
                     const Body& body) {

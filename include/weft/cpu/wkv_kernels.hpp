@@ -79,8 +79,8 @@ struct scaled_pair {
 /// s[i] = sum over j of S[i, j] kappa[j], then S[i, j] = S[i, j] w[j] - s[i] kappa[j] a[j] + v[i] k[j], and then
 /// y[i] = sum over j of S[i, j] r[j]. S is [n, n] and the others are [n].
 /// Rows go a vector's worth at a time, so that their sums across lanes are taken together.
-[[gnu::noinline]] inline void wkv7_token(std::size_t n, float* state, float* y, const float* r, const float* k,
-                                         const float* v, const float* w, const float* kappa, const float* a) {
+WEFT_INLINE void delta_rule(std::size_t n, float* state, float* y, const float* r, const float* k, const float* v,
+                            const float* w, const float* kappa, const float* a) {
     simd::for_each_chunk(n, [&](auto rows) WEFT_INLINE_LAMBDA {
         std::array<simd::floats, simd::lanes> sums;
         const auto for_each_row = [&](auto body) WEFT_INLINE_LAMBDA {
@@ -122,6 +122,13 @@ struct scaled_pair {
         });
         rows.store(y, take_sums());
     });
+}
+
+[[gnu::noinline]] inline void wkv7_token(std::size_t n, float* state, float* y, const float* r, const float* k,
+                                         const float* v, const float* w, const float* kappa, const float* a) {
+    // Published models have heads of 64. With that known, the rows are fixed offsets, and need no register each.
+    if (n == 64) return delta_rule(64, state, y, r, k, v, w, kappa, a);
+    delta_rule(n, state, y, r, k, v, w, kappa, a);
 }
 
 }  // namespace weft::detail::inline WEFT_ISA
