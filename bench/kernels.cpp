@@ -74,7 +74,7 @@ void time_attention(cpu_executor& cpu, const bench::limits& limit, std::size_t d
     };
     const auto seconds = bench::median_seconds({[&] { last(tokens, 1, attend); }, [&] { last(1, layers, attend); }});
     const std::string name = "attention at " + std::to_string(depth);
-    report(name + ", prompt", static_cast<double>(2 * tokens * heads * size * (depth - tokens / 2)), seconds[0],
+    report(name + ", prompt", static_cast<double>(tokens * heads * size * (2 * depth - tokens)), seconds[0],
            limit.float_multiply_adds, "G/s ");
     report(name + ", one token", static_cast<double>(cache.bytes()), seconds[1], limit.bytes, "GB/s");
 }

@@ -1,5 +1,6 @@
 """Each dtype's bytes against the gguf package's."""
 
+import ctypes
 import subprocess
 
 import numpy as np
@@ -29,3 +30,17 @@ def test_floats_encode_as_in_gguf(bin_dir, name):
     values = np.random.default_rng(2).standard_normal((200, 256), dtype=np.float32)
     expected = quants.quantize(values, GGMLQuantizationType[name.upper()])
     assert convert(bin_dir, "encode", name, values) == expected.tobytes()
+
+
+@pytest.mark.parametrize("name", ["q2_k", "q3_k", "q4_k", "q5_k", "q6_k", "iq4_nl", "iq4_xs"])
+def test_searched_scales_lose_no_more_than_llama_cpps(bin_dir, llama_cpp, name):
+    folders = (llama_cpp, llama_cpp.parent / "lib")
+    ggml = ctypes.CDLL(next(path for folder in folders for path in folder.glob("libggml-base.so*")))
+    kind = GGMLQuantizationType[name.upper()]
+    values = np.random.default_rng(3).standard_t(6, (400, 256)).astype(np.float32)
+    ours = np.frombuffer(convert(bin_dir, "encode", name, values), np.uint8).reshape(400, -1)
+    theirs = np.zeros_like(ours)
+    sizes = [ctypes.c_int64(n) for n in (0, *values.shape)]
+    ggml.ggml_quantize_chunk(kind.value, values.ctypes, theirs.ctypes, *sizes, None)
+    our_error, their_error = (np.mean((quants.dequantize(blocks, kind) - values) ** 2) for blocks in (ours, theirs))
+    assert our_error <= their_error < 0.2

@@ -4,6 +4,7 @@
 #include <weft/core/memory.hpp>
 
 #include <algorithm>
+#include <array>
 #include <type_traits>
 #include <vector>
 
@@ -33,7 +34,7 @@ public:
     template <class T>
     T* take(std::size_t count) {
         static_assert(std::is_trivially_destructible_v<T>);
-        return reinterpret_cast<T*>(take_bytes(checked_product(count, sizeof(T))));
+        return reinterpret_cast<T*>(take_bytes(checked_product(count, sizeof(std::array<T, 1>))));
     }
 
     template <class T, class... Args>

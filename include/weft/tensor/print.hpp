@@ -120,7 +120,8 @@ private:
 template <expression X>
 std::string to_string(const X& x, const print_options& options = {}) {
     using value = std::conditional_t<std::is_integral_v<typename X::value_type>, typename X::value_type, f32>;
-    const detail::tensor_for<value, typename X::memory, X::extents> dense = x;
+    detail::tensor_for<value, typename X::memory, X::extents> dense(x.shape());
+    dense.as_view() = x;
     std::vector<value> values(dense.size());
     X::memory::download(values.data(), dense.data(), dense.bytes());
     return detail::printer<value>(values.data(), dense.shape(), options).print();
