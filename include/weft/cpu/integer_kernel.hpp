@@ -12,6 +12,7 @@ template <int Bits, std::size_t Groups, bool HasOffset>
 struct byte_scheme {
     static constexpr std::size_t groups = Groups, group_steps = slice_steps / Groups;
     static constexpr bool has_offset = HasOffset;
+    static constexpr bool is_signed = simd::byte_dot_is_signed && Bits == 8;  // then each byte is its code less 128
     // Without byte_dot, products gather in 16 bits, which hold 8 steps of 4-bit codes (8 * 2 * 15 * 127 = 30,480),
     // 4 steps of 5-bit codes and 2 of 6-bit codes. Wider codes run as two nibbles: exact, at half the rate.
     static constexpr std::size_t digits = !simd::has_byte_dot && Bits > 6 ? 2 : 1;
@@ -38,6 +39,7 @@ struct byte_slice {
         for (std::size_t step = 0; step < slice_steps; ++step) {
             simd::ints bytes = reader.codes(step);
             if constexpr (packed_traits<T>::has_values) bytes = simd::look_up_bytes(unsigned_values<T>.data(), bytes);
+            if constexpr (Scheme::is_signed) bytes = bytes ^ simd::ints(~0x7f7f7f7f);
             if constexpr (Scheme::digits == 2) codes[1][step][v] = bytes >> 4 & simd::ints(0x0f0f0f0f);
             codes[0][step][v] = Scheme::digits == 2 ? bytes & simd::ints(0x0f0f0f0f) : bytes;
         }
@@ -203,7 +205,8 @@ concept integer_levels = packed_dtype<T> &&(!packed_traits<T>::has_values || req
 template <integer_levels T>
 constexpr panel_kernel integer_kernel() {
     constexpr std::size_t groups = scheme_of<T>::groups;
-    constexpr int zero_code = packed_traits<T>::zero_code + (packed_traits<T>::has_values ? 128 : 0);
+    constexpr int zero_code =
+        packed_traits<T>::zero_code + (packed_traits<T>::has_values ? 128 : 0) - (scheme_of<T>::is_signed ? 128 : 0);
     return {{pack_int8<groups>, sizeof(int8_slice<groups>), zero_code}, multiply_integers<T>};
 }
 

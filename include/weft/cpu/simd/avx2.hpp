@@ -74,12 +74,12 @@ WEFT_INLINE ints widen_pairs(ints pairs, std::int16_t factor) {
 }
 
 #ifdef __AVXVNNI__
-inline constexpr bool has_byte_dot = true;
+inline constexpr bool has_byte_dot = true, byte_dot_is_signed = false;
 inline constexpr std::size_t integer_tile_tokens = 6;
 
 WEFT_INLINE ints byte_dot(ints sum, ints w, ints a) { return _mm256_dpbusd_avx_epi32(sum, w, a); }
 #else
-inline constexpr bool has_byte_dot = false;
+inline constexpr bool has_byte_dot = false, byte_dot_is_signed = false;
 inline constexpr std::size_t integer_tile_tokens = 4;  // products need registers of their own
 
 ints byte_dot(ints sum, ints w, ints a);  // never called

@@ -73,7 +73,7 @@ WEFT_INLINE ints widen_pairs(ints pairs, std::int16_t factor) {
 }
 
 #ifdef __AVX512VNNI__
-inline constexpr bool has_byte_dot = true;
+inline constexpr bool has_byte_dot = true, byte_dot_is_signed = false;
 inline constexpr std::size_t integer_tile_tokens = 6;
 
 WEFT_INLINE ints byte_dot(ints sum, ints w, ints a) {
@@ -82,7 +82,7 @@ WEFT_INLINE ints byte_dot(ints sum, ints w, ints a) {
     return sum;
 }
 #else
-inline constexpr bool has_byte_dot = false;
+inline constexpr bool has_byte_dot = false, byte_dot_is_signed = false;
 inline constexpr std::size_t integer_tile_tokens = 4;  // products need registers of their own
 
 ints byte_dot(ints sum, ints w, ints a);  // never called

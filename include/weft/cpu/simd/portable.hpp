@@ -9,7 +9,7 @@
 #include <bit>
 #include <cstring>
 
-#if !defined(WEFT_DETAIL_AVX512) && !defined(WEFT_DETAIL_AVX2)
+#if !defined(WEFT_DETAIL_AVX512) && !defined(WEFT_DETAIL_AVX2) && !defined(WEFT_DETAIL_NEON)
 namespace weft::detail::inline WEFT_ISA::simd {
 
 #ifdef __x86_64__
@@ -29,8 +29,6 @@ template <class Batch>
 WEFT_INLINE Batch opaque(Batch v) {
 #if defined(__x86_64__)
     asm("" : "+x"(v.data));
-#elif defined(__aarch64__)
-    asm("" : "+w"(v.data));
 #else
     asm("" : "+m"(v.data));
 #endif
@@ -38,13 +36,8 @@ WEFT_INLINE Batch opaque(Batch v) {
 }
 
 /// a * b + c, rounded once if has_fma and twice if not.
-#ifdef __aarch64__
-inline constexpr bool has_fma = true;
-WEFT_INLINE floats fma(floats a, floats b, floats c) { return xsimd::fma(a, b, c); }
-#else
 inline constexpr bool has_fma = false;
 WEFT_INLINE floats fma(floats a, floats b, floats c) { return opaque(a * b) + c; }
-#endif
 
 /// A vector whose lane i is lane(i).
 template <class Batch, class Lane>
@@ -115,7 +108,8 @@ WEFT_INLINE ints widen_pairs(ints pairs, std::int16_t factor) {
 }
 
 /// Adds each lane's four unsigned by signed products to a 32-bit sum. It is defined only if has_byte_dot.
-inline constexpr bool has_byte_dot = false;
+/// If byte_dot_is_signed, both sides are signed.
+inline constexpr bool has_byte_dot = false, byte_dot_is_signed = false;
 ints byte_dot(ints sum, ints w, ints a);
 
 }  // namespace weft::detail::inline WEFT_ISA::simd

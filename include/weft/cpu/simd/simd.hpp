@@ -3,6 +3,7 @@
 
 #include <weft/cpu/simd/avx2.hpp>
 #include <weft/cpu/simd/avx512.hpp>
+#include <weft/cpu/simd/neon.hpp>
 #include <weft/cpu/simd/portable.hpp>
 
 #include <array>

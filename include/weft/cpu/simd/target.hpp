@@ -17,6 +17,13 @@
 #else
 #define WEFT_ISA avx2
 #endif
+#elif defined(__aarch64__)
+#define WEFT_DETAIL_NEON 1
+#ifdef __ARM_FEATURE_DOTPROD
+#define WEFT_ISA neon_dotprod
+#else
+#define WEFT_ISA neon
+#endif
 #else
 #define WEFT_ISA portable
 #endif
@@ -64,7 +71,8 @@ WEFT_END_INTRINSICS
 
 namespace weft::inline WEFT_ISA {
 
-/// The kernels that this file was compiled with: "avx512_vnni", "avx512", "avx2_vnni", "avx2" or "portable".
+/// The kernels that this file was compiled with: "avx512_vnni", "avx512", "avx2_vnni", "avx2", "neon_dotprod",
+/// "neon" or "portable".
 inline constexpr std::string_view instruction_set = WEFT_DETAIL_NAME(WEFT_ISA);
 
 }  // namespace weft::inline WEFT_ISA

@@ -1,0 +1,92 @@
+// The primitives for 64-bit Arm, with and without dotprod. portable.hpp says what each one does.
+#pragma once
+
+#include <weft/cpu/simd/target.hpp>
+#include <weft/dtype/bf16.hpp>
+#include <weft/dtype/f16.hpp>
+
+#include <cstring>
+
+#ifdef WEFT_DETAIL_NEON
+namespace weft::detail::inline WEFT_ISA::simd {
+
+using floats = xsimd::batch<float, xsimd::neon64>;
+using ints = xsimd::batch<std::int32_t, xsimd::neon64>;
+
+inline constexpr bool has_fma = true;
+inline constexpr std::size_t tile_panels = 1;        // four vectors
+inline constexpr std::size_t float_tile_tokens = 6;  // 6 x 4 accumulators leave 8 registers for loads
+
+WEFT_INLINE floats fma(floats a, floats b, floats c) { return vfmaq_f32(c, a, b); }
+
+template <class Batch>
+WEFT_INLINE Batch opaque(Batch v) {
+    asm("" : "+w"(v.data));
+    return v;
+}
+
+WEFT_INLINE floats load_first(const float* from, std::size_t count) {
+    return float32x4_t{from[0], count > 1 ? from[1] : 0, count > 2 ? from[2] : 0, 0};
+}
+WEFT_INLINE void store_first(float* to, floats v, std::size_t count) {
+    vst1q_lane_f32(to, v, 0);
+    if (count > 1) vst1q_lane_f32(to + 1, v, 1);
+    if (count > 2) vst1q_lane_f32(to + 2, v, 2);
+}
+
+WEFT_INLINE floats load(const f16* from) { return vcvt_f32_f16(vreinterpret_f16_u16(vld1_u16(&from->bits))); }
+WEFT_INLINE floats load(const bf16* from) { return vreinterpretq_f32_u32(vshll_n_u16(vld1_u16(&from->bits), 16)); }
+WEFT_INLINE floats load(const std::int8_t* from) {
+    std::uint32_t four = 0;
+    std::memcpy(&four, from, sizeof four);
+    return vcvtq_f32_s32(vmovl_s16(vget_low_s16(vmovl_s8(vcreate_s8(four)))));
+}
+WEFT_INLINE void store(f16* to, floats v) { vst1_u16(&to->bits, vreinterpret_u16_f16(vcvt_f16_f32(v))); }
+WEFT_INLINE void store_low_bytes(std::int8_t* to, ints v) {
+    const int16x4_t halves = vmovn_s32(v);
+    const int8x8_t bytes = vmovn_s16(vcombine_s16(halves, halves));
+    std::memcpy(to, &bytes, 4);
+}
+
+WEFT_INLINE floats zip_low(floats a, floats b) { return vzip1q_f32(a, b); }
+WEFT_INLINE floats zip_high(floats a, floats b) { return vzip2q_f32(a, b); }
+
+WEFT_INLINE ints look_up_bytes(const std::uint8_t* table, ints indices) {
+    return vreinterpretq_s32_u8(vqtbl1q_u8(vld1q_u8(table), vreinterpretq_u8_s32(indices)));
+}
+WEFT_INLINE floats look_up_floats(const float* table, ints indices) {
+    const int32x4_t bytes = vmlaq_n_s32(vdupq_n_s32(0x03020100), indices, 0x04040404);
+    return vreinterpretq_f32_u8(
+        vqtbl4q_u8(vld1q_u8_x4(reinterpret_cast<const std::uint8_t*>(table)), vreinterpretq_u8_s32(bytes)));
+}
+
+// Arm multiplies signed bytes by signed bytes. Codes that reach pair_products are under 128, so that is the same.
+WEFT_INLINE ints pair_products(ints w, ints a) {
+    const int8x16_t codes = vreinterpretq_s8_s32(w);
+    const int8x16_t inputs = vreinterpretq_s8_s32(a);
+    return vreinterpretq_s32_s16(
+        vpaddq_s16(vmull_s8(vget_low_s8(codes), vget_low_s8(inputs)), vmull_high_s8(codes, inputs)));
+}
+WEFT_INLINE ints add_pairs(ints a, ints b) {
+    return vreinterpretq_s32_s16(vaddq_s16(vreinterpretq_s16_s32(a), vreinterpretq_s16_s32(b)));
+}
+WEFT_INLINE ints widen_pairs(ints pairs, std::int16_t factor) {
+    return vmulq_n_s32(vpaddlq_s16(vreinterpretq_s16_s32(pairs)), factor);
+}
+
+#ifdef __ARM_FEATURE_DOTPROD
+inline constexpr bool has_byte_dot = true, byte_dot_is_signed = true;
+inline constexpr std::size_t integer_tile_tokens = 6;
+
+WEFT_INLINE ints byte_dot(ints sum, ints w, ints a) {
+    return vdotq_s32(sum, vreinterpretq_s8_s32(w), vreinterpretq_s8_s32(a));
+}
+#else
+inline constexpr bool has_byte_dot = false, byte_dot_is_signed = false;
+inline constexpr std::size_t integer_tile_tokens = 4;  // products need registers of their own
+
+ints byte_dot(ints sum, ints w, ints a);  // never called
+#endif
+
+}  // namespace weft::detail::inline WEFT_ISA::simd
+#endif
