@@ -111,6 +111,21 @@ TEST_CASE("cached attention has the same bits for any chunks and threads") {
     }
 }
 
+TEST_CASE("a q8_0 cache holds what q8_0 does, with the same bits for any chunks and threads") {
+    for (const std::size_t size : {8U, 64U, 80U}) {
+        const heads_of q = normal(1, 6, 140, size);
+        const heads_of k = normal(2, 2, 140, size);
+        const heads_of v = normal(3, 2, 140, size);
+        const heads_of whole = through_cache(q, k, v, {.causal = true}, kv_dtype::q8, 140, 1);
+        CHECK(max_error(whole, expected(q, k, v, {.causal = true})) < 0.03);
+        CHECK(test::same_bits(whole, through_cache(q, k, v, {.causal = true}, kv_dtype::q8, 1, 2)));
+        if (size != 64) continue;
+        const heads_of exact = tensor<q8_0, dyn, dyn, dyn>(k);
+        CHECK(max_error(through_cache(q, exact, exact, {}, kv_dtype::q8, 140, 2), expected(q, exact, exact, {})) <
+              2e-6);
+    }
+}
+
 TEST_CASE("queries and keys of 300 stay finite in an f16 cache") {
     heads_of x(1, 3, 64);
     x = 300;

@@ -1,4 +1,4 @@
-// The attention driver, and the writing of keys and values into a cache.
+// The attention driver.
 //
 // A tile is some consecutive queries of all the heads that share one KV head, so each key is read once per group.
 // Blocks are aligned to absolute positions, and folded in ascending order whoever computed them. A query's bits
@@ -6,61 +6,12 @@
 #pragma once
 
 #include <weft/cpu/attention_block.hpp>
-#include <weft/cpu/source.hpp>
+#include <weft/cpu/kv_storage.hpp>
 #include <weft/expr/attention.hpp>
 
 #include <cmath>
 
 namespace weft::detail::inline WEFT_ISA {
-
-/// A cached sequence, and how its tokens and heads number the rows of q, k, v and the result.
-struct attended_sequence {
-    std::byte* data;
-    kv_layout layout;
-    std::size_t tokens, end_position;
-    std::size_t first_row, token_stride, head_stride;
-
-    [[nodiscard]] std::size_t row(std::size_t token, std::size_t head) const {
-        return first_row + token * token_stride + head * head_stride;
-    }
-
-    /// For rows laid out as [token][head].
-    static attended_sequence of(const cached_sequence& cached, std::size_t heads) {
-        return {cached.data, cached.layout, cached.rows, cached.end_position, cached.first_row * heads, heads, 1};
-    }
-};
-
-template <class KV>
-void store_token(const attended_sequence& to, std::size_t token, reader keys, reader values, const workspace& work) {
-    const kv_layout& layout = to.layout;
-    const std::size_t position = to.end_position - to.tokens + token;
-    auto* cache = reinterpret_cast<KV*>(to.data);
-    for (std::size_t head = 0; head < layout.heads; ++head) {
-        const float* key = keys.read({to.row(token, head), 0, layout.key_size}, work);
-        KV* column = cache + layout.key_index(position, head, 0);
-        simd::for_each_chunk(layout.key_size, [&](auto chunk) {
-            std::array<KV, simd::lanes> rounded;
-            simd::store(rounded.data(), chunk.load(key));
-            for (std::size_t i = 0; i < std::min(simd::lanes, layout.key_size - chunk.at); ++i)
-                column[(chunk.at + i) * panel_rows] = rounded[i];
-        });
-        const float* value = values.read({to.row(token, head), 0, layout.value_size}, work);
-        simd::for_each_chunk(layout.value_size, [&](auto chunk) {
-            simd::store(cache + layout.value_index(position, head, chunk.at), chunk.load(value));
-        });
-    }
-}
-
-/// Writes a sequence's new keys and values at its last positions.
-inline void store_keys_and_values(statement& pass, const attended_sequence& to, reader keys, reader values) {
-    pass.for_each(to.tokens, to.layout.heads * to.layout.head_elements() / 32,
-                  [&](std::size_t token, const workspace& work) {
-                      if (to.layout.type == kv_dtype::float16)
-                          store_token<f16>(to, token, keys, values, work);
-                      else
-                          store_token<f32>(to, token, keys, values, work);
-                  });
-}
 
 class attention_pass {
 public:
@@ -207,34 +158,20 @@ private:
     }
 
     void attend(const tile& t, std::size_t block, const attention_sums& sums, const workspace& work) const {
-        if (t.sequence->layout.type == kv_dtype::float16)
-            attend<f16>(t, block, sums, work);
-        else
-            attend<f32>(t, block, sums, work);
-    }
-
-    template <class KV>
-    void attend(const tile& t, std::size_t block, const attention_sums& sums, const workspace& work) const {
-        const auto* cache = reinterpret_cast<const KV*>(t.sequence->data);
-        const std::size_t keys_at = layout_.keys_of(block, t.kv_head);
-        const std::size_t values_at = layout_.values_of(block, t.kv_head);
+        const kv_layout& layout = t.sequence->layout;
         const std::size_t start = block * block_positions;
         const std::size_t used =
             std::min(block_positions, visible(*t.sequence, t.first_token + t.tokens - 1).end - start);
+        const cached_block cached{t.sequence->data,        layout, block, t.kv_head, block + 1 < t.end_block,
+                                  work.floats + converted_};
         float* scores = work.floats + scores_;
-        float* converted = work.floats + converted_;
 
-        // Reading the keys fetches the values, and reading those fetches the next block's keys.
         std::fill_n(scores, sums.rows * score_stride, 0.0F);
-        cached_panels<KV>{cache + keys_at, block_positions / panel_rows, layout_.key_size}.multiply(
-            {work.floats + queries_, layout_.key_size, layout_.key_size, score_stride}, sums.rows, scores,
-            (values_at - keys_at) * sizeof(KV), converted);
+        cached.times_keys({work.floats + queries_, layout.key_size, layout.key_size, score_stride}, sums.rows, scores);
         hide(t, start, scores, work);
         sums.weigh(scores);
         std::fill_n(sums.values, sums.rows * sums.stride, 0.0F);
-        cached_panels<KV>{cache + values_at, layout_.padded_value_size() / panel_rows, block_positions}.multiply(
-            {scores, score_stride, used, sums.stride}, sums.rows, sums.values,
-            block + 1 < t.end_block ? (layout_.keys_of(block + 1, t.kv_head) - values_at) * sizeof(KV) : 0, converted);
+        cached.times_values({scores, score_stride, used, sums.stride}, sums.rows, sums.values);
     }
 
     /// Adds the mask to a block's scores, and sets those that a query may not see to -infinity.

@@ -2,8 +2,7 @@
 #pragma once
 
 #include <weft/cpu/float_kernel.hpp>
-#include <weft/cpu/simd/math.hpp>
-#include <weft/expr/cache_layer.hpp>
+#include <weft/cpu/kv_storage.hpp>
 
 #include <limits>
 
@@ -114,14 +113,58 @@ struct cached_panels {
                                                       });
                                               });
     }
+};
 
-    /// The same, but for many rows it first converts the panels to f32 in `buffer`, which changes no bit.
-    void multiply(const float_rows& rows, std::size_t row_count, float* out, std::size_t ahead, float* buffer) const {
-        if (std::same_as<KV, f32> || row_count <= 2 * simd::float_tile_tokens)
-            return multiply(rows, row_count, out, ahead);
-        for (std::size_t i = 0; i < count * depth * panel_rows; i += simd::lanes)
-            simd::store(buffer + i, simd::load(data + i));
-        cached_panels<f32>{buffer, count, depth}.multiply(rows, row_count, out, 0);
+/// One head of one block of a cache. Reading its keys fetches its values, and reading those the next block's keys.
+struct cached_block {
+    const std::byte* data;
+    const kv_layout& layout;
+    std::size_t block, head;
+    bool has_next;
+    float* buffer;  // for the keys or the values as floats
+
+    /// out += rows times the keys, transposed.
+    void times_keys(const float_rows& rows, std::size_t row_count, float* out) const {
+        const std::size_t at = layout.keys_of(block, head);
+        const std::size_t ahead = layout.values_of(block, head) - at;
+        if (layout.has_scales())
+            expand_keys(as<i8>(at), as<f16>(layout.key_scale_index(block * block_positions, head, 0)), layout.key_size,
+                        ahead, buffer);
+        multiply(at, block_positions / panel_rows, layout.key_size, ahead, rows, row_count, out);
+    }
+
+    /// out += rows times the values.
+    void times_values(const float_rows& rows, std::size_t row_count, float* out) const {
+        const std::size_t at = layout.values_of(block, head);
+        const std::size_t ahead = has_next ? layout.keys_of(block + 1, head) - at : 0;
+        const std::size_t panels = layout.padded_value_size() / panel_rows;
+        if (layout.has_scales())
+            expand_values(as<i8>(at), as<f16>(layout.value_scale_index(block * block_positions, head, 0)), panels,
+                          ahead, buffer);
+        multiply(at, panels, block_positions, ahead, rows, row_count, out);
+    }
+
+private:
+    template <class T>
+    [[nodiscard]] const T* as(std::size_t element) const {
+        return reinterpret_cast<const T*>(data + element * layout.element_bytes());
+    }
+
+    /// For many rows, f16 is first converted in the buffer, which changes no bit. Bytes are there already.
+    void multiply(std::size_t at, std::size_t panels, std::size_t depth, std::size_t ahead, const float_rows& rows,
+                  std::size_t row_count, float* out) const {
+        if (layout.type == kv_dtype::float32)
+            return cached_panels<f32>{as<f32>(at), panels, depth}.multiply(rows, row_count, out, ahead * sizeof(f32));
+        if (layout.type == kv_dtype::float16) {
+            const f16* halves = as<f16>(at);
+            if (row_count <= 2 * simd::float_tile_tokens)
+                return cached_panels<f16>{halves, panels, depth}.multiply(rows, row_count, out, ahead * sizeof(f16));
+            for (std::size_t i = 0; i < panels * depth * panel_rows; i += simd::lanes) {
+                simd::prefetch_later(halves + i, ahead * sizeof(f16));
+                simd::store(buffer + i, simd::load(halves + i));
+            }
+        }
+        cached_panels<f32>{buffer, panels, depth}.multiply(rows, row_count, out, 0);
     }
 };
 

@@ -8,26 +8,44 @@
 namespace weft {
 
 /// The dtypes that keys and values can be cached in.
-enum class kv_dtype { float32, float16 };
+enum class kv_dtype {
+    float32,
+    float16,
+    q8,  ///< as q8_0: bytes, with an f16 scale for every 32 elements of a head
+};
 
-constexpr std::string_view name_of(kv_dtype type) { return type == kv_dtype::float32 ? "f32" : "f16"; }
+constexpr std::string_view name_of(kv_dtype type) {
+    return type == kv_dtype::float32 ? "f32" : type == kv_dtype::float16 ? "f16" : "q8_0";
+}
 
 namespace detail {
+
+/// The reverse of name_of. Any other name gives float32.
+constexpr kv_dtype kv_dtype_named(std::string_view name) {
+    return name == "f16" ? kv_dtype::float16 : name == "q8_0" ? kv_dtype::q8 : kv_dtype::float32;
+}
 
 /// Where cached elements lie. Positions come in blocks of 64, so a cache grows at its end. Within a block, each head
 /// has its keys and then its values, both in panels of 16 as matmul weights are:
 ///     keys    [position / 16][element][position % 16]
 ///     values  [element / 16][position][element % 16]
+/// Bytes are followed by their f16 scales, the keys' and then the values': [element / 32][position].
 struct kv_layout {
-    static constexpr std::size_t block_positions = 64, panel = 16;
+    static constexpr std::size_t block_positions = 64, panel = 16, group = 32;
 
     kv_dtype type = kv_dtype::float32;
     std::size_t heads = 0, key_size = 0, value_size = 0;
 
-    [[nodiscard]] constexpr std::size_t element_bytes() const { return type == kv_dtype::float32 ? 4 : 2; }
+    [[nodiscard]] constexpr std::size_t element_bytes() const {
+        return type == kv_dtype::float32 ? 4 : has_scales() ? 1 : 2;
+    }
+    [[nodiscard]] constexpr bool has_scales() const { return type == kv_dtype::q8; }
+    [[nodiscard]] constexpr std::size_t scale_bytes(std::size_t size) const {
+        return has_scales() ? divide_up(size, group) * block_positions * 2 : 0;
+    }
     [[nodiscard]] constexpr std::size_t padded_value_size() const { return round_up(value_size, panel); }
     [[nodiscard]] constexpr std::size_t head_elements() const {
-        return block_positions * (key_size + padded_value_size());
+        return block_positions * (key_size + padded_value_size()) + scale_bytes(key_size) + scale_bytes(value_size);
     }
     [[nodiscard]] std::size_t bytes(std::size_t positions) const {
         return checked_product(divide_up(positions, block_positions), heads * head_elements() * element_bytes());
@@ -48,6 +66,15 @@ struct kv_layout {
         const std::size_t within = position % block_positions;
         return values_of(position / block_positions, head) + (element / panel * block_positions + within) * panel +
                element % panel;
+    }
+    [[nodiscard]] constexpr std::size_t key_scale_index(std::size_t position, std::size_t head,
+                                                        std::size_t element) const {
+        return values_of(position / block_positions, head) + block_positions * padded_value_size() +
+               (element / group * block_positions + position % block_positions) * 2;
+    }
+    [[nodiscard]] constexpr std::size_t value_scale_index(std::size_t position, std::size_t head,
+                                                          std::size_t element) const {
+        return key_scale_index(position, head, element) + scale_bytes(key_size);
     }
 
     bool operator==(const kv_layout&) const = default;

@@ -16,8 +16,8 @@ public:
     using config_type = llama_config;
     using state_type = basic_kv_cache<typename Spec::memory>;
 
-    static_assert(std::same_as<typename Spec::kv, f32> || std::same_as<typename Spec::kv, f16>,
-                  "weft::llama: the spec's kv must be f32 or f16");
+    static_assert(dtype_name<typename Spec::kv> == name_of(detail::kv_dtype_named(dtype_name<typename Spec::kv>)),
+                  "weft::llama: the spec's kv must be f32, f16 or q8_0");
 
     weights_of<Spec, dyn, Spec::dim> embeddings;
     std::vector<llama_block<Spec>> blocks;
@@ -37,7 +37,7 @@ public:
     [[nodiscard]] std::size_t width() const { return config_.dim; }
 
     [[nodiscard]] state_type make_state(const state_options& options = {}) const {
-        constexpr kv_dtype usual = std::same_as<typename Spec::kv, f32> ? kv_dtype::float32 : kv_dtype::float16;
+        constexpr kv_dtype usual = detail::kv_dtype_named(dtype_name<typename Spec::kv>);
         return state_type({config_.layers, config_.kv_heads, config_.head_size,
                            options.context > 0 ? options.context : config_.context, options.kv.value_or(usual)});
     }
