@@ -52,9 +52,9 @@ public:
     void extend(std::span<const token> tokens) { feed(tokens, reshape(logits_.as_view(), 1, logits_.size())); }
 
 private:
-    static constexpr std::size_t chunk_tokens = 256;    // between two looks at the stop token
-    static constexpr std::size_t unsettled_tokens = 8;  // a reply's opening, which later prompts may write otherwise
-    static constexpr std::size_t most_marks = 3;        // each is a copy of a recurrent state
+    static constexpr std::size_t chunk_tokens = 256;     // between two looks at the stop token
+    static constexpr std::size_t unsettled_tokens = 32;  // a reply's opening, which later prompts may write otherwise
+    static constexpr std::size_t most_marks = 3;         // each is a copy of a recurrent state
 
     struct saved_mark {
         std::size_t length;
