@@ -30,7 +30,7 @@ public:
                                                                  std::optional<weft::tokenizer> words = std::nullopt,
                                                                  model_info info = {},
                                                                  const std::exception_ptr& why_none = nullptr) {
-        auto held = std::make_shared<holder<Model>>(std::move(model));
+        std::shared_ptr<erased> held = std::make_shared<holder<Model>>(std::move(model));
         held->words = std::move(words);
         held->why_no_words = why_none;
         held->info = std::move(info);
