@@ -97,7 +97,8 @@ private:
         texts.insert({"", " \n Padded\r\n\n\nand spaced \t\n", "<think>\nWhy\n</think>\n\nBecause"});
         return std::all_of(texts.begin(), texts.end(), [&](const std::string& text) {
             const messages talk{{"user", text}, {"assistant", text}, {"user", text}};
-            return agrees(style, talk, settings_) && agrees(style, {{"system", text}, {"user", "One"}}, settings_);
+            const messages instructed{{"system", text}, {"user", "One"}};
+            return agrees(style, talk, settings_) && agrees(style, instructed, settings_);
         });
     }
 
