@@ -42,7 +42,7 @@ struct host_memory {
     static void download(void* to, const void* from, std::size_t bytes) { copy(to, from, bytes); }
 
 private:
-    static constexpr std::size_t paged_bytes = 2 * detail::huge_page_bytes;  // large enough to gain from huge pages
+    static constexpr std::size_t paged_bytes = detail::huge_page_bytes;  // large enough to gain from huge pages
 };
 
 namespace detail {

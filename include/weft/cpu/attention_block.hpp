@@ -102,12 +102,21 @@ struct cached_panels {
 
     /// out += rows times these panels. If `ahead` is not 0, it prefetches that many bytes on.
     [[gnu::noinline]] void multiply(const float_rows rows, std::size_t row_count, float* out, std::size_t ahead) const {
+        // One ascending stream, though the panels are read side by side: only that wakes the hardware's own prefetcher.
+        constexpr std::size_t step_bytes = simd::tile_panels * panel_rows * sizeof(KV);
+        std::size_t next = ahead;
+        const auto fetch = [&](std::size_t /*input*/) WEFT_INLINE_LAMBDA {
+            WEFT_UNROLL
+            for (std::size_t line = 0; line < step_bytes; line += simd::line_bytes)
+                simd::prefetch_later(data, next + line);
+            next += step_bytes;
+        };
         for_each_panel_set<simd::tile_panels>(data, depth * panel_rows, count, out,
                                               [&](const auto& set) WEFT_INLINE_LAMBDA {
                                                   for_each_token_tile<simd::float_tile_tokens>(
                                                       row_count, [&](auto size, std::size_t first) WEFT_INLINE_LAMBDA {
                                                           if (ahead != 0 && first == 0)
-                                                              float_tile<size>(set, rows, first, ahead);
+                                                              float_tile<size>(set, rows, first, fetch);
                                                           else
                                                               float_tile<size>(set, rows, first);
                                                       });

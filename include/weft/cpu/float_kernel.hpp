@@ -25,10 +25,10 @@ struct float_rows {
 };
 
 /// out[t][r] += sum over k of rows[t][k] * panels[k][r], for Tokens rows from `first`, with the sums in registers.
-/// If `ahead` is not 0, each panel is prefetched that many bytes on.
-template <std::size_t Tokens, std::size_t Panels, class W>
+/// fetch(k) is called for each input, to prefetch at the pace of the work.
+template <std::size_t Tokens, std::size_t Panels, class W, class Fetch = void (*)(std::size_t)>
 WEFT_INLINE void float_tile(const panel_set<Panels, W>& set, const float_rows& rows, std::size_t first,
-                            std::size_t ahead = 0) {
+                            Fetch fetch = nullptr) {
     constexpr std::size_t vectors = Panels * panel_vectors;
     std::array<std::array<simd::floats, vectors>, Tokens> sums;
     WEFT_UNROLL
@@ -36,13 +36,11 @@ WEFT_INLINE void float_tile(const panel_set<Panels, W>& set, const float_rows& r
         sums[i / vectors][i % vectors] = simd::load(set.sums(i % vectors) + (first + i / vectors) * rows.out_stride);
     const float* a = rows.data + first * rows.stride;
     for (std::size_t k = 0; k < rows.depth; ++k) {
+        if constexpr (std::is_class_v<Fetch>) fetch(k);
         std::array<simd::floats, vectors> w;
         WEFT_UNROLL
-        for (std::size_t v = 0; v < vectors; ++v) {
-            const W* from = set.data[v / panel_vectors] + k * panel_rows + v % panel_vectors * simd::lanes;
-            if (ahead != 0 && v % panel_vectors == 0) simd::prefetch(from, ahead);
-            w[v] = load_as_floats(from);
-        }
+        for (std::size_t v = 0; v < vectors; ++v)
+            w[v] = load_as_floats(set.data[v / panel_vectors] + k * panel_rows + v % panel_vectors * simd::lanes);
         WEFT_UNROLL
         for (std::size_t t = 0; t < Tokens; ++t) {
             const simd::floats input(a[t * rows.stride + k]);
@@ -123,7 +121,12 @@ void multiply_floats(const panel_job& job) {
             const float_rows row{inputs, 0, job.slices * slice_inputs, 0};
             return for_each_panel_set<decode_streams>(
                 reinterpret_cast<const T*>(job.panels), job.panel_bytes / sizeof(T), job.panel_count, job.out,
-                [&](const auto& set) WEFT_INLINE_LAMBDA { float_tile<1>(set, row, 0, prefetch_bytes); });
+                [&](const auto& set) WEFT_INLINE_LAMBDA {
+                    float_tile<1>(set, row, 0, [&](std::size_t k) WEFT_INLINE_LAMBDA {
+                        WEFT_UNROLL
+                        for (const T* panel : set.data) simd::prefetch(panel + k * panel_rows, prefetch_bytes);
+                    });
+                });
         }
     }
     constexpr std::size_t slice_bytes = panel_layout<T>::slice_bytes;
