@@ -14,6 +14,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from matplotlib import rcParams
+from matplotlib.figure import Figure
+
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 BIN = Path(os.environ.get("WEFT_BIN", Path(__file__).parent.parent / "build" / "bin"))
 WORKS = ("prompt", "decode")
@@ -96,6 +99,24 @@ def print_table(results: dict[str, Results], limits: Speeds) -> None:
             print(f"| {Path(model).name} | {work} | {ours:.1f} | {theirs} | {ratio} | {share} |")
 
 
+def draw_chart(results: dict[str, Results], path: str) -> None:
+    rcParams["svg.fonttype"] = "none"  # text stays text, and the file stays small
+    names = [model for model, result in results.items() if len(result.medians("decode")) > 1]
+    figure = Figure(figsize=(7, 1 + 0.42 * len(names)), layout="constrained")
+    axes = figure.subplots()
+    for work, shift in zip(WORKS, (-0.2, 0.2), strict=True):
+        speeds = [results[model].medians(work) for model in names]
+        ratios = [one.pop("weft") / max(one.values()) for one in speeds]
+        bars = axes.barh([row + shift for row in range(len(names))], ratios, 0.4, label=work)
+        axes.bar_label(bars, fmt="%.1f", padding=2, fontsize=8)
+    axes.set_yticks(range(len(names)), [Path(model).name for model in names], parse_math=False)
+    axes.invert_yaxis()
+    axes.axvline(1, color="black", linewidth=0.8)
+    axes.set_xlabel("times the speed of llama.cpp (.gguf) or rwkv.cpp (.bin)")
+    axes.legend()
+    figure.savefig(path)
+
+
 def cpu_name() -> str:
     fields = dict(line.partition(":")[::2] for line in Path("/proc/cpuinfo").read_text().splitlines())
     known = {key.strip(): value.strip() for key, value in fields.items()}
@@ -118,6 +139,7 @@ def main() -> None:
     parser.add_argument("-d", "--depth", type=int, default=0)
     parser.add_argument("-t", "--threads", type=positive, default=2)
     parser.add_argument("-r", "--rounds", type=positive, default=5)
+    parser.add_argument("--chart", metavar="FILE", help="also draw the ratios, as .svg or .png")
     args = parser.parse_args()
     if not args.models:
         subprocess.run([BIN / "bench-kernels", str(args.threads)], check=True)
@@ -136,6 +158,8 @@ def main() -> None:
     print(f"Limits: {limits['bytes'] / 1e9:.1f} GB/s read; ", end="")
     print(f"{limits['f32'] / 1e9:.0f} G f32 and {limits['int8'] / 1e9:.0f} G int8 multiply-adds a second.\n")
     print_table(results, limits)
+    if args.chart:
+        draw_chart(results, args.chart)
 
 
 if __name__ == "__main__":
