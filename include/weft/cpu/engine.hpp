@@ -2,6 +2,7 @@
 #pragma once
 
 #include <weft/cpu/arena.hpp>
+#include <weft/cpu/startup_check.hpp>
 #include <weft/cpu/thread_pool.hpp>
 
 namespace weft {
