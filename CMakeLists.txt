@@ -37,6 +37,7 @@ target_link_libraries(weft_weft INTERFACE weft::detail::xsimd Threads::Threads)
 target_link_libraries(weft_io INTERFACE weft::weft nlohmann_json::nlohmann_json)
 target_link_libraries(weft_llm INTERFACE weft::io weft::detail::pcre2 weft::detail::utf8proc)
 include(cmake/weft_native.cmake)
+include(cmake/weft_portable.cmake)
 
 if(WEFT_INSTALL)
   include(cmake/install.cmake)

@@ -9,5 +9,6 @@ install(TARGETS weft_weft weft_io weft_llm EXPORT weftTargets)
 install(EXPORT weftTargets NAMESPACE weft:: DESTINATION ${package_dir})
 install(
   FILES cmake/weftConfig.cmake cmake/weft_dependencies.cmake cmake/weft_native.cmake
+        cmake/weft_portable.cmake cmake/weft_portable.ld cmake/weft_portable_main.cpp
         ${PROJECT_BINARY_DIR}/weftConfigVersion.cmake
   DESTINATION ${package_dir})

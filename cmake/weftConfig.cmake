@@ -23,3 +23,4 @@ endforeach()
 
 include("${CMAKE_CURRENT_LIST_DIR}/weftTargets.cmake")
 include("${CMAKE_CURRENT_LIST_DIR}/weft_native.cmake")
+include("${CMAKE_CURRENT_LIST_DIR}/weft_portable.cmake")
