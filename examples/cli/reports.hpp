@@ -55,6 +55,8 @@ inline exit_code info(const arguments& given) {
     report["weight_bytes"] = facts.weight_bytes;
     describe_text(model, report);
     report["instruction_set"] = weft::instruction_set;
+    if (const std::string_view best = weft::best_instruction_set(); best != weft::instruction_set)
+        report["idle_vector_units"] = message("this CPU could run ", best, ": build with weft::native");
     report["threads"] = make_executor(given)->threads();
 
     if (!given.json)
