@@ -18,7 +18,8 @@ declare -A instruction_sets=(
 
 lint_stages=(format python tidy)
 quick_stages=(unit checks)
-test_stages=("${quick_stages[@]}" programs headers package reference sanitize x86-64 avx2 avx2-vnni avx512 avx512-vnni)
+test_stages=("${quick_stages[@]}" programs headers package portable reference sanitize
+    x86-64 avx2 avx2-vnni avx512 avx512-vnni)
 
 run_stage() {
     case $1 in
@@ -27,7 +28,7 @@ run_stage() {
     esac
 }
 
-cpp_files() { find include tests examples bench -name '*.[ch]pp' -not -path '*/build/*' | sort; }
+cpp_files() { find cmake include tests examples bench -name '*.[ch]pp' -not -path '*/build/*' | sort; }
 
 stage_format() {
     need_apt clang-format
@@ -49,7 +50,10 @@ stage_tidy() {
     configure_main
     # The consumer projects' sources are not in the build, so they need the include path.
     check xargs -n 1 -P "$jobs" clang-tidy --quiet -p "$build" --extra-arg-before={-fno-caret-diagnostics,-I"$root/include"} \
-        < <(cpp_files | grep '\.cpp$' | grep -v '^tests/compile_fail/')
+        < <(cpp_files | grep '\.cpp$' | grep -v -e '^tests/compile_fail/' -e '^cmake/')
+    # This one refuses the build's -march=native.
+    check clang-tidy --quiet cmake/weft_portable_main.cpp -- -std=c++20 -Iinclude -fno-caret-diagnostics \
+        -Wall -Wextra -Wpedantic -Wshadow -Wconversion
 }
 
 run_suites() {
@@ -93,6 +97,29 @@ stage_sanitize() {
     build_targets "$build/variants/sanitize" suites
     export UBSAN_OPTIONS=print_stacktrace=1 ASAN_OPTIONS=detect_stack_use_after_return=1
     run_suites "$build/variants/sanitize"
+}
+
+# run_portable_consumer COMPILER FLAGS KERNEL_SETS CMAKE_ARGUMENT
+run_portable_consumer() {
+    local folder=$build/portable/$1
+    cmake -S tests/portable -B "$folder" -G Ninja -DCMAKE_CXX_COMPILER="$1" -DCMAKE_CXX_FLAGS="$2" \
+        -DKERNEL_SETS="${3// /;}" -DCMAKE_CXX_COMPILER_LAUNCHER="$(command -v ccache || true)" "$4" >/dev/null
+    build_targets "$folder" all
+    check_portable_programs "$folder" $3
+}
+
+# At -O0 nothing is inlined, so every function that the sets have in common is there for the linker to merge.
+stage_portable() {
+    if [[ $(uname -m) != x86_64 ]]; then
+        skip "portable: this is no x86-64 machine"
+        return
+    fi
+    need_apt "${cpp_packages[@]}" clang qemu-user
+    source tests/portable/checks.sh
+    cmake -S "$root" -B "$build/portable/weft" -G Ninja >/dev/null
+    cmake --install "$build/portable/weft" --prefix "$build/portable/prefix" >/dev/null
+    run_portable_consumer g++ -O0 "avx512_vnni avx2 portable" -DWEFT="$root"
+    run_portable_consumer clang++ -O2 "portable avx2" -DCMAKE_PREFIX_PATH="$build/portable/prefix"
 }
 
 stage_instruction_set() {
