@@ -28,7 +28,8 @@ inline int cause_in_tensors(const weft::error& failure) {
     const std::string_view text = failure.what();
     const auto says = [&](std::string_view words) { return text.find(words) != std::string_view::npos; };
     if (text.ends_with(" is missing")) return RWKV_ERROR_PARAM_MISSING;
-    if (says(" has the shape ")) return RWKV_ERROR_SHAPE;
+    if (says(" has the shape "))
+        return says(", but the model's settings need ") ? RWKV_ERROR_DIMENSION : RWKV_ERROR_SHAPE;
     if (says(" has the dtype ")) return RWKV_ERROR_DATA_TYPE;
     return dynamic_cast<const weft::unsupported_error*>(&failure) != nullptr ? RWKV_ERROR_UNSUPPORTED : RWKV_ERROR_DATA;
 }

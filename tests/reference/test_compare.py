@@ -3,12 +3,16 @@
 import json
 import os
 import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
 
+sys.path.append(str(Path(__file__).resolve().parents[2] / "bench"))
+import synth_rwkv  # noqa: E402
+
 TOKENS = list(b"It was the best of times, it was the worst of times.")
-LIMIT_KIB = 150 * 1024
 
 
 def ids(tokens):
@@ -119,15 +123,15 @@ def test_a_text_is_cut_into_windows_that_each_start_afresh(compare, logits, weft
     assert report["tokens"] == 50
 
 
-def test_a_long_text_takes_no_memory_for_its_logits(bin_dir, llama, shared, tmp_path):
-    text = tmp_path / "long.txt"
-    text.write_text((shared / "data" / "text" / "wiki.test.raw").read_text(encoding="utf-8")[:60_000], encoding="utf-8")
-    command = [bin_dir / "weft", "compare", llama, "--against", llama, "--text", text, "--context", "64", "--json"]
-    # A limit on private memory, unlike a peak of resident memory, is not inherited from this large process.
-    limit = 'ulimit -d "$0" && exec "$@" -t 1'
-    done = subprocess.run(["sh", "-c", limit, str(LIMIT_KIB), *command], capture_output=True, text=True)
+def test_a_long_sequence_runs_in_less_memory_than_its_logits_take(bin_dir, tmp_path):
+    model, shape, count = tmp_path / "wide.bin", synth_rwkv.Shape("4", vocab=32768, dim=32, layers=1, ffn=32), 2560
+    synth_rwkv.write_bin(model, shape, synth_rwkv.checkpoint(shape), half=False)
+    command = [bin_dir / "weft", "compare", model, "--against", model, "--tokens", ids(range(count)), "--json", "-t1"]
+    # A limit on private memory, since a child's peak of resident memory starts from this large process's.
+    limited = f'ulimit -d {count * shape.vocab * 4 // 1024} && exec "$@"'
+    done = subprocess.run(["sh", "-c", limited, "sh", *command], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    assert json.loads(done.stdout)["rows"] * 512 * 4 * 2 > LIMIT_KIB * 1024
+    assert json.loads(done.stdout)["rows"] == count
 
 
 def test_recorded_logits_pass_as_npy_and_as_raw_floats(compare, llama, rwkv):
