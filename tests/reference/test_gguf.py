@@ -144,8 +144,10 @@ def baseline(smollm2, shared, llama_cpp, tmp_path_factory):
 
 def llama_cpp_log_probabilities(llama_cpp, model, text, chunks, dump):
     """Each chunk's log-probabilities, with NaN for those too small for llama-perplexity's 16-bit codes."""
-    # A build with BLAS gives batches of 32 or more to it, as floats. Smaller ones run on llama.cpp's own int8 kernels.
-    sizes = ("-c", CONTEXT, "-b", CONTEXT, "-ub", 16, "--chunks", CHUNKS, "-t", 2)
+    # A build with BLAS gives it batches of 32 or more, with float activations. At 4 bits that is a slightly higher bar,
+    # and much faster. At Q8_0 most of the error is from int8 activations, so small batches keep to its own kernels.
+    batches = ("-ub", 16, "-t", 1) if model.stem == "Q8_0" else ("-t", 2)
+    sizes = ("-c", CONTEXT, "-b", CONTEXT, "--chunks", CHUNKS, *batches)
     tool(llama_cpp, "llama-perplexity", "-m", model, "-f", text, *sizes, "--no-warmup", "--kl-divergence-base", dump)
     header = np.fromfile(dump, np.int32, 3 + CHUNKS * CONTEXT, offset=len("_logits_"))
     assert header[3:].reshape(CHUNKS, CONTEXT).tolist() == chunks
