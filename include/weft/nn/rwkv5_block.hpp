@@ -38,7 +38,7 @@ struct rwkv5_time_mix : rwkv_projections<Spec> {
         const std::size_t tokens = x.extent(0);
         const std::size_t width = w_r.rows();
         const std::size_t gate_width = w_g ? width : 0;
-        const auto heads = [count = width / head_size](const auto& flat) { return by_head(flat, count); };
+        const auto heads = [count = width / head_size](auto& flat) { return by_head(flat, count); };
         const auto project = [&](const auto& share, const auto& matrix) {
             return linear(lerp(before, now, share), matrix);
         };

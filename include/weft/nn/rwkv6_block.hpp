@@ -47,7 +47,7 @@ struct rwkv6_time_mix : rwkv_projections<Spec> {
         const std::size_t dim = x.extent(1);
         const std::size_t width = w_r.rows();
         const std::size_t rank = mix_up[0].columns();
-        const auto heads = [count = width / head_size](const auto& flat) { return by_head(flat, count); };
+        const auto heads = [count = width / head_size](auto& flat) { return by_head(flat, count); };
 
         auto z = exec.template scratch<f32, dyn, dyn>(tokens, 5 * rank);
         auto inputs = exec.template scratch<f32, dyn, dyn>(tokens, 5 * dim);

@@ -22,7 +22,7 @@ auto cut_columns(const auto& x, Widths... widths) {
 
 /// [..., channels] as [..., heads, channels / heads].
 template <expression X>
-auto by_head(const X& x, std::size_t heads) {
+auto by_head(X& x, std::size_t heads) {
     if constexpr (rank_of<X> == 1)
         return reshape(x, heads, x.extent(0) / heads);
     else
@@ -129,12 +129,12 @@ struct rwkv_block {
     /// The two halves of forward().
     void mix_time(executor auto& exec, const auto& step, rows x, const auto&... first_values) const {
         auto both = exec.template scratch<f32, dyn, dyn, Spec::dim>(2, x.extent(0), x.extent(1));
-        shift(exec, both, time_norm(x), step.recurrent(layer, recurrent_part::time_shift));
+        shift(exec, both.as_view(), time_norm(x), step.recurrent(layer, recurrent_part::time_shift));
         time_mix.forward(exec, step, x, both[0], both[1], first_values...);
     }
     void mix_channels(executor auto& exec, const auto& step, rows x) const {
         auto both = exec.template scratch<f32, dyn, dyn, Spec::dim>(2, x.extent(0), x.extent(1));
-        shift(exec, both, channel_norm(x), step.recurrent(layer, recurrent_part::channel_shift));
+        shift(exec, both.as_view(), channel_norm(x), step.recurrent(layer, recurrent_part::channel_shift));
         channel_mix.forward(exec, step, x, both[0], both[1]);
     }
 
