@@ -19,7 +19,7 @@ declare -A instruction_sets=(
 lint_stages=(format python tidy)
 quick_stages=(unit checks)
 test_stages=("${quick_stages[@]}" programs headers package portable reference sanitize
-    x86-64 avx2 avx2-vnni avx512 avx512-vnni)
+    x86-64 avx2 avx2-vnni avx512 avx512-vnni arm)
 
 run_stage() {
     case $1 in
@@ -138,4 +138,24 @@ stage_instruction_set() {
         fi
     done
     run_doctest "$build/variants/$1/bin/tests-core"
+}
+
+# The kernels' tests, cross-built and run under QEMU. Only matmul differs between the two sets.
+stage_arm() {
+    need_apt "${cpp_packages[@]}" g++-aarch64-linux-gnu qemu-user
+    local folder=$build/arm
+    local compile=(aarch64-linux-gnu-g++ -std=c++20 -Wall -Wextra -Werror -Wno-psabi -Iinclude -Itests -idirafter /usr/include)
+    mkdir -p "$folder"
+    xargs -L 1 -P "$jobs" "${compile[@]}" -c <<END
+-O1 -march=armv8.2-a+dotprod tests/cpu/matmul_test.cpp -o "$folder/dotprod.o"
+-O1 -march=armv8-a tests/cpu/matmul_test.cpp -o "$folder/plain-matmul.o"
+-O1 -march=armv8-a tests/expr/expression_test.cpp -o "$folder/plain-expression.o"
+-O1 -march=armv8-a tests/cpu/attention_test.cpp -o "$folder/plain-attention.o"
+-O1 -march=armv8-a tests/cpu/wkv_test.cpp -o "$folder/plain-wkv.o"
+-O0 tests/main.cpp -o "$folder/main.o"
+END
+    "${compile[@]}" -static "$folder"/{main,plain-*}.o -o "$folder/tests-neon"
+    "${compile[@]}" -static "$folder"/{main,dotprod}.o -o "$folder/tests-neon-dotprod"
+    run_doctest qemu-aarch64 -cpu cortex-a53 "$folder/tests-neon"
+    run_doctest qemu-aarch64 -cpu cortex-a76 "$folder/tests-neon-dotprod"
 }

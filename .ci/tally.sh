@@ -25,11 +25,11 @@ count_run() {
     count "$2" "$failed" "$4"
 }
 
-# run_doctest PROGRAM: tests/main.cpp prints the line that is counted.
+# run_doctest [EMULATOR...] PROGRAM: tests/main.cpp prints the line that is counted.
 run_doctest() {
     local status=0 passed failed skipped
-    echo "-- ${1#"$root/"}"
-    "$1" --no-intro | tee "$scratch/output" || status=$?
+    echo "-- ${*#"$root/"}"
+    "$@" --no-intro | tee "$scratch/output" || status=$?
     read -r passed _ failed _ skipped _ < <(grep -aE '^[0-9]+ passed, ' "$scratch/output" || echo 0 _ 0 _ 0)
     count_run "$status" "$passed" "$failed" "$skipped"
 }

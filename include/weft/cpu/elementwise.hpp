@@ -17,7 +17,7 @@ WEFT_INLINE simd::floats apply(builtin_op<F> /*op*/, simd::floats x) {
     else if constexpr (F == function::square)
         return simd::product(x, x);
     else if constexpr (F == function::sqrt)
-        return xsimd::sqrt(x);
+        return simd::square_root(x);
     else if constexpr (F == function::exp)
         return simd::exp(x);
     else if constexpr (F == function::log)

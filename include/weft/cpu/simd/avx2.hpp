@@ -16,6 +16,7 @@ inline constexpr std::size_t tile_panels = 1;        // two vectors
 inline constexpr std::size_t float_tile_tokens = 6;  // 6 x 2 accumulators leave 4 registers for loads
 
 WEFT_INLINE floats fma(floats a, floats b, floats c) { return _mm256_fmadd_ps(a, b, c); }
+WEFT_INLINE floats square_root(floats x) { return xsimd::sqrt(x); }
 
 template <class Batch>
 WEFT_INLINE Batch opaque(Batch v) {

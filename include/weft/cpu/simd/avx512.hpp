@@ -17,6 +17,7 @@ inline constexpr std::size_t tile_panels = 4;
 inline constexpr std::size_t float_tile_tokens = 6;  // 6 x 4 accumulators leave 8 registers for loads
 
 WEFT_INLINE floats fma(floats a, floats b, floats c) { return _mm512_fmadd_ps(a, b, c); }
+WEFT_INLINE floats square_root(floats x) { return xsimd::sqrt(x); }
 
 template <class Batch>
 WEFT_INLINE Batch opaque(Batch v) {

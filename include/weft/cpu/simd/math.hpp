@@ -41,7 +41,7 @@ WEFT_INLINE floats log(floats x) {
     floats series(2.0F / 9);
     WEFT_UNROLL
     for (const float term : {2.0F / 7, 2.0F / 5, 2.0F / 3, 2.0F}) series = fma(series, product(s, s), floats(term));
-    const floats special = xsimd::select(x == floats(0), floats(-limits::infinity()), xsimd::sqrt(x));
+    const floats special = xsimd::select(x == floats(0), floats(-limits::infinity()), square_root(x));
     return xsimd::select((x > floats(0)) & (x < floats(limits::infinity())),
                          fma(n, floats(0.69314718F), product(s, series)), special);
 }

@@ -18,6 +18,7 @@ inline constexpr std::size_t tile_panels = 1;        // four vectors
 inline constexpr std::size_t float_tile_tokens = 6;  // 6 x 4 accumulators leave 8 registers for loads
 
 WEFT_INLINE floats fma(floats a, floats b, floats c) { return vfmaq_f32(c, a, b); }
+WEFT_INLINE floats square_root(floats x) { return vsqrtq_f32(x); }  // xsimd 8's is an estimate, and NaN at infinity
 
 template <class Batch>
 WEFT_INLINE Batch opaque(Batch v) {

@@ -39,6 +39,8 @@ WEFT_INLINE Batch opaque(Batch v) {
 inline constexpr bool has_fma = false;
 WEFT_INLINE floats fma(floats a, floats b, floats c) { return opaque(a * b) + c; }
 
+WEFT_INLINE floats square_root(floats x) { return xsimd::sqrt(x); }
+
 /// A vector whose lane i is lane(i).
 template <class Batch, class Lane>
 WEFT_INLINE Batch by_lane(Lane lane) {
