@@ -20,7 +20,9 @@ inline std::shared_ptr<weft::cpu_executor> make_executor(const arguments& given)
 
 inline weft::state_options state_options(const arguments& given) {
     weft::state_options options{.context = given.context};
-    if (!given.kv.empty()) options.kv = given.kv == "f32" ? weft::kv_dtype::float32 : weft::kv_dtype::float16;
+    using enum weft::kv_dtype;
+    for (const weft::kv_dtype type : {float32, float16, q8})
+        if (given.kv == name_of(type)) options.kv = type;
     return options;
 }
 

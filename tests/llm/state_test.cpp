@@ -81,7 +81,7 @@ struct saved {
 TEST_CASE("a KV cache resumes from its file with the same bits, at lengths around its blocks") {
     const test::temp_dir folder;
     const any_model model = opened(test::small_model());
-    for (const kv_dtype kv : {kv_dtype::float16, kv_dtype::float32}) {
+    for (const kv_dtype kv : {kv_dtype::float16, kv_dtype::float32, kv_dtype::q8}) {
         for (const std::size_t length : {0U, 1U, 17U, 63U, 64U, 65U, 130U}) {
             CAPTURE(length);
             any_state state = model.make_state({.kv = kv});
@@ -106,6 +106,8 @@ TEST_CASE_FIXTURE(saved, "tokens that were taken back leave no trace in a state 
 TEST_CASE_FIXTURE(saved, "a state loads into another context or dtype, if it fits") {
     CHECK(load_state(model, path, {.context = 5}).context() == 5);
     check_refused<context_error>(model, path, "its length is 5, but the context is 4", {.context = 4});
+    check_refused<unsupported_error>(model, path, "its cache is f32, which does not convert to q8_0",
+                                     {.kv = kv_dtype::q8});
     any_state narrow = load_state(model, path, {.kv = kv_dtype::float16});
     CHECK(narrow.get_if<kv_cache>()->config().type == kv_dtype::float16);
     const std::vector<float> got = feed(model, narrow, 2), right = feed(model, state, 2);

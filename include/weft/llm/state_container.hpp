@@ -90,10 +90,12 @@ public:
             refuse("the number of tensors is ", file_.tensors().size(), ", but this model's state has ", count + 1);
     }
 
-    /// Decodes values of an f32 or f16 tensor, starting at value `first`. They must be finite.
+    /// Decodes values of an f32, f16 or i8 tensor, starting at value `first`. They must be finite.
     void read(const stored_tensor& from, std::size_t first, std::span<float> values) const {
         if (from.dtype == dtype_name<f16>)
             decode<f16>(from.bytes.subspan(first * sizeof(f16), values.size() * sizeof(f16)), values);
+        else if (from.dtype == dtype_name<i8>)
+            decode<i8>(from.bytes.subspan(first, values.size()), values);
         else
             decode<f32>(from.bytes.subspan(first * sizeof(f32), values.size_bytes()), values);
         for (const float value : values)

@@ -9,35 +9,53 @@ namespace weft::detail {
 
 // --- KV caches
 
-inline constexpr std::array<std::string_view, 2> kv_parts{"keys", "values"};
+/// One of a layer's tensors: [length, heads, width] in the file, and where the cache keeps each entry.
+struct kv_part {
+    std::string_view name, dtype;
+    std::size_t entry_bytes, width, step;  // an entry stands for `step` of a head's elements
+    std::size_t (kv_layout::*index)(std::size_t position, std::size_t head, std::size_t element) const;
 
-/// Calls f(index in the cache's layout, index in [heads, head size]) for one position's keys (part 0) or values.
-void for_each_cached(const kv_layout& layout, std::size_t part, std::size_t position, const auto& f) {
-    for (std::size_t head = 0, plain = 0; head < layout.heads; ++head)
-        for (std::size_t i = 0; i < layout.key_size; ++i)
-            f(part == 0 ? layout.key_index(position, head, i) : layout.value_index(position, head, i), plain++);
+    /// Calls f(offset in the cache's bytes, index in [heads, width]) for one position's entries.
+    void for_each(const kv_layout& layout, std::size_t position, const auto& f) const {
+        for (std::size_t i = 0; i < layout.heads * width; ++i)
+            f((layout.*index)(position, i / width, i % width * step) * layout.element_bytes(), i);
+    }
+};
+
+inline std::vector<kv_part> parts_of(kv_dtype type, std::size_t head_size) {
+    const kv_layout layout{type};
+    const std::string_view dtype = layout.has_scales() ? "i8" : name_of(type);
+    std::vector<kv_part> parts{{"keys", dtype, layout.element_bytes(), head_size, 1, &kv_layout::key_index},
+                               {"values", dtype, layout.element_bytes(), head_size, 1, &kv_layout::value_index}};
+    if (layout.has_scales()) {
+        const std::size_t groups = divide_up(head_size, kv_layout::group);
+        parts.push_back({"key_scales", "f16", sizeof(f16), groups, kv_layout::group, &kv_layout::key_scale_index});
+        parts.push_back({"value_scales", "f16", sizeof(f16), groups, kv_layout::group, &kv_layout::value_scale_index});
+    }
+    return parts;
 }
 
 template <class Memory>
 void write_state(const std::filesystem::path& path, const fingerprint& print, const basic_kv_cache<Memory>& cache) {
     const kv_cache_config& c = cache.config();
+    const std::vector<kv_part> parts = parts_of(c.type, c.head_size);
     std::vector<tensor_header> tensors;
     for (std::size_t layer = 0; layer < c.layers; ++layer)
-        for (const std::string_view part : kv_parts)
+        for (const kv_part& part : parts)
             tensors.push_back(
-                {layer_tensor(layer, part), std::string(name_of(c.type)), {cache.length(), c.heads, c.head_size}});
+                {layer_tensor(layer, part.name), std::string(part.dtype), {cache.length(), c.heads, part.width}});
     state_writer out(path, print, "kv_cache", cache.length(), tensors);
 
     const kv_layout layout = cache.layout();
-    const std::size_t size = layout.element_bytes();
-    const std::size_t row_bytes = c.heads * c.head_size * size;
-    std::vector<std::byte> packed(layout.bytes(cache.length())), plain(cache.length() * row_bytes);
+    std::vector<std::byte> packed(layout.bytes(cache.length()));
     for (std::size_t layer = 0; layer < c.layers; ++layer) {
         Memory::download(packed.data(), cache.layer_data(layer), packed.size());
-        for (std::size_t part = 0; part < kv_parts.size(); ++part) {
+        for (const kv_part& part : parts) {
+            const std::size_t row_bytes = c.heads * part.width * part.entry_bytes;
+            std::vector<std::byte> plain(cache.length() * row_bytes);
             for (std::size_t position = 0; position < cache.length(); ++position)
-                for_each_cached(layout, part, position, [&](std::size_t from, std::size_t to) {
-                    std::memcpy(&plain[position * row_bytes + to * size], &packed[from * size], size);
+                part.for_each(layout, position, [&](std::size_t from, std::size_t to) {
+                    std::memcpy(&plain[position * row_bytes + to * part.entry_bytes], &packed[from], part.entry_bytes);
                 });
             out.write(plain);
         }
@@ -52,33 +70,38 @@ basic_kv_cache<Memory> read_state(const std::filesystem::path& path, const finge
     const state_reader in(path, print, "kv_cache");
     kv_cache_config c = like.config();
     const std::size_t length = in.length(c.context);
-    const kv_dtype saved = in.dtype(layer_tensor(0, "keys")) == dtype_name<f16> ? kv_dtype::float16 : kv_dtype::float32;
+    const std::string_view stored = in.dtype(layer_tensor(0, "keys"));
+    const kv_dtype saved = stored == dtype_name<i8> ? kv_dtype::q8 : kv_dtype_named(stored);
     c.type = kv.value_or(saved);
+    if ((saved == kv_dtype::q8) != (c.type == kv_dtype::q8))
+        in.refuse<unsupported_error>("its cache is ", name_of(saved), ", which does not convert to ", name_of(c.type));
     std::vector<const stored_tensor*> tensors;  // all checked before the length decides any allocation
     for (std::size_t layer = 0; layer < c.layers; ++layer)
-        for (const std::string_view part : kv_parts)
-            tensors.push_back(&in.tensor(layer_tensor(layer, part), name_of(saved), {length, c.heads, c.head_size}));
+        for (const kv_part& part : parts_of(saved, c.head_size))
+            tensors.push_back(&in.tensor(layer_tensor(layer, part.name), part.dtype, {length, c.heads, part.width}));
     in.check_count(tensors.size());
 
     basic_kv_cache<Memory> cache(c);
     cache.prepare(length);
     const kv_layout layout = cache.layout();
     std::vector<std::byte> packed(layout.bytes(length));
-    std::vector<float> row(c.heads * c.head_size);
-    constexpr float largest_f16 = 65504;
-    const auto store = [&](std::size_t to, std::size_t from) {
-        if (c.type == kv_dtype::float32)
-            write_bytes(&packed[to * sizeof(f32)], row[from]);
-        else
-            write_bytes(&packed[to * sizeof(f16)],
-                        dtype_traits<f16>::from_float(std::clamp(row[from], -largest_f16, largest_f16)));
-    };
+    auto next = tensors.begin();
     for (std::size_t layer = 0; layer < c.layers; ++layer) {
-        for (std::size_t part = 0; part < kv_parts.size(); ++part) {
-            const stored_tensor& tensor = *tensors[layer * kv_parts.size() + part];
+        for (const kv_part& part : parts_of(c.type, c.head_size)) {
+            const stored_tensor& tensor = **next++;
+            std::vector<float> row(c.heads * part.width);
+            const auto store = [&](std::size_t to, std::size_t from) {
+                constexpr float largest_f16 = 65504;
+                if (part.entry_bytes == sizeof(f32))
+                    write_bytes(&packed[to], row[from]);
+                else if (part.entry_bytes == sizeof(f16))
+                    write_bytes(&packed[to], f16(std::clamp(row[from], -largest_f16, largest_f16)));
+                else
+                    write_bytes(&packed[to], static_cast<i8>(row[from]));
+            };
             for (std::size_t position = 0; position < length; ++position) {
                 in.read(tensor, position * row.size(), row);
-                for_each_cached(layout, part, position, store);
+                part.for_each(layout, position, store);
             }
             tensor.release();
         }
