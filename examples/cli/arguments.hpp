@@ -25,7 +25,7 @@ struct arguments {
 
     // run and chat
     std::string prompt, prompt_file, prompts_file, system, chat_format;
-    bool raw = false, no_thinking = false;
+    bool raw = false, no_thinking = false, no_speculation = false;
     weft::sampling_options sampling;
     std::size_t max_tokens = std::numeric_limits<std::size_t>::max(), prompts_at_once = 16;
     std::vector<std::string> stop_strings;

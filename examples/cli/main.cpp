@@ -18,7 +18,7 @@ CLI::App* add_model_command(CLI::App& app, const std::string& name, const std::s
     const std::string group = "Model";
     command->add_option("--weights", given.weights, "Convert matrices to this dtype while loading")->group(group);
     command->add_option("--kv", given.kv, "The KV cache's dtype; by default f16")
-        ->check(CLI::IsMember({"f16", "f32"}))
+        ->check(CLI::IsMember({"f16", "f32", "q8_0"}))
         ->group(group);
     command->add_option("--activations", given.activations, "What quantised weights are multiplied by")
         ->check(CLI::IsMember({"int8", "f32"}))
@@ -53,6 +53,7 @@ void add_generation_options(CLI::App* command, arguments& given) {
     command->add_option("--system", given.system, "The system message");
     command->add_option("--chat-format", given.chat_format, "A chat format, in place of the model's template");
     command->add_flag("--no-thinking", given.no_thinking, "Have a reasoning model answer at once");
+    command->add_flag("--no-speculation", given.no_speculation, "Do not guess tokens from the earlier text");
 }
 
 void add_run(CLI::App& app, arguments& given) {
@@ -84,7 +85,8 @@ void add_compare_options(CLI::App* command, arguments& given) {
     command->add_option("-n", given.max_tokens, "The most tokens to take")->check(at_least(1))->default_str("");
     command->add_option("--chunk", given.compare_chunk, "Hold this many tokens' logits at a time")->check(at_least(1));
     command->add_option("--ref-weights", given.reference_weights, "Convert REF's matrices to this dtype");
-    command->add_option("--ref-kv", given.reference_kv, "REF's, if not --kv")->check(CLI::IsMember({"f16", "f32"}));
+    command->add_option("--ref-kv", given.reference_kv, "REF's, if not --kv")
+        ->check(CLI::IsMember({"f16", "f32", "q8_0"}));
     command->add_option("--ref-activations", given.reference_activations, "REF's, if not --activations")
         ->check(CLI::IsMember({"int8", "f32"}));
     const auto add_limit = [&](const std::string& name, std::optional<double>& limit, const std::string& metric) {

@@ -15,8 +15,11 @@
 namespace cli {
 
 inline weft::generation_options generation_options(const arguments& given, const std::stop_token& stop) {
-    return {
-        .sampling = given.sampling, .max_tokens = given.max_tokens, .stop_strings = given.stop_strings, .stop = stop};
+    return {.sampling = given.sampling,
+            .max_tokens = given.max_tokens,
+            .stop_strings = given.stop_strings,
+            .stop = stop,
+            .speculate = !given.no_speculation};
 }
 
 inline weft::chat_options chat_options(const arguments& given) {

@@ -5,10 +5,8 @@
 #include <weft/llm/session.hpp>
 
 #include <doctest/doctest.h>
+#include <support/allocations.hpp>
 
-#include <atomic>
-#include <cstdlib>
-#include <new>
 #include <thread>
 
 using namespace weft;
@@ -16,8 +14,6 @@ using test::check_refusal;
 using test::ids;
 
 namespace {
-
-std::atomic<std::size_t> allocations = 0;
 
 /// Like a recurrent state, it can go back only to a copy of itself.
 struct recording {
@@ -102,18 +98,6 @@ generation_options letters(std::size_t count) {
 const chat_options chatml{.format = "chatml"};
 
 }  // namespace
-
-// Not inlined, or GCC takes the pairing with malloc and free for a mistake.
-[[gnu::noinline]] void* operator new(std::size_t bytes, const std::nothrow_t& /*tag*/) noexcept {
-    ++allocations;
-    return std::malloc(std::max<std::size_t>(bytes, 1));
-}
-[[gnu::noinline]] void* operator new(std::size_t bytes) {
-    if (void* memory = operator new(bytes, std::nothrow)) return memory;
-    throw std::bad_alloc();
-}
-[[gnu::noinline]] void operator delete(void* memory) noexcept { std::free(memory); }
-[[gnu::noinline]] void operator delete(void* memory, std::size_t /*bytes*/) noexcept { std::free(memory); }
 
 TEST_CASE("generation streams whole characters, and reports why it ended") {
     script lines{spelled("aé€ STOP b", {end_of_text})};
@@ -259,6 +243,35 @@ TEST_CASE("a KV cache is reused up to the first token that differs, and gives th
     CHECK(again.reused_tokens == first.prompt_tokens - 1);
 }
 
+TEST_CASE("speculation changes no token, takes fewer passes over a repeating text, and stays within the context") {
+    const auto cpu = std::make_shared<cpu_executor>(cpu_options{.threads = 1});
+    const any_model model = small_llama();
+    const auto run = [&](bool speculate, std::size_t slip_every, std::size_t context) {
+        std::vector<std::vector<float>> seen;
+        generation_options options{.sampling = {.temperature = 0}, .max_tokens = 90, .speculate = speculate};
+        options.edit_logits = [&](std::span<float> logits, std::span<const token> tokens) {
+            seen.emplace_back(logits.begin(), logits.end());
+            logits['a' + (tokens.size() % slip_every == 0 ? 20 : tokens.size() % 11)] = 1e6F;
+        };
+        generator writer(model, {.state = {.context = context}, .executor = cpu});
+        const generation_result first = writer.generate("x", options).finish();
+        const generation_result again = writer.generate("x" + first.text.substr(0, 30), options).finish();
+        CHECK(again.reused_tokens >= 30);
+        return std::pair(seen, first);
+    };
+    for (const std::size_t slip_every : {7U, 29U, 1000U}) {
+        for (const std::size_t context : {50U, 200U}) {
+            const auto [plain_logits, plain] = run(false, slip_every, context);
+            const auto [logits, guessed] = run(true, slip_every, context);
+            CHECK(logits == plain_logits);
+            CHECK(guessed.text == plain.text);
+            CHECK(guessed.reason == plain.reason);
+            CHECK(plain.guessed_tokens == 0);
+            if (slip_every == 1000) CHECK(guessed.guessed_tokens > guessed.generated_tokens / 3);
+        }
+    }
+}
+
 TEST_CASE("padding rows have logits but are never sampled, and every configured end token ends a reply") {
     session chat(small_llama(), {.chat = chatml});
     for (const std::size_t ending : {1U, 7U, 257U}) {
@@ -319,10 +332,10 @@ TEST_CASE("decoding allocates nothing after the first token") {
     options.stop_strings = {"never"};
     generation text = plain.generate("Hello", options);
     text.begin();
-    const std::size_t before = allocations + cpu->counters().allocations;
+    const std::size_t before = test::allocations() + cpu->counters().allocations;
     std::size_t pieces = 0;
     for ([[maybe_unused]] const std::string_view piece : text) ++pieces;
-    const std::size_t after = allocations + cpu->counters().allocations;
+    const std::size_t after = test::allocations() + cpu->counters().allocations;
     CHECK(pieces > 50);
     CHECK(after == before);
 }

@@ -28,6 +28,8 @@ struct generation_options {
     std::function<void(std::span<float> logits, std::span<const token> tokens)> edit_logits{};
     /// Ends the text with stop_reason::cancelled, within a token or a chunk of the prompt.
     std::stop_token stop{};
+    /// With a KV cache, check guesses from the earlier text beside each token. It changes only the speed.
+    bool speculate = true;
 };
 
 enum class stop_reason {
@@ -45,6 +47,7 @@ struct generation_result {
     std::size_t prompt_tokens = 0;
     std::size_t reused_tokens = 0;     ///< those of the prompt that the state already held
     std::size_t generated_tokens = 0;  ///< a stop token among them
+    std::size_t guessed_tokens = 0;    ///< those that were guessed right, and so needed no pass of their own
 };
 
 namespace detail {
@@ -84,6 +87,10 @@ public:
     /// The prompt and what followed.
     [[nodiscard]] std::span<const token> tokens() const { return tokens_; }
     [[nodiscard]] const std::stop_token& stop() const { return options_.stop; }
+    /// How many tokens after the next one are worth guessing.
+    [[nodiscard]] std::size_t guess_limit() const {
+        return options_.speculate ? options_.max_tokens - result.generated_tokens - 1 : 0;
+    }
     [[nodiscard]] bool finished() const { return result.reason != stop_reason::none; }
 
     /// Chooses the token that follows tokens(), and adds to the text what is now safe to show.

@@ -2,8 +2,10 @@
 #pragma once
 
 #include <weft/llm/any_model.hpp>
+#include <weft/llm/drafter.hpp>
 
 #include <algorithm>
+#include <array>
 #include <memory>
 #include <span>
 #include <stop_token>
@@ -21,12 +23,12 @@ public:
         : model_(std::move(model)),
           cpu_(cpu ? std::move(cpu) : std::make_shared<cpu_executor>()),
           state_(model_.make_state(options)),
-          logits_(model_.vocab_size()) {}
+          logits_(state_.mark_at(0) ? 1 + drafter::most_tokens : 1, model_.vocab_size()) {}
 
     [[nodiscard]] const any_model& model() const { return model_; }
     [[nodiscard]] std::size_t context() const { return state_.context(); }
     /// For the token after those that were last fed.
-    [[nodiscard]] std::span<float> logits() { return {logits_.data(), logits_.size()}; }
+    [[nodiscard]] std::span<float> logits() { return {logits_[row_].data(), logits_.extent(1)}; }
 
     /// Makes the state hold `prompt`, unless it is stopped first. Returns how many tokens it did not have to feed.
     std::size_t start(std::span<const token> prompt, const std::stop_token& stop) {
@@ -44,12 +46,30 @@ public:
             }
         }
         feed_until(prompt.first(prompt.size() - std::min(prompt.size() - held_.size(), chunk_tokens)), stop);
-        if (!stop.stop_requested()) extend(prompt);
+        row_ = 0;
+        if (!stop.stop_requested()) feed(prompt.subspan(held_.size()), slice(logits_, 0, 1));
         return reused;
     }
 
-    /// Feeds those of `tokens` that follow the ones that it holds, and sets logits().
-    void extend(std::span<const token> tokens) { feed(tokens, reshape(logits_.as_view(), 1, logits_.size())); }
+    /// Sets logits() for `tokens`, which are one more than last time. A KV cache, which can take them back, is also fed
+    /// up to `guess_limit` guesses at what follows. Returns whether this token was one, and so cost nothing.
+    bool extend(std::span<const token> tokens, std::size_t guess_limit) {
+        const std::size_t last = tokens.size() - 1;
+        if (last < held_.size()) {
+            const bool right = held_[last] == tokens[last];
+            if (row_ == 0) drafter_.learn(right);
+            if (right) return ++row_, true;
+            rewind(last);
+        }
+        const std::size_t room = std::min({guess_limit, logits_.extent(0) - 1, context() - tokens.size()});
+        const auto guesses = room > 0 ? drafter_.draft(tokens) : std::span<const token>();
+        const std::size_t count = 1 + std::min(room, guesses.size());
+        std::array<token, 1 + drafter::most_tokens> fresh{tokens[last]};
+        std::copy_n(guesses.begin(), count - 1, fresh.begin() + 1);
+        row_ = 0;
+        feed(std::span(fresh).first(count), slice(logits_, 0, count));
+        return false;
+    }
 
 private:
     static constexpr std::size_t chunk_tokens = 256;     // between two looks at the stop token
@@ -61,16 +81,16 @@ private:
         any_state::mark_type mark;
     };
 
-    void feed(std::span<const token> tokens, const view<f32, dyn, dyn>& logits) {
-        const auto fresh = tokens.subspan(held_.size());
-        if (held_.capacity() < tokens.size()) held_.reserve(2 * tokens.size());  // nothing may throw after `forward`
+    void feed(std::span<const token> fresh, const view<f32, dyn, dyn>& logits) {
+        const std::size_t length = held_.size() + fresh.size();
+        if (held_.capacity() < length) held_.reserve(2 * length);  // nothing may throw after `forward`
         model_.forward(*cpu_, fresh, state_, logits);
         held_.insert(held_.end(), fresh.begin(), fresh.end());
     }
 
     void feed_until(std::span<const token> tokens, const std::stop_token& stop) {
         while (held_.size() < tokens.size() && !stop.stop_requested())
-            feed(tokens.first(std::min(tokens.size(), held_.size() + chunk_tokens)),
+            feed(tokens.subspan(held_.size(), std::min(tokens.size() - held_.size(), chunk_tokens)),
                  view<f32, dyn, dyn>(nullptr, 0, 0));
     }
 
@@ -98,7 +118,9 @@ private:
     any_state state_;
     std::vector<token> held_;
     std::vector<saved_mark> marks_;  // by length
-    tensor<f32, dyn> logits_;
+    tensor<f32, dyn, dyn> logits_;   // of the last token that was fed, and of the guesses fed with it
+    std::size_t row_ = 0;
+    drafter drafter_;
 };
 
 }  // namespace weft::detail::inline WEFT_ISA
