@@ -68,8 +68,8 @@ TEST_CASE("q4_0 puts the first peak at code 0, and weight j + 16 in the high hal
     CHECK(block.codes[2] == 0x8f);
 }
 
-TEST_CASE_TEMPLATE("a packed dtype keeps values close, and refuses what it cannot hold", T, q4_0, q4_1, q5_0,
-                   q5_1, q8_0, q2_k, q3_k, q4_k, q5_k, q6_k, iq4_nl, iq4_xs) {
+TEST_CASE_TEMPLATE("a packed dtype keeps values close, and refuses what it cannot hold", T, q4_0, q4_1, q5_0, q5_1,
+                   q8_0, q2_k, q3_k, q4_k, q5_k, q6_k, iq4_nl, iq4_xs) {
     std::vector<float> values(512);
     for (std::size_t i = 0; i < values.size(); ++i) values[i] = std::sin(static_cast<float>(i * i));
     const auto back = round_trip<T>(values);

@@ -7,7 +7,8 @@
 
 #if defined(__FAST_MATH__) || defined(__ASSOCIATIVE_MATH__) || defined(__RECIPROCAL_MATH__) || \
     (defined(__FINITE_MATH_ONLY__) && __FINITE_MATH_ONLY__)
-#error "weft: -ffast-math (also -Ofast, -ffinite-math-only, -funsafe-math-optimizations) reorders sums and deletes NaN checks. Add -fno-fast-math for the files that include weft."
+#error \
+    "weft: -ffast-math (also -Ofast, -ffinite-math-only, -funsafe-math-optimizations) reorders sums and deletes NaN checks. Add -fno-fast-math for the files that include weft."
 #endif
 
 #define WEFT_VERSION_MAJOR 0
