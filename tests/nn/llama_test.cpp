@@ -192,3 +192,66 @@ TEST_CASE("a spec gives a block its shapes, and a config must agree with it") {
     CHECK_THROWS_AS(llama<>({.dim = 64, .heads = 4, .kv_heads = 3, .ffn = 8}), value_error);
     CHECK_THROWS_AS(llama<>({.dim = 64, .heads = 4, .ffn = 8, .rope = {.theta = 0}}), value_error);
 }
+
+TEST_CASE("observers see every linear by name and every cached key, and change no bit") {
+    const llama<> model = randomised<f32>(llama<>(every_setting));
+    const std::vector<token> tokens = some_tokens(70);
+    cpu_executor cpu({.threads = 3});
+    std::vector<std::string> names;
+    std::vector<double> values;
+    std::size_t appends = 0;
+    const auto on_linear = [&](const linear_call& call) {
+        names.push_back(std::string(call.name) + (call.same_input ? " again" : ""));
+        if (call.name.ends_with("v_proj.weight")) values = test::values(call.output);
+        if (call.name != "model.layers.1.mlp.gate_proj.weight") return;
+        const any_weights unnamed(matrix(embedding(tensor<i32, 2>{0, 95}, model.blocks[1].w_gate)));
+        matrix two;
+        two.on(cpu) = linear(call.input, unnamed);  // a hook may use the executor
+        CHECK(two(69, 1) + (*model.blocks[1].b_gate)(95) == doctest::Approx(call.output(69, 95)));
+    };
+    const auto on_cache = [&](std::size_t layer, auto keys, auto cached) {
+        CHECK(layer == appends++);
+        CHECK(keys.shape() == shape<3>{70, 2, 16});
+        CHECK(test::values(cached) == values);
+    };
+    auto state = model.make_state();
+    matrix logits;
+    {
+        const auto watching = cpu.observe(model, {.linear = on_linear, .cache = on_cache});
+        model.forward(cpu, tokens, state, logits);
+    }
+    model.forward(cpu, tokens, state);
+    CHECK(test::same_bits(logits, logits_of(model, tokens)));
+    CHECK(appends == 2);
+    REQUIRE(names.size() == 2 * 7 + 2);  // the head takes 64 rows at a time
+    CHECK(names[0] == "model.layers.0.self_attn.q_proj.weight");
+    CHECK(names[2] == "model.layers.0.self_attn.v_proj.weight again");
+    CHECK(names[13] == "model.layers.1.mlp.down_proj.weight");
+    CHECK(names[15] == "lm_head.weight");
+
+    const auto refusing = cpu.observe(model, {.linear = [](const linear_call& /*call*/) { throw value_error("no"); }});
+    CHECK_THROWS_AS(model.forward(cpu, tokens, state), value_error);
+    CHECK(state.length() == 140);
+}
+
+namespace {
+struct own_block {
+    std::optional<matrix> w = test::normal(1, 300, 5);
+    void visit(auto&& f) { f("w", w, split::none); }
+};
+}  // namespace
+
+TEST_CASE("observers see a user's own block, plain matrices too") {
+    const own_block block;
+    const matrix x = test::normal(2, 3, 5);
+    cpu_executor cpu({.threads = 2});
+    matrix input;
+    matrix output;
+    matrix y;
+    const auto watching = cpu.observe(block, {.linear = [&](const linear_call& call) {
+                                          if (call.name == "w") input = call.input, output = call.output;
+                                      }});
+    y.on(cpu) = 2 * linear(2 * x, *block.w);
+    CHECK(test::same_bits(input, matrix(2 * x)));
+    CHECK(test::same_bits(y, matrix(2 * output)));
+}

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <weft/cpu/arena.hpp>
+#include <weft/cpu/observation.hpp>
 #include <weft/cpu/startup_check.hpp>
 #include <weft/cpu/thread_pool.hpp>
 
@@ -33,6 +34,7 @@ struct engine {
     arena scratch;
     activation_dtype activations;
     cpu_counters counters;
+    std::vector<const attached_observer*> observers;
 };
 
 /// Below about this many elements, a pass is over before another core could join in.

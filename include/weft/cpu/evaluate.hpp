@@ -139,10 +139,14 @@ const source& bind_product(const X& x, frame& in) {
     const auto& bias = std::get<1>(x.args);
     const float* offsets = bias.shape()[0] == 0 ? nullptr : dense_floats(cpu, bias);
     if constexpr (node_of<X, linear_op<host_memory>>) {
-        return in.make<product>(in, input, format_of(x.op.matrix), x.op.matrix.data.get(), offsets);
+        return in.make<product>(in, input, format_of(x.op.matrix), x.op.matrix.data.get(), offsets,
+                                x.op.matrix.data.get());
     } else {
-        const auto [format, panels] = pack_plain<node_of<X, plain_linear_op<true>>>(cpu, std::get<2>(x.args));
-        return in.make<product>(in, input, *format, panels, offsets);
+        const auto& w = std::get<2>(x.args);
+        const auto [format, panels] = pack_plain<node_of<X, plain_linear_op<true>>>(cpu, w);
+        const void* address = nullptr;
+        if constexpr (stored<decltype(w)>) address = w.elements.data();
+        return in.make<product>(in, input, *format, panels, offsets, address);
     }
 }
 
@@ -291,6 +295,7 @@ void append(engine& cpu, const cached_sequences& cache, const K& keys, const V& 
     const reader value_rows = rows_of(values, pass);
     for (std::size_t i = 0; i < cache.count; ++i)
         store_keys_and_values(pass, attended_sequence::of(cache[i], keys.shape()[1]), key_rows, value_rows);
+    if (!cpu.observers.empty()) show_appended(pass, cache.layer, keys.shape(), key_rows, value_rows);
 }
 
 }  // namespace weft::detail::inline WEFT_ISA

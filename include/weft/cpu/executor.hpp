@@ -41,6 +41,28 @@ public:
         using view<T, Extents...>::operator=;
     };
 
+    /// Keeps hooks attached to an executor, which must outlive it, until the end of its scope.
+    class observation {
+    public:
+        observation(const observation&) = delete;
+        observation& operator=(const observation&) = delete;
+        ~observation() {
+            const loan turn(owner_);
+            std::erase(owner_.engine_.observers, &observer_);
+        }
+
+    private:
+        friend class cpu_executor;
+        observation(cpu_executor& owner, detail::attached_observer observer)
+            : owner_(owner), observer_(std::move(observer)) {
+            const loan turn(owner_);
+            owner_.engine_.observers.push_back(&observer_);
+        }
+
+        cpu_executor& owner_;
+        detail::attached_observer observer_;
+    };
+
     /// Throws value_error for too many threads, and error if the system refuses to start them.
     explicit cpu_executor(const cpu_options& options = {})
         : engine_(thread_count(options.threads), options.activations) {}
@@ -60,6 +82,13 @@ public:
     template <class T, std::size_t... Extents, std::integral... Sizes>
     [[nodiscard]] scratch_tensor<T, Extents...> scratch(Sizes... sizes) {
         return {*this, detail::make_shape<Extents...>(sizes...)};
+    }
+
+    /// While the result lives, the hooks see each `linear` whose matrix the block or model now lists in its `visit`,
+    /// and what is appended to caches. No result changes by a bit. A matrix that is listed twice has its first name.
+    template <class Module>
+    [[nodiscard]] observation observe(const Module& module, observer_hooks hooks) {
+        return {*this, {std::move(hooks), detail::matrices_of(module)}};
     }
 
     /// What `y.on(executor) = x` and `cache.append(executor, k, v)` call, once the shapes have been checked.

@@ -24,6 +24,7 @@ struct product_input {
     std::size_t columns;
     packed_input* forms;
     product_input* next;
+    float* copy = nullptr;  // [rows, columns], for observers
 
     [[nodiscard]] std::size_t slices() const { return divide_up(columns, slice_inputs); }
 
@@ -37,6 +38,7 @@ struct product_input {
 
     void pack(std::size_t token, std::size_t tokens, const workspace& work) const {
         const float* row = rows.read({token, 0, columns}, work);
+        if (copy != nullptr) std::copy_n(row, columns, copy + token * columns);
         const std::size_t block = token - token % block_tokens;
         for (const packed_input* form = forms; form != nullptr; form = form->next) {
             const activation_format& format = form->format;
@@ -49,14 +51,18 @@ struct product_input {
 
 /// A matrix times an input, plus a bias. As a source, it reads the tile that fill() left in the workspace.
 struct product final : source {
-    product(frame& in, product_input& input, const panel_format& format, const std::byte* matrix, const float* offsets)
+    product(frame& in, product_input& input, const panel_format& format, const std::byte* matrix, const float* offsets,
+            const void* known_as = nullptr)
         : kernel(in.pass.cpu.activations == activation_dtype::int8 ? format.with_int8 : format.with_f32),
           panels(matrix),
           panel_bytes(format.panel_bytes(input.columns)),
           slices(input.slices()),
           activations(input.in_format(kernel.input, in.rows, in.pass.cpu.scratch)),
           bias(offsets),
-          next(std::exchange(in.products, this)) {
+          next(std::exchange(in.products, this)),
+          left(input),
+          address(known_as),
+          outputs(in.columns) {
         in.flat = false;
     }
 
@@ -70,6 +76,8 @@ struct product final : source {
         }
         kernel.multiply({panels + work.tile_column / panel_rows * panel_bytes, panel_bytes, count, slices,
                          activations + work.tile_row * slices * kernel.input.slice_bytes, tokens, out, stride});
+        for (std::size_t t = 0; copy != nullptr && t < tokens; ++t)
+            std::copy_n(out + t * stride, columns, copy + (work.tile_row + t) * outputs + work.tile_column);
     }
 
     const float* read(const run_of_row& run, float* /*out*/, const workspace& work) const override {
@@ -84,7 +92,61 @@ struct product final : source {
     const float* bias;
     product* next;
     std::size_t tile = 0, stride = 0;  // its place in a workspace
+
+    // For observers.
+    product_input& left;
+    const void* address;  // of the matrix as the model holds it, or null
+    std::size_t outputs;
+    float* copy = nullptr;  // [rows, outputs]
 };
+
+/// Has the products that some observer knows keep copies of their inputs and outputs, and lists them from left to
+/// right.
+[[gnu::cold]] inline std::span<const product* const> keep_observed(engine& cpu,
+                                                                   std::span<const output* const> outputs) {
+    std::size_t count = 0;
+    for (const output* out : outputs)
+        for (const product* p = out->products; p != nullptr; p = p->next) ++count;
+    const product** const end = cpu.scratch.take<const product*>(count) + count;
+    const product** first = end;
+    for (std::size_t i = outputs.size(); i-- > 0;) {
+        const std::size_t rows = outputs[i]->rows;
+        for (product* p = outputs[i]->products; p != nullptr; p = p->next) {
+            for (const attached_observer* observer : cpu.observers)
+                if (p->copy == nullptr && observer->find(p->address) != nullptr)
+                    p->copy = cpu.scratch.take<float>(rows * p->outputs);
+            if (p->copy == nullptr) continue;
+            if (p->left.copy == nullptr) p->left.copy = cpu.scratch.take<float>(rows * p->left.columns);
+            *--first = p;
+        }
+    }
+    return {first, end};
+}
+
+[[gnu::cold]] inline void show_observed(engine& cpu, std::span<const product* const> products, std::size_t rows) {
+    using matrix = view<const f32, dyn, dyn>;
+    for (const attached_observer* observer : cpu.observers) {
+        const product_input* last = nullptr;
+        for (const product* p : products)
+            if (const named_matrix* known = observer->find(p->address))
+                observer->hooks.linear({known->name, matrix(p->left.copy, rows, p->left.columns),
+                                        matrix(p->copy, rows, p->outputs), std::exchange(last, &p->left) == &p->left});
+    }
+}
+
+/// Shows the observers what is appended to a layer's cache.
+[[gnu::cold]] inline void show_appended(statement& pass, std::size_t layer, const shape<3>& sizes, const reader& keys,
+                                        const reader& values) {
+    const auto dense = [&](const reader& from) {
+        float* copy = pass.cpu.scratch.take<float>(element_count(sizes));
+        pass.for_each(sizes[0] * sizes[1], sizes[2], [&](std::size_t row, const workspace& work) {
+            std::copy_n(from.read({row, 0, sizes[2]}, work), sizes[2], copy + row * sizes[2]);
+        });
+        return view<const f32, dyn, dyn, dyn>(copy, sizes);
+    };
+    for (const attached_observer* observer : pass.cpu.observers)
+        if (observer->hooks.cache) observer->hooks.cache(layer, dense(keys), dense(values));
+}
 
 /// Shares the columns of several outputs, laid end to end, among tasks.
 class column_split {
@@ -136,6 +198,8 @@ inline void store_products(statement& pass, std::span<const output* const> outpu
         input_columns += input->columns;
         pass.cpu.counters.product_inputs += rows;
     }
+    const auto observed =
+        pass.cpu.observers.empty() ? std::span<const product* const>() : keep_observed(pass.cpu, outputs);
     // Every input is packed before any output is written, so the two may be the same elements.
     pass.for_each(rows, input_columns, [&](std::size_t row, const workspace& work) {
         for (const product_input* input = pass.inputs; input != nullptr; input = input->next)
@@ -162,6 +226,7 @@ inline void store_products(statement& pass, std::span<const output* const> outpu
                                      out.store({work.tile_row + t, first, columns}, work);
                              });
     });
+    if (!observed.empty()) show_observed(pass.cpu, observed, rows);
 }
 
 }  // namespace weft::detail::inline WEFT_ISA

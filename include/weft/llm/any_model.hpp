@@ -70,6 +70,9 @@ public:
     /// For state files.
     [[nodiscard]] detail::fingerprint fingerprint() const { return self_->fingerprint(); }
 
+    /// For `cpu_executor::observe`.
+    [[nodiscard]] std::vector<detail::named_matrix> matrices() const { return self_->matrices(); }
+
     /// The model inside, or null if it is of another type.
     template <class Model>
     [[nodiscard]] const Model* get_if() const {
@@ -83,6 +86,7 @@ private:
         [[nodiscard]] virtual std::size_t vocab_size() const = 0;
         [[nodiscard]] virtual any_state make_state(const state_options& options) const = 0;
         [[nodiscard]] virtual detail::fingerprint fingerprint() const = 0;
+        [[nodiscard]] virtual std::vector<detail::named_matrix> matrices() const = 0;
         virtual void forward(cpu_executor& cpu, std::span<const sequence<any_state>> batch) const = 0;
 
         std::optional<weft::tokenizer> words;
@@ -100,6 +104,12 @@ private:
             return any_state(model.make_state(options));
         }
         [[nodiscard]] detail::fingerprint fingerprint() const override { return detail::fingerprint_of(model); }
+        [[nodiscard]] std::vector<detail::named_matrix> matrices() const override {
+            if constexpr (requires(Model & changeable) { changeable.visit(detail::ignore_parameter{}); })
+                return detail::matrices_of(model);
+            else
+                detail::fail<unsupported_error>("observe: the model must list its parameters in visit()");
+        }
         void forward(cpu_executor& cpu, std::span<const sequence<any_state>> batch) const override {
             // A batch of up to 64 stays off the heap.
             alignas(typed_sequence) std::array<std::byte, 64 * sizeof(typed_sequence)> room;
