@@ -74,6 +74,8 @@ WEFT_INLINE ints widen_pairs(ints pairs, std::int16_t factor) {
     return _mm256_madd_epi16(pairs, _mm256_set1_epi16(factor));
 }
 
+WEFT_INLINE ints short_dot(ints a, ints b) { return _mm256_madd_epi16(a, b); }
+
 #ifdef __AVXVNNI__
 inline constexpr bool has_byte_dot = true, byte_dot_is_signed = false;
 inline constexpr std::size_t integer_tile_tokens = 6;

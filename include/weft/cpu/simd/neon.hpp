@@ -75,6 +75,12 @@ WEFT_INLINE ints widen_pairs(ints pairs, std::int16_t factor) {
     return vmulq_n_s32(vpaddlq_s16(vreinterpretq_s16_s32(pairs)), factor);
 }
 
+WEFT_INLINE ints short_dot(ints a, ints b) {
+    const int16x8_t left = vreinterpretq_s16_s32(a);
+    const int16x8_t right = vreinterpretq_s16_s32(b);
+    return vpaddq_s32(vmull_s16(vget_low_s16(left), vget_low_s16(right)), vmull_high_s16(left, right));
+}
+
 #ifdef __ARM_FEATURE_DOTPROD
 inline constexpr bool has_byte_dot = true, byte_dot_is_signed = true;
 inline constexpr std::size_t integer_tile_tokens = 6;

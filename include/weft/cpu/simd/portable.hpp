@@ -109,6 +109,15 @@ WEFT_INLINE ints widen_pairs(ints pairs, std::int16_t factor) {
     return ((pairs << 16 >> 16) + (pairs >> 16)) << std::countr_zero(static_cast<unsigned>(factor));
 }
 
+/// The sum of each lane's two products of signed 16-bit numbers.
+WEFT_INLINE ints short_dot(ints a, ints b) {
+#ifdef __x86_64__
+    return _mm_madd_epi16(a, b);
+#else
+    return (a << 16 >> 16) * (b << 16 >> 16) + (a >> 16) * (b >> 16);
+#endif
+}
+
 /// Adds each lane's four unsigned by signed products to a 32-bit sum. It is defined only if has_byte_dot.
 /// If byte_dot_is_signed, both sides are signed.
 inline constexpr bool has_byte_dot = false, byte_dot_is_signed = false;

@@ -39,6 +39,17 @@ WEFT_INLINE floats product(floats a, floats b) { return opaque(a * b); }
 /// 1.5 * 2^23. Adding it to a float below 2^22 rounds that to an integer, which then stands in the low bits.
 inline constexpr float integer_bias = 12582912.0F;
 
+/// The nearest integers from `low` to `high`, which are below 2^22 in size. Ties go to even, and NaN gives `low`.
+WEFT_INLINE floats round_within(floats v, floats low, floats high) {
+    return (xsimd::min(xsimd::select(v > low, v, low), high) + floats(integer_bias)) - floats(integer_bias);
+}
+
+/// Converts as the dtype i8 does.
+WEFT_INLINE void store(std::int8_t* to, floats v) {
+    const floats number = xsimd::select(xsimd::isnan(v), floats(0), v);
+    store_low_bytes(to, bits_of(xsimd::clip(number, floats(-128), floats(127)) + floats(integer_bias)));
+}
+
 /// Asks for the line `ahead` bytes on, which need not exist: for use soon, or into the second-level cache for later.
 WEFT_INLINE void prefetch(const void* from, std::size_t ahead) {
     __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(from) + ahead), 0,
