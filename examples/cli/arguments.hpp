@@ -40,6 +40,11 @@ struct arguments {
     weft::error_limits limits;
     std::size_t compare_chunk = 64;
 
+    // convert
+    std::string format, embedding_weights, head_weights;
+    std::vector<std::string> tensor_weights;
+    bool dry_run = false;
+
     // bench
     std::size_t prompt_tokens = 512, decode_tokens = 128, depth = 0, repetitions = 5, batch = 1;
 };

@@ -1,12 +1,13 @@
 // Compiles the commands together, and apart from both the argument parser and the models.
 #include "bench.hpp"
 #include "compare.hpp"
+#include "convert.hpp"
 #include "reports.hpp"
 #include "run.hpp"
 
 cli::command cli::find_command(std::string_view name) {
-    const std::map<std::string_view, command> commands{{"run", run},           {"chat", chat},     {"info", info},
-                                                       {"tokenize", tokenize}, {"logits", logits}, {"bench", bench},
-                                                       {"compare", compare}};
+    const std::map<std::string_view, command> commands{{"run", run},           {"chat", chat},      {"info", info},
+                                                       {"tokenize", tokenize}, {"logits", logits},  {"bench", bench},
+                                                       {"compare", compare},   {"convert", convert}};
     return commands.at(name);
 }

@@ -102,6 +102,23 @@ void add_compare_options(CLI::App* command, arguments& given) {
     });
 }
 
+void add_convert(CLI::App& app, arguments& given) {
+    CLI::App* convert = app.add_subcommand("convert", "Write a model in another format or dtype");
+    add_model(convert, given)->required()->default_str("");
+    convert->add_option("OUT", given.output, "A .gguf, a .bin for rwkv.cpp, or a folder for safetensors")->required();
+    convert->add_option("--format", given.format, "gguf, safetensors or rwkv.cpp, whatever OUT is called");
+    convert->add_option("--weights", given.weights, "The matrices' dtype; by default each keeps its own");
+    convert->add_option("--embedding-weights", given.embedding_weights, "The embedding's, if not --weights");
+    convert->add_option("--head-weights", given.head_weights, "The head's, if not --weights");
+    convert->add_option("--tensor-weights", given.tensor_weights, "NAME=DTYPE, with * for any text; may be repeated")
+        ->allow_extra_args(false)
+        ->default_str("");
+    convert->add_option("--tokenizer", given.tokenizer, "A tokenizer, in place of the model's own");
+    convert->add_option("-t,--threads", given.threads, "0 takes the usable cores")->check(at_least(0));
+    convert->add_flag("--dry-run", given.dry_run, "Say what would be written, and write nothing");
+    convert->add_flag("--json", given.json, "Write the result as JSON");
+}
+
 void add_commands(CLI::App& app, arguments& given) {
     add_run(app, given);
     CLI::App* chat = add_model_command(app, "chat", "Hold a conversation", given);
@@ -126,6 +143,8 @@ void add_commands(CLI::App& app, arguments& given) {
     logits->add_option("--save-state", given.save_state, "Write the state after the last token to this file");
 
     add_compare_options(add_report("compare", "Measure the error of logits against a reference"), given);
+
+    add_convert(app, given);
 
     CLI::App* bench = add_report("bench", "Measure tokens a second");
     bench->add_option("-p", given.prompt_tokens, "Tokens of prompt; 0 skips it")->check(at_least(0));

@@ -170,6 +170,15 @@ private:
     int fd_ = -1;
 };
 
+/// Swaps two paths in one step. False if that fails, as it does where the file system has no such step.
+inline bool exchange_paths([[maybe_unused]] const std::string& a, [[maybe_unused]] const std::string& b) {
+#ifdef RENAME_EXCHANGE
+    return ::renameat2(AT_FDCWD, a.c_str(), AT_FDCWD, b.c_str(), RENAME_EXCHANGE) == 0;
+#else
+    return false;
+#endif
+}
+
 /// The first 64 KiB of a file such as those under /proc and /sys, or nothing if it cannot be read.
 inline std::string read_system_file(const std::string& path) {
     const read_descriptor file(path);

@@ -154,9 +154,10 @@ public:
             const std::string_view key = in.text(length, field);
             detail::gguf_value_reader values(in, key);
             const detail::gguf_type type = values.type();
-            if (!entries_.emplace(key, entry{type, in.offset()}).second)
-                file_->refuse("key ", detail::printable(key), " appears twice");
+            const std::size_t start = in.offset();
             values.skip(type);
+            if (!entries_.emplace(key, entry{type, start, in.offset() - start}).second)
+                file_->refuse("key ", detail::printable(key), " appears twice");
         }
     }
 
@@ -193,9 +194,11 @@ public:
     }
 
 private:
+    friend class gguf_keys;  // copies values without decoding them
+
     struct entry {
         detail::gguf_type type;
-        std::size_t offset;
+        std::size_t offset, bytes;
     };
 
     std::shared_ptr<const detail::input_file> file_;

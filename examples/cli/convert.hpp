@@ -1,0 +1,63 @@
+// The convert command.
+#pragma once
+
+#include "arguments.hpp"
+#include "hub.hpp"
+#include "terminal.hpp"
+
+#include <weft/llm/convert.hpp>
+
+#include <map>
+
+namespace cli {
+
+inline weft::convert_options convert_options(const arguments& given) {
+    weft::convert_options options{.format = given.format,
+                                  .weights = given.weights,
+                                  .embedding_weights = given.embedding_weights,
+                                  .head_weights = given.head_weights,
+                                  .tokenizer = given.tokenizer,
+                                  .dry_run = given.dry_run,
+                                  .threads = given.threads,
+                                  .notify = [](std::string_view note) { tell("weft: ", note); }};
+    for (const std::string& rule : given.tensor_weights) {
+        const std::size_t equals = rule.rfind('=');
+        if (equals == rule.npos) fail<weft::value_error>("--tensor-weights is ", rule, ", but must be NAME=DTYPE");
+        options.tensor_weights.emplace_back(rule.substr(0, equals), rule.substr(equals + 1));
+    }
+    return options;
+}
+
+inline void print_conversion(const weft::convert_report& report, const arguments& given) {
+    std::map<std::string, std::size_t> counts;
+    for (const weft::converted_matrix& matrix : report.matrices) ++counts[std::string(matrix.dtype)];
+    if (given.json) {
+        const nlohmann::json fields{{"path", given.output},
+                                    {"format", report.format},
+                                    {"tensors", report.tensors},
+                                    {"tensor_bytes", report.tensor_bytes},
+                                    {"matrices", counts}};
+        return print(fields.dump(2, ' ', false, nlohmann::json::error_handler_t::replace), '\n');
+    }
+    std::string dtypes;
+    for (const auto& [dtype, count] : counts) dtypes += message(dtypes.empty() ? "" : ", ", count, ' ', dtype);
+    print(given.dry_run ? "would write " : "wrote ", given.output, ": ", report.format, ", ",
+          decimal(static_cast<double>(report.tensor_bytes) / 1e6), " MB in ", report.tensors,
+          " tensors; matrices: ", dtypes, '\n');
+}
+
+inline exit_code convert(const arguments& given) {
+    weft::convert_options options = convert_options(given);
+    const fs::path model = resolve_model(given.model, needs::whole_model);
+    const weft::convert_report report = [&] {
+        const interruptible ctrl_c;
+        progress_bar bar("converting");
+        options.stop = ctrl_c.token();
+        options.progress = [&](std::size_t done, std::size_t total) { bar.show(done, total); };
+        return weft::convert(model, given.output, options);
+    }();
+    print_conversion(report, given);
+    return success;
+}
+
+}  // namespace cli

@@ -1,0 +1,139 @@
+// A model as a conversion sees it: its settings, its vocabulary, and where each parameter lies in its files.
+#pragma once
+
+#include <weft/llm/convert_options.hpp>
+#include <weft/llm/llama_architecture.hpp>
+#include <weft/llm/rwkv_architecture.hpp>
+#include <weft/text/open_tokenizer.hpp>
+
+#include <algorithm>
+#include <filesystem>
+#include <optional>
+#include <set>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace weft::detail::inline WEFT_ISA {
+
+inline constexpr std::string_view gguf_key_scales = "weft.kv_scales.keys", gguf_value_scales = "weft.kv_scales.values";
+
+/// One member that `visit` lists.
+struct source_parameter {
+    std::string name;
+    std::size_t rows, columns;  // a vector is one row
+    bool is_matrix;
+    parameter_source source;
+    const dtype_entry* stored;
+};
+
+/// Reads only headers, and checks them as a load does. It has one of the two configs.
+class source_model {
+public:
+    checkpoint file;
+    std::optional<llama_config> llama_settings;
+    std::optional<rwkv_config> rwkv_settings;
+    std::vector<source_parameter> parameters;
+    std::string_view embedding, head;  // the same name if they are tied
+    std::size_t vocab = 0, layers = 0;
+
+    explicit source_model(const std::filesystem::path& path) : file(open_checkpoint(path)) {
+        if (architecture<llama<>>::recognises(file))
+            llama_settings = list_parameters<llama<>>();
+        else if (architecture<rwkv<>>::recognises(file))
+            rwkv_settings = list_parameters<rwkv<>>();
+        else
+            refuse_architecture(file, message(architecture<llama<>>::names, ", ", architecture<rwkv<>>::names));
+        if (find(head) == nullptr) head = embedding;
+    }
+
+    [[nodiscard]] const source_parameter* find(std::string_view name) const {
+        const auto found = std::ranges::find(parameters, name, &source_parameter::name);
+        return found == parameters.end() ? nullptr : &*found;
+    }
+
+    /// The folder that the model is, or lies in.
+    [[nodiscard]] std::filesystem::path folder() const {
+        return is_folder(file.path) ? std::filesystem::path(file.path)
+                                    : std::filesystem::absolute(file.path).parent_path();
+    }
+
+    [[nodiscard]] bool embeds_vocabulary() const {
+        return file.gguf && has_tokenizer(gguf_file{file.tensors, *file.gguf});
+    }
+
+    /// The vocabulary that `open_model` would use, or nothing if there is none. One that is damaged throws.
+    [[nodiscard]] std::optional<vocabulary> read_words(const std::filesystem::path& chosen) const {
+        std::optional<vocabulary> words;
+        if (chosen.empty() && embeds_vocabulary()) {
+            words = read_gguf_vocabulary({file.tensors, *file.gguf});
+        } else if (llama_settings) {
+            if (!chosen.empty() || has_tokenizer(folder()))
+                words = read_vocabulary(tokenizer_file(chosen.empty() ? folder() : chosen));
+        } else {
+            try {
+                words = read_rwkv_vocabulary(file, vocab, chosen);
+            } catch (const file_error& problem) {
+                // Only the lack of one is laid at the model's door; a damaged one is named by its own path.
+                if (!chosen.empty() || !std::string_view(problem.what()).starts_with(file.path + ": ")) throw;
+            }
+        }
+        if (!words) return words;
+        check_vocabulary(*words);
+        if (words->pieces.size() > vocab)
+            fail<file_error>(words->source, ": has ", words->pieces.size(), " tokens, but ", file.path, " has only ",
+                             vocab, "; name the model's own tokenizer with --tokenizer");
+        return words;
+    }
+
+    /// The scales that an earlier conversion recorded, if any.
+    [[nodiscard]] kv_scales read_kv_scales() const {
+        using floats = std::vector<float>;
+        if (file.gguf)
+            return {file.gguf->find<floats>(gguf_key_scales).value_or(floats{}),
+                    file.gguf->find<floats>(gguf_value_scales).value_or(floats{})};
+        if (!file.config) return {};
+        const json_field scales = (*file.config)["weft"]["kv_scales"];
+        return {scales["keys"].value_or(floats{}), scales["values"].value_or(floats{})};
+    }
+
+private:
+    /// The model is made for its names and shapes alone, so none of its kernels is compiled.
+    template <class Model>
+    typename Model::config_type list_parameters() {
+        const auto plan = architecture<Model>::plan(file);
+        Model shapes = naming_file(file.settings_path(), [&] { return Model(plan.config); });
+        shapes.visit([&]<class Member>(std::string_view name, Member& member, split /*axis*/) {
+            add(name, member.shape(), is_weights<Member>, plan.parameters);
+        });
+        refuse_unused(plan.parameters);
+        embedding = architecture<Model>::embedding;
+        head = architecture<Model>::head;
+        vocab = plan.config.vocab;
+        layers = plan.config.layers;
+        return plan.config;
+    }
+
+    [[gnu::noinline]] void add(std::string_view name, std::span<const std::size_t> extents, bool is_matrix,
+                               const parameter_map& map) {
+        parameter_source source = map.find(file.tensors, name);
+        std::vector<std::size_t> needed(extents.begin(), extents.end());
+        if (source.transposed) std::reverse(needed.begin(), needed.end());
+        check_stored_shape(source.tensor, source.stored_shape.value_or(needed));
+        const dtype_entry& stored = stored_dtype_entry(source.tensor);
+        const std::size_t rows = is_matrix ? extents.front() : 1;
+        parameters.push_back(
+            {std::string(name), rows, element_count(extents) / rows, is_matrix, std::move(source), &stored});
+    }
+
+    void refuse_unused(const parameter_map& map) const {
+        std::set<std::string_view> used;
+        for (const source_parameter& parameter : parameters) used.insert(parameter.source.tensor.name);
+        for (const stored_tensor& tensor : file.tensors.tensors())
+            if (!used.contains(tensor.name) && !map.ignore(tensor.name))
+                fail<unsupported_error>(tensor.path(), ": ", tensor_field(tensor.name),
+                                        " is no part of this model, and leaving it out could change the output");
+    }
+};
+
+}  // namespace weft::detail::inline WEFT_ISA
