@@ -130,6 +130,19 @@ TEST_CASE("reductions are right at every length, and along every axis") {
     CHECK_THROWS_AS(max(tensor<f32, dyn>()), shape_error);
 }
 
+TEST_CASE("a row's own reduction needs no temporary, and has the bits that it has alone") {
+    for (const std::size_t n : {1U, 5U, 100U}) {
+        tensor<f32, dyn, dyn> x = normal(4, n, n);
+        const tensor<f32, dyn, dyn> means = mean<-1>(x, keepdims);
+        cpu_executor cpu({.threads = 2});
+        const auto centred = eval(cpu, x - mean<-1>(x, keepdims));
+        CHECK(cpu.counters().temporaries == 0);
+        CHECK(test::same_bits(centred, eval(x - means)));
+        x = x - mean<-1>(x, keepdims);
+        CHECK(test::same_bits(x, centred));
+    }
+}
+
 TEST_CASE("a long reduction runs once, with the same bits on any number of threads") {
     const tensor<f32, dyn> x = normal(3, 100'000) + 5;
     double total = 0;

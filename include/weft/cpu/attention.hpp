@@ -166,11 +166,9 @@ private:
                                   work.floats + converted_};
         float* scores = work.floats + scores_;
 
-        std::fill_n(scores, sums.rows * score_stride, 0.0F);
         cached.times_keys({work.floats + queries_, layout.key_size, layout.key_size, score_stride}, sums.rows, scores);
         hide(t, start, scores, work);
         sums.weigh(scores);
-        std::fill_n(sums.values, sums.rows * sums.stride, 0.0F);
         cached.times_values({scores, score_stride, used, sums.stride}, sums.rows, sums.values);
     }
 

@@ -39,8 +39,8 @@ public:
             const simd::floats mine = simd::load(top + first);
             const simd::floats other = simd::load(block.top + first);
             const simd::floats both = simd::greater(mine, other);
-            const simd::floats keep = simd::exp(mine - both);
-            const simd::floats take = simd::exp(other - both);
+            const simd::floats keep = simd::bounded_exp(mine - both);
+            const simd::floats take = simd::bounded_exp(other - both);
             simd::store(top + first, both);
             simd::store(weight + first, simd::fma(simd::load(weight + first), keep,
                                                   simd::product(simd::load(block.weight + first), take)));
@@ -80,7 +80,7 @@ public:
                 simd::floats sum(0);
                 WEFT_UNROLL
                 for (std::size_t i = 0; i < block_positions; i += simd::lanes) {
-                    const simd::floats weighted = simd::exp(simd::load(row + i) - greatest);
+                    const simd::floats weighted = simd::bounded_exp(simd::load(row + i) - greatest);
                     simd::store(row + i, weighted);
                     sum += weighted;
                 }
@@ -100,7 +100,7 @@ struct cached_panels {
     const KV* data;
     std::size_t count, depth;
 
-    /// out += rows times these panels. If `ahead` is not 0, it prefetches that many bytes on.
+    /// out = rows times these panels. If `ahead` is not 0, it prefetches that many bytes on.
     [[gnu::noinline]] void multiply(const float_rows rows, std::size_t row_count, float* out, std::size_t ahead) const {
         // One ascending stream, though the panels are read side by side: only that wakes the hardware's own prefetcher.
         constexpr std::size_t step_bytes = simd::tile_panels * panel_rows * sizeof(KV);
@@ -116,9 +116,9 @@ struct cached_panels {
                                                   for_each_token_tile<simd::float_tile_tokens>(
                                                       row_count, [&](auto size, std::size_t first) WEFT_INLINE_LAMBDA {
                                                           if (ahead != 0 && first == 0)
-                                                              float_tile<size>(set, rows, first, fetch);
+                                                              float_tile<size, false>(set, rows, first, fetch);
                                                           else
-                                                              float_tile<size>(set, rows, first);
+                                                              float_tile<size, false>(set, rows, first);
                                                       });
                                               });
     }
@@ -132,7 +132,7 @@ struct cached_block {
     bool has_next;
     float* buffer;  // for the keys or the values as floats
 
-    /// out += rows times the keys, transposed.
+    /// out = rows times the keys, transposed.
     void times_keys(const float_rows& rows, std::size_t row_count, float* out) const {
         const std::size_t at = layout.keys_of(block, head);
         const std::size_t ahead = layout.values_of(block, head) - at;
@@ -142,7 +142,7 @@ struct cached_block {
         multiply(at, block_positions / panel_rows, layout.key_size, ahead, rows, row_count, out);
     }
 
-    /// out += rows times the values.
+    /// out = rows times the values.
     void times_values(const float_rows& rows, std::size_t row_count, float* out) const {
         const std::size_t at = layout.values_of(block, head);
         const std::size_t ahead = has_next ? layout.keys_of(block + 1, head) - at : 0;

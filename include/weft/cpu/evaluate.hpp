@@ -1,7 +1,7 @@
 // Maps each kind of node to its kernel, and decides what is fused and what goes through scratch.
 //
 //   elementwise nodes      fuse with each other, and into whatever reads them
-//   norms, rope, lookups   run row by row inside whatever reads whole rows of them
+//   norms, rope, lookups   run row by row inside whatever reads whole rows of them, as does a row's own reduction
 //   products               fill the tiles of the assignment that they stand in, through elementwise nodes or concat
 //   all the rest           write a dense result: into the destination if it is one, and otherwise into scratch
 #pragma once
@@ -164,6 +164,14 @@ const source& bind(const X& x, frame& in) {
             if (own_shape && !in.tiled && in.width == in.columns) return bind_rows(x, in);
         } else if constexpr (node_of<X, product_op>) {
             if (own_shape && in.tiled) return bind_product(x, in);
+        } else if constexpr (node_of<X, reduce_op>) {
+            const auto& input = std::get<0>(x.args);
+            const bool per_row = x.op.first_axis + 1 == in.sizes.size() && x.shape().size() == in.sizes.size();
+            if (per_row && std::ranges::equal(input.shape(), in.sizes) && !in.tiled &&
+                in.columns <= frame::longest_row) {
+                in.flat = false;
+                return in.make<row_reduction_source>(x.op.kind, in.buffered(bind(input, in)), in.columns);
+            }
         }
         return in.stored(materialise(in.pass.cpu, x));
     }

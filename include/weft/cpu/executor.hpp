@@ -91,6 +91,12 @@ public:
         return {*this, {std::move(hooks), detail::matrices_of(module)}};
     }
 
+    /// Whether any hooks are attached. A model then skips no work, so that they see every row.
+    [[nodiscard]] bool is_observed() {
+        const loan turn(*this);
+        return !engine_.observers.empty();
+    }
+
     /// What `y.on(executor) = x` and `cache.append(executor, k, v)` call, once the shapes have been checked.
     template <class View, class Node>
     void assign(const View& to, const Node& from) {

@@ -22,30 +22,34 @@ struct float_rows {
     const float* data;
     std::size_t stride, depth;  // floats from one row to the next, and floats to use of each
     std::size_t out_stride;
+    std::size_t pieces = 1, piece_stride = 0;  // a row may go on elsewhere, for `depth` more each time
 };
 
 /// out[t][r] += sum over k of rows[t][k] * panels[k][r], for Tokens rows from `first`, with the sums in registers.
-/// fetch(k) is called for each input, to prefetch at the pace of the work.
-template <std::size_t Tokens, std::size_t Panels, class W, class Fetch = void (*)(std::size_t)>
+/// fetch(k) is called for each input, to prefetch at the pace of the work. Without Adds, out is overwritten.
+template <std::size_t Tokens, bool Adds = true, std::size_t Panels, class W, class Fetch = void (*)(std::size_t)>
 WEFT_INLINE void float_tile(const panel_set<Panels, W>& set, const float_rows& rows, std::size_t first,
                             Fetch fetch = nullptr) {
     constexpr std::size_t vectors = Panels * panel_vectors;
     std::array<std::array<simd::floats, vectors>, Tokens> sums;
     WEFT_UNROLL
     for (std::size_t i = 0; i < Tokens * vectors; ++i)
-        sums[i / vectors][i % vectors] = simd::load(set.sums(i % vectors) + (first + i / vectors) * rows.out_stride);
-    const float* a = rows.data + first * rows.stride;
-    for (std::size_t k = 0; k < rows.depth; ++k) {
-        if constexpr (std::is_class_v<Fetch>) fetch(k);
-        std::array<simd::floats, vectors> w;
-        WEFT_UNROLL
-        for (std::size_t v = 0; v < vectors; ++v)
-            w[v] = load_as_floats(set.data[v / panel_vectors] + k * panel_rows + v % panel_vectors * simd::lanes);
-        WEFT_UNROLL
-        for (std::size_t t = 0; t < Tokens; ++t) {
-            const simd::floats input(a[t * rows.stride + k]);
+        sums[i / vectors][i % vectors] =
+            Adds ? simd::load(set.sums(i % vectors) + (first + i / vectors) * rows.out_stride) : simd::floats(0);
+    for (std::size_t piece = 0; piece < rows.pieces; ++piece) {
+        const float* a = rows.data + first * rows.stride + piece * rows.piece_stride;
+        for (std::size_t i = 0, k = piece * rows.depth; i < rows.depth; ++i, ++k) {
+            if constexpr (std::is_class_v<Fetch>) fetch(k);
+            std::array<simd::floats, vectors> w;
             WEFT_UNROLL
-            for (std::size_t v = 0; v < vectors; ++v) sums[t][v] = simd::fma(input, w[v], sums[t][v]);
+            for (std::size_t v = 0; v < vectors; ++v)
+                w[v] = load_as_floats(set.data[v / panel_vectors] + k * panel_rows + v % panel_vectors * simd::lanes);
+            WEFT_UNROLL
+            for (std::size_t t = 0; t < Tokens; ++t) {
+                const simd::floats input(a[t * rows.stride + i]);
+                WEFT_UNROLL
+                for (std::size_t v = 0; v < vectors; ++v) sums[t][v] = simd::fma(input, w[v], sums[t][v]);
+            }
         }
     }
     WEFT_UNROLL
@@ -53,20 +57,21 @@ WEFT_INLINE void float_tile(const panel_set<Panels, W>& set, const float_rows& r
         simd::store(set.sums(i % vectors) + (first + i / vectors) * rows.out_stride, sums[i / vectors][i % vectors]);
 }
 
-/// One slice of a set of panels, decoded once for a whole block of tokens: [panel][input][row].
-struct alignas(simd::line_bytes) float_slice {
-    std::array<std::array<float, slice_inputs * panel_rows>, simd::tile_panels> panels;
+/// 8 KB of a set of panels, decoded once for a whole block of tokens: [panel][slice][input][row].
+struct alignas(simd::line_bytes) float_slices {
+    static constexpr std::size_t most = MOST / simd::tile_panels, slice_floats = slice_inputs * panel_rows;
+
+    std::array<std::array<float, most * slice_floats>, simd::tile_panels> panels;
 
     template <scalar_dtype T>
-    WEFT_INLINE void decode(const std::byte* panel, std::size_t slice, std::size_t p) {
-        const T* from = reinterpret_cast<const T*>(panel) + slice * panels[p].size();
+    WEFT_INLINE static void decode(const std::byte* panel, std::size_t slice, float* out) {
+        const T* from = reinterpret_cast<const T*>(panel) + slice * slice_floats;
 #pragma GCC unroll 4
-        for (std::size_t i = 0; i < slice_inputs * panel_rows; i += simd::lanes)
-            simd::store(&panels[p][i], load_as_floats(from + i));
+        for (std::size_t i = 0; i < slice_floats; i += simd::lanes) simd::store(out + i, load_as_floats(from + i));
     }
 
     template <packed_dtype T>
-    WEFT_INLINE void decode(const std::byte* panel, std::size_t slice, std::size_t p) {
+    WEFT_INLINE static void decode(const std::byte* panel, std::size_t slice, float* out) {
         using packed = packed_traits<T>;
         for (std::size_t v = 0; v < panel_vectors; ++v) {
             const slice_reader<T> reader(panel, slice, v);
@@ -77,19 +82,19 @@ struct alignas(simd::line_bytes) float_slice {
                 const simd::floats offset = -reader.offset(group);
                 simd::ints codes = reader.codes(step);
                 for (std::size_t i = 0; i < 4; ++i, codes = codes >> 8)
-                    simd::store(&panels[p][(4 * step + i) * panel_rows + v * simd::lanes],
+                    simd::store(out + (4 * step + i) * panel_rows + v * simd::lanes,
                                 simd::fma(level<packed>(codes & simd::ints(0xff)), scale, offset));
             }
         }
     }
 
-    /// Lets a block of tokens pass by. It is compiled once, for all dtypes.
+    /// Lets a block of tokens pass by the first `count` slices. It is compiled once, for all dtypes.
     [[gnu::noinline]] void multiply(const std::array<float*, simd::tile_panels>& out, const float* inputs,
-                                    const panel_job& job, slice_prefetcher next) const {
+                                    std::size_t count, const panel_job& job, slice_prefetcher next) const {
         panel_set<simd::tile_panels, float> set{{}, out};
         WEFT_UNROLL
         for (std::size_t p = 0; p < simd::tile_panels; ++p) set.data[p] = panels[p].data();
-        const float_rows rows{inputs, slice_inputs, slice_inputs, job.out_stride};
+        const float_rows rows{inputs, slice_inputs, slice_inputs, job.out_stride, most == 1 ? 1 : count, job.tokens * slice_inputs};
         for_each_token_tile<simd::float_tile_tokens>(job.tokens, [&](auto size, std::size_t first) WEFT_INLINE_LAMBDA {
             next.step();
             float_tile<size>(set, rows, first);
@@ -113,30 +118,50 @@ private:
     }
 };
 
+/// For a few tokens, the weights go from memory through registers to the sums.
+template <scalar_dtype T>
+[[gnu::noinline]] void multiply_few_floats(const panel_job& job) {
+    const auto* inputs = reinterpret_cast<const float*>(job.activations);
+    const auto fetcher = [](const auto& set) WEFT_INLINE_LAMBDA {
+        return [&set](std::size_t k) WEFT_INLINE_LAMBDA {
+            WEFT_UNROLL
+            for (const T* panel : set.data) simd::prefetch(panel + k * panel_rows, prefetch_bytes);
+        };
+    };
+    const auto multiply = [&](const panel_set<decode_streams, T>& set) WEFT_INLINE_LAMBDA {
+        if (job.tokens == 1) return float_tile<1>(set, {inputs, 0, job.slices * slice_inputs, 0}, 0, fetcher(set));
+        for (std::size_t slice = 0; slice < job.slices; ++slice) {
+            const float_rows rows{inputs + slice * job.tokens * slice_inputs, slice_inputs, slice_inputs,
+                                  job.out_stride};
+            for (std::size_t p = 0; p < decode_streams; p += simd::tile_panels) {
+                const auto part = set.template part<simd::tile_panels>(p, slice * slice_inputs * panel_rows);
+                for_each_token_tile<std::min<std::size_t>(4, simd::float_tile_tokens)>(
+                    job.tokens, [&](auto size, std::size_t first)
+                                    WEFT_INLINE_LAMBDA { float_tile<size>(part, rows, first, fetcher(part)); });
+            }
+        }
+    };
+    for_each_panel_set<decode_streams>(reinterpret_cast<const T*>(job.panels), job.panel_bytes / sizeof(T),
+                                       job.panel_count, job.out, multiply);
+}
+
 template <dtype T>
 void multiply_floats(const panel_job& job) {
-    const auto* inputs = reinterpret_cast<const float*>(job.activations);
     if constexpr (scalar_dtype<T>) {
-        if (job.tokens == 1) {
-            const float_rows row{inputs, 0, job.slices * slice_inputs, 0};
-            return for_each_panel_set<decode_streams>(
-                reinterpret_cast<const T*>(job.panels), job.panel_bytes / sizeof(T), job.panel_count, job.out,
-                [&](const auto& set) WEFT_INLINE_LAMBDA {
-                    float_tile<1>(set, row, 0, [&](std::size_t k) WEFT_INLINE_LAMBDA {
-                        WEFT_UNROLL
-                        for (const T* panel : set.data) simd::prefetch(panel + k * panel_rows, prefetch_bytes);
-                    });
-                });
-        }
+        if (job.tokens <= few_tokens) return multiply_few_floats<T>(job);
     }
-    constexpr std::size_t slice_bytes = panel_layout<T>::slice_bytes;
-    const std::size_t bytes_per_tile = divide_up(slice_bytes, divide_up(job.tokens, simd::float_tile_tokens));
-    float_slice decoded;
+    const auto* inputs = reinterpret_cast<const float*>(job.activations);
+    constexpr std::size_t most = float_slices::most, bytes = most * panel_layout<T>::slice_bytes;
+    const std::size_t bytes_per_tile = divide_up(bytes, divide_up(job.tokens, simd::float_tile_tokens));
+    float_slices decoded;
     for_each_panel_set<simd::tile_panels>(job.panels, job.panel_bytes, job.panel_count, job.out, [&](const auto& set) {
-        for (std::size_t slice = 0; slice < job.slices; ++slice) {
-            for (std::size_t p = 0; p < simd::tile_panels; ++p) decoded.decode<T>(set.data[p], slice, p);
-            decoded.multiply(set.out, inputs + slice * job.tokens * slice_inputs, job,
-                             slice_prefetcher::after(set, slice, slice_bytes, bytes_per_tile));
+        for (std::size_t first = 0; first < job.slices; first += most) {
+            const std::size_t count = std::min(most, job.slices - first);
+            for (std::size_t p = 0; p < simd::tile_panels; ++p)
+                for (std::size_t s = 0; s < count; ++s)
+                    float_slices::decode<T>(set.data[p], first + s, &decoded.panels[p][s * float_slices::slice_floats]);
+            decoded.multiply(set.out, inputs + first * job.tokens * slice_inputs, count, job,
+                             slice_prefetcher::after(set, first / most, bytes, bytes_per_tile));
         }
     });
 }

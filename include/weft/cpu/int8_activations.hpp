@@ -20,6 +20,12 @@ struct int8_slice {
     std::array<float, Groups> minus_sum;  // -scale * sum(codes), for weights with an offset
 };
 
+/// The same with the codes in 16 bits too, each four in the order 0, 2, 1, 3.
+template <std::size_t Groups>
+struct int16_slice : int8_slice<Groups> {
+    std::array<std::int16_t, slice_inputs> wide_codes;
+};
+
 inline namespace WEFT_ISA {
 
 /// Rounds up to simd::lanes whole slices, finding all their scales and sums side by side.
@@ -82,6 +88,19 @@ void pack_int8(const float* row, std::size_t columns, int zero_code, std::byte* 
         std::array<float, slice_inputs> padded{};
         std::copy(row + whole * slice_inputs, row + columns, padded.begin());
         round_slices<Groups>(padded.data(), 1, zero_code, out + whole * stride, stride);
+    }
+}
+
+template <std::size_t Groups>
+void pack_int16(const float* row, std::size_t columns, int zero_code, std::byte* out, std::size_t stride) {
+    pack_int8<Groups>(row, columns, zero_code, out, stride);
+    for (std::size_t s = 0; s * slice_inputs < columns; ++s) {
+        auto& slice = *reinterpret_cast<int16_slice<Groups>*>(out + s * stride);
+        for (std::size_t i = 0; i < slice_inputs; i += 4) {
+            const std::array<std::int16_t, 4> four{slice.codes[i], slice.codes[i + 2], slice.codes[i + 1],
+                                                   slice.codes[i + 3]};
+            std::copy(four.begin(), four.end(), &slice.wide_codes[i]);
+        }
     }
 }
 

@@ -51,6 +51,9 @@ inline constexpr std::size_t tile_vectors = simd::tile_panels * panel_vectors;
 /// One token is bound by memory, which a core reads fastest as several long streams, each prefetched well ahead.
 inline constexpr std::size_t decode_streams = 4, prefetch_bytes = 1024;
 
+/// Up to this many tokens take the weights straight from memory. For more, it pays to unpack them into the cache first.
+inline constexpr std::size_t few_tokens = simd::has_byte_dot ? 4 : 8;
+
 /// Panels that are worked on side by side, and where their sums go.
 template <std::size_t Panels, class Element = std::byte>
 struct panel_set {
@@ -60,6 +63,15 @@ struct panel_set {
     /// The sums of vector v, of the Panels * panel_vectors.
     [[nodiscard]] WEFT_INLINE float* sums(std::size_t v) const {
         return out[v / panel_vectors] + v % panel_vectors * simd::lanes;
+    }
+
+    /// Count of the panels from `first`, each from `skipped` elements on.
+    template <std::size_t Count>
+    [[nodiscard]] WEFT_INLINE panel_set<Count, Element> part(std::size_t first, std::size_t skipped) const {
+        panel_set<Count, Element> some{};
+        WEFT_UNROLL
+        for (std::size_t p = 0; p < Count; ++p) some.data[p] = data[first + p] + skipped, some.out[p] = out[first + p];
+        return some;
     }
 };
 

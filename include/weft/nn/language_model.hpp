@@ -147,7 +147,6 @@ private:
         auto x = exec.template scratch<f32, dyn, dyn>(rows, model().width());
         memory::upload(ids.data(), next.ids.data(), rows * sizeof(i32));
         memory::upload(positions.data(), next.positions.data(), rows * sizeof(i32));
-        model().hidden_states(exec, step<State>{{next.sequences.data(), count}, positions}, ids.as_view(), x.as_view());
 
         std::array<i32, most_rows> wanted;
         std::array<wanted_row, most_rows> targets;
@@ -162,6 +161,12 @@ private:
                 targets[found++] = {&one, index - skipped};
             }
         }
+        step<State> now{.sequences = {next.sequences.data(), count},
+                        .positions = positions,
+                        .first_read_row = found > 0 ? static_cast<std::size_t>(wanted[0]) : rows};
+        if constexpr (requires { exec.is_observed(); })
+            if (exec.is_observed()) now.first_read_row = 0;
+        model().hidden_states(exec, now, ids.as_view(), x.as_view());
         for (std::size_t first = 0; first < found; first += most_logit_rows) {
             const std::size_t size = std::min(most_logit_rows, found - first);
             memory::upload(ids.data(), &wanted[first], size * sizeof(i32));

@@ -52,7 +52,11 @@ public:
 
     void hidden_states(executor auto& exec, const auto& step, const auto& ids, rows_of<Spec, Spec::dim> x) const {
         x.on(exec) = embedding(ids, embeddings);
-        for (const auto& block : blocks) block.forward(exec, step, x);
+        for (const auto& block : blocks) {
+            const std::size_t first = &block == &blocks.back() ? step.first_read_row : 0;
+            block.attend(exec, step, x);
+            if (first < x.extent(0)) block.feed_forward(exec, step, slice(x, first, x.extent(0)));
+        }
     }
 
     [[nodiscard]] auto logits(const expression auto& x) const {

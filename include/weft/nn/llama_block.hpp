@@ -54,26 +54,34 @@ struct llama_block {
 
     /// Adds this layer's work to x, and its keys and values to each sequence's cache.
     void forward(executor auto& exec, const auto& step, rows x) const {
+        attend(exec, step, x);
+        feed_forward(exec, step, x);
+    }
+
+    /// The first half of `forward`.
+    void attend(executor auto& exec, const auto& step, rows x) const {
         const std::size_t tokens = x.extent(0);
         const std::size_t heads = w_q.rows() / head_size;
         const std::size_t kv_heads = w_k.rows() / head_size;
-        {
-            auto qkv = exec.template scratch<f32, dyn, dyn, dyn>(tokens, heads + 2 * kv_heads, head_size);
-            auto mixed = exec.template scratch<f32, dyn, dyn, dyn>(tokens, heads, head_size);
-            const auto q = slice<1>(qkv, 0, heads);
-            const auto k = slice<1>(qkv, heads, heads + kv_heads);
-            const auto v = slice<1>(qkv, heads + kv_heads, heads + 2 * kv_heads);
-            const auto h = rms_norm(x, attention_norm, eps);
-            reshape(qkv, tokens, qkv.extent(1) * head_size).on(exec) =
-                concat(linear(h, w_q, b_q), linear(h, w_k, b_k), linear(h, w_v, b_v));
-            if (q_norm) q.on(exec) = rms_norm(q, *q_norm, eps);
-            if (k_norm) k.on(exec) = rms_norm(k, *k_norm, eps);
-            step.cache(layer).append(exec, rope(k, step.positions, frequencies, turning), v);
-            mixed.on(exec) = attention(rope(q, step.positions, frequencies, turning), step.cache(layer),
-                                       {.causal = true, .window = window});
-            x.on(exec) += all_reduce(linear(reshape(mixed, tokens, w_out.columns()), w_out, b_out), step);
-        }
-        auto hidden = exec.template scratch<f32, dyn, dyn>(tokens, w_gate.rows());
+        auto qkv = exec.template scratch<f32, dyn, dyn, dyn>(tokens, heads + 2 * kv_heads, head_size);
+        auto mixed = exec.template scratch<f32, dyn, dyn, dyn>(tokens, heads, head_size);
+        const auto q = slice<1>(qkv, 0, heads);
+        const auto k = slice<1>(qkv, heads, heads + kv_heads);
+        const auto v = slice<1>(qkv, heads + kv_heads, heads + 2 * kv_heads);
+        const auto h = rms_norm(x, attention_norm, eps);
+        reshape(qkv, tokens, qkv.extent(1) * head_size).on(exec) =
+            concat(linear(h, w_q, b_q), linear(h, w_k, b_k), linear(h, w_v, b_v));
+        if (q_norm) q.on(exec) = rms_norm(q, *q_norm, eps);
+        if (k_norm) k.on(exec) = rms_norm(k, *k_norm, eps);
+        step.cache(layer).append(exec, rope(k, step.positions, frequencies, turning), v);
+        mixed.on(exec) = attention(rope(q, step.positions, frequencies, turning), step.cache(layer),
+                                   {.causal = true, .window = window});
+        x.on(exec) += all_reduce(linear(reshape(mixed, tokens, w_out.columns()), w_out, b_out), step);
+    }
+
+    /// The second half, which treats each row alone, so x may be some of the step's rows.
+    void feed_forward(executor auto& exec, const auto& step, rows x) const {
+        auto hidden = exec.template scratch<f32, dyn, dyn>(x.extent(0), w_gate.rows());
         const auto h = rms_norm(x, ffn_norm, eps);
         hidden.on(exec) = silu(linear(h, w_gate, b_gate)) * linear(h, w_up, b_up);
         x.on(exec) += all_reduce(linear(hidden, w_down, b_down), step);

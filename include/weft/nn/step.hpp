@@ -27,6 +27,8 @@ struct step {
     std::span<const sequence_rows<State>> sequences;
     basic_view<const i32, memory, dyn> positions;
     Ranks ranks = {};
+    std::size_t first_read_row =
+        0;  ///< nothing reads the model's output for earlier rows, so it may leave them unfinished
 
     /// One layer of every sequence's KV cache.
     [[nodiscard]] cache_layer<memory> cache(std::size_t layer) const {

@@ -16,6 +16,7 @@ inline constexpr std::size_t tile_panels = 1;        // two vectors
 inline constexpr std::size_t float_tile_tokens = 6;  // 6 x 2 accumulators leave 4 registers for loads
 
 WEFT_INLINE floats fma(floats a, floats b, floats c) { return _mm256_fmadd_ps(a, b, c); }
+WEFT_INLINE floats at_least(floats bound, floats x) { return _mm256_max_ps(bound, x); }
 WEFT_INLINE floats square_root(floats x) { return xsimd::sqrt(x); }
 
 template <class Batch>
@@ -75,6 +76,7 @@ WEFT_INLINE ints widen_pairs(ints pairs, std::int16_t factor) {
 }
 
 WEFT_INLINE ints short_dot(ints a, ints b) { return _mm256_madd_epi16(a, b); }
+WEFT_INLINE ints high_bytes(ints pairs) { return _mm256_srli_epi16(pairs, 8); }
 
 #ifdef __AVXVNNI__
 inline constexpr bool has_byte_dot = true, byte_dot_is_signed = false;

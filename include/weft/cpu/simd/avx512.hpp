@@ -17,6 +17,7 @@ inline constexpr std::size_t tile_panels = 4;
 inline constexpr std::size_t float_tile_tokens = 6;  // 6 x 4 accumulators leave 8 registers for loads
 
 WEFT_INLINE floats fma(floats a, floats b, floats c) { return _mm512_fmadd_ps(a, b, c); }
+WEFT_INLINE floats at_least(floats bound, floats x) { return _mm512_max_ps(bound, x); }
 WEFT_INLINE floats square_root(floats x) { return xsimd::sqrt(x); }
 
 template <class Batch>
@@ -74,6 +75,7 @@ WEFT_INLINE ints widen_pairs(ints pairs, std::int16_t factor) {
 }
 
 WEFT_INLINE ints short_dot(ints a, ints b) { return _mm512_madd_epi16(a, b); }
+WEFT_INLINE ints high_bytes(ints pairs) { return _mm512_srli_epi16(pairs, 8); }
 
 #ifdef __AVX512VNNI__
 inline constexpr bool has_byte_dot = true, byte_dot_is_signed = false;

@@ -14,11 +14,10 @@ inline constexpr auto maximum = [](floats a, floats b)
 inline constexpr auto minimum = [](floats a, floats b)
                                     WEFT_INLINE_LAMBDA { return xsimd::select((a < b) | xsimd::isnan(a), a, b); };
 
-/// e^x within 3e-7 of its value, and exactly 1 at 0. It is 0 below -87, so it never gives a slow subnormal.
-/// With x = n ln 2 + r, it is 2^(n - 1) times the series of 2 e^r.
-WEFT_INLINE floats exp(floats x) {
-    x = xsimd::select(x < floats(-87.5F), floats(-87.5F), x);
-    x = xsimd::select(x > floats(88.8F), floats(88.8F), x);
+/// exp for x up to 88.8, such as a score less the greatest. With x = n ln 2 + r, it is 2^(n - 1) times the series of 2
+/// e^r.
+WEFT_INLINE floats bounded_exp(floats x) {
+    x = at_least(floats(-87.5F), x);
     const floats biased = fma(x, floats(1.44269504F), floats(integer_bias + 126));
     const floats n = biased - floats(integer_bias + 126);
     const floats r = fma(n, floats(2.12194440e-4F), fma(n, floats(-0.693359375F), x));
@@ -27,6 +26,9 @@ WEFT_INLINE floats exp(floats x) {
     for (const float term : {2.0F / 120, 2.0F / 24, 2.0F / 6, 1.0F, 2.0F, 2.0F}) series = fma(series, r, floats(term));
     return product(series, from_bits(bits_of(biased) << 23));
 }
+
+/// e^x within 3e-7 of its value, and exactly 1 at 0. It is 0 below -87, so it never gives a slow subnormal.
+WEFT_INLINE floats exp(floats x) { return bounded_exp(xsimd::select(x > floats(88.8F), floats(88.8F), x)); }
 
 /// With x = m 2^n and m within a factor of sqrt(2) of 1, it is n ln 2 + 2 atanh((m - 1) / (m + 1)), within 3e-7.
 /// xsimd 8's own does not compile for AVX-512 without optimisation.

@@ -18,6 +18,7 @@ inline constexpr std::size_t tile_panels = 1;        // four vectors
 inline constexpr std::size_t float_tile_tokens = 6;  // 6 x 4 accumulators leave 8 registers for loads
 
 WEFT_INLINE floats fma(floats a, floats b, floats c) { return vfmaq_f32(c, a, b); }
+WEFT_INLINE floats at_least(floats bound, floats x) { return vmaxq_f32(bound, x); }
 WEFT_INLINE floats square_root(floats x) { return vsqrtq_f32(x); }  // xsimd 8's is an estimate, and NaN at infinity
 
 template <class Batch>
@@ -80,6 +81,7 @@ WEFT_INLINE ints short_dot(ints a, ints b) {
     const int16x8_t right = vreinterpretq_s16_s32(b);
     return vpaddq_s32(vmull_s16(vget_low_s16(left), vget_low_s16(right)), vmull_high_s16(left, right));
 }
+WEFT_INLINE ints high_bytes(ints pairs) { return vreinterpretq_s32_u16(vshrq_n_u16(vreinterpretq_u16_s32(pairs), 8)); }
 
 #ifdef __ARM_FEATURE_DOTPROD
 inline constexpr bool has_byte_dot = true, byte_dot_is_signed = true;

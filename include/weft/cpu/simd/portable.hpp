@@ -39,6 +39,9 @@ WEFT_INLINE Batch opaque(Batch v) {
 inline constexpr bool has_fma = false;
 WEFT_INLINE floats fma(floats a, floats b, floats c) { return opaque(a * b) + c; }
 
+/// The greater of the two; a NaN in x stays.
+WEFT_INLINE floats at_least(floats bound, floats x) { return xsimd::select(x < bound, bound, x); }
+
 WEFT_INLINE floats square_root(floats x) { return xsimd::sqrt(x); }
 
 /// A vector whose lane i is lane(i).
@@ -108,6 +111,8 @@ WEFT_INLINE ints add_pairs(ints a, ints b) {
 WEFT_INLINE ints widen_pairs(ints pairs, std::int16_t factor) {
     return ((pairs << 16 >> 16) + (pairs >> 16)) << std::countr_zero(static_cast<unsigned>(factor));
 }
+/// Each 16-bit number's high byte, unsigned.
+WEFT_INLINE ints high_bytes(ints pairs) { return pairs >> 8 & ints(0x00ff00ff); }
 
 /// The sum of each lane's two products of signed 16-bit numbers.
 WEFT_INLINE ints short_dot(ints a, ints b) {

@@ -23,7 +23,7 @@ WEFT_INLINE ints load_words(const std::byte* from) {
 }
 
 /// The same four bytes in every lane.
-WEFT_INLINE ints broadcast_word(const std::int8_t* from) {
+WEFT_INLINE ints broadcast_word(const void* from) {
     std::int32_t word = 0;
     std::memcpy(&word, from, sizeof word);
     return word;
