@@ -75,7 +75,8 @@ void check_weights(const any_weights& w, const list& decoded, bool rounds_inputs
         const bool rounded = rounds_inputs && activations == activation_dtype::int8;
         CHECK(max_error(y, right) < (rounded ? 0.1 : 2e-5));
         CHECK((max_error(y, right) > 1e-3) == rounded);
-        for (const std::size_t chunk : {1U, 2U, 9U}) CHECK(test::same_bits(y, multiply({1, activations}, x, w, chunk)));
+        for (const std::size_t chunk : {1U, 2U, 4U, 7U, 9U})
+            CHECK(test::same_bits(y, multiply({1, activations}, x, w, chunk)));
         CHECK(test::same_bits(y, multiply({3, activations}, x, w)));
     }
 }

@@ -42,8 +42,10 @@ WEFT_INLINE void float_tile(const panel_set<Panels, W>& set, const float_rows& r
             if constexpr (std::is_class_v<Fetch>) fetch(k);
             std::array<simd::floats, vectors> w;
             WEFT_UNROLL
-            for (std::size_t v = 0; v < vectors; ++v)
+            for (std::size_t v = 0; v < vectors; ++v) {
                 w[v] = load_as_floats(set.data[v / panel_vectors] + k * panel_rows + v % panel_vectors * simd::lanes);
+                if constexpr (Tokens > 1) w[v] = simd::opaque(w[v]);  // or GCC loads it again for each token
+            }
             WEFT_UNROLL
             for (std::size_t t = 0; t < Tokens; ++t) {
                 const simd::floats input(a[t * rows.stride + i]);
@@ -59,7 +61,7 @@ WEFT_INLINE void float_tile(const panel_set<Panels, W>& set, const float_rows& r
 
 /// 8 KB of a set of panels, decoded once for a whole block of tokens: [panel][slice][input][row].
 struct alignas(simd::line_bytes) float_slices {
-    static constexpr std::size_t most = MOST / simd::tile_panels, slice_floats = slice_inputs * panel_rows;
+    static constexpr std::size_t most = 4 / simd::tile_panels, slice_floats = slice_inputs * panel_rows;
 
     std::array<std::array<float, most * slice_floats>, simd::tile_panels> panels;
 
@@ -67,7 +69,8 @@ struct alignas(simd::line_bytes) float_slices {
     WEFT_INLINE static void decode(const std::byte* panel, std::size_t slice, float* out) {
         const T* from = reinterpret_cast<const T*>(panel) + slice * slice_floats;
 #pragma GCC unroll 4
-        for (std::size_t i = 0; i < slice_floats; i += simd::lanes) simd::store(out + i, load_as_floats(from + i));
+        for (std::size_t i = 0; i < slice_floats; i += simd::lanes)
+            simd::store(out + i, simd::opaque(load_as_floats(from + i)));
     }
 
     template <packed_dtype T>
@@ -94,7 +97,8 @@ struct alignas(simd::line_bytes) float_slices {
         panel_set<simd::tile_panels, float> set{{}, out};
         WEFT_UNROLL
         for (std::size_t p = 0; p < simd::tile_panels; ++p) set.data[p] = panels[p].data();
-        const float_rows rows{inputs, slice_inputs, slice_inputs, job.out_stride, most == 1 ? 1 : count, job.tokens * slice_inputs};
+        const float_rows rows{inputs,         slice_inputs,          slice_inputs,
+                              job.out_stride, most == 1 ? 1 : count, job.tokens * slice_inputs};
         for_each_token_tile<simd::float_tile_tokens>(job.tokens, [&](auto size, std::size_t first) WEFT_INLINE_LAMBDA {
             next.step();
             float_tile<size>(set, rows, first);
