@@ -35,6 +35,7 @@ struct engine {
     activation_dtype activations;
     cpu_counters counters;
     std::vector<const attached_observer*> observers;
+    stand_in_hook stand_in;
 };
 
 /// Below about this many elements, a pass is over before another core could join in.

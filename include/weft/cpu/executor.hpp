@@ -14,6 +14,10 @@ struct cpu_options {
     activation_dtype activations = activation_dtype::int8;
 };
 
+namespace detail::inline WEFT_ISA {
+class executor_access;
+}  // namespace detail::inline WEFT_ISA
+
 inline namespace WEFT_ISA {
 
 /// Owns threads and scratch memory, and evaluates expressions with them: `y.on(cpu) = expression`.
@@ -111,6 +115,7 @@ public:
 
 private:
     friend class weight_packer;
+    friend class detail::executor_access;
 
     static std::size_t thread_count(std::size_t asked) {
         constexpr std::size_t most = 1024;
@@ -145,6 +150,18 @@ private:
 };
 
 }  // namespace WEFT_ISA
+
+/// An executor's turn and its engine, for kernels that are no expression.
+class detail::WEFT_ISA::executor_access {
+public:
+    explicit executor_access(cpu_executor& cpu) : turn_(cpu), engine_(cpu.engine_) {}
+    engine& operator*() const { return engine_; }
+    engine* operator->() const { return &engine_; }
+
+private:
+    cpu_executor::loan turn_;
+    engine& engine_;
+};
 
 template <>
 struct detail::backend<host_memory> {

@@ -4,6 +4,8 @@
 
 #include <weft/cpu/source.hpp>
 
+#include <forward_list>
+
 namespace weft::detail::inline WEFT_ISA {
 
 /// Tokens that share one unpacking of the weights. Their sums for one register tile, 16 KB, stay in the L1 cache.
@@ -74,8 +76,15 @@ struct product final : source {
             std::fill_n(sums, (count + 1) * panel_rows, 0.0F);
             if (bias != nullptr) std::copy_n(bias + work.tile_column, columns, sums);
         }
-        kernel.multiply({panels + work.tile_column / panel_rows * panel_bytes, panel_bytes, count, slices,
-                         activations + work.tile_row * slices * kernel.input.slice_bytes, tokens, out, stride});
+        const auto multiply = [&](const panel_kernel& with, const std::byte* matrix, std::size_t bytes) {
+            with.multiply({matrix + work.tile_column / panel_rows * bytes, bytes, count, slices,
+                           activations + work.tile_row * slices * kernel.input.slice_bytes, tokens, out, stride});
+        };
+        if (stand_in == nullptr || work.tile_row < stand_in_row) [[likely]]
+            multiply(kernel, panels, panel_bytes);
+        else
+            multiply(format_of(*stand_in).with_f32, stand_in->data.get(),
+                     format_of(*stand_in).panel_bytes(left.columns));
         for (std::size_t t = 0; copy != nullptr && t < tokens; ++t)
             std::copy_n(out + t * stride, columns, copy + (work.tile_row + t) * outputs + work.tile_column);
     }
@@ -98,6 +107,8 @@ struct product final : source {
     const void* address;  // of the matrix as the model holds it, or null
     std::size_t outputs;
     float* copy = nullptr;  // [rows, outputs]
+    const weight_storage* stand_in = nullptr;
+    std::size_t stand_in_row = 0;
 };
 
 /// Has the products that some observer knows keep copies of their inputs and outputs, and lists them from left to
@@ -132,6 +143,28 @@ struct product final : source {
                 observer->hooks.linear({known->name, matrix(p->left.copy, rows, p->left.columns),
                                         matrix(p->copy, rows, p->outputs), std::exchange(last, &p->left) == &p->left});
     }
+}
+
+/// Asks for each product's stand-in, once the inputs have been copied. The result must outlive the multiplying.
+[[gnu::cold]] inline std::forward_list<weight_storage> take_stand_ins(statement& pass,
+                                                                      std::span<const output* const> outputs) {
+    stand_in_hook ask = std::exchange(pass.cpu.stand_in, nullptr);  // its own products are not its business
+    std::forward_list<weight_storage> kept;
+    const std::size_t rows = outputs[0]->rows;
+    for (const product_input* input = pass.inputs; input != nullptr; input = input->next) {
+        const view<const f32, dyn, dyn> values(input->copy, rows, input->columns);
+        bool same_input = false;
+        for (const output* out : outputs) {
+            for (product* p = out->products; p != nullptr; p = p->next) {
+                if (&p->left != input || p->address == nullptr) continue;
+                kept.push_front(ask(p->address, values, std::exchange(same_input, true)));
+                if (kept.front().data) p->stand_in = &kept.front();
+                p->stand_in_row = rows / 2;
+            }
+        }
+    }
+    pass.cpu.stand_in = std::move(ask);
+    return kept;
 }
 
 /// Shows the observers what is appended to a layer's cache.
@@ -200,11 +233,15 @@ inline void store_products(statement& pass, std::span<const output* const> outpu
     }
     const auto observed =
         pass.cpu.observers.empty() ? std::span<const product* const>() : keep_observed(pass.cpu, outputs);
+    const bool stands_in = pass.cpu.stand_in && rows % (2 * block_tokens) == 0;  // so that no tile is in both halves
+    for (product_input* input = pass.inputs; stands_in && input != nullptr; input = input->next)
+        if (input->copy == nullptr) input->copy = pass.cpu.scratch.take<float>(rows * input->columns);
     // Every input is packed before any output is written, so the two may be the same elements.
     pass.for_each(rows, input_columns, [&](std::size_t row, const workspace& work) {
         for (const product_input* input = pass.inputs; input != nullptr; input = input->next)
             input->pack(row, rows, work);
     });
+    const auto stand_ins = stands_in ? take_stand_ins(pass, outputs) : std::forward_list<weight_storage>();
 
     const column_split split(outputs, pass.cpu.pool.size());
     for (const output* out : outputs) {

@@ -73,5 +73,11 @@ struct attached_observer {
     }
 };
 
+/// Lets calibration run a model and its quantised copy in one pass, in which each matrix is quantised as it is reached.
+/// The rows are the same tokens twice. Before a product is computed, this sees its input, [rows, inputs], and may give
+/// other weights for the second half of the rows. Activations must be f32. If it throws, it is detached.
+using stand_in_hook =
+    std::function<weight_storage(const void* address, view<const f32, dyn, dyn> input, bool same_input)>;
+
 }  // namespace detail
 }  // namespace weft
