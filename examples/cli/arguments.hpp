@@ -36,7 +36,7 @@ struct arguments {
     std::size_t chunk = 256;
 
     // compare
-    std::string against, reference_weights, reference_kv, reference_activations;
+    std::string against, reference_weights, reference_kv, reference_activations, report;
     weft::error_limits limits;
     std::size_t compare_chunk = 64;
 
@@ -44,6 +44,8 @@ struct arguments {
     std::string format, embedding_weights, head_weights;
     std::vector<std::string> tensor_weights;
     bool dry_run = false;
+    std::string calibration_text;
+    std::size_t calibration_tokens = 16384;
 
     // bench
     std::size_t prompt_tokens = 512, decode_tokens = 128, depth = 0, repetitions = 5, batch = 1;

@@ -1,6 +1,7 @@
 // weft compare: how far a model's logits are from another model's, or from a file's.
 #pragma once
 
+#include "compare_page.hpp"
 #include "reference_logits.hpp"
 #include "reports.hpp"
 
@@ -17,6 +18,11 @@ public:
         : model_(std::move(model)), cpu_(std::move(cpu)), state_(model_.make_state(state_options(given))) {}
 
     [[nodiscard]] std::size_t context() const { return state_.context(); }
+
+    /// Has the hooks see all that runs from now on.
+    void observe(weft::observer_hooks hooks) {
+        watching_.reset(new auto(cpu_->observe(model_, std::move(hooks))));  // it cannot be moved
+    }
 
     /// Starts again, for a sequence of `tokens`.
     void begin(std::size_t tokens) {
@@ -39,16 +45,21 @@ private:
     std::shared_ptr<weft::cpu_executor> cpu_;
     weft::any_state state_;
     std::vector<float> logits_;
+    std::unique_ptr<weft::cpu_executor::observation> watching_;
 };
 
-/// Adds the rows of a sequence from position `first` on.
-inline void add_rows(weft::error_meter& meter, std::span<const float> actual, std::span<const float> reference,
-                     std::size_t vocab, const token_list& tokens, std::size_t first) {
+/// Adds the rows of a sequence from position `first` on. `details` is null unless a report is wanted.
+inline void add_rows(weft::error_meter& meter, comparison_details* details, std::span<const float> actual,
+                     std::span<const float> reference, std::size_t vocab, const token_list& tokens, std::size_t first) {
     for (std::size_t row = 0; row < actual.size() / vocab; ++row) {
         std::optional<weft::token> next;
         if (first + row + 1 < tokens.size()) next = tokens[first + row + 1];
-        meter.add(actual.subspan(row * vocab, vocab), reference.subspan(row * vocab, vocab), next);
+        const auto own = actual.subspan(row * vocab, vocab);
+        const auto right = reference.subspan(row * vocab, vocab);
+        meter.add(own, right, next);
+        if (details != nullptr) details->add_row(own, right, tokens, first + row);
     }
+    if (details != nullptr) details->end_chunk();
 }
 
 /// The first -n tokens of --tokens or of --text, the latter after any start token that the model expects.
@@ -79,9 +90,11 @@ inline std::vector<token_list> cut_into_windows(const token_list& tokens, const 
 }
 
 inline weft::error_metrics compare_with_file(const arguments& given, const weft::any_model& model,
-                                             const token_list& tokens, const weft::stored_tensor& logits) {
+                                             const token_list& tokens, const weft::stored_tensor& logits,
+                                             comparison_details* details) {
     const std::size_t skipped = tokens.size() - logits.shape[0];
     logit_stream stream(model, given, make_executor(given));
+    if (details != nullptr) stream.observe(details->model_hooks());
     stream.begin(tokens.size());
     stream.feed(std::span(tokens).first(skipped), 0);
     weft::error_meter meter;
@@ -91,8 +104,8 @@ inline weft::error_metrics compare_with_file(const arguments& given, const weft:
         const std::size_t count = std::min(given.compare_chunk, tokens.size() - first);
         reference.resize(count * model.vocab_size());
         read_logits(logits, first - skipped, reference);
-        add_rows(meter, stream.feed(std::span(tokens).subspan(first, count), count), reference, model.vocab_size(),
-                 tokens, first);
+        add_rows(meter, details, stream.feed(std::span(tokens).subspan(first, count), count), reference,
+                 model.vocab_size(), tokens, first);
         bar.show(first + count, tokens.size());
     }
     return meter.metrics();
@@ -108,7 +121,7 @@ inline arguments reference_arguments(arguments given) {
 }
 
 inline weft::error_metrics compare_with_model(const arguments& given, const weft::any_model& model,
-                                              const token_list& tokens) {
+                                              const token_list& tokens, comparison_details* details) {
     const arguments for_reference = reference_arguments(given);
     const weft::any_model other = open_model(for_reference);
     if (other.vocab_size() != model.vocab_size())
@@ -118,6 +131,10 @@ inline weft::error_metrics compare_with_model(const arguments& given, const weft
     logit_stream actual(model, given, cpu);
     logit_stream reference(other, for_reference,
                            for_reference.activations == given.activations ? cpu : make_executor(for_reference));
+    if (details != nullptr) {
+        actual.observe(details->model_hooks());
+        reference.observe(details->reference_hooks());
+    }
 
     constexpr std::size_t usual_window = 2048;  // a model's own limit can mean many gigabytes of cache
     const std::size_t window =
@@ -134,8 +151,8 @@ inline weft::error_metrics compare_with_model(const arguments& given, const weft
         reference.begin(part.size());
         for (std::size_t first = 0; first < part.size(); first += given.compare_chunk) {
             const auto chunk = std::span(part).subspan(first, std::min(given.compare_chunk, part.size() - first));
-            add_rows(meter, actual.feed(chunk, chunk.size()), reference.feed(chunk, chunk.size()), model.vocab_size(),
-                     part, first);
+            const auto right = reference.feed(chunk, chunk.size());
+            add_rows(meter, details, actual.feed(chunk, chunk.size()), right, model.vocab_size(), part, first);
             done += chunk.size();
             bar.show(std::min(done, tokens.size()), tokens.size());
         }
@@ -167,19 +184,35 @@ inline void print_comparison(const arguments& given, std::size_t tokens, const w
     }
 }
 
+/// Throws unless the report can be written, and is none of the inputs.
+inline void check_report_path(const arguments& given) {
+    for (const std::string& input : {given.model, given.against, given.text_file, given.tokenizer})
+        if (std::error_code absent; std::filesystem::equivalent(input, given.report, absent))
+            fail<weft::value_error>(given.report, ": is an input; give the report another name");
+    const weft::detail::output_file discarded(given.report);
+}
+
 inline exit_code compare(const arguments& given) {
     static_cast<void>(weft::exceeded_limits({}, given.limits));  // refuses a bad limit before the long part
+    if (!given.report.empty()) check_report_path(given);
     const weft::any_model model = open_model(given);
     const token_list tokens = tokens_to_compare(given, model);
     for (const weft::token id : tokens)
         if (id < 0 || static_cast<std::size_t>(id) >= model.vocab_size())
             fail<weft::value_error>("token ", id, " is outside the vocabulary of ", model.vocab_size());
     const auto logits = open_logits(given.against, tokens.size(), model.vocab_size());
-    const weft::error_metrics metrics =
-        logits ? compare_with_file(given, model, tokens, *logits) : compare_with_model(given, model, tokens);
+    const auto details = given.report.empty() ? nullptr : std::make_unique<comparison_details>();
+    const weft::error_metrics metrics = logits ? compare_with_file(given, model, tokens, *logits, details.get())
+                                               : compare_with_model(given, model, tokens, details.get());
 
     const std::vector<std::string> failures = weft::exceeded_limits(metrics, given.limits);
     for (const std::string& failure : failures) tell("weft: ", failure);
+    if (details) {
+        const comparison_page page(given, model, *details, metrics, failures);
+        weft::detail::output_file file(given.report);
+        file.write(std::as_bytes(std::span(page.source())));
+        file.commit();
+    }
     try {
         print_comparison(given, tokens.size(), metrics, failures);
     } catch (const closed_pipe&) {  // the verdict stands, whether or not it is read

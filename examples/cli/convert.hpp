@@ -2,6 +2,7 @@
 #pragma once
 
 #include "arguments.hpp"
+#include "calibrate.hpp"
 #include "hub.hpp"
 #include "terminal.hpp"
 
@@ -49,6 +50,7 @@ inline void print_conversion(const weft::convert_report& report, const arguments
 inline exit_code convert(const arguments& given) {
     weft::convert_options options = convert_options(given);
     const fs::path model = resolve_model(given.model, needs::whole_model);
+    if (!given.calibration_text.empty()) calibrate(given, model, options);
     const weft::convert_report report = [&] {
         const interruptible ctrl_c;
         progress_bar bar("converting");

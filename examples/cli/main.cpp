@@ -89,6 +89,7 @@ void add_compare_options(CLI::App* command, arguments& given) {
         ->check(CLI::IsMember({"f16", "f32", "q8_0"}));
     command->add_option("--ref-activations", given.reference_activations, "REF's, if not --activations")
         ->check(CLI::IsMember({"int8", "f32"}));
+    command->add_option("--report", given.report, "Write an HTML page: error by layer, activations, the worst tokens");
     const auto add_limit = [&](const std::string& name, std::optional<double>& limit, const std::string& metric) {
         command->add_option(name, limit, metric)->check(CLI::Number.description(""))->group("Limits, for exit code 1");
     };
@@ -113,6 +114,11 @@ void add_convert(CLI::App& app, arguments& given) {
     convert->add_option("--tensor-weights", given.tensor_weights, "NAME=DTYPE, with * for any text; may be repeated")
         ->allow_extra_args(false)
         ->default_str("");
+    CLI::Option* text =
+        convert->add_option("--calibrate", given.calibration_text, "Quantise by GPTQ on this text file");
+    convert->add_option("--calibrate-tokens", given.calibration_tokens, "The most tokens of it to use")
+        ->check(at_least(64))
+        ->needs(text);
     convert->add_option("--tokenizer", given.tokenizer, "A tokenizer, in place of the model's own");
     convert->add_option("-t,--threads", given.threads, "0 takes the usable cores")->check(at_least(0));
     convert->add_flag("--dry-run", given.dry_run, "Say what would be written, and write nothing");

@@ -5,6 +5,7 @@
 #include <weft/llm/any_state.hpp>
 #include <weft/llm/fingerprint.hpp>
 #include <weft/llm/model_info.hpp>
+#include <weft/llm/single_pass.hpp>
 #include <weft/nn/language_model.hpp>
 #include <weft/text/tokenizer.hpp>
 
@@ -73,6 +74,12 @@ public:
     /// For `cpu_executor::observe`.
     [[nodiscard]] std::vector<detail::named_matrix> matrices() const { return self_->matrices(); }
 
+    /// For calibration: see detail::single_pass.
+    [[nodiscard]] detail::head_input single_pass(cpu_executor& cpu,
+                                                 std::span<const std::span<const token>> texts) const {
+        return self_->single_pass(cpu, texts);
+    }
+
     /// The model inside, or null if it is of another type.
     template <class Model>
     [[nodiscard]] const Model* get_if() const {
@@ -87,6 +94,8 @@ private:
         [[nodiscard]] virtual any_state make_state(const state_options& options) const = 0;
         [[nodiscard]] virtual detail::fingerprint fingerprint() const = 0;
         [[nodiscard]] virtual std::vector<detail::named_matrix> matrices() const = 0;
+        virtual detail::head_input single_pass(cpu_executor& cpu,
+                                               std::span<const std::span<const token>> texts) const = 0;
         virtual void forward(cpu_executor& cpu, std::span<const sequence<any_state>> batch) const = 0;
 
         std::optional<weft::tokenizer> words;
@@ -109,6 +118,10 @@ private:
                 return detail::matrices_of(model);
             else
                 detail::fail<unsupported_error>("observe: the model must list its parameters in visit()");
+        }
+        detail::head_input single_pass(cpu_executor& cpu,
+                                       std::span<const std::span<const token>> texts) const override {
+            return detail::single_pass(model, cpu, texts);
         }
         void forward(cpu_executor& cpu, std::span<const sequence<any_state>> batch) const override {
             // A batch of up to 64 stays off the heap.

@@ -1,0 +1,243 @@
+// Quantises a language model's matrices by GPTQ, each on the output of the quantised layers before it.
+#pragma once
+
+#include <weft/llm/any_model.hpp>
+#include <weft/llm/convert_options.hpp>
+#include <weft/llm/dtype_table.hpp>
+#include <weft/quant/gptq.hpp>
+#include <weft/quant/observer.hpp>
+
+#include <functional>
+#include <map>
+#include <optional>
+#include <span>
+#include <stop_token>
+#include <string>
+#include <vector>
+
+namespace weft {
+
+struct weight_calibration_options {
+    /// The most tokens to use, from 64 to 2^20. Time and memory grow with them. A longer text is sampled evenly.
+    std::size_t tokens = 16384;
+    /// The length of each piece of the text, which starts from a fresh state; at most the model's context.
+    std::size_t window = 512;
+    gptq_options gptq{};
+    /// They change no byte of the result. 0 means usable_cores().
+    std::size_t threads = 0;
+    /// Called on the calling thread, after each matrix.
+    std::function<void(std::size_t matrices_done, std::size_t matrices_in_all)> progress{};
+    /// Ends the work with cancelled_error, at the next matrix.
+    std::stop_token stop{};
+};
+
+struct calibrated_weights {
+    /// By the matrix's name, row after row: what `convert_options::blocks` takes.
+    std::map<std::string, std::vector<std::byte>, std::less<>> blocks{};
+    /// Each layer's largest key and value, over 127. Empty for a model with no KV cache.
+    kv_scales kv{};
+    std::size_t tokens = 0;  ///< that were used
+};
+
+namespace detail::inline WEFT_ISA {
+
+/// Pieces from all over the text, with the start token if there is one, and whole blocks of tokens in all.
+inline std::vector<std::vector<token>> calibration_windows(std::span<const token> text, std::optional<token> start,
+                                                           std::size_t window, std::size_t most) {
+    const std::size_t added = start ? 1 : 0;
+    const std::size_t available = text.size() + divide_up(text.size(), window - added) * added;
+    const std::size_t total = std::min(available, most) / block_tokens * block_tokens;
+    if (total == 0)
+        fail<value_error>("the text has ", text.size(), " tokens, but calibration needs at least ", block_tokens);
+    std::vector<std::vector<token>> windows(divide_up(total, window));
+    const std::size_t gap = (text.size() - (total - windows.size() * added)) / windows.size();
+    for (std::size_t i = 0; i < windows.size(); ++i) {
+        const auto piece = text.subspan(i * (window - added + gap), std::min(window, total - i * window) - added);
+        if (start) windows[i].push_back(*start);
+        windows[i].insert(windows[i].end(), piece.begin(), piece.end());
+    }
+    return windows;
+}
+
+/// The windows run twice in one step: first through the model as it is, then through its quantised copy.
+class weight_calibration {
+public:
+    struct packed_type {
+        const dtype_entry* entry;
+        block_format (*learn)();
+    };
+
+    weight_calibration(const any_model& model, std::span<const converted_matrix> plan, dtype_table known,
+                       std::span<const packed_type> packed, const weight_calibration_options& options)
+        : model_(model),
+          options_(options),
+          cpu_({.threads = options.threads, .activations = activation_dtype::float32}) {
+        check(options.gptq);
+        check_setting("calibration: window", options.window, most_context);
+        if (options.tokens < block_tokens || options.tokens > std::size_t{1} << 20)
+            fail<value_error>("calibration: tokens is ", options.tokens, ", but it must be from 64 to 1048576");
+        const std::vector<named_matrix> matrices = model.matrices();
+        for (const converted_matrix& wanted : plan) {
+            const auto matrix = std::ranges::find(matrices, wanted.name, &named_matrix::name);
+            if (matrix == matrices.end() || !matrix->weights.data)
+                fail<value_error>("calibration: the model has no weights named ", printable(wanted.name));
+            const dtype_entry* entry = find_dtype(known, wanted.dtype);
+            if (entry == nullptr)
+                fail<value_error>("calibration: the dtype of ", wanted.name, " is ", printable(wanted.dtype),
+                                  ", but must be one of ", dtype_names(known));
+            if (!entry->fits(matrix->weights.columns))
+                fail<shape_error>("calibration: ", wanted.name, " has a width of ", matrix->weights.columns,
+                                  ", which is not whole blocks of ", entry->name);
+            const auto type = std::ranges::find(packed, entry->name, [](auto& one) { return one.entry->name; });
+            if (type == packed.end() || entry->name == matrix->weights.format->name) continue;
+            if (!formats_.contains(entry->name)) formats_.emplace(entry->name, type->learn());
+            waiting_.emplace(matrix->address, job{*matrix, entry});
+        }
+        total_ = waiting_.size();
+        tied_ = std::ranges::count(matrices, model.vocab_size(), [](auto& one) { return one.weights.rows; }) == 1;
+    }
+
+    calibrated_weights run(std::span<const token> text) {
+        const auto windows = cut(text);
+        std::vector<std::span<const token>> twice(windows.begin(), windows.end());
+        twice.insert(twice.end(), windows.begin(), windows.end());
+        for (const auto& window : windows) result_.tokens += window.size();
+
+        const auto watching = cpu_.observe(model_, {.cache = [&](std::size_t layer, auto keys, auto values) {
+                                               check_stop();
+                                               record_scale(result_.kv.keys, layer, keys);
+                                               record_scale(result_.kv.values, layer, values);
+                                           }});
+        executor_access(cpu_)->stand_in = [&](const void* address, const const_matrix_view& input, bool same_input) {
+            if (!same_input) moments_.reset();
+            const std::optional<job> done = quantise(address, input, options_.gptq);
+            return done ? decoded(*done) : weight_storage{};
+        };
+        const head_input head = model_.single_pass(cpu_, twice);
+        executor_access(cpu_)->stand_in = nullptr;
+
+        moments_.reset();
+        gptq_options for_head = options_.gptq;
+        // A head that is also the embedding must stay near its own values, which a lookup reads as they are.
+        if (tied_) for_head = {.damping = std::max(for_head.damping, 1.0F), .correction = 0};
+        quantise(head.matrix, head.rows, for_head);
+        if (options_.progress) options_.progress(total_, total_);
+        return std::move(result_);
+    }
+
+private:
+    struct job {
+        named_matrix matrix;
+        const dtype_entry* type;
+    };
+
+    void check_stop() const {
+        if (options_.stop.stop_requested()) fail<cancelled_error>("calibration was cancelled");
+    }
+
+    [[nodiscard]] std::vector<std::vector<token>> cut(std::span<const token> text) const {
+        for (const token id : text)
+            if (id < 0 || static_cast<std::size_t>(id) >= model_.vocab_size())
+                fail<value_error>("calibration: token ", id, " is outside the vocabulary of ", model_.vocab_size());
+        std::optional<token> start;
+        if (model_.has_tokenizer() && model_.tokenizer().vocab().add_bos) start = model_.tokenizer().vocab().bos;
+        const std::size_t window = std::min(options_.window, model_.make_state().context());
+        if (window < 2) fail<value_error>("calibration: the window is ", window, ", but it must be at least 2");
+        return calibration_windows(text, start, window, options_.tokens);
+    }
+
+    static void record_scale(std::vector<float>& scales, std::size_t layer,
+                             const view<const f32, dyn, dyn, dyn>& both) {
+        observer range({.symmetric = true, .codes = {-127, 127}});
+        range.observe(std::span(both.data(), both.size()).subspan(both.size() / 2));
+        scales.resize(std::max(scales.size(), layer + 1));
+        scales[layer] = std::max(scales[layer], range.parameters().scale);
+    }
+
+    /// Quantises the matrix at this address, if it is still waiting.
+    std::optional<job> quantise(const void* address, const const_matrix_view& input, const gptq_options& settings) {
+        check_stop();
+        const auto found = waiting_.extract(address);
+        if (!found) return std::nullopt;
+        const job& now = found.mapped();
+        const weight_storage& w = now.matrix.weights;
+        const std::size_t half = input.extent(0) / 2;
+        std::vector<std::byte>& blocks = result_.blocks[now.matrix.name];
+        blocks.resize(w.rows * row_bytes(now));
+        float_matrix rows;
+        const auto rows_of = [&](std::size_t first, std::size_t end) {
+            rows = float_matrix(end - first, w.columns);
+            const std::size_t panel_bytes = format_of(w).panel_bytes(w.columns);
+            for (std::size_t row = first; row < end; ++row)
+                format_of(w).decode_row(w.data.get() + row / panel_rows * panel_bytes, row % panel_rows, w.columns,
+                                        &rows(row - first, 0));
+            return const_matrix_view(rows);
+        };
+        try {
+            if (!moments_ && settings.correction > 0)
+                moments_.emplace(w.columns).add(cpu_, slice(input, half, 2 * half), slice(input, 0, half));
+            if (!moments_) moments_.emplace(w.columns).add(cpu_, slice(input, half, 2 * half));
+            gptq(cpu_, formats_.at(now.type->name), *moments_, settings, w.rows, rows_of, blocks.data());
+        } catch (const value_error& problem) {
+            fail<value_error>(now.matrix.name, " cannot be calibrated: ", problem.what());
+        }
+        if (options_.progress) options_.progress(total_ - waiting_.size(), total_);
+        return now;
+    }
+
+    static std::size_t row_bytes(const job& now) {
+        return now.matrix.weights.columns / now.type->block_values * now.type->block_bytes;
+    }
+
+    /// Exactly what its blocks hold, as f32 weights.
+    weight_storage decoded(const job& done) {
+        const std::span blocks(result_.blocks.at(done.matrix.name));
+        const weight_storage& w = done.matrix.weights;
+        weight_memory memory;
+        return pack_weights(*executor_access(cpu_), memory, panel_format_of<f32>, w.rows, w.columns,
+                            w.columns * sizeof(float), [&](std::size_t row, std::span<std::byte> bytes) {
+                                done.type->decode(blocks.subspan(row * row_bytes(done), row_bytes(done)),
+                                                  {reinterpret_cast<float*>(bytes.data()), w.columns});
+                            });
+    }
+
+    const any_model& model_;
+    const weight_calibration_options& options_;
+    cpu_executor cpu_;
+    std::map<std::string_view, block_format> formats_;
+    std::map<const void*, job> waiting_;
+    std::size_t total_ = 0;
+    bool tied_ = false;
+    std::optional<input_moments> moments_;  // of the latest input, which several matrices may share
+    calibrated_weights result_;
+};
+
+template <class... Ts>
+std::vector<weight_calibration::packed_type> packed_types_of(dtype_list<Ts...> /*list*/) {
+    std::vector<weight_calibration::packed_type> types;
+    const auto add = [&]<class T>(dtype_list<T> one) {
+        if constexpr (packed_dtype<T>) types.push_back({dtype_table_of<false>(one).data(), block_format::of<T>});
+    };
+    (add(dtype_list<Ts>{}), ...);
+    return types;
+}
+
+}  // namespace detail::inline WEFT_ISA
+
+inline namespace WEFT_ISA {
+
+/// Quantises each matrix of `plan`, such as a dry run of `convert` reports, to its dtype among `Dtypes`. It leaves out
+/// those for which there is nothing to choose: float dtypes, matrices that have their dtype already, and an embedding
+/// that is not also the head. `text` has no start token. The model may be a user's own, on language_model_base.
+/// Throws value_error for a bad option, name, dtype or token, too short a text, or activations that are not finite.
+template <class Dtypes = default_dtypes>
+calibrated_weights calibrate_weights(const any_model& model, std::span<const token> text,
+                                     std::span<const converted_matrix> plan,
+                                     const weight_calibration_options& options = {}) {
+    return detail::weight_calibration(model, plan, detail::dtype_table_of<false>(Dtypes{}),
+                                      detail::packed_types_of(Dtypes{}), options)
+        .run(text);
+}
+
+}  // namespace WEFT_ISA
+}  // namespace weft
