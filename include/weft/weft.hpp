@@ -2,6 +2,7 @@
 #pragma once
 
 #include <weft/cpu/executor.hpp>
+#include <weft/cpu/image_nodes.hpp>
 #include <weft/dtype/builtin.hpp>
 #include <weft/nn/llama.hpp>
 #include <weft/nn/rwkv.hpp>

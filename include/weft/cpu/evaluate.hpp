@@ -287,6 +287,12 @@ template <class T, std::size_t... Extents, class X>
 void assign(engine& cpu, const view<T, Extents...>& destination, const X& x) {
     const strided to(destination);
     const arena::scope scope(cpu.scratch);
+    if constexpr (requires(statement pass) { compute_codes(pass, x, destination.data()); }) {
+        if (destination.is_contiguous() && to.has_shape(x.shape()) && !conflicts(x, to, false)) {
+            statement pass(cpu);
+            return compute_codes(pass, x, destination.data());
+        }
+    }
     if constexpr (stored<X> && std::same_as<typename X::value_type, T>) {
         copy_through_scratch(cpu.scratch, to, strided(x.elements));
     } else if (conflicts(x, to, true)) {

@@ -1,6 +1,7 @@
 // What an executor shows to the observers that are attached to it.
 #pragma once
 
+#include <weft/expr/image.hpp>
 #include <weft/tensor/weights.hpp>
 
 #include <functional>
@@ -18,13 +19,21 @@ struct linear_call {
     bool same_input = false;           ///< it shares one evaluation of its input with the call just before it
 };
 
-/// For `cpu_executor::observe`. Either may be empty. They are called one at a time, on the thread that evaluates, and
+/// One evaluation of an f32 `conv2d`. The views last until the observer returns.
+struct conv2d_call {
+    std::string_view name;  ///< of its weights, as `visit` gives it
+    view<const f32, dyn, dyn, dyn, dyn> input, output;
+    image_layout layout;
+};
+
+/// For `cpu_executor::observe`. Any may be empty. They are called one at a time, on the thread that evaluates, and
 /// may use the executor but not attach or detach observers. What they throw reaches that thread's caller.
 struct observer_hooks {
     std::function<void(const linear_call& call)> linear{};
     /// What is appended to any KV cache, before it is rounded: [rows, kv heads, head size], with the keys rotated.
     std::function<void(std::size_t layer, view<const f32, dyn, dyn, dyn> keys, view<const f32, dyn, dyn, dyn> values)>
         cache{};
+    std::function<void(const conv2d_call& call)> conv2d{};
 };
 
 namespace detail {
@@ -46,7 +55,7 @@ std::vector<named_matrix> matrices_of(const Module& module) {
         const auto add = [&]<class Member>(std::string_view name, const Member& member) {
             if constexpr (is_weights<Member>)
                 found.push_back({std::string(name), member.storage().data.get(), member.storage()});
-            else if constexpr (Member::extents.size() == 2)
+            else if constexpr (Member::extents.size() == 2 || Member::extents.size() == 4)
                 found.push_back({std::string(name), member.data()});
         };
         // Safe, since visit() only hands out its members, and they become const again here.
@@ -66,7 +75,15 @@ struct attached_observer {
 
     /// The first of those at this address, if products are wanted.
     [[nodiscard]] const named_matrix* find(const void* address) const {
-        if (!hooks.linear || address == nullptr) return nullptr;
+        return hooks.linear ? listed(address) : nullptr;
+    }
+    /// The same for convolutions.
+    [[nodiscard]] const named_matrix* find_conv(const void* address) const {
+        return hooks.conv2d ? listed(address) : nullptr;
+    }
+
+    [[nodiscard]] const named_matrix* listed(const void* address) const {
+        if (address == nullptr) return nullptr;
         for (const named_matrix& matrix : matrices)
             if (matrix.address == address) return &matrix;
         return nullptr;

@@ -159,9 +159,11 @@ public:
           direct_(to.is_f32 && (step_ == 1 || columns == 1)),
           width_(in.width),
           buffer_(direct_ ? 0 : in.pass.reserve(in.width)) {
-        if (in.flat && to.is_dense_f32()) {
+        if (in.flat && to.is_dense_scalar()) {
             columns *= std::exchange(rows, 1);
-            width_ = task_elements;
+            step_ = 1;
+            width_ = direct_ ? task_elements : std::min(columns, frame::run_columns);
+            if (!direct_) buffer_ = in.pass.reserve(width_);
         }
     }
 

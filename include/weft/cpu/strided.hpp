@@ -101,10 +101,11 @@ struct strided {
         return std::ranges::equal(sizes(), other);
     }
 
-    [[nodiscard, gnu::noinline]] bool is_dense_f32() const {
+    [[nodiscard]] bool is_dense_f32() const { return is_f32 && is_dense_scalar(); }
+    [[nodiscard, gnu::noinline]] bool is_dense_scalar() const {
         for (std::size_t axis = rank, stride = 1; axis-- > 0; stride *= extents[axis])
             if (extents[axis] != 1 && strides[axis] != stride) return false;
-        return is_f32;
+        return block_values == 1;
     }
 
     [[nodiscard]] strided columns_from(std::size_t first, std::size_t count) const {
