@@ -40,7 +40,10 @@ inline void check_levels(std::size_t levels) {
     const std::size_t bins = h.counts().size();
     const detail::bin_sums count(bins, [&](std::size_t j) { return static_cast<double>(h.counts()[j]); });
     std::size_t bin = 0;
-    while (bin + 1 < bins && count(0, bin + 1) / count(0, bins) < percent / 100) ++bin;
+    for (double share = 0; bin + 1 < bins; ++bin) {  // summed in NVIDIA's order, which decides exact ties
+        share += count(bin, bin + 1) / count(0, bins);
+        if (share >= percent / 100) break;
+    }
     return h.edge(bin);
 }
 
