@@ -3,6 +3,7 @@
 add_custom_target(examples)
 weft_add_program_per_file(*.cpp example- LINK weft::llm GROUP examples)
 
+add_subdirectory(cifar)
 add_subdirectory(rwkv_c_api)
 
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cpp)
