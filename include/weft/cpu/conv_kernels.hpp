@@ -62,6 +62,10 @@ WEFT_INLINE void add_float_tile(const panel_set<Panels, float>& set, const conv_
     }
 }
 
+WEFT_INLINE simd::ints wrapping_sum(simd::ints a, simd::ints b) {
+    return std::bit_cast<simd::ints>(std::bit_cast<wrapping_ints>(a) + std::bit_cast<wrapping_ints>(b));
+}
+
 /// As float_tile does, for exact sums of integers.
 template <std::size_t Tokens, std::size_t Panels>
 WEFT_INLINE void integer_tile(const panel_set<Panels>& set, const conv_run<integer_operand>& run, std::size_t first) {
@@ -90,7 +94,7 @@ WEFT_INLINE void integer_tile(const panel_set<Panels>& set, const conv_run<integ
                 if constexpr (simd::has_byte_dot)
                     sum = simd::byte_dot(sum, input, w[v]);
                 else
-                    sum = simd::short_dot(sum, input, w[v]);
+                    sum = simd::opaque(wrapping_sum(sum, simd::short_dot(input, w[v])));
             }
         }
     }
@@ -143,15 +147,14 @@ void multiply_band(const conv_band<Operand>& band) {
 
 /// Turns one vector of outputs' sums into steps of the output's scale.
 struct requantizer {
-    wrapping_ints bias;
+    simd::ints bias;
     simd::floats multiplier;
 
     WEFT_INLINE requantizer(const packed_filters& bank, std::size_t slot)
-        : bias(wrapping_ints::load_unaligned(reinterpret_cast<const std::uint32_t*>(&bank.integer_bias[slot]))),
-          multiplier(simd::load(&bank.multipliers[slot])) {}
+        : bias(simd::ints::load_unaligned(&bank.integer_bias[slot])), multiplier(simd::load(&bank.multipliers[slot])) {}
 
     WEFT_INLINE simd::floats operator()(simd::ints sums) const {
-        return xsimd::to_float(std::bit_cast<simd::ints>(std::bit_cast<wrapping_ints>(sums) + bias)) * multiplier;
+        return xsimd::to_float(wrapping_sum(sums, bias)) * multiplier;
     }
 };
 
