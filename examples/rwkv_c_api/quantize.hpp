@@ -1,7 +1,7 @@
-// Quantises a .bin a few rows at a time, choosing the tensors that rwkv.cpp chooses.
+// Quantises a .bin as rwkv.cpp does: record by record, passing on those that it does not know.
 #pragma once
 
-#include <weft/dtype/builtin.hpp>
+#include <weft/llm/convert_rwkv_bin.hpp>
 
 #include "bin_file.hpp"
 
@@ -9,50 +9,36 @@ namespace librwkv {
 
 inline bool is_float(std::string_view dtype) { return dtype == "f32" || dtype == "f16"; }
 
-/// Every float matrix but the embedding, the head, and version 7's low-rank pairs and r_k.
-inline bool is_quantized(const weft::stored_tensor& tensor) {
-    if (tensor.shape.size() != 2 || !is_float(tensor.dtype)) return false;
-    if (tensor.name == "emb.weight" || tensor.name == "head.weight") return false;
-    for (const char* kept : {"w1", "w2", "a1", "a2", "v1", "v2", "g1", "g2", "r_k"})
-        if (tensor.name.ends_with(std::string(".att.") + kept)) return false;
-    return true;
+inline std::vector<std::byte> quantized(const weft::stored_tensor& matrix, const weft::detail::dtype_entry& to) {
+    const weft::parameter_source source{matrix};
+    const weft::detail::tensor_reader reader(source, weft::detail::built_in_dtype(matrix.dtype), matrix.shape[0],
+                                             matrix.shape[1]);
+    const std::size_t row_bytes = matrix.shape[1] / to.block_values * to.block_bytes;
+    std::vector<std::byte> blocks(matrix.shape[0] * row_bytes);
+    for (std::size_t row = 0; row * row_bytes < blocks.size(); ++row)
+        reader.read(row, to, std::span(blocks).subspan(row * row_bytes, row_bytes));
+    return blocks;
 }
 
-template <class T>
-void write_quantized(const weft::stored_tensor& tensor, weft::rwkv_bin_writer& out) {
-    constexpr std::size_t piece_values = 1 << 16;  // few enough to stay in cache, and enough to make writes cheap
-    const bool is_half = tensor.dtype == "f16";
-    const std::size_t value_bytes = is_half ? 2 : 4;
-    std::vector<float> values;
-    std::vector<std::byte> blocks;
-    out.begin({tensor.name, std::string(weft::dtype_name<T>), tensor.shape});
-    for (auto rest = tensor.bytes; !rest.empty(); rest = rest.subspan(values.size() * value_bytes)) {
-        values.resize(std::min(piece_values, rest.size() / value_bytes));
-        blocks.resize(values.size() / weft::block_size<T> * sizeof(weft::block_t<T>));
-        (is_half ? weft::decode<weft::f16> : weft::decode<weft::f32>)(rest.first(values.size() * value_bytes), values);
-        try {
-            weft::encode<T>(values, blocks);
-        } catch (const weft::value_error& failure) {
-            fail(RWKV_ERROR_MODEL_PARAMS | RWKV_ERROR_DATA, tensor.path(), ": ",
-                 weft::detail::tensor_field(tensor.name), ": ", failure.what());
-        }
-        out.write(blocks);
-    }
-}
-
-template <class T>
-void quantize_to(const char* from, const char* to) {
+inline void quantize(const char* from, const char* to, std::string_view format) {
+    if (format != "Q4_0" && format != "Q4_1" && format != "Q5_0" && format != "Q5_1" && format != "Q8_0")
+        fail(RWKV_ERROR_ARGS | RWKV_ERROR_DATA_TYPE, "the format is \"", weft::detail::printable(format),
+             "\", but it must be Q4_0, Q4_1, Q5_0, Q5_1 or Q8_0");
+    const auto& dtype = weft::detail::built_in_dtype(weft::detail::lower_case(format));
     const weft::rwkv_bin_file file = open_bin(from);
     if (!is_float(file.header.dtype))
         fail(RWKV_ERROR_FILE, from, ": its dtype is ", file.header.dtype, ", but only FP32 and FP16 can be quantised");
     weft::rwkv_bin_header header = file.header;
-    header.dtype = weft::dtype_name<T>;
+    header.dtype = dtype.name;
     auto out = with_code(RWKV_ERROR_FILE | RWKV_ERROR_FILE_OPEN, [&] { return weft::rwkv_bin_writer(to, header); });
     with_code(RWKV_ERROR_FILE | RWKV_ERROR_FILE_WRITE, [&] {
         for (const weft::stored_tensor& tensor : file.tensors()) {
             // A matrix whose rows are not whole blocks stays in float, which any reader of the format accepts.
-            if (is_quantized(tensor) && tensor.shape.back() % weft::block_size<T> == 0) {
-                write_quantized<T>(tensor, out);
+            if (is_float(tensor.dtype) && weft::detail::rwkv_cpp_quantises(tensor.name, tensor.shape.size()) &&
+                dtype.fits(tensor.shape.back())) {
+                out.begin({tensor.name, header.dtype, tensor.shape});
+                out.write(
+                    with_code(RWKV_ERROR_MODEL_PARAMS | RWKV_ERROR_DATA, [&] { return quantized(tensor, dtype); }));
             } else {
                 out.begin({tensor.name, std::string(tensor.dtype), tensor.shape});
                 out.write(tensor.bytes);
@@ -61,16 +47,6 @@ void quantize_to(const char* from, const char* to) {
         }
         out.finish();
     });
-}
-
-inline void quantize(const char* from, const char* to, std::string_view format) {
-    if (format == "Q4_0") return quantize_to<weft::q4_0>(from, to);
-    if (format == "Q4_1") return quantize_to<weft::q4_1>(from, to);
-    if (format == "Q5_0") return quantize_to<weft::q5_0>(from, to);
-    if (format == "Q5_1") return quantize_to<weft::q5_1>(from, to);
-    if (format == "Q8_0") return quantize_to<weft::q8_0>(from, to);
-    fail(RWKV_ERROR_ARGS | RWKV_ERROR_DATA_TYPE, "the format is \"", weft::detail::printable(format),
-         "\", but it must be Q4_0, Q4_1, Q5_0, Q5_1 or Q8_0");
 }
 
 }  // namespace librwkv

@@ -1,6 +1,7 @@
 // All of weft for the CPU: <weft/weft.hpp>, and model files, text, generation and sessions. Link weft::llm.
 #pragma once
 
+#include <weft/llm/convert.hpp>
 #include <weft/llm/generator.hpp>
 #include <weft/llm/open_model.hpp>
 #include <weft/llm/session.hpp>

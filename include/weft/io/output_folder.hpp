@@ -14,8 +14,8 @@
 
 namespace weft::detail {
 
-/// Throws file_error unless `path` is absent, or is a folder with nothing in it to lose but files of these names.
-/// Returns whether it has any of them.
+/// Throws file_error unless `path` is absent, an empty folder, or an earlier output: a folder with the first of these
+/// files, and none but these. Returns whether it is the last.
 inline bool check_replaceable(const std::filesystem::path& path, std::span<const std::string_view> names) {
     std::error_code problem;
     if (!std::filesystem::exists(path, problem)) return false;
@@ -25,7 +25,9 @@ inline bool check_replaceable(const std::filesystem::path& path, std::span<const
     for (const auto& entry : std::filesystem::directory_iterator(path, problem)) {
         const std::string name = entry.path().filename().string();
         if (name.starts_with("weft.") && name.ends_with(".partial")) continue;  // left by a kill
-        if (std::error_code ignored; entry.is_directory(ignored) || std::ranges::find(names, name) == names.end())
+        std::error_code ignored;
+        if (entry.is_directory(ignored) || std::ranges::find(names, name) == names.end() ||
+            !std::filesystem::exists(path / names.front(), ignored))
             fail<file_error>(path.string(), ": holds ", printable(name),
                              ", which replacing the folder would lose; name a new or an empty folder");
         any = true;

@@ -4,6 +4,7 @@
 #include <weft/llm/convert_gguf.hpp>
 #include <weft/llm/convert_options.hpp>
 #include <weft/llm/convert_rwkv_bin.hpp>
+#include <weft/llm/convert_safetensors.hpp>
 
 #include <algorithm>
 #include <array>
@@ -23,6 +24,7 @@ struct output_format {
 
 inline constexpr auto output_formats = std::to_array<output_format>({
     {"gguf", ".gguf", convert_to_gguf},
+    {"safetensors", ".safetensors", convert_to_safetensors},
     {"rwkv.cpp", ".bin", convert_to_rwkv_bin},
 });
 
@@ -49,10 +51,15 @@ inline void refuse_overwriting(const source_model& model, const std::filesystem:
     std::set<std::filesystem::path> inputs{model.file.path, model.file.tensors.path(), model.file.settings_path()};
     for (const stored_tensor& tensor : model.file.tensors.tensors()) inputs.insert(tensor.path());
     if (!chosen_tokenizer.empty()) inputs.insert(chosen_tokenizer);
+    for (const std::string_view name : std::span(model_folder_files).subspan(1)) inputs.insert(model.folder() / name);
     for (const std::filesystem::path& input : inputs) {
+        namespace fs = std::filesystem;
         std::error_code absent;
-        if (std::filesystem::equivalent(input, output, absent))
-            fail<value_error>(output.string(), ": is the input, or a part of it; give the output another name");
+        const bool holds_it = fs::is_regular_file(input, absent) &&
+                              (fs::equivalent(fs::absolute(input).parent_path(), output, absent) ||
+                               fs::equivalent(fs::canonical(input, absent).parent_path(), output, absent));
+        if (holds_it || fs::equivalent(input, output, absent))
+            fail<value_error>(output.string(), ": writing there would replace the input; give the output another name");
     }
 }
 

@@ -91,7 +91,7 @@ private:
             return;
         }
         keys_.set("tokenizer.ggml.model", "none");
-        job_.note(model_.file.path, ": has no tokenizer, so the output will take only token ids; --tokenizer adds one");
+        job_.note_no_tokenizer();
     }
 
     void plan_llama(const llama_config& c) {
@@ -123,7 +123,7 @@ private:
             if (architecture_ == "llama" &&
                 (p.name.find(".q_proj.") != p.name.npos || p.name.find(".k_proj.") != p.name.npos))
                 part.own_row = own_row;
-            add(llama_gguf_name(p.name), p.is_matrix ? std::vector{p.rows, p.columns} : std::vector{p.columns}, {part});
+            add(llama_gguf_name(p.name), p.shape(), {part});
         }
     }
 

@@ -59,6 +59,10 @@ public:
         notes_.push_back(message(parts...));
     }
 
+    void note_no_tokenizer() {
+        note(model.file.path, ": has no tokenizer, so the output will take only token ids; --tokenizer adds one");
+    }
+
     /// Throws unsupported_error, for a model that the format cannot hold.
     template <class... Parts>
     [[noreturn]] void refuse(const Parts&... parts) const {
@@ -129,17 +133,17 @@ private:
     }
 
     void fill_report() {
-        std::map<const source_parameter*, const dtype_entry*> written;
+        std::map<std::string_view, const dtype_entry*> written;
         for (const output_tensor& tensor : tensors) {
             const dtype_entry& dtype = built_in_dtype(tensor.header.dtype);
             report.tensor_bytes += element_count(tensor.header.shape) / dtype.block_values * dtype.block_bytes;
-            for (const output_part& part : tensor.parts) written.emplace(part.parameter, &dtype);
+            for (const output_part& part : tensor.parts) written.emplace(part.parameter->name, &dtype);
         }
         report.tensors = tensors.size();
         std::size_t requantised = 0;
         for (const source_parameter& parameter : model.parameters) {
             if (!parameter.is_matrix) continue;
-            const dtype_entry& dtype = *written.at(&parameter);
+            const dtype_entry& dtype = *written.at(parameter.name);
             report.matrices.push_back({parameter.name, dtype.name, parameter.rows, parameter.columns});
             requantised += parameter.stored->block_values > 1 && dtype.block_values > 1 && &dtype != parameter.stored;
         }

@@ -4,6 +4,7 @@
 #include <weft/io/rwkv_bin.hpp>
 #include <weft/llm/convert_rwkv_layout.hpp>
 
+#include <algorithm>
 #include <cmath>
 #include <deque>
 #include <filesystem>
@@ -74,6 +75,10 @@ inline convert_report convert_to_rwkv_bin(const source_model& model, const std::
         }
         job.add(tensor.name, rwkv_bin_shape(c, tensor), tensor.parts, rwkv_bin_dtype_for(tensor, job.dtypes.general()));
     }
+    // rwkv.cpp's tools keep the input's order, so this gives their very files.
+    std::ranges::stable_sort(job.tensors, {}, [&](const output_tensor& tensor) {
+        return model.file.tensors.find(tensor.parts.front().parameter->source.tensor.name);
+    });
     if (!job.begin()) return job.report;
 
     rwkv_bin_writer out(output, {c.vocab, c.dim, c.layers, std::string(job.main_dtype())});

@@ -64,7 +64,7 @@ inline std::vector<rwkv_output> rwkv_outputs(conversion& job, const rwkv_convent
             stack(message(stem.substr(0, stem.size() - mix.size()), to.fused_mixes), letters,
                   {letters.size(), p.columns});
         } else {
-            outputs.push_back({p.name, p.is_matrix ? std::vector{p.rows, p.columns} : std::vector{p.columns}, {{&p}}});
+            outputs.push_back({p.name, p.shape(), {{&p}}});
             if (const float factor = rwkv_factor(c, to, p.name); factor != 1)
                 outputs.back().parts.front().change = [factor](float value) { return value * factor; };
         }

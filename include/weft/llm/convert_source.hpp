@@ -25,6 +25,10 @@ struct source_parameter {
     bool is_matrix;
     parameter_source source;
     const dtype_entry* stored;
+
+    [[nodiscard]] std::vector<std::size_t> shape() const {
+        return is_matrix ? std::vector{rows, columns} : std::vector{columns};
+    }
 };
 
 /// Reads only headers, and checks them as a load does. It has one of the two configs.
