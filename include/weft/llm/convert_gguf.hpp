@@ -85,13 +85,12 @@ private:
     }
 
     void set_vocabulary() {
-        if (const auto words = model_.read_words(job_.options.tokenizer)) {
+        if (const auto words = job_.words()) {
             const gguf_vocabulary_writer written(*words, model_.vocab, keys_);
             for (const std::string& sentence : written.notes) job_.note(sentence);
-            return;
+        } else {
+            keys_.set("tokenizer.ggml.model", "none");
         }
-        keys_.set("tokenizer.ggml.model", "none");
-        job_.note_no_tokenizer();
     }
 
     void plan_llama(const llama_config& c) {
@@ -170,6 +169,10 @@ private:
         if (c.version < rwkv_version::v6)
             job_.refuse("llama.cpp runs RWKV 6 and 7, and this is version ", name_of(c.version),
                         "; rwkv.cpp's format and safetensors hold it");
+        if (c.version == rwkv_version::v7 && c.head_size % 64 != 0)
+            job_.note(
+                "llama.cpp's vector kernel for RWKV 7 can crash unless heads are a multiple of 64 wide, and these are ",
+                c.head_size);
         set_rwkv_keys(c);
         for (rwkv_output& tensor : rwkv_outputs(job_, {.fused_mixes = "lerp_fused", .rescales = true})) {
             if (tensor.name.ends_with(".lerp_fused")) tensor.shape = {tensor.parts.size(), 1, 1, c.dim};

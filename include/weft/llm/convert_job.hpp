@@ -59,8 +59,14 @@ public:
         notes_.push_back(message(parts...));
     }
 
-    void note_no_tokenizer() {
-        note(model.file.path, ": has no tokenizer, so the output will take only token ids; --tokenizer adds one");
+    /// The vocabulary for the output, if there is one.
+    std::optional<vocabulary> words() {
+        std::optional<vocabulary> found = model.read_words(options.tokenizer);
+        if (!found)
+            note(model.file.path, ": has no tokenizer, so the output will take only token ids; --tokenizer adds one");
+        else if (options.tokenizer.empty() && !model.file.config && !model.embeds_vocabulary())
+            note(model.file.path, ": holds no tokenizer, so the one beside it is taken: ", found->source);
+        return found;
     }
 
     /// Throws unsupported_error, for a model that the format cannot hold.
@@ -74,6 +80,10 @@ public:
              const dtype_entry& dtype) {
         const source_parameter& first = *parts.front().parameter;
         const dtype_entry& chosen = first.is_matrix ? dtypes.choose(first, dtype, extents.back()) : dtype;
+        for (const output_part& part : std::span(parts).subspan(1))
+            if (first.is_matrix && &dtypes.choose(*part.parameter, dtype, extents.back()) != &chosen)
+                fail<value_error>("--tensor-weights gives ", first.name, " and ", part.parameter->name,
+                                  " different dtypes, but they are one tensor in the file");
         tensors.push_back({{std::move(name), std::string(chosen.name), std::move(extents)}, std::move(parts)});
     }
 

@@ -49,18 +49,16 @@ public:
         else
             plan_rwkv(*model_.rwkv_settings);
         // The format allows no padding, so only this order keeps every tensor aligned.
-        std::ranges::stable_partition(job.tensors, [](const output_tensor& one) { return one.header.dtype == "f32"; });
+        std::stable_partition(job.tensors.begin(), job.tensors.end(),
+                              [](const output_tensor& one) { return one.header.dtype == "f32"; });
         if (one_file) {
             if (!job.options.tokenizer.empty()) job.refuse("one file holds no tokenizer, so name a folder");
             if (model_.embeds_vocabulary()) job.note("one file holds no tokenizer, so the model's is left out");
             return;
         }
         check_replaceable(job.output, model_folder_files);
-        const std::optional<vocabulary> words = model_.read_words(job.options.tokenizer);
-        if (words)
-            add_tokenizer(*words);
-        else
-            job.note_no_tokenizer();
+        const std::optional<vocabulary> words = job.words();
+        if (words) add_tokenizer(*words);
         add_configs(words);
     }
 

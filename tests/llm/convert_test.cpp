@@ -1,0 +1,161 @@
+// What the command line cannot reach of `convert` and the GGUF writer. test_convert.py holds them to other programs.
+#include <weft/llm/convert.hpp>
+
+#include <doctest/doctest.h>
+
+#include "llm/small_model.hpp"
+
+#include <limits>
+
+using namespace weft;
+using test::read_bytes;
+
+namespace {
+
+std::ptrdiff_t count_files(const std::filesystem::path& folder) {
+    return std::distance(std::filesystem::directory_iterator(folder), {});
+}
+
+template <class Error>
+std::string refusal(const std::function<void()>& call) {
+    try {
+        call();
+    } catch (const Error& problem) {
+        return problem.what();
+    }
+    return "nothing was refused";
+}
+
+bool says(const std::string& text, std::string_view part) { return text.find(part) != std::string::npos; }
+
+}  // namespace
+
+TEST_CASE("a GGUF file reads back as it was written, however its data is cut") {
+    const test::temp_dir dir;
+    gguf_keys keys;
+    keys.set("text", 1.5);
+    keys.set("text", "replaced");
+    keys.set("small", std::int8_t{-3});
+    keys.set("large", std::uint64_t{1} << 40);
+    keys.set("flags", std::vector{true, false});
+    keys.set("nested", std::vector<std::vector<std::string>>{{"a", ""}, {}});
+    const std::vector<tensor_header> tensors{{"odd", "f16", {3}}, {"none", "f32", {0}}, {"blocks", "q4_0", {2, 1, 32}}};
+    const std::string data = "abcdef" + std::string(36, 'q');
+    for (const std::size_t step : {1U, 5U, 6U, 42U}) {
+        gguf_writer out(dir / "a.gguf", tensors, keys);
+        for (std::size_t at = 0; at < data.size(); at += step)
+            out.write(std::as_bytes(std::span(data).subspan(at, std::min(step, data.size() - at))));
+        CHECK_THROWS_AS(out.write(std::as_bytes(std::span(data).first(1))), value_error);
+        out.finish();
+        const gguf_file file = read_gguf(dir / "a.gguf");
+        CHECK(detail::as_text(file.at("odd").bytes) == "abcdef");
+        CHECK(detail::as_text(file.at("blocks").bytes) == data.substr(6));
+        CHECK(file.at("blocks").shape == tensors[2].shape);
+        CHECK(file.metadata.get<std::string>("text") == "replaced");
+        CHECK(file.metadata.get<int>("small") == -3);
+        CHECK(file.metadata.get<std::uint64_t>("large") == std::uint64_t{1} << 40);
+        CHECK(file.metadata.get<std::vector<bool>>("flags") == std::vector{true, false});
+        CHECK(file.metadata.get<std::vector<std::vector<std::string>>>("nested").front().size() == 2);
+        keys.copy(file.metadata, "nested");  // for the next round
+    }
+    const auto open = [&](const std::vector<tensor_header>& list) { gguf_writer(dir / "b.gguf", list, keys).finish(); };
+    CHECK_THROWS_AS(open({{"a", "f32", {1}}}), value_error);
+    CHECK_THROWS_AS(open({{"a", "u8", {0}}}), unsupported_error);
+    CHECK_THROWS_AS(open({{"a", "f32", {0}}, {"a", "f32", {0}}}), value_error);
+    CHECK_THROWS_AS(open({{"a", "f32", {0, 1, 1, 1, 1}}}), value_error);
+    CHECK_THROWS_AS(open({{std::string(64, 'a'), "f32", {0}}}), value_error);
+    keys.set("general.alignment", 64U);
+    CHECK_THROWS_AS(open({}), value_error);
+    CHECK(count_files(dir.path()) == 1);
+}
+
+TEST_CASE("blocks that the caller gives are written, in the format's order of rows") {
+    const test::temp_dir input, other_input, dir;
+    const test::small_model model;
+    test::small_model other = model;
+    const std::string name = "model.layers.1.self_attn.k_proj.weight";
+    std::ranges::reverse(other.tensors[name].values);
+    std::vector<std::byte> blocks(16 * sizeof(block_t<q4_0>));
+    encode<q4_0>(other.tensors[name].values, blocks);
+
+    std::size_t asked = 0;
+    convert_options options{.weights = "q4_0", .threads = 1};
+    convert(other.write(other_input), dir / "expected.gguf", options);
+    options.blocks = [&](const converted_matrix& matrix) {
+        ++asked;
+        CHECK(matrix.dtype == "q4_0");
+        CHECK(std::vector{matrix.rows, matrix.columns} == other.tensors.at(matrix.name).shape);
+        return matrix.name == name ? blocks : std::vector<std::byte>{};
+    };
+    const convert_report report = convert(model.write(input), dir / "given.gguf", options);
+    CHECK(read_bytes(dir / "given.gguf") == read_bytes(dir / "expected.gguf"));
+    CHECK(asked == 15);
+    CHECK(report.matrices.size() == 15);
+
+    blocks[1] = std::byte{0x7c};  // an f16 scale that is not finite
+    CHECK(says(refusal<value_error>([&] { convert(input.path(), dir / "bad.gguf", options); }), name));
+    blocks.pop_back();
+    CHECK(says(refusal<shape_error>([&] { convert(input.path(), dir / "bad.gguf", options); }), name));
+    CHECK(count_files(dir.path()) == 2);
+}
+
+TEST_CASE("KV scales, and keys that weft has no use for, pass from one file to the next") {
+    const test::temp_dir dir, input;
+    const auto source = input.write(
+        "a.gguf", test::small_model().gguf({test::gguf_key("general.license", 8, test::gguf_string("mit")),
+                                            test::gguf_key("tokenizer.ggml.model", 8, test::gguf_string("t5"))}));
+    test::write_byte_tokenizer(input);
+    const kv_scales scales{{0.1F, 0.2F}, {0.3F, 0.4F}};
+    convert(source, dir / "b.gguf", {.kv = scales, .threads = 1});
+    CHECK(read_gguf(dir / "b.gguf").metadata.get<std::string>("general.license") == "mit");
+    CHECK(read_gguf(dir / "b.gguf").metadata.get<std::string>("tokenizer.ggml.model") == "t5");
+    CHECK_THROWS_AS(convert(dir / "b.gguf", dir / "folder"), unsupported_error);
+
+    std::filesystem::create_directory(dir / "folder");
+    for (int round = 0; round < 2; ++round) {  // it is filled, and then replaced
+        convert(dir / "b.gguf", dir / "folder", {.tokenizer = input.path(), .threads = 1});
+        CHECK(count_files(dir / "folder") == 4);
+    }
+    convert(dir / "folder", dir / "c.gguf", {.threads = 1});
+    CHECK(read_gguf(dir / "c.gguf").metadata.get<std::vector<float>>("weft.kv_scales.keys") == scales.keys);
+    CHECK(read_gguf(dir / "c.gguf").metadata.get<std::vector<float>>("weft.kv_scales.values") == scales.values);
+    CHECK_THROWS_AS(convert(source, dir / "d.gguf", {.kv = {{1, 1}, {1}}}), value_error);
+    CHECK_THROWS_AS(convert(source, dir / "d.gguf", {.kv = {{1, 1}, {1, 0}}}), value_error);
+    CHECK(count_files(dir.path()) == 3);
+}
+
+TEST_CASE("threads change no byte, and a conversion that stops leaves the earlier output") {
+    const test::temp_dir input, dir;
+    test::small_model model(64, 2001);
+    std::size_t written = 0;
+    const auto progress = [&](std::size_t done, std::size_t total) {
+        CHECK((done > std::exchange(written, done) && done <= total));
+    };
+    CHECK(convert(model.write(input), dir / "a.gguf", {.weights = "q8_0", .threads = 1, .progress = progress})
+              .tensor_bytes == written);
+    const std::string earlier = read_bytes(dir / "a.gguf");
+    convert(input.path(), dir / "a.gguf", {.weights = "q8_0", .threads = 3});
+    CHECK(read_bytes(dir / "a.gguf") == earlier);
+
+    for (const char* name : {"a.gguf", "folder"}) {
+        CAPTURE(name);
+        std::stop_source stop;
+        convert_options options{.weights = "f16", .threads = 2, .stop = stop.get_token()};
+        options.progress = [&](std::size_t done, std::size_t total) {
+            if (done == total) stop.request_stop();
+        };
+        CHECK_THROWS_AS(convert(model.write(input), dir / name, options), cancelled_error);
+
+        test::small_model faulty = model;
+        float& value = faulty.tensors["model.embed_tokens.weight"].values.back();
+        const auto run = [&] { convert(faulty.write(input), dir / name, {.weights = "f16", .threads = 2}); };
+        value = std::numeric_limits<float>::quiet_NaN();
+        CHECK(says(refusal<file_error>(run), "embed_tokens.weight holds a NaN"));
+        value = 1e6F;
+        CHECK(says(refusal<value_error>(run), "embed_tokens.weight holds a value that is too large for f16"));
+        faulty.add("model.extra.weight", {4});
+        CHECK(says(refusal<unsupported_error>(run), "model.extra.weight is no part of this model"));
+    }
+    CHECK(read_bytes(dir / "a.gguf") == earlier);
+    CHECK(count_files(dir.path()) == 1);
+}
