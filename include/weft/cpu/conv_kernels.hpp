@@ -62,10 +62,6 @@ WEFT_INLINE void add_float_tile(const panel_set<Panels, float>& set, const conv_
     }
 }
 
-WEFT_INLINE simd::ints wrapping_sum(simd::ints a, simd::ints b) {
-    return std::bit_cast<simd::ints>(std::bit_cast<wrapping_ints>(a) + std::bit_cast<wrapping_ints>(b));
-}
-
 /// As float_tile does, for exact sums of integers.
 template <std::size_t Tokens, std::size_t Panels>
 WEFT_INLINE void integer_tile(const panel_set<Panels>& set, const conv_run<integer_operand>& run, std::size_t first) {
@@ -94,7 +90,7 @@ WEFT_INLINE void integer_tile(const panel_set<Panels>& set, const conv_run<integ
                 if constexpr (simd::has_byte_dot)
                     sum = simd::byte_dot(sum, input, w[v]);
                 else
-                    sum = simd::opaque(wrapping_sum(sum, simd::short_dot(input, w[v])));
+                    sum = simd::accumulate(sum, simd::short_dot(input, w[v]));
             }
         }
     }
@@ -154,7 +150,7 @@ struct requantizer {
         : bias(simd::ints::load_unaligned(&bank.integer_bias[slot])), multiplier(simd::load(&bank.multipliers[slot])) {}
 
     WEFT_INLINE simd::floats operator()(simd::ints sums) const {
-        return xsimd::to_float(wrapping_sum(sums, bias)) * multiplier;
+        return xsimd::to_float(simd::accumulate(sums, bias)) * multiplier;
     }
 };
 

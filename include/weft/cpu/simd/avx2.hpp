@@ -76,6 +76,11 @@ WEFT_INLINE ints widen_pairs(ints pairs, std::int16_t factor) {
 }
 
 WEFT_INLINE ints short_dot(ints a, ints b) { return _mm256_madd_epi16(a, b); }
+WEFT_INLINE ints accumulate(ints sum, ints v) {
+    // Through the intrinsic, GCC 12 copies the accumulator at each step.
+    asm("vpaddd %1, %0, %0" : "+x"(sum.data) : "x"(v.data));
+    return sum;
+}
 WEFT_INLINE ints high_bytes(ints pairs) { return _mm256_srli_epi16(pairs, 8); }
 
 #ifdef __AVXVNNI__

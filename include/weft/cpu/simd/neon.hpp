@@ -83,6 +83,10 @@ WEFT_INLINE ints short_dot(ints a, ints b) {
 }
 WEFT_INLINE ints high_bytes(ints pairs) { return vreinterpretq_s32_u16(vshrq_n_u16(vreinterpretq_u16_s32(pairs), 8)); }
 
+WEFT_INLINE ints accumulate(ints sum, ints v) {
+    return vreinterpretq_s32_u32(vaddq_u32(vreinterpretq_u32_s32(sum), vreinterpretq_u32_s32(v)));
+}
+
 #ifdef __ARM_FEATURE_DOTPROD
 inline constexpr bool has_byte_dot = true, byte_dot_is_signed = true;
 inline constexpr std::size_t integer_tile_tokens = 6;

@@ -123,6 +123,12 @@ WEFT_INLINE ints short_dot(ints a, ints b) {
 #endif
 }
 
+/// sum + v, modulo 2^32, in the sum's own register.
+WEFT_INLINE ints accumulate(ints sum, ints v) {
+    using words = xsimd::batch<std::uint32_t, architecture>;
+    return std::bit_cast<ints>(std::bit_cast<words>(sum) + std::bit_cast<words>(v));
+}
+
 /// Adds each lane's four unsigned by signed products to a 32-bit sum. It is defined only if has_byte_dot.
 /// If byte_dot_is_signed, both sides are signed.
 inline constexpr bool has_byte_dot = false, byte_dot_is_signed = false;
