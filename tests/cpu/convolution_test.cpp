@@ -144,7 +144,7 @@ TEST_CASE("conv2d is exact on whole numbers, in f32 and int8, for any geometry a
         batch w = random_codes(seed, sizes);
         for (std::size_t o = 0; o < outputs; ++o) w.values[o * w.values.size() / outputs] = 127;  // a scale of 1
         const batch x = random_codes(seed + 100, {pick({1, 2}), sizes[1] * options.groups,
-                                                  (sizes[2] - 1) * options.dilation.height + pick({3, 4, 7}),
+                                                  (sizes[2] - 1) * options.dilation.height + pick({3, 4, 7, 9}),
                                                   (sizes[3] - 1) * options.dilation.width + pick({4, 7, 8, 13})});
         tensor<f32, dyn> bias(outputs);
         for (std::size_t o = 0; o < outputs; ++o) bias(o) = static_cast<float>(o * 997 % 5000) - 2500;

@@ -178,7 +178,7 @@ void convolve_direct(const conv_band<Operand> band) {
     }
 }
 
-/// The band's rows are a multiple of Rows. `points` holds six rows of its input, and `sums` six of its output.
+/// The band's rows are a multiple of Rows. `points` holds eight rows of its input, and `sums` eight of its output.
 template <std::size_t Rows, class Operand>
 void convolve_winograd(const conv_band<Operand> band, Operand* points, float* sums) {
     const packed_filters& bank = band.bank;

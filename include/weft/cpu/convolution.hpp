@@ -6,6 +6,8 @@
 #include <weft/cpu/conv_kernels.hpp>
 #include <weft/cpu/pooling.hpp>
 
+#include <numeric>
+
 WEFT_BEGIN_INTRINSICS
 namespace weft::detail::inline WEFT_ISA {
 
@@ -94,7 +96,7 @@ private:
         const std::size_t depth = bank_.inputs / bank_.groups * bank_.window.y.size * bank_.window.x.size;
         const std::size_t for_threads = std::min(divide_up(threads, planes), plane / divide_up(task_products, depth));
         const std::size_t bands = std::max(divide_up(plane, band_floats), for_threads);
-        const std::size_t multiple = job_.pool.y.stride % row_multiple_ == 0 ? 1 : row_multiple_;
+        const std::size_t multiple = row_multiple_ / std::gcd(row_multiple_, job_.pool.y.stride);
         band_rows_ = std::min(out_.height, round_up(divide_up(out_.height, bands), multiple));
     }
 
@@ -163,7 +165,7 @@ private:
             if (bank_.how == depthwise) return convolve_depthwise<T>(band);
         } else if constexpr (sizeof(Operand) == 2) {
             auto* points = reinterpret_cast<Operand*>(work + points_);
-            if (row_multiple_ == 2) return convolve_winograd<2>(band, points, work + sums_);
+            if (row_multiple_ == 6) return convolve_winograd<6>(band, points, work + sums_);
             if (row_multiple_ == 4) return convolve_winograd<4>(band, points, work + sums_);
         }
         if constexpr (std::same_as<T, f32> == std::same_as<Operand, float>) convolve_direct(band);
