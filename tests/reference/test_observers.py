@@ -78,4 +78,6 @@ def test_thresholds_are_nvidias(bin_dir, kind):
     assert [line[2] / line[3] for line in lines] == pytest.approx(NVIDIA[kind], abs=0.01)
 
     width, counts = lines[0][3], lines[0][4:]
-    assert counts == np.histogram(np.abs(batches).astype(float), len(counts), (0, len(counts) * width))[0].tolist()
+    magnitudes = np.abs(batches).astype(float)
+    magnitudes[0, magnitudes[0].argmax()] -= width / 2  # as in NVIDIA's, it stays in the bin that was then the last
+    assert counts == np.histogram(magnitudes, len(counts), (0, len(counts) * width))[0].tolist()
