@@ -401,6 +401,9 @@ def test_what_cannot_be_done_is_refused_and_nothing_is_lost(weft, convert, share
         (tmp_path / "damaged", "out.gguf", (), "damaged/tokenizer.json"),
     ]:
         assert cause in weft.refusal("convert", model, f"{tmp_path}/{out}", *flags)
+    done = subprocess.run(weft.command("convert", single, "."), cwd=source, capture_output=True)
+    assert b"is the working directory" in done.stderr
+    assert "No space left on device" in weft.refusal("convert", source, "/dev/full", "--format", "gguf")
     assert contents(tmp_path) == before
 
 

@@ -33,6 +33,9 @@ inline bool check_replaceable(const std::filesystem::path& path, std::span<const
         any = true;
     }
     if (problem) fail<file_error>(path.string(), ": cannot read it: ", problem.message());
+    if (any && std::filesystem::equivalent(path, ".", problem))
+        fail<file_error>(path.string(),
+                         ": is the working directory, which replacing it would remove; work from another");
     return any;
 }
 

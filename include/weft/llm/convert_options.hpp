@@ -38,7 +38,7 @@ struct convert_options {
     std::vector<std::pair<std::string, std::string>> tensor_weights{};
     /// A tokenizer's file or folder, in place of the model's own.
     std::filesystem::path tokenizer{};
-    /// Makes every check but those of the values, and writes nothing.
+    /// Checks the settings, shapes and tokenizer, and writes nothing.
     bool dry_run = false;
 
     /// Asked for each matrix just before it is written, unless the format holds it transposed or rescaled. It may give
