@@ -2,4 +2,4 @@
 
 find_package(Eigen3 CONFIG REQUIRED)
 add_custom_target(benchmarks)
-weft_add_program_per_file(*.cpp bench- LINK weft::io Eigen3::Eigen GROUP benchmarks)
+weft_add_program_per_file(*.cpp bench- LINK weft::io Eigen3::Eigen ${CMAKE_DL_LIBS} GROUP benchmarks)

@@ -1,4 +1,5 @@
-// Times single kernels against this machine's limits, or against Eigen:  bench-kernels [THREADS]
+// Times single kernels against this machine's limits, or against other libraries:  bench-kernels [THREADS]
+#include "blas.hpp"
 #include "limits.hpp"
 
 #include <weft/weft.hpp>
@@ -8,6 +9,7 @@ WEFT_BEGIN_INTRINSICS
 WEFT_END_INTRINSICS
 
 #include <cstdio>
+#include <numeric>
 #include <random>
 #include <string>
 
@@ -79,9 +81,42 @@ void time_attention(cpu_executor& cpu, const bench::limits& limit, std::size_t d
     report(name + ", one token", static_cast<double>(cache.bytes()), seconds[1], limit.bytes, "GB/s");
 }
 
-void time_against_eigen() {
-    constexpr long rows = 64, columns = 1024;
+/// `matmul` of plain tensors, which like the others packs both sides in every call.
+void time_against_blas(cpu_executor& cpu) {
+    constexpr std::size_t m = 512, n = 2048;
+    const matrix a = random_matrix(m, n);
+    const matrix b = random_matrix(n, n);
+    matrix y(m, n);
+    for (const bench::blas& peer : bench::find_blas(cpu.threads())) {
+        const auto seconds = bench::median_seconds(
+            {[&] { y.on(cpu) = matmul(a, b); }, [&] { peer.multiply(m, n, n, a.data(), b.data(), y.data()); }}, 15,
+            std::chrono::milliseconds(200));
+        std::printf("%-44s %7.1f G/s,  %.2f times %s's speed\n", "matmul, f32, 512 x 2048 x 2048",
+                    m * n * n / seconds[0] / 1e9, seconds[1] / seconds[0], peer.name);
+    }
+}
+
+constexpr long rows = 64, columns = 1024;
+using batch = xsimd::batch<float>;
+
+/// For the hand-written loops: y = body(i) for each vector of `count` floats.
+void each_vector(float* y, long count, auto body) {
+    for (long i = 0; i < count; i += batch::size) body(i).store_unaligned(y + i);
+}
+
+float sum_of_vectors(auto body) {
+    std::array<batch, 4> sums{};
+    for (long i = 0; i < columns; i += 4 * batch::size) {
+        WEFT_UNROLL
+        for (std::size_t j = 0; j < 4; ++j) sums[j] += body(i + static_cast<long>(j * batch::size));
+    }
+    const auto lanes = std::bit_cast<std::array<float, batch::size>>(sums[0] + sums[1] + sums[2] + sums[3]);
+    return std::accumulate(lanes.begin(), lanes.end(), 0.0F);
+}
+
+void time_against_eigen_and_xsimd() {
     using array = Eigen::Map<Eigen::Array<float, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>>;
+    using work = std::function<void()>;
     cpu_executor cpu({.threads = 1});
     matrix a = random_matrix(rows, columns);
     matrix b = a * a;
@@ -89,28 +124,53 @@ void time_against_eigen() {
     array ea(a.data(), rows, columns);
     array eb(b.data(), rows, columns);
     array ey(y.data(), rows, columns);
-    const auto compare = [](const char* name, const std::function<void()>& ours, const std::function<void()>& eigen) {
-        const auto seconds = bench::median_seconds({ours, eigen});
-        std::printf("%-44s %7.1f us,   %.2f times Eigen's speed\n", name, seconds[0] * 1e6, seconds[1] / seconds[0]);
+    const auto at = [](const float* from) { return batch::load_unaligned(from); };
+    const auto by_hand = [&](auto row) {
+        return [&, row] {
+            for (long r = 0; r < rows; ++r) row(&ey(r, 0), &ea(r, 0), &eb(r, 0));
+        };
+    };
+    const auto compare = [](const char* name, const work& ours, const work& eigen, const work& loop) {
+        const auto seconds = bench::median_seconds({ours, eigen, loop});
+        std::printf("%-44s %7.1f us,   %.2f times Eigen's speed, %.2f times an xsimd loop's\n", name, seconds[0] * 1e6,
+                    seconds[1] / seconds[0], seconds[2] / seconds[0]);
     };
     compare(
-        "a * b + a, 64 x 1024, one thread", [&] { y.on(cpu) = a * b + a; }, [&] { ey = ea * eb + ea; });
+        "a * b + a, 64 x 1024, one thread", [&] { y.on(cpu) = a * b + a; }, [&] { ey = ea * eb + ea; },
+        by_hand([&](float* to, const float* p, const float* q) {
+            each_vector(to, columns, [&](long i) { return xsimd::fma(at(p + i), at(q + i), at(p + i)); });
+        }));
     compare(
-        "silu(a) * b", [&] { y.on(cpu) = silu(a) * b; }, [&] { ey = ea / (1 + (-ea).exp()) * eb; });
+        "silu(a) * b", [&] { y.on(cpu) = silu(a) * b; }, [&] { ey = ea / (1 + (-ea).exp()) * eb; },
+        by_hand([&](float* to, const float* p, const float* q) {
+            each_vector(to, columns, [&](long i) { return at(p + i) / (1 + xsimd::exp(-at(p + i))) * at(q + i); });
+        }));
     compare(
         "halves of rows, added", [&] { slice<1>(y, 0, 512).on(cpu) = slice<1>(a, 0, 512) + slice<1>(a, 512, 1024); },
-        [&] { ey.leftCols(512) = ea.leftCols(512) + ea.rightCols(512); });
+        [&] { ey.leftCols(512) = ea.leftCols(512) + ea.rightCols(512); },
+        by_hand([&](float* to, const float* p, const float* /*q*/) {
+            each_vector(to, 512, [&](long i) { return at(p + i) + at(p + 512 + i); });
+        }));
     compare(
         "a - mean<-1>(a)", [&] { y.on(cpu) = a - mean<-1>(a, keepdims); },
         [&] {
             for (long r = 0; r < rows; ++r) ey.row(r) = ea.row(r) - ea.row(r).mean();
-        });
+        },
+        by_hand([&](float* to, const float* p, const float* /*q*/) {
+            const float mean = sum_of_vectors([&](long i) { return at(p + i); }) / columns;
+            each_vector(to, columns, [&](long i) { return at(p + i) - mean; });
+        }));
     compare(
         "rms_norm", [&] { y.on(cpu) = rms_norm(a, b[0]); },
         [&] {
             for (long r = 0; r < rows; ++r)
                 ey.row(r) = ea.row(r) * (1 / std::sqrt(ea.row(r).square().mean() + 1e-5F)) * eb.row(0);
-        });
+        },
+        by_hand([&, gain = b.data()](float* to, const float* p, const float* /*q*/) {
+            const float squares = sum_of_vectors([&](long i) { return at(p + i) * at(p + i); });
+            const float scale = 1 / std::sqrt(squares / columns + 1e-5F);
+            each_vector(to, columns, [&](long i) { return at(p + i) * scale * at(gain + i); });
+        }));
 }
 
 }  // namespace
@@ -127,5 +187,6 @@ int main(int argc, char** argv) {
     time_linear<q4_0>(cpu, limit);
     time_attention(cpu, limit, 4096);
     time_attention(cpu, limit, 16384);
-    time_against_eigen();
+    time_against_blas(cpu);
+    time_against_eigen_and_xsimd();
 }

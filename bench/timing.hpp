@@ -4,16 +4,20 @@
 #include <algorithm>
 #include <chrono>
 #include <functional>
+#include <thread>
 #include <vector>
 
 namespace weft::bench {
 
 /// The median seconds that one call of each piece takes, over `rounds` rounds of at least 20 ms each.
-inline std::vector<double> median_seconds(const std::vector<std::function<void()>>& pieces, std::size_t rounds = 7) {
+/// A `pause` before each piece lets the last one's threads stop spinning.
+inline std::vector<double> median_seconds(const std::vector<std::function<void()>>& pieces, std::size_t rounds = 7,
+                                          std::chrono::milliseconds pause = {}) {
     using clock = std::chrono::steady_clock;
     std::vector<std::vector<double>> samples(pieces.size());
     for (std::size_t round = 0; round <= rounds; ++round) {
         for (std::size_t i = 0; i < pieces.size(); ++i) {
+            std::this_thread::sleep_for(pause);
             const auto start = clock::now();
             std::chrono::duration<double> elapsed{};
             double calls = 0;

@@ -94,8 +94,8 @@ struct source_term {
 
     [[nodiscard]] WEFT_INLINE auto start(const run_of_row& run, const workspace& work) const {
         const float* values = from.read(repeats ? run_of_row{run.row, 0, simd::lanes} : run, work);
-        return [values, mask = repeats ? 0 : ~std::size_t{0}](auto chunk) WEFT_INLINE_LAMBDA {
-            chunk.at &= mask;
+        return [values, pace = static_cast<std::size_t>(!repeats)](auto chunk) WEFT_INLINE_LAMBDA {
+            chunk.at *= pace;
             return chunk.load(values);
         };
     }

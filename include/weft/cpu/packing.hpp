@@ -39,15 +39,22 @@ inline void pack_float_panels(statement& pass, reader matrix, bool inputs_first,
                               std::size_t inputs, float* panels) {
     const std::size_t padded = round_up(inputs, slice_inputs);
     if (inputs_first) {
-        pass.for_each(padded, outputs, [&](std::size_t input, const workspace& work) {
-            const float* row = input < inputs ? matrix.read({input, 0, outputs}, work) : nullptr;
-            const auto at = [&](std::size_t output) {
-                return panels + (output / panel_rows * padded + input) * panel_rows + output % panel_rows;
-            };
-            const std::size_t count = row != nullptr ? outputs : 0;
-            simd::for_each_chunk(count, [&](auto chunk) { simd::store(at(chunk.at), chunk.load(row)); });
-            for (std::size_t i = round_up(count, simd::lanes); i < round_up(outputs, panel_rows); i += simd::lanes)
-                simd::store(at(i), simd::floats(0));
+        // Several inputs at a time, since one line to each panel would thrash the cache and the TLB.
+        constexpr std::size_t together = 16;
+        const std::size_t copies = pass.reserve(together * outputs);
+        pass.for_each(padded / together, together * outputs, [&](std::size_t index, const workspace& work) {
+            const std::size_t first = index * together;
+            const std::size_t count = std::min(together, inputs - std::min(inputs, first));
+            std::array<const float*, together> rows{};
+            for (std::size_t i = 0; i < count; ++i)
+                rows[i] = matrix.from->read({first + i, 0, outputs}, work.floats + copies + i * outputs, work);
+            for (std::size_t output = 0; output < outputs; output += panel_rows) {
+                float* to = panels + output * padded + first * panel_rows;
+                const std::size_t width = std::min(panel_rows, outputs - output);
+                if (width < panel_rows || count < together) std::fill_n(to, together * panel_rows, 0.0F);
+                for (std::size_t i = 0; i < count; ++i, to += panel_rows)
+                    simd::for_each_chunk(width, [&](auto chunk) { chunk.store(to, chunk.load(rows[i] + output)); });
+            }
         });
         return;
     }

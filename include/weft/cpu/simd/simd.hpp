@@ -92,6 +92,7 @@ struct short_chunk {
 template <class Body>
 WEFT_INLINE void for_each_chunk(std::size_t n, Body body) {
     std::size_t at = 0;
+#pragma GCC unroll 2  // halves the cost of the loop itself, which shows in a short chain
     for (; at + lanes <= n; at += lanes) body(whole_chunk{at});
     if (at < n) body(short_chunk{at, n - at});
 }
