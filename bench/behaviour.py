@@ -70,7 +70,7 @@ def time_idling() -> None:
 
 def time_speculation(weights: str, threads: int, rounds: int) -> None:
     for name, task in TASKS.items():
-        texts = set()
+        texts: set[str] = set()
 
         def speed(*flags: str, task: tuple[str, ...] = task, texts: set[str] = texts) -> float:
             command = [str(WEFT), "run", DEFAULT_MODEL, *task, "--weights", weights, "-t", str(threads), *flags]
