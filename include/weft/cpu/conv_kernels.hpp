@@ -79,7 +79,7 @@ WEFT_INLINE void integer_tile(const panel_set<Panels>& set, const conv_run<integ
         std::array<simd::ints, vectors> w;
         WEFT_UNROLL
         for (std::size_t v = 0; v < vectors; ++v)
-            w[v] = simd::load_words(set.data[v / panel_vectors] + step * step_bytes +
+            w[v] = simd::load_words(set.data[v / panel_vectors] + step * filter_step_bytes +
                                     v % panel_vectors * sizeof(simd::ints));
         WEFT_UNROLL
         for (std::size_t t = 0; t < Tokens; ++t) {

@@ -17,7 +17,7 @@ namespace weft::detail::inline WEFT_ISA {
 /// saturate. So there codes are widened instead, which is exact.
 using integer_operand = std::conditional_t<simd::has_byte_dot, std::int8_t, std::int16_t>;
 
-inline constexpr std::size_t step_bytes = 4 * panel_rows;
+inline constexpr std::size_t filter_step_bytes = 4 * panel_rows;
 
 struct packed_filters : filter_bank {
     enum class method {
@@ -44,7 +44,7 @@ struct packed_filters : filter_bank {
         return output / each * group_panels * panel_rows + output % each;
     }
     [[nodiscard]] std::size_t offset(std::size_t panel, std::size_t run) const {
-        return (panel * runs + run) * run_steps * step_bytes;
+        return (panel * runs + run) * run_steps * filter_step_bytes;
     }
 };
 
@@ -120,7 +120,7 @@ void pack_filter_panels(packed_filters& bank, flat_filters& flat) {
                 const float* tap = &flat.of(o)[i];
                 const float value =
                     transformed ? winograd_weight(run, tap, y.size, bank.run_inputs) : tap[run * bank.run_inputs];
-                write_bytes(lane + i / per_step * step_bytes + i % per_step * sizeof(Operand),
+                write_bytes(lane + i / per_step * filter_step_bytes + i % per_step * sizeof(Operand),
                             static_cast<Operand>(value));
             }
         }
