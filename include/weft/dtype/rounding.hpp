@@ -33,11 +33,12 @@ struct rounded_group {
     /// code = min(top, trunc((value - minimum) / scale + shift))
     void round(std::span<const float, 32> values, float shift, int top) {
         const float reciprocal = reciprocal_or_zero(scale);
-        for (std::size_t i = 0; i < codes.size(); ++i) {
-            // volatile: fusing this product with the sum changes about one code in 10,000.
-            const volatile float scaled = reciprocal != 0 ? (values[i] - minimum) * reciprocal : 0;
-            codes[i] = static_cast<std::uint8_t>(std::min(top, static_cast<int>(scaled + shift)));
-        }
+        std::array<float, 32> scaled{};
+        if (reciprocal != 0)
+            for (std::size_t i = 0; i < scaled.size(); ++i) scaled[i] = (values[i] - minimum) * reciprocal;
+        asm("" : "+m"(scaled));  // fusing that product with this sum changes about one code in 10,000
+        for (std::size_t i = 0; i < codes.size(); ++i)
+            codes[i] = static_cast<std::uint8_t>(std::min(top, static_cast<int>(scaled[i] + shift)));
     }
 
     /// Byte j holds the low four bits of code j in its low half, and of code j + 16 in its high half.
