@@ -60,17 +60,16 @@ class Comparison:
             log.write_text(self.perplexity(model, self.logits, "--kl-divergence"), encoding="utf-8")
         found = re.search(r"Mean\s+KLD:\s+(\S+) ±\s+(\S+)", log.read_text(encoding="utf-8"))
         if not found:
-            raise SystemExit(f"{log}: holds no mean KL divergence")
+            log.unlink()
+            raise SystemExit(f"{model}: llama-perplexity gave no mean KL divergence")
         return float(found[1]), float(found[2])
 
     def weight_error(self, model: Path) -> float:
         """The RMS error of the down projections."""
         exact = {t.name: t.data for t in gguf.GGUFReader(self.f16).tensors}
         down = (t for t in gguf.GGUFReader(model).tensors if "ffn_down" in t.name)
-        return (
-            float(np.mean([np.mean((gguf.dequantize(t.data, t.tensor_type) - exact[t.name]) ** 2) for t in down]))
-            ** 0.5
-        )
+        squares = [np.mean((gguf.dequantize(t.data, t.tensor_type) - exact[t.name]) ** 2) for t in down]
+        return float(np.sqrt(np.mean(squares)))
 
     def compare(self, dtype: str) -> None:
         wide = gguf.GGML_QUANT_SIZES[gguf.GGMLQuantizationType[dtype.upper()]][0] == 256
@@ -83,7 +82,8 @@ class Comparison:
             self.llama("quantize", "--imatrix", self.imatrix, *their_flags, self.f16, theirs, dtype, self.args.threads)
 
         wall, cpu = time.monotonic(), cpu_seconds()
-        self.convert(self.f16, ours, *our_flags, "--calibrate", self.text, "--calibrate-tokens", self.args.tokens)
+        calibrate = ("--calibrate", self.text, "--calibrate-tokens", self.args.tokens, "--no-kv-scales")
+        self.convert(self.f16, ours, *our_flags, *calibrate)
         print(f"{dtype}: calibrated in {time.monotonic() - wall:.0f} s, {cpu_seconds() - cpu:.0f} s of CPU time")
         results = [self.kl(ours), self.kl(theirs)]
         for who, model, (kl, error) in zip(("weft", "llama.cpp"), (ours, theirs), results, strict=True):
@@ -117,8 +117,8 @@ def main() -> None:
     parser.add_argument("--weft", type=Path, default=Path("build/bin/weft"))
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct", help="one of the LLaMA family")
     parser.add_argument("--dtypes", nargs="*", default=["q4_0", "q4_1"])
-    parser.add_argument("--tokens", type=int, default=16384, help="to calibrate on")
-    parser.add_argument("--windows", type=int, default=12, help="of 512 tokens, to measure on")
+    parser.add_argument("--tokens", type=int, default=8192, help="to calibrate on")
+    parser.add_argument("--windows", type=int, default=8, help="of 512 tokens, to measure on")
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--work", type=Path, default=Path("build/quantisation"), help="one for each model and text")
     comparison = Comparison(parser.parse_args())

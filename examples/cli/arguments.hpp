@@ -45,7 +45,8 @@ struct arguments {
     std::vector<std::string> tensor_weights;
     bool dry_run = false;
     std::string calibration_text;
-    std::size_t calibration_tokens = 16384;
+    bool no_kv_scales = false;
+    std::size_t calibration_tokens = 8192;
 
     // bench
     std::size_t prompt_tokens = 512, decode_tokens = 128, depth = 0, repetitions = 5, batch = 1;

@@ -67,7 +67,7 @@ inline void calibrate(const arguments& given, const std::filesystem::path& path,
     }();
     tell("weft: calibrated ", result->blocks.size(), " matrices on ", result->tokens, " tokens",
          result->blocks.empty() ? "; --weights names a quantised dtype to calibrate for" : "");
-    options.kv = result->kv;
+    if (!given.no_kv_scales) options.kv = result->kv;
     options.blocks = [result](const weft::converted_matrix& matrix) { return std::move(result->blocks[matrix.name]); };
 }
 

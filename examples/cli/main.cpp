@@ -119,6 +119,7 @@ void add_convert(CLI::App& app, arguments& given) {
     convert->add_option("--calibrate-tokens", given.calibration_tokens, "The most tokens of it to use")
         ->check(at_least(64))
         ->needs(text);
+    convert->add_flag("--no-kv-scales", given.no_kv_scales, "Do not record its int8 KV scales")->needs(text);
     convert->add_option("--tokenizer", given.tokenizer, "A tokenizer, in place of the model's own");
     convert->add_option("-t,--threads", given.threads, "0 takes the usable cores")->check(at_least(0));
     convert->add_flag("--dry-run", given.dry_run, "Say what would be written, and write nothing");

@@ -1,7 +1,6 @@
 """weft convert --calibrate and weft compare --report, on small models."""
 
 import json
-import re
 import subprocess
 from html.parser import HTMLParser
 
@@ -97,11 +96,14 @@ def test_threads_and_line_ends_change_no_byte_and_llama_cpp_runs_the_file(weft, 
     assert (types["token_embd.weight"], types["blk.0.attn_q.weight"]) == ("Q8_0", "Q4_0")
 
     def perplexity(model):
-        flags = ["-m", model, "-f", texts[1], "-c", "256", "--chunks", "4", "-t", "1"]
-        done = subprocess.run(
-            [llama_cpp / "llama-perplexity", *flags], capture_output=True, text=True, errors="replace"
-        )
-        return float(re.search(r"Final estimate: PPL = (\S+)", done.stdout + done.stderr)[1])
+        """From the log-probabilities that it saves, since its logger can lose the last lines at exit."""
+        flags = ["-m", model, "-f", texts[1], "-c", "256", "--chunks", "4", "--kl-divergence-base", tmp_path / "saved"]
+        subprocess.run([llama_cpp / "llama-perplexity", *flags, "-t", "1"], capture_output=True, check=True)
+        saved = (tmp_path / "saved").read_bytes()
+        following = np.frombuffer(saved, "<i4", 4 * 256, offset=20).reshape(4, 256)[:, 129:].ravel()
+        rows = np.frombuffer(saved, [("scale", "<f4"), ("least", "<f4"), ("codes", "<u2", 512)], offset=20 + 4096)
+        assert len(rows) == len(following)
+        return np.exp(-np.mean(rows["scale"] * rows["codes"][np.arange(len(rows)), following] + rows["least"]))
 
     assert perplexity(tmp_path / "1.gguf") == pytest.approx(perplexity(llama), rel=0.1)
 
@@ -119,6 +121,15 @@ def test_kv_scales_cover_what_transformers_caches(weft, shared, texts, tmp_path)
     for kind in ("keys", "values"):
         right = [getattr(layer, kind).abs().max().item() / 127 for layer in cache.layers]
         np.testing.assert_allclose(fields[f"weft.kv_scales.{kind}"].contents(), right, rtol=2e-3)  # our cache is f16
+
+
+def test_without_kv_scales_a_file_has_the_same_tensors_and_an_uncalibrated_size(weft, llama, texts, tmp_path):
+    calibrate = ("--calibrate", texts[0], "--calibrate-tokens", 128)
+    for name, flags in {"plain": (), "with": calibrate, "without": (*calibrate, "--no-kv-scales")}.items():
+        weft("convert", llama, tmp_path / name, "--format", "gguf", "--weights", "q8_0", *flags)
+    assert (tmp_path / "without").stat().st_size == (tmp_path / "plain").stat().st_size
+    data = [[t.data.tobytes() for t in tensors(tmp_path / name).values()] for name in ("with", "without", "plain")]
+    assert data[0] == data[1] != data[2]
 
 
 def test_bad_calibration_input_is_refused_and_writes_nothing(weft, llama, texts, tmp_path):

@@ -19,9 +19,10 @@ namespace weft {
 
 struct weight_calibration_options {
     /// The most tokens to use, from 64 to 2^20. Time and memory grow with them. A longer text is sampled evenly.
-    std::size_t tokens = 16384;
+    std::size_t tokens = 8192;
     /// The length of each piece of the text, which starts from a fresh state; at most the model's context.
     std::size_t window = 512;
+    /// With fewer than five tokens for each of a matrix's inputs, its damping rises in proportion.
     gptq_options gptq{};
     /// They change no byte of the result. 0 means usable_cores().
     std::size_t threads = 0;
@@ -155,13 +156,15 @@ private:
     }
 
     /// Quantises the matrix at this address, if it is still waiting.
-    std::optional<job> quantise(const void* address, const const_matrix_view& input, const gptq_options& settings) {
+    std::optional<job> quantise(const void* address, const const_matrix_view& input, gptq_options settings) {
         check_stop();
         const auto found = waiting_.extract(address);
         if (!found) return std::nullopt;
         const job& now = found.mapped();
         const weight_storage& w = now.matrix.weights;
         const std::size_t half = input.extent(0) / 2;
+        const float scarcity = 5 * static_cast<float>(w.columns) / static_cast<float>(half);
+        settings.damping = std::min(1e6F, settings.damping * std::max(1.0F, scarcity));
         std::vector<std::byte>& blocks = result_.blocks[now.matrix.name];
         blocks.resize(w.rows * row_bytes(now));
         float_matrix rows;

@@ -102,9 +102,9 @@ private:
     /// With 8 bits the error is far below that of the activations, and not worth a long search.
     [[nodiscard]] std::size_t candidates() const { return levels_.size() > 64 ? 16 : format_.has_offset ? 192 : 96; }
 
-    static std::pair<floats, floats> extremes(std::span<const floats> values) {
-        std::pair range{values[0], values[0]};
-        for (const floats& v : values) range = {xsimd::min(range.first, v), xsimd::max(range.second, v)};
+    static std::array<floats, 2> extremes(std::span<const floats> values) {
+        std::array range{values[0], values[0]};
+        for (const floats& v : values) range = {xsimd::min(range[0], v), xsimd::max(range[1], v)};
         return range;
     }
 
