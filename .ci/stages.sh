@@ -134,24 +134,26 @@ stage_instruction_set() {
         needs=$cpu_avx2 flags=${flags/-mavxvnni/-I$root/include -include $root/tests/support/vnni_stand_in.hpp}
     fi
     configure_variant "$1" "$compiler" "$xsimd" "$flags" -DWEFT_NATIVE=OFF
-    build_targets "$build/variants/$1" tests-core
     for feature in ${needs//,/ }; do
         if ! grep -qw "$feature" /proc/cpuinfo; then
-            skip "$1: it compiles, but this CPU lacks $feature"
+            build_targets "$build/variants/$1" tests/CMakeFiles/tests-core.dir/cpu/{matmul,convolution}_test.cpp.o
+            skip "$1: its matmul and convolution compile, but this CPU lacks $feature"
             return
         fi
     done
+    build_targets "$build/variants/$1" tests-core
     run_doctest "$build/variants/$1/bin/tests-core"
 }
 
-# The kernels' tests, cross-built and run under QEMU. Only matmul differs between the two sets.
+# The kernels' tests, cross-built and run under QEMU. Only the integer products differ between the two sets.
 stage_arm() {
     need_apt "${cpp_packages[@]}" g++-aarch64-linux-gnu qemu-user
     local folder=$build/arm
     local compile=(aarch64-linux-gnu-g++ -std=c++20 -Wall -Wextra -Werror -Wno-psabi -Iinclude -Itests -idirafter /usr/include)
     mkdir -p "$folder"
     xargs -L 1 -P "$jobs" "${compile[@]}" -c <<END
--O1 -march=armv8.2-a+dotprod tests/cpu/matmul_test.cpp -o "$folder/dotprod.o"
+-O1 -march=armv8.2-a+dotprod tests/cpu/matmul_test.cpp -o "$folder/dotprod-matmul.o"
+-O1 -march=armv8.2-a+dotprod tests/cpu/convolution_test.cpp -o "$folder/dotprod-convolution.o"
 -O1 -march=armv8-a tests/cpu/matmul_test.cpp -o "$folder/plain-matmul.o"
 -O1 -march=armv8-a tests/expr/expression_test.cpp -o "$folder/plain-expression.o"
 -O1 -march=armv8-a tests/cpu/attention_test.cpp -o "$folder/plain-attention.o"
@@ -159,7 +161,7 @@ stage_arm() {
 -O0 tests/main.cpp -o "$folder/main.o"
 END
     "${compile[@]}" -static "$folder"/{main,plain-*}.o -o "$folder/tests-neon"
-    "${compile[@]}" -static "$folder"/{main,dotprod}.o -o "$folder/tests-neon-dotprod"
+    "${compile[@]}" -static "$folder"/{main,dotprod-*}.o -o "$folder/tests-neon-dotprod"
     run_doctest qemu-aarch64 -cpu cortex-a53 "$folder/tests-neon"
     run_doctest qemu-aarch64 -cpu cortex-a76 "$folder/tests-neon-dotprod"
 }

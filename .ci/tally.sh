@@ -66,6 +66,7 @@ run_stages() {
         read -r passed failed skipped < <(totals)
         if ((failed == before)); then status=ok; else status=FAILED; fi
         summary+=("$(printf '%-12s %-6s %4d s' "$stage" "$status" $((SECONDS - started)))")
+        echo "${summary[-1]}"
     done
     printf '%s\n' "== summary" "${summary[@]}" "$passed passed, $failed failed, $skipped skipped"
     ((failed == 0))

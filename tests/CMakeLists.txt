@@ -63,6 +63,14 @@ set(flags_file ${CMAKE_CURRENT_BINARY_DIR}/syntax_only.flags)
 file(GENERATE OUTPUT ${flags_file} CONTENT "${flags}\n${CMAKE_CXX_FLAGS}\n$<$<BOOL:${WEFT_NATIVE}>:${weft_native_flag}>\n")
 
 file(GLOB_RECURSE headers CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/include/*.hpp)
+# A header that is another's first include is compiled alone as the start of that one.
+foreach(header ${headers})
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/include/${header})
+  file(STRINGS ${PROJECT_SOURCE_DIR}/include/${header} first REGEX "^#(include|if)" LIMIT_COUNT 1)
+  string(REGEX REPLACE "^#include <(.*)>.*" "\\1" first "${first}")
+  list(APPEND covered "${first}")
+endforeach()
+list(REMOVE_ITEM headers ${covered})
 foreach(header ${headers})
   add_test(NAME alone/${header}
     COMMAND ${CMAKE_CXX_COMPILER} @${flags_file} ${weft_own_flags} -include ${header} -x c++ /dev/null)
