@@ -65,7 +65,8 @@ inline void check_levels(std::size_t levels) {
         double squared_error = 0;  // less the sum of weight * centre^2, which is the same for every i
         for (std::size_t level = 0, first = 0; level < levels; ++level) {
             const double value = step * static_cast<double>(level);
-            const std::size_t end = level + 1 == levels ? bins : static_cast<std::size_t>(value + step / 2 + 0.5);
+            const double centres_below = value + step / 2 + 0.5;  // those that round to this level or a lower one
+            const std::size_t end = level + 1 == levels ? bins : static_cast<std::size_t>(centres_below);
             squared_error += value * (value * count(first, end) - 2 * moment(first, end));
             first = end;
         }
