@@ -86,7 +86,7 @@ def llama_cpp(program: str, case: Case, flash: bool) -> Samples:
 
 
 def ik_llama_cpp(program: str, case: Case) -> Samples:
-    return llama_bench(program, case, "-fa", 1, "-rtr", 1)
+    return llama_bench(program, case, "-fa", 1, "-rtr", 1, "-w", int(not case.is_large))
 
 
 def rwkv_cpp(library: str, case: Case, chunk: int) -> Samples:
