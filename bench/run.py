@@ -45,7 +45,7 @@ class Results:
     def share(self, work: str, case: Case, limits: dict[str, float]) -> str:
         speed = self.medians(work)["weft"]
         if work == "decode" and case.batch == 1:
-            cached = 2 * self.info["layers"] * self.info.get("kv_heads", 0) * self.info["head_size"] * case.depth
+            cached = 2 * self.info["layers"] * self.info.get("kv_heads", 0) * self.info.get("head_size", 0) * case.depth
             read = self.report["weight_bytes_per_token"] + 2 * cached  # in f16
             return f"{speed * read / limits['bytes']:.0%} of bandwidth"
         if case.depth or case.batch > 1:

@@ -212,7 +212,9 @@ def main() -> None:
     folder.mkdir(parents=True, exist_ok=True)
     for shape in (Shape("4", vocab=50277), Shape("7", vocab=65536)):
         tensors = checkpoint(shape)
-        write_bin(folder / f"rwkv{shape.version}-FP16.bin", shape, tensors, half=True)
+        # rwkv.cpp aborts on tensors that it does not use, as version 7's first layer has.
+        used = {name: value for name, value in tensors.items() if not re.fullmatch(r"blocks\.0\.att\.v[012]", name)}
+        write_bin(folder / f"rwkv{shape.version}-FP16.bin", shape, used, half=True)
         if shape.version == "7":
             write_gguf(folder / "rwkv7-F16.gguf", shape, tensors, half=True)
 
