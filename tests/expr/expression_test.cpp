@@ -28,6 +28,13 @@ auto built_from_locals(const auto& x) {
 
 }  // namespace
 
+TEST_CASE("division is rounded as a float's is, at any size") {
+    const tensor<f32, dyn> a{1, 2, 7, 100, 3e38F, 1e-40F};
+    const tensor<f32, dyn> b{3, 7, 7, 41, 3e38F, 1e-40F};
+    const tensor<f32, dyn> quotients = a / b;
+    for (std::size_t i = 0; i < a.size(); ++i) CHECK(quotients(i) == a(i) / b(i));
+}
+
 TEST_CASE("each function matches float64 from -100 to 100") {
     tensor<f32, dyn> x(4001);
     for (std::size_t i = 0; i < x.size(); ++i)

@@ -1,7 +1,8 @@
 // Runs the VNNI kernels on an AVX2 CPU that lacks the one instruction. Give it to the compiler with -include.
 #pragma once
 
-#include <weft/cpu/startup_check.hpp>  // first, so that it asks the CPU for AVX2 alone
+#include <weft/cpu/simd/target.hpp>  // these come first, so that they see AVX2 alone
+#include <weft/cpu/startup_check.hpp>
 
 #include <array>
 #include <bit>

@@ -45,7 +45,7 @@ WEFT_INLINE simd::floats apply(builtin_op<F> /*op*/, simd::floats a, simd::float
     else if constexpr (F == function::multiply)
         return simd::product(a, b);
     else if constexpr (F == function::divide)
-        return a / b;
+        return simd::divide(a, b);
     else if constexpr (F == function::maximum)
         return simd::maximum(a, b);
     else

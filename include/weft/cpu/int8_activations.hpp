@@ -46,8 +46,8 @@ void round_slices(const float* row, std::size_t slices, int zero_code, std::byte
     }
     const floats peak = reduce_each(peaks, larger);
     const auto negligible = peak < floats(1e-35F);  // its scale would have no finite reciprocal
-    const floats scale = xsimd::select(negligible, floats(0), from_bits(bits_of(peak / floats(127)) & ints(~3)));
-    const auto reciprocals = to_array(xsimd::select(negligible, floats(0), floats(1) / scale));
+    const floats scale = xsimd::select(negligible, floats(0), from_bits(bits_of(divide(peak, floats(127))) & ints(~3)));
+    const auto reciprocals = to_array(xsimd::select(negligible, floats(0), divide(floats(1), scale)));
 
     std::array<std::array<floats, lanes>, Groups> sums;
     for (auto& group : sums) group.fill(floats(0));

@@ -66,7 +66,7 @@ void pool_images(statement& pass, const pooling& how, const image_shape& in, con
             if (how.mean) {
                 pool_row(rows, end - first, in.width, inner, x, work.floats + folded, out, simd::plus);
                 simd::for_each_chunk(out_row, [&](auto chunk) {
-                    const simd::floats mean = chunk.load(out) / area;
+                    const simd::floats mean = simd::divide(chunk.load(out), area);
                     chunk.store(out, std::same_as<In, f32> ? mean : simd::round_within(mean, -255.0F, 255.0F) + zero);
                 });
             } else {

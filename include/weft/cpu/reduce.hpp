@@ -102,8 +102,8 @@ inline void reduce(const reduce_op& op, frame& in, reader x, float* out, std::si
             reduce_across_rows(in, x, length, row_count(in.sizes.subspan(op.end_axis)), start, combine, out);
     });
     if (op.kind == reduction::mean)
-        simd::for_each_chunk(outputs,
-                             [&](auto chunk) { chunk.store(out, chunk.load(out) / static_cast<float>(length)); });
+        simd::for_each_chunk(
+            outputs, [&](auto chunk) { chunk.store(out, simd::divide(chunk.load(out), static_cast<float>(length))); });
 }
 
 }  // namespace weft::detail::inline WEFT_ISA

@@ -29,7 +29,8 @@ struct scaled_pair {
         const simd::floats key = chunk.load(k);
         const simd::floats value = chunk.load(v);
         const scaled_pair now(p, chunk.load(u) + key);
-        chunk.store(y, simd::fma(now.first, a, simd::product(now.second, value)) / simd::fma(now.first, b, now.second));
+        chunk.store(y, simd::divide(simd::fma(now.first, a, simd::product(now.second, value)),
+                                    simd::fma(now.first, b, now.second)));
         const scaled_pair next(p + chunk.load(w), key);
         chunk.store(state, simd::fma(next.first, a, simd::product(next.second, value)));
         chunk.store(state + stride, simd::fma(next.first, b, next.second));

@@ -17,6 +17,7 @@ inline constexpr std::size_t float_tile_tokens = 6;  // 6 x 2 accumulators leave
 
 WEFT_INLINE floats fma(floats a, floats b, floats c) { return _mm256_fmadd_ps(a, b, c); }
 WEFT_INLINE floats at_least(floats bound, floats x) { return _mm256_max_ps(bound, x); }
+WEFT_INLINE floats divide(floats a, floats b) { return a / b; }
 WEFT_INLINE floats square_root(floats x) { return xsimd::sqrt(x); }
 
 template <class Batch>

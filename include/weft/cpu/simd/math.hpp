@@ -39,7 +39,7 @@ WEFT_INLINE floats log(floats x) {
     const ints exponent = (bits - bits_of(floats(0.70710678F))) >> 23;
     const floats m = from_bits(bits - (exponent << 23));
     const floats n = xsimd::to_float(exponent) - xsimd::select(subnormal, floats(23), floats(0));
-    const floats s = (m - floats(1)) / (m + floats(1));
+    const floats s = divide(m - floats(1), m + floats(1));
     floats series(2.0F / 9);
     WEFT_UNROLL
     for (const float term : {2.0F / 7, 2.0F / 5, 2.0F / 3, 2.0F}) series = fma(series, product(s, s), floats(term));
@@ -48,13 +48,13 @@ WEFT_INLINE floats log(floats x) {
                          fma(n, floats(0.69314718F), product(s, series)), special);
 }
 
-WEFT_INLINE floats sigmoid(floats x) { return floats(1) / (floats(1) + exp(-x)); }
-WEFT_INLINE floats silu(floats x) { return x / (floats(1) + exp(-x)); }
+WEFT_INLINE floats sigmoid(floats x) { return divide(floats(1), floats(1) + exp(-x)); }
+WEFT_INLINE floats silu(floats x) { return divide(x, floats(1) + exp(-x)); }
 
 /// x (1 + tanh(u)) / 2 = x sigmoid(2u), with u = sqrt(2 / pi) (x + 0.044715 x^3).
 WEFT_INLINE floats gelu_tanh(floats x) {
     constexpr float slope = 2 * 0.7978845608F;
-    return x / (floats(1) + exp(product(x, fma(product(x, x), floats(-0.044715F * slope), floats(-slope)))));
+    return divide(x, floats(1) + exp(product(x, fma(product(x, x), floats(-0.044715F * slope), floats(-slope)))));
 }
 
 // xsimd leaves the fusing in these to the compiler, so each is compiled once and not inlined.

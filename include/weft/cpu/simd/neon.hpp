@@ -19,6 +19,7 @@ inline constexpr std::size_t float_tile_tokens = 6;  // 6 x 4 accumulators leave
 
 WEFT_INLINE floats fma(floats a, floats b, floats c) { return vfmaq_f32(c, a, b); }
 WEFT_INLINE floats at_least(floats bound, floats x) { return vmaxq_f32(bound, x); }
+WEFT_INLINE floats divide(floats a, floats b) { return vdivq_f32(a, b); }  // xsimd 8's is an estimate
 WEFT_INLINE floats square_root(floats x) { return vsqrtq_f32(x); }  // xsimd 8's is an estimate, and NaN at infinity
 
 template <class Batch>

@@ -42,6 +42,7 @@ WEFT_INLINE floats fma(floats a, floats b, floats c) { return opaque(a * b) + c;
 /// The greater of the two; a NaN in x stays.
 WEFT_INLINE floats at_least(floats bound, floats x) { return xsimd::select(x < bound, bound, x); }
 
+WEFT_INLINE floats divide(floats a, floats b) { return a / b; }
 WEFT_INLINE floats square_root(floats x) { return xsimd::sqrt(x); }
 
 /// A vector whose lane i is lane(i).
