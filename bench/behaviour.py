@@ -87,7 +87,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", metavar="MODEL", help="a GGUF file, for the start and the threads")
     parser.add_argument("--llama-bench", metavar="PROGRAM", help="llama.cpp's, compiled for this CPU")
-    parser.add_argument("-r", "--rounds", type=int, default=5)
+    parser.add_argument("-r", "--rounds", type=int, default=3)
     args = parser.parse_args()
     cores = len(os.sched_getaffinity(0))
     if args.llama_bench:
