@@ -28,7 +28,8 @@ bool eliminate(cpu_executor& cpu, const const_matrix_view& c, const matrix_view&
             }
             const float divisor = pivot(j);
             if (divisor == 0) return false;
-            simd::for_each_chunk(columns - first, [&](auto chunk) { chunk.store(row, chunk.load(row) / divisor); });
+            simd::for_each_chunk(columns - first,
+                                 [&](auto chunk) { chunk.store(row, simd::divide(chunk.load(row), divisor)); });
         }
     }
     return true;

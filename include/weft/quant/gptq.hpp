@@ -162,7 +162,7 @@ private:
                 const float* shares = &c_(j, 0);
                 floats term = simd::load(&carried_(j, row));
                 for (std::size_t k = end - 1; k > j; --k) term = simd::fma(floats(shares[k]), errors[k - begin], term);
-                errors[j - begin] = -term / floats(shares[j]);
+                errors[j - begin] = simd::divide(-term, floats(shares[j]));
                 aims[j - first] = simd::load(&values_(j, row)) - errors[j - begin];
             }
             const lane_grid unit = load(units_, order_[first] / format_.block_values, row);

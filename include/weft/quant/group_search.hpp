@@ -50,15 +50,17 @@ public:
     /// The grid that just covers these values.
     [[nodiscard]] lane_grid covering(std::span<const floats> values) const {
         const auto [least, most] = extremes(values);
-        if (!format_.has_offset) return {peak(least, most) / floats(-lowest_ > highest_ ? lowest_ : highest_), 0.0F};
-        const floats scale = (most - least) / floats(highest_ - lowest_);
+        if (!format_.has_offset)
+            return {simd::divide(peak(least, most), floats(-lowest_ > highest_ ? lowest_ : highest_)), 0.0F};
+        const floats scale = simd::divide(most - least, floats(highest_ - lowest_));
         return {scale, simd::fma(scale, floats(lowest_), -least)};
     }
 
     /// A block's scale and offset, such that the groups' factors reach the largest of their covering grids.
     [[nodiscard]] lane_grid units(const lane_grid& largest) const {
         const auto unit = [&](floats value, const block_format::factor_range& range) {
-            return stored(value / floats(static_cast<float>(-range.least > range.most ? range.least : range.most)));
+            return stored(
+                simd::divide(value, floats(static_cast<float>(-range.least > range.most ? range.least : range.most))));
         };
         const bool one_sign = format_.sub_scales.least >= 0;
         return {unit(one_sign ? xsimd::abs(largest.scale) : largest.scale, format_.sub_scales),
@@ -109,7 +111,8 @@ private:
     }
 
     static floats reciprocal(floats x) {
-        return xsimd::select(xsimd::abs(x) < floats(std::numeric_limits<float>::min()), floats(0), floats(1) / x);
+        return xsimd::select(xsimd::abs(x) < floats(std::numeric_limits<float>::min()), floats(0),
+                             simd::divide(floats(1), x));
     }
 
     static floats nearest_integer(floats x, float least, float most) {
@@ -142,14 +145,16 @@ private:
             // The peak may lie at either end, since a scale may be negative.
             const float end = index % 2 == 0 || lowest_ >= 0 ? highest_ : lowest_;
             const float stretch = 1 + spread(index / 2, 0.6180339887, -0.5, 1) * std::min(0.45F, 3.6F / steps);
-            return {factor(peak(least, most) / floats(end * stretch), unit.scale, format_.sub_scales), 0.0F};
+            return {factor(simd::divide(peak(least, most), floats(end * stretch)), unit.scale, format_.sub_scales),
+                    0.0F};
         }
-        const floats step = (most - least) / floats(std::max(steps, 5.0F));
+        const floats step = simd::divide(most - least, floats(std::max(steps, 5.0F)));
         const floats low = simd::fma(step, floats(spread(index, 0.7548776662, -0.5, 1.1)), least);
         const floats high = simd::fma(step, floats(-spread(index, 0.5698402910, -0.5, 1.1)), most);
         const floats offset = factor(simd::fma(high - low, floats(lowest_ / (highest_ - lowest_)), -low), unit.offset,
                                      format_.sub_offsets);
-        return {factor(simd::fma(offset, unit.offset, high) / floats(highest_), unit.scale, format_.sub_scales),
+        return {factor(simd::divide(simd::fma(offset, unit.offset, high), floats(highest_)), unit.scale,
+                       format_.sub_scales),
                 offset};
     }
 
