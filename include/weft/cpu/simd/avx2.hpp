@@ -72,11 +72,9 @@ WEFT_INLINE floats look_up_floats(const float* table, ints indices) {
 WEFT_INLINE ints pair_products(ints w, ints a) { return _mm256_maddubs_epi16(w, a); }
 // opaque keeps the adds in a chain; left alone, GCC regroups them and spills.
 WEFT_INLINE ints add_pairs(ints a, ints b) { return opaque(ints(_mm256_add_epi16(a, b))); }
-WEFT_INLINE ints widen_pairs(ints pairs, std::int16_t factor) {
-    return _mm256_madd_epi16(pairs, _mm256_set1_epi16(factor));
-}
 
 WEFT_INLINE ints short_dot(ints a, ints b) { return _mm256_madd_epi16(a, b); }
+WEFT_INLINE ints widen_pairs(ints pairs) { return short_dot(pairs, _mm256_set1_epi16(1)); }
 WEFT_INLINE ints accumulate(ints sum, ints v) {
     // Through the intrinsic, GCC 12 copies the accumulator at each step.
     asm("vpaddd %1, %0, %0" : "+x"(sum.data) : "x"(v.data));

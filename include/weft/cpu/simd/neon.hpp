@@ -73,9 +73,7 @@ WEFT_INLINE ints pair_products(ints w, ints a) {
 WEFT_INLINE ints add_pairs(ints a, ints b) {
     return vreinterpretq_s32_s16(vaddq_s16(vreinterpretq_s16_s32(a), vreinterpretq_s16_s32(b)));
 }
-WEFT_INLINE ints widen_pairs(ints pairs, std::int16_t factor) {
-    return vmulq_n_s32(vpaddlq_s16(vreinterpretq_s16_s32(pairs)), factor);
-}
+WEFT_INLINE ints widen_pairs(ints pairs) { return vpaddlq_s16(vreinterpretq_s16_s32(pairs)); }
 
 WEFT_INLINE ints short_dot(ints a, ints b) {
     const int16x8_t left = vreinterpretq_s16_s32(a);

@@ -108,10 +108,8 @@ WEFT_INLINE ints pair_products(ints w, ints a) {
 WEFT_INLINE ints add_pairs(ints a, ints b) {
     return std::bit_cast<ints>(std::bit_cast<shorts>(a) + std::bit_cast<shorts>(b));
 }
-/// Each lane's two 16-bit sums added, times a power of two.
-WEFT_INLINE ints widen_pairs(ints pairs, std::int16_t factor) {
-    return ((pairs << 16 >> 16) + (pairs >> 16)) << std::countr_zero(static_cast<unsigned>(factor));
-}
+/// Each lane's two 16-bit sums added.
+WEFT_INLINE ints widen_pairs(ints pairs) { return (pairs << 16 >> 16) + (pairs >> 16); }
 /// Each 16-bit number's high byte, unsigned.
 WEFT_INLINE ints high_bytes(ints pairs) { return pairs >> 8 & ints(0x00ff00ff); }
 
