@@ -1,40 +1,31 @@
 // GGUF's Q5_K.
 #pragma once
 
-#include <weft/dtype/bit_field.hpp>
-#include <weft/dtype/scale_search.hpp>
+#include <weft/dtype/six_bit_factors.hpp>
 
 namespace weft {
 
 /// 256 weights as 5-bit codes, in groups of 32: weight = scale * sub_scale * code - offset * sub_offset.
 struct q5_k {};
 
+namespace detail {
+struct q5_k_block {
+    f16 scale, offset;
+    six_bit_pairs factors;
+    bit_fields<1, 32, 256> high;
+    bit_fields<4, 32, 256> low;
+};
+}  // namespace detail
+
 template <>
-struct dtype_traits<q5_k> {
+struct dtype_traits<q5_k> : detail::six_bit_factor_traits<detail::q5_k_block> {
     static constexpr std::string_view name = "q5_k";
-    static constexpr std::size_t group_size = 32, block_size = 256;
     static constexpr int code_bits = 5;
-    struct block {
-        f16 scale, offset;
-        detail::six_bit_pairs factors;
-        detail::bit_fields<1, 32, 256> high;
-        detail::bit_fields<4, 32, 256> low;
-    };
     static constexpr int code(const block& b, std::size_t i) { return b.low[i] | b.high[i] << 4; }
-    static constexpr f16 scale(const block& b) { return b.scale; }
-    static constexpr f16 offset(const block& b) { return b.offset; }
-    static constexpr int sub_scale(const block& b, std::size_t g) { return b.factors.get(0, g); }
-    static constexpr int sub_offset(const block& b, std::size_t g) { return b.factors.get(1, g); }
 
     static block encode(std::span<const float, block_size> weights) {
         const detail::rounded_block rounded(weights, group_size, 31, 63);
-        block b{};
-        b.scale = rounded.scale;
-        b.offset = rounded.offset;
-        for (std::size_t g = 0; g < block_size / group_size; ++g) {
-            b.factors.set(0, g, rounded.sub_scales[g]);
-            b.factors.set(1, g, rounded.sub_offsets[g]);
-        }
+        block b = with_factors(rounded);
         for (std::size_t i = 0; i < block_size; ++i) {
             b.low.set(i, rounded.codes[i]);
             b.high.set(i, rounded.codes[i] >> 4);
