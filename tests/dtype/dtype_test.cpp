@@ -69,7 +69,7 @@ TEST_CASE("q4_0 puts the first peak at code 0, and weight j + 16 in the high hal
 }
 
 TEST_CASE_TEMPLATE("a packed dtype keeps values close, and refuses what it cannot hold", T, q4_0, q4_1, q5_0, q5_1,
-                   q8_0, q2_k, q3_k, q4_k, q5_k, q6_k, iq4_nl, iq4_xs) {
+                   q8_0, q2_k, q3_k, q4_k, q5_k, q6_k, iq4_nl, iq4_xs, int4_g32, int4_g128, int8_g32, int8_g128) {
     std::vector<float> values(512);
     for (std::size_t i = 0; i < values.size(); ++i) values[i] = std::sin(static_cast<float>(i * i));
     const auto back = round_trip<T>(values);
@@ -83,11 +83,13 @@ TEST_CASE_TEMPLATE("a packed dtype keeps values close, and refuses what it canno
     }
     CHECK(std::sqrt(squares) < 0.4 * step);  // rounding alone gives step / sqrt(12)
 
+    constexpr bool has_halves = std::same_as<typename detail::packed_traits<T>::scale_type, f16>;
     for (const float tiny : {0.0F, 1e-38F})
-        CHECK(round_trip<T>(std::vector<float>(256, tiny)) == std::vector<float>(256, 0));
+        CHECK(round_trip<T>(std::vector<float>(256, tiny)) == std::vector<float>(256, has_halves ? 0 : tiny));
     values[300] = NAN;
     CHECK_THROWS_AS(round_trip<T>(values), value_error);
-    values[300] = 1e30F;
+    values[300] = has_halves ? 1e30F : 3e38F;
+    if (!has_halves) values[301] = -3e38F;
     CHECK_THROWS_AS(round_trip<T>(values), value_error);
     CHECK_THROWS_AS(round_trip<T>(std::vector<float>(block_size<T> + 1)), shape_error);
 }

@@ -4,6 +4,7 @@
 #include <weft/dtype/bf16.hpp>
 #include <weft/dtype/f16.hpp>
 #include <weft/dtype/f32.hpp>
+#include <weft/dtype/grouped_int.hpp>
 #include <weft/dtype/integer.hpp>
 #include <weft/dtype/iq4_nl.hpp>
 #include <weft/dtype/iq4_xs.hpp>
@@ -21,7 +22,7 @@
 namespace weft {
 
 /// The dtypes that a model's weights may have, unless a loader is given another list.
-using default_dtypes =
-    dtype_list<f32, f16, bf16, q4_0, q4_1, q5_0, q5_1, q8_0, q2_k, q3_k, q4_k, q5_k, q6_k, iq4_nl, iq4_xs>;
+using default_dtypes = dtype_list<f32, f16, bf16, q4_0, q4_1, q5_0, q5_1, q8_0, q2_k, q3_k, q4_k, q5_k, q6_k, iq4_nl,
+                                  iq4_xs, int4_g32, int4_g128, int8_g32, int8_g128>;
 
 }  // namespace weft
