@@ -38,9 +38,10 @@ list expected(const heads_of& q, const heads_of& k, const heads_of& v, const att
 
 /// The same inputs through a cache, `chunk` tokens at a time.
 heads_of through_cache(const heads_of& q, const heads_of& k, const heads_of& v, const attention_options& options,
-                       kv_dtype type, std::size_t chunk, std::size_t threads) {
+                       kv_dtype type, std::size_t chunk, std::size_t threads,
+                       const std::vector<kv_head_scales>& scales = {}) {
     cpu_executor cpu({.threads = threads});
-    kv_cache cache({1, k.extent(0), k.extent(2), 4096, type});
+    kv_cache cache({1, k.extent(0), k.extent(2), 4096, type, scales});
     heads_of out(q.shape());
     for (std::size_t first = 0; first < q.extent(1); first += chunk) {
         const std::size_t rows = std::min(chunk, q.extent(1) - first);
@@ -124,6 +125,39 @@ TEST_CASE("a q8_0 cache holds what q8_0 does, with the same bits for any chunks 
         CHECK(max_error(through_cache(q, exact, exact, {}, kv_dtype::q8, 140, 2), expected(q, exact, exact, {})) <
               2e-6);
     }
+}
+
+TEST_CASE("an int8 cache holds each head's nearest codes, with the same bits for any chunks and threads") {
+    const std::vector<kv_head_scales> scales{{{0.015625F, 0}, {0.03F, 0}}, {{0.02F, 0.4F}, {0.01F, -0.3F}}};
+    const auto rounded = [&](heads_of x, kv_scale kv_head_scales::*part) {
+        for (std::size_t i = 0; i < x.size(); ++i) {
+            const kv_scale s = scales[i * 2 / x.size()].*part;
+            x.data()[i] =
+                std::clamp(std::nearbyint((x.data()[i] - s.zero) / s.scale), -128.0F, 127.0F) * s.scale + s.zero;
+        }
+        return x;
+    };
+    for (const std::size_t size : {6U, 64U, 80U}) {
+        const heads_of q = normal(1, 6, 140, size);
+        heads_of k = normal(2, 2, 140, size);
+        k(0, 0, 0) = 2.5F / 64, k(0, 0, 1) = 3.5F / 64;  // ties
+        const heads_of v = normal(3, 2, 140, size);
+        const heads_of whole = through_cache(q, k, v, {.causal = true}, kv_dtype::int8, 140, 1, scales);
+        CHECK(max_error(whole, expected(q, rounded(k, &kv_head_scales::keys), rounded(v, &kv_head_scales::values),
+                                        {.causal = true})) < 2e-6);
+        CHECK(test::same_bits(whole, through_cache(q, k, v, {.causal = true}, kv_dtype::int8, 1, 2, scales)));
+    }
+}
+
+TEST_CASE("an int8 cache is half the size of f16, and needs a sound scale for every head") {
+    kv_cache bytes({2, 1, 64, 4096, kv_dtype::int8, {{}, {}}}), halves({2, 1, 64, 4096, kv_dtype::float16});
+    bytes.prepare(1000);
+    halves.prepare(1000);
+    CHECK(2 * bytes.bytes() == halves.bytes());
+    using list_of_scales = std::vector<kv_head_scales>;
+    for (const list_of_scales& scales :
+         {list_of_scales(), list_of_scales(1), {{}, {{0, 0}, {}}}, {{}, {{}, {1, test::infinity}}}})
+        CHECK_THROWS_AS(kv_cache({2, 1, 64, 4096, kv_dtype::int8, scales}), value_error);
 }
 
 TEST_CASE("queries and keys of 300 stay finite in an f16 cache") {

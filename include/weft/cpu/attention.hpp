@@ -162,8 +162,9 @@ private:
         const std::size_t start = block * block_positions;
         const std::size_t used =
             std::min(block_positions, visible(*t.sequence, t.first_token + t.tokens - 1).end - start);
-        const cached_block cached{t.sequence->data,        layout, block, t.kv_head, block + 1 < t.end_block,
-                                  work.floats + converted_};
+        const cached_block cached{
+            t.sequence->data,  layout, block, t.kv_head, block + 1 < t.end_block, work.floats + converted_,
+            t.sequence->scales};
         float* scores = work.floats + scores_;
 
         cached.times_keys({work.floats + queries_, layout.key_size, layout.key_size, score_stride}, sums.rows, scores);

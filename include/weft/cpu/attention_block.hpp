@@ -130,7 +130,8 @@ struct cached_block {
     const kv_layout& layout;
     std::size_t block, head;
     bool has_next;
-    float* buffer;  // for the keys or the values as floats
+    float* buffer;                 // for the keys or the values as floats
+    const kv_head_scales* scales;  // of all heads, for int8
 
     /// out = rows times the keys, transposed.
     void times_keys(const float_rows& rows, std::size_t row_count, float* out) const {
@@ -139,6 +140,8 @@ struct cached_block {
         if (layout.has_scales())
             expand_keys(as<i8>(at), as<f16>(layout.key_scale_index(block * block_positions, head, 0)), layout.key_size,
                         ahead, buffer);
+        if (scales != nullptr)
+            expand_codes(as<i8>(at), scales[head].keys, block_positions * layout.key_size, ahead, buffer);
         multiply(at, block_positions / panel_rows, layout.key_size, ahead, rows, row_count, out);
     }
 
@@ -150,6 +153,8 @@ struct cached_block {
         if (layout.has_scales())
             expand_values(as<i8>(at), as<f16>(layout.value_scale_index(block * block_positions, head, 0)), panels,
                           ahead, buffer);
+        if (scales != nullptr)
+            expand_codes(as<i8>(at), scales[head].values, block_positions * panels * panel_rows, ahead, buffer);
         multiply(at, panels, block_positions, ahead, rows, row_count, out);
     }
 

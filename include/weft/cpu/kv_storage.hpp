@@ -13,6 +13,7 @@ struct attended_sequence {
     kv_layout layout;
     std::size_t tokens, end_position;
     std::size_t first_row, token_stride, head_stride;
+    const kv_head_scales* scales = nullptr;  // for int8
 
     [[nodiscard]] std::size_t row(std::size_t token, std::size_t head) const {
         return first_row + token * token_stride + head * head_stride;
@@ -20,7 +21,8 @@ struct attended_sequence {
 
     /// For rows laid out as [token][head].
     static attended_sequence of(const cached_sequence& cached, std::size_t heads) {
-        return {cached.data, cached.layout, cached.rows, cached.end_position, cached.first_row * heads, heads, 1};
+        return {cached.data, cached.layout, cached.rows, cached.end_position, cached.first_row * heads, heads,
+                1,           cached.scales};
     }
 };
 
@@ -28,10 +30,18 @@ struct attended_sequence {
 template <class KV>
 struct stored_group {
     std::array<KV, kv_layout::group> elements{};
-    f16 scale{};  // for bytes alone
+    f16 scale{};  // for q8_0 alone
 
-    stored_group(const float* x, std::size_t n) {
+    /// `fixed` is null unless the cache is int8.
+    stored_group(const float* x, std::size_t n, const kv_scale* fixed) {
         if constexpr (std::same_as<KV, i8>) {
+            if (fixed != nullptr) {
+                simd::for_each_chunk(n, [&](auto chunk) {
+                    const simd::floats code = simd::divide(chunk.load(x) - fixed->zero, simd::floats(fixed->scale));
+                    simd::store(&elements[chunk.at], chunk.padded(code, 0));
+                });
+                return;
+            }
             const auto raise = [&](simd::floats peak, auto chunk) {
                 return simd::maximum(peak, xsimd::abs(chunk.load(x)));
             };
@@ -54,10 +64,11 @@ void store_token(const attended_sequence& to, std::size_t token, reader keys, re
     const std::size_t position = to.end_position - to.tokens + token;
     auto* cache = reinterpret_cast<KV*>(to.data);
     for (std::size_t head = 0; head < layout.heads; ++head) {
+        const kv_head_scales* fixed = to.scales != nullptr ? to.scales + head : nullptr;
         const float* key = keys.read({to.row(token, head), 0, layout.key_size}, work);
         for (std::size_t first = 0; first < layout.key_size; first += kv_layout::group) {
             const std::size_t count = std::min(kv_layout::group, layout.key_size - first);
-            const stored_group<KV> group(key + first, count);
+            const stored_group<KV> group(key + first, count, fixed != nullptr ? &fixed->keys : nullptr);
             KV* column = cache + layout.key_index(position, head, first);
             for (std::size_t i = 0; i < count; ++i) column[i * panel_rows] = group.elements[i];
             if (layout.has_scales()) write_bytes(to.data + layout.key_scale_index(position, head, first), group.scale);
@@ -65,7 +76,7 @@ void store_token(const attended_sequence& to, std::size_t token, reader keys, re
         const float* value = values.read({to.row(token, head), 0, layout.value_size}, work);
         for (std::size_t first = 0; first < layout.value_size; first += kv_layout::group) {
             const std::size_t count = std::min(kv_layout::group, layout.value_size - first);
-            const stored_group<KV> group(value + first, count);
+            const stored_group<KV> group(value + first, count, fixed != nullptr ? &fixed->values : nullptr);
             for (std::size_t i = 0; i < count; i += panel_rows)
                 std::memcpy(cache + layout.value_index(position, head, first + i), &group.elements[i],
                             panel_rows * sizeof(KV));
@@ -96,7 +107,18 @@ inline void store_keys_and_values(statement& pass, const attended_sequence& to, 
                   });
 }
 
-/// A block's byte keys as floats, in the same panels. Prefetches `ahead` bytes on.
+/// A block's int8 keys or values as floats, in the same panels. Prefetches `ahead` bytes on.
+inline void expand_codes(const i8* codes, const kv_scale& fixed, std::size_t count, std::size_t ahead, float* out) {
+    const simd::floats scale(fixed.scale), zero(fixed.zero);
+    for (std::size_t line = 0; line < count; line += simd::line_bytes) {
+        simd::prefetch_later(codes + line, ahead);
+        WEFT_UNROLL
+        for (std::size_t i = 0; i < simd::line_bytes; i += simd::lanes)
+            simd::store(out + line + i, simd::fma(simd::load(codes + line + i), scale, zero));
+    }
+}
+
+/// A block's q8_0 keys as floats, in the same panels. Prefetches `ahead` bytes on.
 inline void expand_keys(const i8* keys, const f16* scales, std::size_t size, std::size_t ahead, float* out) {
     constexpr std::size_t positions = kv_layout::block_positions;
     for (std::size_t position = 0; position < positions; position += simd::lanes) {

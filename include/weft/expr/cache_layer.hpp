@@ -3,6 +3,7 @@
 
 #include <weft/expr/node.hpp>
 
+#include <cmath>
 #include <string_view>
 
 namespace weft {
@@ -11,25 +12,43 @@ namespace weft {
 enum class kv_dtype {
     float32,
     float16,
-    q8,  ///< as q8_0: bytes, with an f16 scale for every 32 elements of a head
+    q8,    ///< as q8_0: bytes, with an f16 scale for every 32 elements of a head
+    int8,  ///< bytes, with scales that were calibrated beforehand
+};
+
+/// value = scale * code + zero. A value is stored as the nearest code from -128 to 127, with ties to even.
+struct kv_scale {
+    float scale = 1, zero = 0;
+
+    [[nodiscard]] bool is_valid() const { return scale > 0 && std::isfinite(scale) && std::isfinite(zero); }
+    bool operator==(const kv_scale&) const = default;
+};
+
+/// How an int8 cache stores one head of one layer. Keys are stored after RoPE.
+struct kv_head_scales {
+    kv_scale keys, values;
+
+    bool operator==(const kv_head_scales&) const = default;
 };
 
 constexpr std::string_view name_of(kv_dtype type) {
-    return type == kv_dtype::float32 ? "f32" : type == kv_dtype::float16 ? "f16" : "q8_0";
+    return type == kv_dtype::float32 ? "f32" : type == kv_dtype::float16 ? "f16" : type == kv_dtype::q8 ? "q8_0" : "i8";
 }
 
 namespace detail {
 
 /// The reverse of name_of. Any other name gives float32.
 constexpr kv_dtype kv_dtype_named(std::string_view name) {
-    return name == "f16" ? kv_dtype::float16 : name == "q8_0" ? kv_dtype::q8 : kv_dtype::float32;
+    for (const kv_dtype type : {kv_dtype::float16, kv_dtype::q8, kv_dtype::int8})
+        if (name == name_of(type)) return type;
+    return kv_dtype::float32;
 }
 
 /// Where cached elements lie. Positions come in blocks of 64, so a cache grows at its end. Within a block, each head
 /// has its keys and then its values, both in panels of 16 as matmul weights are:
 ///     keys    [position / 16][element][position % 16]
 ///     values  [element / 16][position][element % 16]
-/// Bytes are followed by their f16 scales, the keys' and then the values': [element / 32][position].
+/// q8_0's bytes are followed by their f16 scales, the keys' and then the values': [element / 32][position].
 struct kv_layout {
     static constexpr std::size_t block_positions = 64, panel = 16, group = 32;
 
@@ -37,7 +56,7 @@ struct kv_layout {
     std::size_t heads = 0, key_size = 0, value_size = 0;
 
     [[nodiscard]] constexpr std::size_t element_bytes() const {
-        return type == kv_dtype::float32 ? 4 : has_scales() ? 1 : 2;
+        return type == kv_dtype::float32 ? 4 : type == kv_dtype::float16 ? 2 : 1;
     }
     [[nodiscard]] constexpr bool has_scales() const { return type == kv_dtype::q8; }
     [[nodiscard]] constexpr std::size_t scale_bytes(std::size_t size) const {
@@ -85,6 +104,7 @@ struct cached_sequence {
     std::byte* data;
     kv_layout layout;
     std::size_t first_row, rows, end_position;
+    const kv_head_scales* scales = nullptr;  // for int8: this layer's heads', in the same memory space as `data`
 };
 
 /// A list of cached_sequence that is computed on demand, so that making one allocates nothing.

@@ -73,6 +73,7 @@ public:
         return tokens;
     }
 
+    [[nodiscard]] bool has(const std::string& name) const { return file_.find(name) != nullptr; }
     [[nodiscard]] std::string_view dtype(const std::string& name) const { return file_.at(name).dtype; }
 
     [[nodiscard]] const stored_tensor& tensor(const std::string& name, std::string_view type,

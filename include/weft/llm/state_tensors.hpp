@@ -44,7 +44,9 @@ void write_state(const std::filesystem::path& path, const fingerprint& print, co
         for (const kv_part& part : parts)
             tensors.push_back(
                 {layer_tensor(layer, part.name), std::string(part.dtype), {cache.length(), c.heads, part.width}});
+    if (!c.scales.empty()) tensors.insert(tensors.begin(), {"scales", "f32", {c.layers, c.heads, 2, 2}});
     state_writer out(path, print, "kv_cache", cache.length(), tensors);
+    out.write(std::as_bytes(std::span(c.scales)));
 
     const kv_layout layout = cache.layout();
     std::vector<std::byte> packed(layout.bytes(cache.length()));
@@ -63,6 +65,17 @@ void write_state(const std::filesystem::path& path, const fingerprint& print, co
     out.finish();
 }
 
+/// An int8 cache goes on with the scales that its codes were made with.
+inline std::vector<kv_head_scales> read_scales(const state_reader& in, const kv_cache_config& c) {
+    const stored_tensor& tensor = in.tensor("scales", "f32", {c.layers, c.heads, 2, 2});
+    std::vector<kv_head_scales> scales(c.layers * c.heads);
+    std::memcpy(static_cast<void*>(scales.data()), tensor.bytes.data(), tensor.bytes.size());
+    for (const kv_head_scales& head : scales)
+        if (!head.keys.is_valid() || !head.values.is_valid())
+            in.refuse("tensor scales holds a value that is not finite, or a scale that is not above 0");
+    return scales;
+}
+
 /// A cache of the same model as `like` and with its context, in the dtype `kv`, or else in the file's.
 template <class Memory>
 basic_kv_cache<Memory> read_state(const std::filesystem::path& path, const fingerprint& print,
@@ -71,15 +84,16 @@ basic_kv_cache<Memory> read_state(const std::filesystem::path& path, const finge
     kv_cache_config c = like.config();
     const std::size_t length = in.length(c.context);
     const std::string_view stored = in.dtype(layer_tensor(0, "keys"));
-    const kv_dtype saved = stored == dtype_name<i8> ? kv_dtype::q8 : kv_dtype_named(stored);
+    const kv_dtype saved = stored == dtype_name<i8> && !in.has("scales") ? kv_dtype::q8 : kv_dtype_named(stored);
     c.type = kv.value_or(saved);
-    if ((saved == kv_dtype::q8) != (c.type == kv_dtype::q8))
+    if (saved != c.type && (kv_layout{saved}.element_bytes() == 1 || kv_layout{c.type}.element_bytes() == 1))
         in.refuse<unsupported_error>("its cache is ", name_of(saved), ", which does not convert to ", name_of(c.type));
     std::vector<const stored_tensor*> tensors;  // all checked before the length decides any allocation
     for (std::size_t layer = 0; layer < c.layers; ++layer)
         for (const kv_part& part : parts_of(saved, c.head_size))
             tensors.push_back(&in.tensor(layer_tensor(layer, part.name), part.dtype, {length, c.heads, part.width}));
-    in.check_count(tensors.size());
+    if (saved == kv_dtype::int8) c.scales = read_scales(in, c);
+    in.check_count(tensors.size() + (saved == kv_dtype::int8 ? 1 : 0));
 
     basic_kv_cache<Memory> cache(c);
     cache.prepare(length);

@@ -11,7 +11,7 @@ namespace weft {
 
 /// For `model.make_state`. A model ignores what does not apply to it.
 struct state_options {
-    std::optional<kv_dtype> kv = std::nullopt;  ///< by default the spec's
+    std::optional<kv_dtype> kv = std::nullopt;  ///< by default the spec's, or int8 if the model asks for it
     std::size_t context = 0;                    ///< the most tokens to hold; 0 means the model's own limit
 };
 
@@ -19,6 +19,7 @@ struct kv_cache_config {
     std::size_t layers = 0, heads = 0, head_size = 0;
     std::size_t context = 0;
     kv_dtype type = kv_dtype::float16;
+    std::vector<kv_head_scales> scales{};  ///< [layer][head]; int8 needs them, and other dtypes drop them
 
     bool operator==(const kv_cache_config&) const = default;
 };
@@ -41,6 +42,10 @@ public:
         detail::check_setting("kv_cache: head_size", config.head_size, detail::most_width);
         detail::check_setting("kv_cache: context", config.context, detail::most_context);
         layers_.resize(config.layers);
+        if (config.type == kv_dtype::int8)
+            upload_scales();
+        else
+            config_.scales.clear();
     }
 
     [[nodiscard]] const kv_cache_config& config() const { return config_; }
@@ -92,7 +97,13 @@ public:
         if (layout().bytes(position + rows) > layers_[layer].size())
             detail::fail<value_error>("kv_cache: it has no room for position ", position + rows - 1,
                                       "; call prepare() first");
-        return {layers_[layer].data(), layout(), first_row, rows, position + rows};
+        const auto* scales = reinterpret_cast<const kv_head_scales*>(scales_.data());
+        return {layers_[layer].data(),
+                layout(),
+                first_row,
+                rows,
+                position + rows,
+                scales != nullptr ? scales + layer * config_.heads : nullptr};
     }
 
     /// For state files: where the elements of a layer lie.
@@ -102,8 +113,26 @@ public:
     [[nodiscard]] const std::byte* layer_data(std::size_t layer) const { return layers_.at(layer).data(); }
 
 private:
+    void upload_scales() {
+        const std::vector<kv_head_scales>& scales = config_.scales;
+        if (scales.empty())
+            detail::fail<value_error>("an i8 KV cache needs calibrated scales, and this model has none; ",
+                                      "weft convert --calibrate records them, and q8_0 needs none");
+        if (scales.size() != config_.layers * config_.heads)
+            detail::fail<value_error>("kv_cache: there are ", scales.size(), " scales for ", config_.layers,
+                                      " layers of ", config_.heads, " heads");
+        for (const kv_head_scales& head : scales)
+            for (const kv_scale& one : {head.keys, head.values})
+                if (!one.is_valid())
+                    detail::fail<value_error>("kv_cache: a scale is ", one.scale, " with a zero of ", one.zero,
+                                              ", but both must be finite, and the scale above 0");
+        scales_ = detail::buffer<Memory>(scales.size() * sizeof(kv_head_scales));
+        Memory::upload(scales_.data(), scales.data(), scales_.size());
+    }
+
     kv_cache_config config_;
     std::vector<detail::buffer<Memory>> layers_;
+    detail::buffer<Memory> scales_;
     std::size_t length_ = 0;
 };
 
