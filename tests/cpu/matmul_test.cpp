@@ -91,11 +91,34 @@ any_weights filled(float value, std::size_t columns) {
 }  // namespace
 
 TEST_CASE_TEMPLATE("linear matches float64, with the same bits for any chunks and threads", T, f32, f16, bf16, i8, q4_0,
-                   q4_1, q5_0, q5_1, q8_0, q2_k, q3_k, q4_k, q5_k, q6_k, iq4_nl, iq4_xs, octal<i8>, octal<float>) {
+                   q4_1, q5_0, q5_1, q8_0, q2_k, q3_k, q4_k, q5_k, q6_k, iq4_nl, iq4_xs, int4_g128, int8_g32, octal<i8>,
+                   octal<float>) {
     for (const std::size_t rows : {1U, 83U}) {
         const tensor<T, dyn, dyn> blocks = normal(3, rows, detail::round_up(rows == 1 ? 555 : 43, block_size<T>));
         check_weights(any_weights(blocks), values(blocks), packed_dtype<T> && !std::same_as<T, octal<float>>);
     }
+}
+
+TEST_CASE("weights with a column order take each input where it is stored, and zeros for padding") {
+    const tensor<q4_1, dyn, dyn> blocks = normal(3, 19, 96);
+    const list stored = values(blocks);
+    detail::column_order order(96, -1);
+    list decoded(std::size_t{19} * 45);
+    for (std::size_t input = 0; input < 45; ++input) {
+        order[input * 29 % 96] = static_cast<i32>(input);
+        for (std::size_t row = 0; row < 19; ++row) decoded[row * 45 + input] = stored[row * 96 + input * 29 % 96];
+    }
+    detail::weight_storage storage = any_weights(blocks).storage();
+    storage.columns = 45;
+    storage.order = std::make_shared<const detail::column_order>(order);
+    const any_weights w(storage);
+    const tensor<i32, dyn> last{18};
+    CHECK(values(embedding(last, w)) == reference::part(decoded, 18, 45));
+    const matrix x = normal(2, 71, 45) / 8;
+    const list right = reference::linear(values(x), decoded, 45);
+    CHECK(max_error(multiply({2, activation_dtype::float32}, x, w), right) < 2e-5);
+    CHECK(max_error(multiply({2}, x, w), right) < 0.03);
+    CHECK(test::same_bits(multiply({2}, x, w), multiply({1}, x, w, 1)));
 }
 
 TEST_CASE_TEMPLATE("the largest codes and inputs do not saturate", T, q4_0, q4_1, q5_0, q5_1, q8_0, q2_k, q6_k,

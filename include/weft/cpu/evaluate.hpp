@@ -96,8 +96,8 @@ const source& bind_rows(const X& x, frame& in) {
         return in.make<plain_embedding_source>(checked_ids(strided(first.elements), of_table.rows, cpu.scratch),
                                                bind(table, of_table));
     } else {
-        return in.make<embedding_source>(checked_ids(strided(first.elements), x.op.table.rows, cpu.scratch),
-                                         x.op.table);
+        return in.make<embedding_source>(checked_ids(strided(first.elements), x.op.table.rows, cpu.scratch), x.op.table,
+                                         x.op.table.order ? in.pass.reserve(x.op.table.stored_columns()) : 0);
     }
 }
 
@@ -140,7 +140,7 @@ const source& bind_product(const X& x, frame& in) {
     const float* offsets = bias.shape()[0] == 0 ? nullptr : dense_floats(cpu, bias);
     if constexpr (node_of<X, linear_op<host_memory>>) {
         return in.make<product>(in, input, format_of(x.op.matrix), x.op.matrix.data.get(), offsets,
-                                x.op.matrix.data.get());
+                                x.op.matrix.data.get(), x.op.matrix.order.get());
     } else {
         const auto& w = std::get<2>(x.args);
         const auto [format, panels] = pack_plain<node_of<X, plain_linear_op<true>>>(cpu, w);

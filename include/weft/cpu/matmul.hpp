@@ -14,6 +14,8 @@ inline constexpr std::size_t block_tokens = 64;
 /// An input in one kernel's format: [block of tokens][slice][token].
 struct packed_input {
     activation_format format;
+    const column_order* order;      // or null
+    std::size_t columns, gathered;  // as the kernel sees them, and with an order, their place in a workspace
     std::byte* data;
     packed_input* next;
 };
@@ -28,14 +30,16 @@ struct product_input {
     product_input* next;
     float* copy = nullptr;  // [rows, columns], for observers
 
-    [[nodiscard]] std::size_t slices() const { return divide_up(columns, slice_inputs); }
-
-    const std::byte* in_format(const activation_format& format, std::size_t tokens, arena& scratch) {
+    const packed_input& in_format(const activation_format& format, const column_order* order, frame& in) {
         for (const packed_input* form = forms; form != nullptr; form = form->next)
-            if (form->format == format) return form->data;
-        auto* data = scratch.take<std::byte>(checked_product(tokens, slices() * format.slice_bytes));
-        forms = &scratch.make<packed_input>(format, data, forms);
-        return data;
+            if (form->format == format && form->order == order) return *form;
+        arena& scratch = in.pass.cpu.scratch;
+        const std::size_t width = order != nullptr ? order->size() : columns;
+        auto* data =
+            scratch.take<std::byte>(checked_product(in.rows, divide_up(width, slice_inputs) * format.slice_bytes));
+        forms = &scratch.make<packed_input>(format, order, width, order != nullptr ? in.pass.reserve(width) : 0, data,
+                                            forms);
+        return *forms;
     }
 
     void pack(std::size_t token, std::size_t tokens, const workspace& work) const {
@@ -44,9 +48,11 @@ struct product_input {
         const std::size_t block = token - token % block_tokens;
         for (const packed_input* form = forms; form != nullptr; form = form->next) {
             const activation_format& format = form->format;
-            format.pack(row, columns, format.zero_code,
-                        form->data + (block * slices() + token - block) * format.slice_bytes,
-                        std::min(block_tokens, tokens - block) * format.slice_bytes);
+            if (form->order != nullptr) gather_columns(*form->order, row, work.floats + form->gathered);
+            format.pack(
+                form->order != nullptr ? work.floats + form->gathered : row, form->columns, format.zero_code,
+                form->data + (block * divide_up(form->columns, slice_inputs) + token - block) * format.slice_bytes,
+                std::min(block_tokens, tokens - block) * format.slice_bytes);
         }
     }
 };
@@ -54,12 +60,12 @@ struct product_input {
 /// A matrix times an input, plus a bias. As a source, it reads the tile that fill() left in the workspace.
 struct product final : source {
     product(frame& in, product_input& input, const panel_format& format, const std::byte* matrix, const float* offsets,
-            const void* known_as = nullptr)
+            const void* known_as = nullptr, const column_order* order = nullptr)
         : kernel(in.pass.cpu.activations == activation_dtype::int8 ? format.with_int8 : format.with_f32),
+          activations(input.in_format(kernel.input, order, in)),
           panels(matrix),
-          panel_bytes(format.panel_bytes(input.columns)),
-          slices(input.slices()),
-          activations(input.in_format(kernel.input, in.rows, in.pass.cpu.scratch)),
+          panel_bytes(format.panel_bytes(activations.columns)),
+          slices(divide_up(activations.columns, slice_inputs)),
           bias(offsets),
           next(std::exchange(in.products, this)),
           left(input),
@@ -78,13 +84,13 @@ struct product final : source {
         }
         const auto multiply = [&](const panel_kernel& with, const std::byte* matrix, std::size_t bytes) {
             with.multiply({matrix + work.tile_column / panel_rows * bytes, bytes, count, slices,
-                           activations + work.tile_row * slices * kernel.input.slice_bytes, tokens, out, stride});
+                           activations.data + work.tile_row * slices * kernel.input.slice_bytes, tokens, out, stride});
         };
         if (stand_in == nullptr || work.tile_row < stand_in_row) [[likely]]
             multiply(kernel, panels, panel_bytes);
         else
             multiply(format_of(*stand_in).with_f32, stand_in->data.get(),
-                     format_of(*stand_in).panel_bytes(left.columns));
+                     format_of(*stand_in).panel_bytes(activations.columns));
         for (std::size_t t = 0; copy != nullptr && t < tokens; ++t)
             std::copy_n(out + t * stride, columns, copy + (work.tile_row + t) * outputs + work.tile_column);
     }
@@ -95,9 +101,9 @@ struct product final : source {
     [[nodiscard]] bool needs_buffer() const override { return false; }
 
     const panel_kernel& kernel;
+    const packed_input& activations;
     const std::byte* panels;
     std::size_t panel_bytes, slices;
-    const std::byte* activations;
     const float* bias;
     product* next;
     std::size_t tile = 0, stride = 0;  // its place in a workspace
@@ -106,8 +112,8 @@ struct product final : source {
     product_input& left;
     const void* address;  // of the matrix as the model holds it, or null
     std::size_t outputs;
-    float* copy = nullptr;  // [rows, outputs]
-    const weight_storage* stand_in = nullptr;
+    float* copy = nullptr;                     // [rows, outputs]
+    const weight_storage* stand_in = nullptr;  // with the same column_order
     std::size_t stand_in_row = 0;
 };
 

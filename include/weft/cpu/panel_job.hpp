@@ -43,6 +43,21 @@ inline const panel_format& format_of(const weight_storage& matrix) {
     return static_cast<const panel_format&>(*matrix.format);
 }
 
+/// One row as floats, in the order of the inputs. With a column_order, `stored` is room for its stored columns.
+inline void decode_row(const weight_storage& matrix, std::size_t row, float* out, float* stored) {
+    const panel_format& format = format_of(matrix);
+    const std::size_t columns = matrix.stored_columns();
+    format.decode_row(matrix.data.get() + row / panel_rows * format.panel_bytes(columns), row % panel_rows, columns,
+                      matrix.order ? stored : out);
+    for (std::size_t j = 0; matrix.order && j < columns; ++j)
+        if (const std::int32_t input = (*matrix.order)[j]; input >= 0) out[input] = stored[j];
+}
+
+/// Puts a row of inputs in the order of a matrix's stored columns.
+inline void gather_columns(const column_order& order, const float* row, float* stored) {
+    for (std::size_t j = 0; j < order.size(); ++j) stored[j] = order[j] >= 0 ? row[order[j]] : 0;
+}
+
 inline namespace WEFT_ISA {
 
 inline constexpr std::size_t panel_vectors = panel_rows / simd::lanes;

@@ -140,19 +140,20 @@ inline const i32* checked_ids(const strided& ids, std::size_t rows, arena& scrat
 
 class embedding_source final : public source {
 public:
-    embedding_source(const i32* ids, const weight_storage& table) : ids_(ids), table_(table) {}
+    /// `stored` is a place in the workspace for a row as it is stored, if the table has a column_order.
+    embedding_source(const i32* ids, const weight_storage& table, std::size_t stored)
+        : ids_(ids), table_(table), stored_(stored) {}
 
-    const float* read(const run_of_row& run, float* out, const workspace& /*work*/) const override {
+    const float* read(const run_of_row& run, float* out, const workspace& work) const override {
         const auto id = static_cast<std::size_t>(ids_[run.row]);
-        const panel_format& format = format_of(table_);
-        format.decode_row(table_.data.get() + id / panel_rows * format.panel_bytes(table_.columns), id % panel_rows,
-                          run.count, out);
+        decode_row(table_, id, out, work.floats + stored_);
         return out;
     }
 
 private:
     const i32* ids_;
     const weight_storage& table_;
+    std::size_t stored_;
 };
 
 class plain_embedding_source final : public source {

@@ -170,10 +170,8 @@ private:
         float_matrix rows;
         const auto rows_of = [&](std::size_t first, std::size_t end) {
             rows = float_matrix(end - first, w.columns);
-            const std::size_t panel_bytes = format_of(w).panel_bytes(w.columns);
-            for (std::size_t row = first; row < end; ++row)
-                format_of(w).decode_row(w.data.get() + row / panel_rows * panel_bytes, row % panel_rows, w.columns,
-                                        &rows(row - first, 0));
+            std::vector<float> stored(w.stored_columns());
+            for (std::size_t row = first; row < end; ++row) decode_row(w, row, &rows(row - first, 0), stored.data());
             return const_matrix_view(rows);
         };
         try {
@@ -192,16 +190,18 @@ private:
         return now.matrix.weights.columns / now.type->block_values * now.type->block_bytes;
     }
 
-    /// Exactly what its blocks hold, as f32 weights.
+    /// Exactly what its blocks hold, as f32 weights in the matrix's own order of columns.
     weight_storage decoded(const job& done) {
         const std::span blocks(result_.blocks.at(done.matrix.name));
         const weight_storage& w = done.matrix.weights;
         weight_memory memory;
-        return pack_weights(*executor_access(cpu_), memory, panel_format_of<f32>, w.rows, w.columns,
-                            w.columns * sizeof(float), [&](std::size_t row, std::span<std::byte> bytes) {
-                                done.type->decode(blocks.subspan(row * row_bytes(done), row_bytes(done)),
-                                                  {reinterpret_cast<float*>(bytes.data()), w.columns});
-                            });
+        return pack_weights(
+            *executor_access(cpu_), memory, panel_format_of<f32>, w.rows, w.stored_columns(),
+            w.stored_columns() * sizeof(float), [&](std::size_t row, std::span<std::byte> bytes) {
+                auto* out = reinterpret_cast<float*>(bytes.data());
+                done.type->decode(blocks.subspan(row * row_bytes(done), row_bytes(done)), {out, w.columns});
+                if (w.order) gather_columns(*w.order, std::vector(out, out + w.columns).data(), out);
+            });
     }
 
     const any_model& model_;

@@ -3,8 +3,10 @@
 
 #include <weft/tensor/tensor.hpp>
 
+#include <cstdint>
 #include <memory>
 #include <string_view>
+#include <vector>
 
 namespace weft {
 
@@ -18,12 +20,19 @@ struct weight_format {
     std::string_view name;
 };
 
+/// The input that each stored column multiplies, or -1 for a column of padding. Every input appears once. It brings
+/// together the inputs that share a scale, where a checkpoint has them scattered or in groups that are not whole
+/// blocks.
+using column_order = std::vector<std::int32_t>;
+
 /// Weights with nothing static about them but their memory space, which only its back end can read.
 struct weight_storage {
     std::shared_ptr<const std::byte> data;
     const weight_format* format = nullptr;
     std::size_t rows = 0, columns = 0, bytes = 0;
+    std::shared_ptr<const column_order> order{};  // in host memory; null if the columns are stored as they come
 
+    [[nodiscard]] std::size_t stored_columns() const { return order ? order->size() : columns; }
     bool operator==(const weight_storage&) const = default;
 };
 
