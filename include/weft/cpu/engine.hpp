@@ -1,18 +1,13 @@
 // The threads, scratch and settings that every CPU kernel works with.
 #pragma once
 
-#include <weft/cpu/arena.hpp>
+#include <weft/core/arena.hpp>
 #include <weft/cpu/observation.hpp>
 #include <weft/cpu/startup_check.hpp>
 #include <weft/cpu/thread_pool.hpp>
+#include <weft/expr/linear.hpp>
 
 namespace weft {
-
-/// What quantised weights are multiplied by. Float weights always meet f32.
-enum class activation_dtype {
-    int8,     ///< each 32 inputs are rounded to bytes with one f32 scale: the fast path
-    float32,  ///< inputs stay as they are, and weights are decoded
-};
 
 /// Running totals of an executor's work, which show whether an expression was fused.
 struct cpu_counters {

@@ -1,7 +1,7 @@
 // Views with their types forgotten, so that the code that walks them is compiled once.
 #pragma once
 
-#include <weft/cpu/arena.hpp>
+#include <weft/core/arena.hpp>
 #include <weft/cpu/float_kernel.hpp>
 #include <weft/dtype/integer.hpp>
 #include <weft/tensor/view.hpp>

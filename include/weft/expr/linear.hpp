@@ -8,6 +8,13 @@
 #include <optional>
 
 namespace weft {
+
+/// What quantised weights are multiplied by. Float weights always meet f32.
+enum class activation_dtype {
+    int8,     ///< each 32 inputs are rounded to bytes with one f32 scale: the fast path
+    float32,  ///< inputs stay as they are, and weights are decoded
+};
+
 namespace detail {
 
 /// An Op that multiplies each row of its first argument by one matrix.

@@ -11,7 +11,8 @@
 namespace weft::detail {
 
 /// Chunks are only ever added, so the same requests find the same places, and a second pass allocates nothing.
-class arena {
+template <class Memory>
+class basic_arena {
     struct position {
         std::size_t chunk = 0, used = 0, in_use = 0;
     };
@@ -20,17 +21,17 @@ public:
     /// Takes back, when it ends, all that was lent since it began.
     class scope {
     public:
-        explicit scope(arena& owner) : owner_(owner), start_(owner.top_) {}
+        explicit scope(basic_arena& owner) : owner_(owner), start_(owner.top_) {}
         scope(const scope&) = delete;
         scope& operator=(const scope&) = delete;
         ~scope() { owner_.top_ = start_; }
 
     private:
-        arena& owner_;
+        basic_arena& owner_;
         position start_;
     };
 
-    /// Room for `count` objects, aligned to a cache line and holding whatever was there before.
+    /// Room for `count` objects, aligned as the memory space is, and holding whatever was there before.
     template <class T>
     T* take(std::size_t count) {
         static_assert(std::is_trivially_destructible_v<T>);
@@ -49,7 +50,7 @@ private:
     static constexpr std::size_t first_chunk_bytes = 8192;
 
     [[gnu::noinline]] std::byte* take_bytes(std::size_t bytes) {
-        bytes = round_up(bytes, host_memory::alignment);
+        bytes = round_up(bytes, Memory::alignment);
         while (top_.chunk < chunks_.size() && top_.used + bytes > chunks_[top_.chunk].size()) {
             ++top_.chunk;
             top_.used = 0;
@@ -63,9 +64,11 @@ private:
         return start;
     }
 
-    std::vector<buffer<host_memory>> chunks_;
+    std::vector<buffer<Memory>> chunks_;
     position top_;
     std::size_t peak_ = 0;
 };
+
+using arena = basic_arena<host_memory>;
 
 }  // namespace weft::detail
