@@ -49,6 +49,11 @@ struct cancelled_error : error {
     using error::error;
 };
 
+/// Another of the ranks that share a model has failed, has stopped answering, or holds a different model.
+struct rank_error : error {
+    using error::error;
+};
+
 namespace detail {
 
 [[gnu::noinline]] inline void append_text(std::string& text, std::string_view part) { text += part; }
