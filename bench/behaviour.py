@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from engines import BIN, DEFAULT_MODEL, json_of, output_of
+from engines import BIN, DEFAULT_MODEL, json_of, seconds_of
 
 WEFT = BIN / "weft"
 PASSAGE = (
@@ -27,12 +27,6 @@ TASKS = {
 def medians(rounds: int, *pieces: Callable[[], float]) -> list[float]:
     samples = [[piece() for piece in pieces] for _ in range(rounds)]
     return [statistics.median(column) for column in zip(*samples, strict=True)]
-
-
-def seconds_of(*command: object) -> float:
-    start = time.perf_counter()
-    output_of(*command)
-    return time.perf_counter() - start
 
 
 def time_start(model: str, llama_bench: str, threads: int, rounds: int) -> None:

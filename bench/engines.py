@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+import time
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -57,6 +58,12 @@ def output_of(*command: object) -> str:
     if done.returncode != 0:
         sys.exit(f"{' '.join(words)} failed:\n{done.stderr[-2000:]}")
     return done.stdout
+
+
+def seconds_of(*command: object) -> float:
+    start = time.perf_counter()
+    output_of(*command)
+    return time.perf_counter() - start
 
 
 def json_of(*command: object) -> Any:  # noqa: ANN401 (JSON has no narrower type)

@@ -4,6 +4,8 @@
 #include <doctest/doctest.h>
 #include <support/files.hpp>
 
+#include <chrono>
+
 using namespace weft;
 
 TEST_CASE("a pool runs every task once, also after its workers have slept") {

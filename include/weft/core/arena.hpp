@@ -6,7 +6,6 @@
 #include <algorithm>
 #include <array>
 #include <type_traits>
-#include <vector>
 
 namespace weft::detail {
 
@@ -43,7 +42,7 @@ public:
         return *new (take<T>(1)) T{std::forward<Args>(args)...};
     }
 
-    [[nodiscard]] std::size_t chunks() const { return chunks_.size(); }
+    [[nodiscard]] std::size_t chunks() const { return count_; }
     [[nodiscard]] std::size_t peak_bytes() const { return peak_; }
 
 private:
@@ -51,12 +50,15 @@ private:
 
     [[gnu::noinline]] std::byte* take_bytes(std::size_t bytes) {
         bytes = round_up(bytes, Memory::alignment);
-        while (top_.chunk < chunks_.size() && top_.used + bytes > chunks_[top_.chunk].size()) {
+        while (top_.chunk < count_ && top_.used + bytes > chunks_[top_.chunk].size()) {
             ++top_.chunk;
             top_.used = 0;
         }
-        if (top_.chunk == chunks_.size())
-            chunks_.emplace_back(std::max(bytes, chunks_.empty() ? first_chunk_bytes : 2 * chunks_.back().size()));
+        if (top_.chunk == count_) {
+            chunks_[count_] =
+                buffer<Memory>(std::max(bytes, count_ == 0 ? first_chunk_bytes : 2 * chunks_[count_ - 1].size()));
+            ++count_;
+        }
         std::byte* start = chunks_[top_.chunk].data() + top_.used;
         top_.used += bytes;
         top_.in_use += bytes;
@@ -64,7 +66,8 @@ private:
         return start;
     }
 
-    std::vector<buffer<Memory>> chunks_;
+    std::array<buffer<Memory>, 48> chunks_;  // each doubles the last, so memory runs out first
+    std::size_t count_ = 0;
     position top_;
     std::size_t peak_ = 0;
 };

@@ -1,4 +1,4 @@
-// Every system call that weft makes: pages, reading and writing files, and CPU affinity. POSIX, tested on Linux.
+// Every system call that weft makes: pages, files, the clock and CPU affinity. POSIX, tested on Linux.
 #pragma once
 
 #include <weft/core/error.hpp>
@@ -16,6 +16,7 @@
 #include <cstdint>
 #include <cstdio>
 #include <cstdlib>
+#include <ctime>
 #include <memory>
 #include <new>
 #include <span>
@@ -190,6 +191,13 @@ inline std::string read_system_file(const std::string& path) {
         text.append(part.data(), static_cast<std::size_t>(count));
     }
     return text;
+}
+
+/// A time that never goes back. <chrono> would add a tenth of a second to every compilation.
+inline std::int64_t steady_nanoseconds() {
+    std::timespec now{};
+    ::clock_gettime(CLOCK_MONOTONIC, &now);
+    return std::int64_t{now.tv_sec} * 1'000'000'000 + now.tv_nsec;
 }
 
 /// Calls `visit` with the number of each CPU that this thread may run on.

@@ -1,7 +1,7 @@
 // The part of an assignment that does not depend on the expression's type, and so is compiled once.
 #pragma once
 
-#include <weft/cpu/matmul.hpp>
+#include <weft/cpu/source.hpp>
 
 namespace weft::detail::inline WEFT_ISA {
 
@@ -28,7 +28,7 @@ struct assignment {
         const output& out = in.make<output>(to, from.bind(from.node, in), in);
         outputs[out.products != nullptr ? with_products++ : --plain] = &out;
     }
-    if (with_products > 0) store_products(pass, outputs.first(with_products));
+    if (with_products > 0) pass.store_products(pass, outputs.first(with_products));
     for (const output* out : outputs.subspan(plain)) out->store_all(pass);
 }
 

@@ -13,6 +13,7 @@
 
 namespace weft::detail::inline WEFT_ISA {
 
+template <class = void>
 class attention_pass {
 public:
     /// `mask` may be null. All sequences have the same head counts and sizes.
@@ -162,7 +163,7 @@ private:
         const std::size_t start = block * block_positions;
         const std::size_t used =
             std::min(block_positions, visible(*t.sequence, t.first_token + t.tokens - 1).end - start);
-        const cached_block cached{
+        const cached_block<> cached{
             t.sequence->data,  layout, block, t.kv_head, block + 1 < t.end_block, work.floats + converted_,
             t.sequence->scales};
         float* scores = work.floats + scores_;

@@ -125,6 +125,7 @@ struct cached_panels {
 };
 
 /// One head of one block of a cache. Reading its keys fetches its values, and reading those the next block's keys.
+template <class = void>
 struct cached_block {
     const std::byte* data;
     const kv_layout& layout;

@@ -58,7 +58,7 @@ struct byte_slice {
     [[gnu::noinline]] void multiply(const panel_set<simd::tile_panels> set, const input* inputs, const panel_job& job,
                                     slice_prefetcher next) const {
         const std::size_t stride = job.out_stride;
-        for_each_token_tile<simd::integer_tile_tokens>(
+        for_each_token_tile<simd::integer_tile_tokens, false>(
             job.tokens, [&](auto size, std::size_t first) WEFT_INLINE_LAMBDA {
                 next.step();
                 asm volatile("" ::: "memory");  // or the compiler hoists the slice out of this loop, and spills it

@@ -19,18 +19,27 @@ struct cpu_counters {
 
 namespace detail::inline WEFT_ISA {
 
+class statement;
+class output;
+
+/// A matmul driver. It is reached through a pointer, so that only a program that needs one compiles it.
+using product_driver = void (*)(statement& pass, std::span<const output* const> outputs);
+
 struct engine {
-    [[gnu::noinline]] explicit engine(std::size_t threads = 1, activation_dtype activation = activation_dtype::int8)
+    /// For the calling thread alone.
+    engine() = default;
+    [[gnu::noinline]] engine(std::size_t threads, activation_dtype activation)
         : pool(threads), activations(activation) {}
 
     [[gnu::noinline]] ~engine() = default;
 
     thread_pool pool;
     arena scratch;
-    activation_dtype activations;
+    activation_dtype activations = activation_dtype::int8;
     cpu_counters counters;
     std::vector<const attached_observer*> observers;
-    stand_in_hook stand_in;
+    product_driver store_observed_products = nullptr;  // set with the first observer
+    stand_in_hook stand_in;                            // asked only while there are observers
 };
 
 /// Below about this many elements, a pass is over before another core could join in.

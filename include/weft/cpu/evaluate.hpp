@@ -11,6 +11,7 @@
 #include <weft/cpu/attention.hpp>
 #include <weft/cpu/elementwise.hpp>
 #include <weft/cpu/matmul.hpp>
+#include <weft/cpu/observed.hpp>
 #include <weft/cpu/packing.hpp>
 #include <weft/cpu/reduce.hpp>
 #include <weft/cpu/row_kernels.hpp>
@@ -88,8 +89,8 @@ const source& bind_rows(const X& x, frame& in) {
             std::apply([&](const auto&... args) { return std::array{in.buffered(bind(args, in))...}; }, x.args);
         return in.make<row_source<typename X::op_type, std::tuple_size_v<decltype(x.args)>>>(x.op, readers);
     } else if constexpr (node_of<X, rope_op>) {
-        return in.make<rope_source>(in, in.buffered(bind(first, in)), std::get<1>(x.args).elements,
-                                    dense_floats(cpu, std::get<2>(x.args)), x.op.options);
+        return in.make<rope_source<>>(in, in.buffered(bind(first, in)), std::get<1>(x.args).elements,
+                                      dense_floats(cpu, std::get<2>(x.args)), x.op.options);
     } else if constexpr (node_of<X, plain_embedding_op>) {
         const auto& table = std::get<1>(x.args);
         frame of_table(in.pass, table.shape(), frame::cut::rows);
@@ -159,7 +160,7 @@ const source& bind(const X& x, frame& in) {
         return in.make<chain_source<decltype(term_of(x, in))>>(term_of(x, in));
     } else {
         // What is broadcast is computed once, in scratch, and not once for each copy.
-        [[maybe_unused]] const bool own_shape = std::ranges::equal(x.shape(), in.sizes);
+        [[maybe_unused]] const bool own_shape = same_shape(x.shape(), in.sizes);
         if constexpr (by_rows<X>) {
             if (own_shape && !in.tiled && in.width == in.columns) return bind_rows(x, in);
         } else if constexpr (node_of<X, product_op>) {
@@ -167,10 +168,9 @@ const source& bind(const X& x, frame& in) {
         } else if constexpr (node_of<X, reduce_op>) {
             const auto& input = std::get<0>(x.args);
             const bool per_row = x.op.first_axis + 1 == in.sizes.size() && x.shape().size() == in.sizes.size();
-            if (per_row && std::ranges::equal(input.shape(), in.sizes) && !in.tiled &&
-                in.columns <= frame::longest_row) {
+            if (per_row && same_shape(input.shape(), in.sizes) && !in.tiled && in.columns <= frame::longest_row) {
                 in.flat = false;
-                return in.make<row_reduction_source>(x.op.kind, in.buffered(bind(input, in)), in.columns);
+                return in.make<row_reduction_source<>>(x.op.kind, in.buffered(bind(input, in)), in.columns);
             }
         }
         return in.stored(materialise(in.pass.cpu, x));
@@ -224,7 +224,7 @@ void compute(statement& pass, const node<cached_attention_op<host_memory>, Exten
     const std::size_t heads = x.shape()[1];
     const std::span sequences(pass.cpu.scratch.take<attended_sequence>(x.op.cache.count), x.op.cache.count);
     for (std::size_t i = 0; i < sequences.size(); ++i) sequences[i] = attended_sequence::of(x.op.cache[i], heads);
-    attention_pass(pass, sequences, heads, rows_of(std::get<0>(x.args), pass), nullptr, x.op.options, out).run();
+    attention_pass<>(pass, sequences, heads, rows_of(std::get<0>(x.args), pass), nullptr, x.op.options, out).run();
 }
 
 /// Plain keys and values go through an f32 cache in scratch.
@@ -257,7 +257,7 @@ void compute(statement& pass, const node<attention_op, Extents, Q, K, V, Mask...
         else
             mask = in.buffered(in.stored(materialise(pass.cpu, added)));
     }
-    attention_pass(pass, sequences, heads, rows_of(q, pass), sizeof...(Mask) > 0 ? &mask : nullptr, x.op.options, out)
+    attention_pass<>(pass, sequences, heads, rows_of(q, pass), sizeof...(Mask) > 0 ? &mask : nullptr, x.op.options, out)
         .run();
 }
 

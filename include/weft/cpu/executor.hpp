@@ -92,6 +92,8 @@ public:
     /// and what is appended to caches. No result changes by a bit. A matrix that is listed twice has its first name.
     template <class Module>
     [[nodiscard]] observation observe(const Module& module, observer_hooks hooks) {
+        const loan turn(*this);
+        engine_.store_observed_products = detail::store_observed_products<>;
         return {*this, {std::move(hooks), detail::matrices_of(module)}};
     }
 

@@ -49,6 +49,7 @@ struct packed_filters : filter_bank {
 };
 
 /// Filters as [output][row][column][channel], and their biases. In int8 both are whole numbers.
+template <class = void>
 struct flat_filters {
     std::size_t depth;
     std::vector<float> taps;
@@ -104,7 +105,7 @@ struct flat_filters {
 
 /// Fills the panels with Operands.
 template <class Operand>
-void pack_filter_panels(packed_filters& bank, flat_filters& flat) {
+void pack_filter_panels(packed_filters& bank, flat_filters<>& flat) {
     constexpr std::size_t per_step = 4 / sizeof(Operand);
     const auto& [y, x] = bank.window;
     const bool transformed = bank.how == packed_filters::method::winograd;
@@ -127,7 +128,8 @@ void pack_filter_panels(packed_filters& bank, flat_filters& flat) {
     }
 }
 
-inline void pack_depthwise(packed_filters& bank, flat_filters& flat) {
+template <class = void>
+void pack_depthwise(packed_filters& bank, flat_filters<>& flat) {
     const std::size_t channels = bank.group_panels * panel_rows;
     bank.values = buffer<host_memory>(flat.depth * channels * sizeof(float));
     for (std::size_t o = 0; o < bank.outputs; ++o)
@@ -136,7 +138,8 @@ inline void pack_depthwise(packed_filters& bank, flat_filters& flat) {
 }
 
 /// Fills in what turns sums of products into outputs.
-inline void pack_requantization(packed_filters& bank, flat_filters& flat) {
+template <class = void>
+void pack_requantization(packed_filters& bank, flat_filters<>& flat) {
     const auto& [input, output, per_channel, relu] = *bank.int8;
     const bool bytes = simd::has_byte_dot && bank.how != packed_filters::method::depthwise;
     bank.input_shift = !bytes ? -input.zero_point : simd::byte_dot_is_signed ? 0 : 128;
@@ -158,7 +161,7 @@ std::shared_ptr<const filter_bank> pack_filters(const filter_bank& settings, con
     using enum packed_filters::method;
     const auto bank = std::make_shared<packed_filters>(settings);
     if (bank->known_as == nullptr) bank->known_as = static_cast<const filter_bank*>(bank.get());
-    flat_filters flat(filters, bias);
+    flat_filters<> flat(filters, bias);
     // Up to 512 products of codes sum exactly in a float.
     if (bank->groups > 1 && bank->groups == bank->inputs && bank->groups == bank->outputs && flat.depth <= 512)
         bank->how = depthwise;

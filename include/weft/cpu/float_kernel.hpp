@@ -92,6 +92,7 @@ struct alignas(simd::line_bytes) float_slices {
     }
 
     /// Lets a block of tokens pass by the first `count` slices. It is compiled once, for all dtypes.
+    template <class = void>
     [[gnu::noinline]] void multiply(const std::array<float*, simd::tile_panels>& out, const float* inputs,
                                     std::size_t count, const panel_job& job, slice_prefetcher next) const {
         panel_set<simd::tile_panels, float> set{{}, out};
@@ -99,10 +100,11 @@ struct alignas(simd::line_bytes) float_slices {
         for (std::size_t p = 0; p < simd::tile_panels; ++p) set.data[p] = panels[p].data();
         const float_rows rows{inputs,         slice_inputs,          slice_inputs,
                               job.out_stride, most == 1 ? 1 : count, job.tokens * slice_inputs};
-        for_each_token_tile<simd::float_tile_tokens>(job.tokens, [&](auto size, std::size_t first) WEFT_INLINE_LAMBDA {
-            next.step();
-            float_tile<size>(set, rows, first);
-        });
+        for_each_token_tile<simd::float_tile_tokens, false>(job.tokens,
+                                                            [&](auto size, std::size_t first) WEFT_INLINE_LAMBDA {
+                                                                next.step();
+                                                                float_tile<size>(set, rows, first);
+                                                            });
     }
 
 private:

@@ -31,7 +31,9 @@ template <class X>
 concept conv_of_any_dtype = node_of<X, conv_op<typename X::value_type>>;
 
 inline bool is_observed(const engine& cpu, const filter_bank& bank) {
-    return std::ranges::any_of(cpu.observers, [&](auto* observer) { return observer->find_conv(bank.known_as); });
+    for (const attached_observer* observer : cpu.observers)
+        if (observer->find_conv(bank.known_as) != nullptr) return true;
+    return false;
 }
 
 /// Runs a conv2d, and the max_pool2d after it.

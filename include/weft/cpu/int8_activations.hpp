@@ -37,7 +37,6 @@ void round_slices(const float* row, std::size_t slices, int zero_code, std::byte
     const auto larger = [](floats a, floats b)
                             WEFT_INLINE_LAMBDA { return from_bits(xsimd::max(bits_of(a), bits_of(b))); };
     std::array<floats, lanes> peaks;
-    WEFT_UNROLL
     for (std::size_t s = 0; s < lanes; ++s) {
         const float* slice = row + std::min(s, slices - 1) * slice_inputs;
         peaks[s] = xsimd::abs(load(slice));

@@ -98,7 +98,8 @@ void with_element_type(kv_dtype type, F f) {
 }
 
 /// Writes a sequence's new keys and values at its last positions.
-inline void store_keys_and_values(statement& pass, const attended_sequence& to, reader keys, reader values) {
+template <class = void>
+void store_keys_and_values(statement& pass, const attended_sequence& to, reader keys, reader values) {
     pass.for_each(to.tokens, to.layout.heads * to.layout.head_elements() / 32,
                   [&](std::size_t token, const workspace& work) {
                       with_element_type(to.layout.type, [&]<class KV>(std::type_identity<KV>) {

@@ -4,8 +4,6 @@
 
 #include <weft/cpu/source.hpp>
 
-#include <forward_list>
-
 namespace weft::detail::inline WEFT_ISA {
 
 /// Tokens that share one unpacking of the weights. Their sums for one register tile, 16 KB, stay in the L1 cache.
@@ -57,6 +55,10 @@ struct product_input {
     }
 };
 
+/// Evaluates outputs that all have products and the same number of rows. Every input is packed before any output is
+/// written, so the two may be the same elements.
+inline void store_products(statement& pass, std::span<const output* const> outputs);
+
 /// A matrix times an input, plus a bias. As a source, it reads the tile that fill() left in the workspace.
 struct product final : source {
     product(frame& in, product_input& input, const panel_format& format, const std::byte* matrix, const float* offsets,
@@ -72,6 +74,7 @@ struct product final : source {
           address(known_as),
           outputs(in.columns) {
         in.flat = false;
+        in.pass.store_products = store_products;
     }
 
     void fill(std::size_t tokens, std::size_t columns, const workspace& work) const {
@@ -117,76 +120,6 @@ struct product final : source {
     std::size_t stand_in_row = 0;
 };
 
-/// Has the products that some observer knows keep copies of their inputs and outputs, and lists them from left to
-/// right.
-[[gnu::cold]] inline std::span<const product* const> keep_observed(engine& cpu,
-                                                                   std::span<const output* const> outputs) {
-    std::size_t count = 0;
-    for (const output* out : outputs)
-        for (const product* p = out->products; p != nullptr; p = p->next) ++count;
-    const product** const end = cpu.scratch.take<const product*>(count) + count;
-    const product** first = end;
-    for (std::size_t i = outputs.size(); i-- > 0;) {
-        const std::size_t rows = outputs[i]->rows;
-        for (product* p = outputs[i]->products; p != nullptr; p = p->next) {
-            for (const attached_observer* observer : cpu.observers)
-                if (p->copy == nullptr && observer->find(p->address) != nullptr)
-                    p->copy = cpu.scratch.take<float>(rows * p->outputs);
-            if (p->copy == nullptr) continue;
-            if (p->left.copy == nullptr) p->left.copy = cpu.scratch.take<float>(rows * p->left.columns);
-            *--first = p;
-        }
-    }
-    return {first, end};
-}
-
-[[gnu::cold]] inline void show_observed(engine& cpu, std::span<const product* const> products, std::size_t rows) {
-    using matrix = view<const f32, dyn, dyn>;
-    for (const attached_observer* observer : cpu.observers) {
-        const product_input* last = nullptr;
-        for (const product* p : products)
-            if (const named_matrix* known = observer->find(p->address))
-                observer->hooks.linear({known->name, matrix(p->left.copy, rows, p->left.columns),
-                                        matrix(p->copy, rows, p->outputs), std::exchange(last, &p->left) == &p->left});
-    }
-}
-
-/// Asks for each product's stand-in, once the inputs have been copied. The result must outlive the multiplying.
-[[gnu::cold]] inline std::forward_list<weight_storage> take_stand_ins(statement& pass,
-                                                                      std::span<const output* const> outputs) {
-    stand_in_hook ask = std::exchange(pass.cpu.stand_in, nullptr);  // its own products are not its business
-    std::forward_list<weight_storage> kept;
-    const std::size_t rows = outputs[0]->rows;
-    for (const product_input* input = pass.inputs; input != nullptr; input = input->next) {
-        const view<const f32, dyn, dyn> values(input->copy, rows, input->columns);
-        bool same_input = false;
-        for (const output* out : outputs) {
-            for (product* p = out->products; p != nullptr; p = p->next) {
-                if (&p->left != input || p->address == nullptr) continue;
-                kept.push_front(ask(p->address, values, std::exchange(same_input, true)));
-                if (kept.front().data) p->stand_in = &kept.front();
-                p->stand_in_row = rows / 2;
-            }
-        }
-    }
-    pass.cpu.stand_in = std::move(ask);
-    return kept;
-}
-
-/// Shows the observers what is appended to a layer's cache.
-[[gnu::cold]] inline void show_appended(statement& pass, std::size_t layer, const shape<3>& sizes, const reader& keys,
-                                        const reader& values) {
-    const auto dense = [&](const reader& from) {
-        float* copy = pass.cpu.scratch.take<float>(element_count(sizes));
-        pass.for_each(sizes[0] * sizes[1], sizes[2], [&](std::size_t row, const workspace& work) {
-            std::copy_n(from.read({row, 0, sizes[2]}, work), sizes[2], copy + row * sizes[2]);
-        });
-        return view<const f32, dyn, dyn, dyn>(copy, sizes);
-    };
-    for (const attached_observer* observer : pass.cpu.observers)
-        if (observer->hooks.cache) observer->hooks.cache(layer, dense(keys), dense(values));
-}
-
 /// Shares the columns of several outputs, laid end to end, among tasks.
 class column_split {
 public:
@@ -229,26 +162,21 @@ private:
     std::size_t units_ = 0;
 };
 
-/// Evaluates outputs that all have products and the same number of rows.
-inline void store_products(statement& pass, std::span<const output* const> outputs) {
-    const std::size_t rows = outputs[0]->rows;
+/// Evaluates the inputs of a statement's products, in their kernels' formats.
+inline void pack_inputs(statement& pass, std::size_t rows) {
     std::size_t input_columns = 0;
     for (const product_input* input = pass.inputs; input != nullptr; input = input->next) {
         input_columns += input->columns;
         pass.cpu.counters.product_inputs += rows;
     }
-    const auto observed =
-        pass.cpu.observers.empty() ? std::span<const product* const>() : keep_observed(pass.cpu, outputs);
-    const bool stands_in = pass.cpu.stand_in && rows % (2 * block_tokens) == 0;  // so that no tile is in both halves
-    for (product_input* input = pass.inputs; stands_in && input != nullptr; input = input->next)
-        if (input->copy == nullptr) input->copy = pass.cpu.scratch.take<float>(rows * input->columns);
-    // Every input is packed before any output is written, so the two may be the same elements.
     pass.for_each(rows, input_columns, [&](std::size_t row, const workspace& work) {
         for (const product_input* input = pass.inputs; input != nullptr; input = input->next)
             input->pack(row, rows, work);
     });
-    const auto stand_ins = stands_in ? take_stand_ins(pass, outputs) : std::forward_list<weight_storage>();
+}
 
+inline void store_tiles(statement& pass, std::span<const output* const> outputs) {
+    const std::size_t rows = outputs[0]->rows;
     const column_split split(outputs, pass.cpu.pool.size());
     for (const output* out : outputs) {
         for (product* p = out->products; p != nullptr; p = p->next) {
@@ -269,7 +197,12 @@ inline void store_products(statement& pass, std::span<const output* const> outpu
                                      out.store({work.tile_row + t, first, columns}, work);
                              });
     });
-    if (!observed.empty()) show_observed(pass.cpu, observed, rows);
+}
+
+inline void store_products(statement& pass, std::span<const output* const> outputs) {
+    if (!pass.cpu.observers.empty()) return pass.cpu.store_observed_products(pass, outputs);
+    pack_inputs(pass, outputs[0]->rows);
+    store_tiles(pass, outputs);
 }
 
 }  // namespace weft::detail::inline WEFT_ISA

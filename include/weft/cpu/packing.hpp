@@ -35,8 +35,9 @@ void pack_panels(thread_pool& pool, const panel_format& format, std::size_t rows
 }
 
 /// Fills f32 panels, padding included, from the rows of [outputs, inputs], or of [inputs, outputs] if `inputs_first`.
-inline void pack_float_panels(statement& pass, reader matrix, bool inputs_first, std::size_t outputs,
-                              std::size_t inputs, float* panels) {
+template <class = void>
+void pack_float_panels(statement& pass, reader matrix, bool inputs_first, std::size_t outputs, std::size_t inputs,
+                       float* panels) {
     const std::size_t padded = round_up(inputs, slice_inputs);
     if (inputs_first) {
         // Several inputs at a time, since one line to each panel would thrash the cache and the TLB.

@@ -109,10 +109,12 @@ WEFT_INLINE void for_each_panel_set(const Element* panels, std::size_t panel_siz
 }
 
 /// Calls tile(size, first) to cover `tokens` with tiles of Most and then smaller ones; size is an integral_constant.
-template <std::size_t Most, class Tile>
+/// Without Threes, which only pay where that few tokens are common, there is a fifth less to compile.
+template <std::size_t Most, bool Threes = true, class Tile>
 WEFT_INLINE void for_each_token_tile(std::size_t tokens, Tile tile, std::size_t first = 0) {
     for (; first + Most <= tokens; first += Most) tile(std::integral_constant<std::size_t, Most>{}, first);
-    if constexpr (Most > 1) for_each_token_tile<(Most > 4 ? 4 : Most - 1)>(tokens, tile, first);
+    if constexpr (Most > 1)
+        for_each_token_tile<(Most > 4 ? 4 : Threes ? Most - 1 : Most / 2), Threes>(tokens, tile, first);
 }
 
 /// Fetches the next slice of some panels a few lines at a time, between the tiles that work on this one. All at once,

@@ -27,6 +27,7 @@ float reduce_run(const float* values, std::size_t n, float start, Combine combin
 }
 
 /// Each row's own reduction, repeated along it. It is found as the row is read, which leaves the row in the cache.
+template <class = void>
 class row_reduction_source final : public source {
 public:
     row_reduction_source(reduction kind, reader x, std::size_t columns) : kind_(kind), x_(x), columns_(columns) {}
@@ -91,7 +92,8 @@ void reduce_across_rows(frame& in, reader x, std::size_t length, std::size_t inn
 }
 
 /// Writes a reduction's `outputs` dense results.
-inline void reduce(const reduce_op& op, frame& in, reader x, float* out, std::size_t outputs) {
+template <class = void>
+void reduce(const reduce_op& op, frame& in, reader x, float* out, std::size_t outputs) {
     const std::size_t length = element_count(in.sizes.subspan(op.first_axis, op.end_axis - op.first_axis));
     with_combiner(op.kind, [&](float start, auto combine) {
         if (length == 0)

@@ -12,14 +12,16 @@
 
 namespace weft::detail::inline WEFT_ISA {
 
-inline float sum_row(const float* x, std::size_t n) {
+template <class = void>
+float sum_row(const float* x, std::size_t n) {
     return simd::fold(
         n, 0, [&](simd::floats sum, auto chunk) { return sum + chunk.load(x); }, simd::plus);
 }
 
 /// out = x * gain / sqrt(mean(x^2) + eps)
-[[gnu::noinline]] inline void apply_to_row(const rms_norm_op& op, std::size_t n, float* out, const float* x,
-                                           const float* gain) {
+template <class = void>
+[[gnu::noinline]] void apply_to_row(const rms_norm_op& op, std::size_t n, float* out, const float* x,
+                                    const float* gain) {
     const float squares = simd::fold(
         n, 0, [&](simd::floats sum, auto chunk) { return simd::fma(chunk.load(x), chunk.load(x), sum); }, simd::plus);
     const simd::floats scale(1 / std::sqrt(squares / static_cast<float>(n) + op.eps));
@@ -28,8 +30,9 @@ inline float sum_row(const float* x, std::size_t n) {
 
 /// out = (x - mean) / sqrt(variance + eps) * gain + bias. The variance takes a second pass, so a large mean is
 /// harmless.
-[[gnu::noinline]] inline void apply_to_row(const layer_norm_op& op, std::size_t n, float* out, const float* x,
-                                           const float* gain, const float* bias) {
+template <class = void>
+[[gnu::noinline]] void apply_to_row(const layer_norm_op& op, std::size_t n, float* out, const float* x,
+                                    const float* gain, const float* bias) {
     const simd::floats mean(sum_row(x, n) / static_cast<float>(n));
     const auto add_square = [&](simd::floats sum, auto chunk) {
         const simd::floats centred = chunk.padded(chunk.load(x) - mean, 0);
@@ -42,7 +45,8 @@ inline float sum_row(const float* x, std::size_t n) {
 }
 
 /// out = exp(x - max) / sum(exp(x - max))
-[[gnu::noinline]] inline void apply_to_row(const softmax_op& /*op*/, std::size_t n, float* out, const float* x) {
+template <class = void>
+[[gnu::noinline]] void apply_to_row(const softmax_op& /*op*/, std::size_t n, float* out, const float* x) {
     constexpr float lowest = std::numeric_limits<float>::lowest();  // finite, so that -infinity minus it is not NaN
     const auto raise = [&](simd::floats top, auto chunk) {
         return simd::greater(top, chunk.padded(chunk.load(x), lowest));
@@ -71,6 +75,7 @@ private:
 };
 
 /// (a, b) becomes (a cos - b sin, a sin + b cos). Each token's sines and cosines are found once, for all its heads.
+template <class = void>
 class rope_source final : public source {
 public:
     rope_source(frame& in, reader x, view<const i32, dyn> positions, const float* frequencies,

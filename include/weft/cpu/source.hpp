@@ -53,7 +53,8 @@ public:
     explicit statement(engine& executor) : cpu(executor), scope_(executor.scratch) {}
 
     engine& cpu;
-    product_input* inputs = nullptr;  // of all its products, each listed once
+    product_input* inputs = nullptr;          // of all its products, each listed once
+    product_driver store_products = nullptr;  // set by its first product
 
     /// Sets aside floats in every thread's workspace, and gives their offset.
     std::size_t reserve(std::size_t floats) { return std::exchange(floats_, floats_ + round_up(floats, panel_rows)); }

@@ -97,9 +97,7 @@ struct strided {
     /// Blocks from one column to the next, which is 0 where a single column broadcasts.
     [[nodiscard]] std::size_t step() const { return columns() == 1 ? 0 : strides[rank - 1]; }
 
-    [[nodiscard]] bool has_shape(std::span<const std::size_t> other) const {
-        return std::ranges::equal(sizes(), other);
-    }
+    [[nodiscard]] bool has_shape(std::span<const std::size_t> other) const { return same_shape(sizes(), other); }
 
     [[nodiscard]] bool is_dense_f32() const { return is_f32 && is_dense_scalar(); }
     [[nodiscard, gnu::noinline]] bool is_dense_scalar() const {

@@ -1,15 +1,15 @@
 // Workers that persist, spin briefly, then sleep.
 #pragma once
 
-#include <weft/core/error.hpp>
+#include <weft/core/system.hpp>
 #include <weft/cpu/simd/simd.hpp>
 
 #include <atomic>
-#include <chrono>
 #include <cstdint>
 #include <exception>
 #include <system_error>
 #include <thread>
+#include <utility>
 #include <vector>
 
 namespace weft::detail::inline WEFT_ISA {
@@ -18,6 +18,7 @@ namespace weft::detail::inline WEFT_ISA {
 /// workers, so one that the system has put aside holds nobody up. One thread at a time may call run.
 class thread_pool {
 public:
+    thread_pool() = default;
     explicit thread_pool(std::size_t threads) {
         try {
             for (std::size_t id = 1; id < threads; ++id) workers_.emplace_back([this, id] { serve(id); });
@@ -95,9 +96,8 @@ private:
     }
 
     void serve(std::size_t thread) {
-        using clock = std::chrono::steady_clock;
-        constexpr auto patience = std::chrono::milliseconds(2);  // outlasts the sampling between two tokens
-        clock::time_point idle_since;
+        constexpr std::int64_t patience = 2'000'000;  // outlasts the sampling between two tokens
+        std::int64_t idle_since = 0;
         for (std::size_t spins = 0; !stopping_.load(std::memory_order_relaxed); ++spins) {
             std::size_t done = 0;
             while (perform_next(thread)) ++done;
@@ -106,8 +106,8 @@ private:
                 spins = 0;
             }
             relax(spins);
-            if (spins == busy_spins) idle_since = clock::now();
-            if (spins > busy_spins && clock::now() - idle_since > patience) {
+            if (spins == busy_spins) idle_since = steady_nanoseconds();
+            if (spins > busy_spins && steady_nanoseconds() - idle_since > patience) {
                 sleep();
                 spins = 0;
             }
@@ -127,6 +127,7 @@ private:
     }
 
     void stop() {
+        if (workers_.empty()) return;
         stopping_.store(true);
         wake();
         for (std::thread& worker : workers_) worker.join();

@@ -9,7 +9,8 @@
 namespace weft::detail::inline WEFT_ISA {
 
 /// out = x / max(sqrt(sum(x^2)), eps)
-[[gnu::noinline]] inline void apply_to_row(const l2_norm_op& op, std::size_t n, float* out, const float* x) {
+template <class = void>
+[[gnu::noinline]] void apply_to_row(const l2_norm_op& op, std::size_t n, float* out, const float* x) {
     const float squares = simd::fold(
         n, 0, [&](simd::floats sum, auto chunk) { return simd::fma(chunk.load(x), chunk.load(x), sum); }, simd::plus);
     const simd::floats scale(1 / std::max(std::sqrt(squares), op.eps));
@@ -43,7 +44,8 @@ inline float* working_state(const carried_sequence& sequence, std::size_t first,
     return sequence.after + first;
 }
 
-inline void shift_tokens(statement& pass, const carried_sequences& state, std::size_t n, const source& x, float* out) {
+template <class = void>
+void shift_tokens(statement& pass, const carried_sequences& state, std::size_t n, const source& x, float* out) {
     const auto copy_row = [&](std::size_t row, float* to, const workspace& work) {
         if (const float* from = x.read({row, 0, n}, to, work); from != to) std::copy_n(from, n, to);
     };
@@ -60,8 +62,9 @@ inline void shift_tokens(statement& pass, const carried_sequences& state, std::s
 
 inline constexpr std::size_t wkv4_strip = 128;  // channels: enough to pay for the calls that read the inputs
 
-inline void advance_channels(statement& pass, const carried_sequences& state, std::size_t channels,
-                             const std::array<reader, 4>& inputs, float* out) {
+template <class = void>
+void advance_channels(statement& pass, const carried_sequences& state, std::size_t channels,
+                      const std::array<reader, 4>& inputs, float* out) {
     const auto advance = [&](const carried_sequence& sequence, std::size_t strip, const workspace& work) {
         const std::size_t first = strip * wkv4_strip;
         const std::size_t n = std::min(wkv4_strip, channels - first);
@@ -106,12 +109,12 @@ void compute(statement& pass, const node<wkv4_op<host_memory>, Extents, Args...>
 
 template <auto Extents, class... Args>
 void compute(statement& pass, const node<wkv6_op<host_memory>, Extents, Args...>& x, float* out) {
-    advance_heads<wkv6_token>(pass, x.op.state, x.shape(), argument_readers(x, pass, x.shape()[2]), out);
+    advance_heads<wkv6_token<>>(pass, x.op.state, x.shape(), argument_readers(x, pass, x.shape()[2]), out);
 }
 
 template <auto Extents, class... Args>
 void compute(statement& pass, const node<wkv7_op<host_memory>, Extents, Args...>& x, float* out) {
-    advance_heads<wkv7_token>(pass, x.op.state, x.shape(), argument_readers(x, pass, x.shape()[2]), out);
+    advance_heads<wkv7_token<>>(pass, x.op.state, x.shape(), argument_readers(x, pass, x.shape()[2]), out);
 }
 
 }  // namespace weft::detail::inline WEFT_ISA

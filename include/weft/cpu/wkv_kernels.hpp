@@ -20,8 +20,9 @@ struct scaled_pair {
 
 /// y = (e^p a + e^(u+k) v) / (e^p b + e^(u+k)), and then e^p a = e^(p+w) a + e^k v and e^p b = e^(p+w) b + e^k.
 /// All are [n]. The rows a, b and p are `stride` apart in the state.
-[[gnu::noinline]] inline void wkv4_token(std::size_t n, std::size_t stride, float* state, float* y, const float* k,
-                                         const float* v, const float* w, const float* u) {
+template <class = void>
+[[gnu::noinline]] void wkv4_token(std::size_t n, std::size_t stride, float* state, float* y, const float* k,
+                                  const float* v, const float* w, const float* u) {
     simd::for_each_chunk(n, [&](auto chunk) WEFT_INLINE_LAMBDA {
         const simd::floats a = chunk.load(state);
         const simd::floats b = chunk.load(state + stride);
@@ -40,8 +41,9 @@ struct scaled_pair {
 
 /// y[j] = v[j] sum(r u k) + sum over i of r[i] S[i, j], and then S[i, j] = w[i] S[i, j] + k[i] v[j].
 /// S is [n, n] and the others are [n]. Each lane has a column, and sums it from the top.
-[[gnu::noinline]] inline void wkv6_token(std::size_t n, float* state, float* y, const float* r, const float* k,
-                                         const float* v, const float* w, const float* u) {
+template <class = void>
+[[gnu::noinline]] void wkv6_token(std::size_t n, float* state, float* y, const float* r, const float* k, const float* v,
+                                  const float* w, const float* u) {
     const auto add_bonus = [&](simd::floats sum, auto chunk) {
         return simd::fma(simd::product(chunk.load(r), chunk.load(u)), chunk.load(k), sum);
     };
@@ -80,6 +82,7 @@ struct scaled_pair {
 /// s[i] = sum over j of S[i, j] kappa[j], then S[i, j] = S[i, j] w[j] - s[i] kappa[j] a[j] + v[i] k[j], and then
 /// y[i] = sum over j of S[i, j] r[j]. S is [n, n] and the others are [n].
 /// Rows go a vector's worth at a time, so that their sums across lanes are taken together.
+template <class = void>
 WEFT_INLINE void delta_rule(std::size_t n, float* state, float* y, const float* r, const float* k, const float* v,
                             const float* w, const float* kappa, const float* a) {
     simd::for_each_chunk(n, [&](auto rows) WEFT_INLINE_LAMBDA {
@@ -125,8 +128,9 @@ WEFT_INLINE void delta_rule(std::size_t n, float* state, float* y, const float* 
     });
 }
 
-[[gnu::noinline]] inline void wkv7_token(std::size_t n, float* state, float* y, const float* r, const float* k,
-                                         const float* v, const float* w, const float* kappa, const float* a) {
+template <class = void>
+[[gnu::noinline]] void wkv7_token(std::size_t n, float* state, float* y, const float* r, const float* k, const float* v,
+                                  const float* w, const float* kappa, const float* a) {
     // Published models have heads of 64. With that known, the rows are fixed offsets, and need no register each.
     if (n == 64) return delta_rule(64, state, y, r, k, v, w, kappa, a);
     delta_rule(n, state, y, r, k, v, w, kappa, a);

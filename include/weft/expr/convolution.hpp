@@ -39,8 +39,9 @@ struct filter_backend;
 using optional_bias = std::optional<view<const f32, dyn>>;
 using filter_view = view<const f32, dyn, dyn, dyn, dyn>;
 
-inline filter_bank checked_filters(std::string_view operation, const shape<4>& sizes, const optional_bias& bias,
-                                   const conv_options& options, const std::optional<int8_options>& int8) {
+template <class = void>
+filter_bank checked_filters(std::string_view operation, const shape<4>& sizes, const optional_bias& bias,
+                            const conv_options& options, const std::optional<int8_options>& int8) {
     if (element_count(sizes) == 0) fail<shape_error>(operation, ": the weights are empty");
     if (options.groups == 0 || sizes[0] % options.groups != 0)
         fail<shape_error>(operation, ": the weights are ", sizes, ", but their first extent must be a multiple of the ",

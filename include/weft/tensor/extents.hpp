@@ -36,6 +36,14 @@ constexpr bool may_equal(const shape<A>& a, const shape<B>& b) {
     return true;
 }
 
+/// Whether two run-time shapes are one. std::ranges::equal is much slower to compile.
+inline bool same_shape(std::span<const std::size_t> a, std::span<const std::size_t> b) {
+    if (a.size() != b.size()) return false;
+    for (std::size_t axis = 0; axis < a.size(); ++axis)
+        if (a[axis] != b[axis]) return false;
+    return true;
+}
+
 /// The extent `back` axes before the last. Axes that a shape lacks count as 1, as in NumPy.
 constexpr std::size_t from_back(std::span<const std::size_t> extents, std::size_t back = 0) {
     return back < extents.size() ? extents[extents.size() - 1 - back] : 1;

@@ -162,7 +162,7 @@ private:
     friend class basic_tensor;
 
     template <class Executor, class Node>
-    void assign(Executor& exec, const Node& from) const {
+    [[gnu::noinline]] void assign(Executor& exec, const Node& from) const {
         constexpr bool writable = !std::is_const_v<T>;
         constexpr bool fits = detail::stretches_to(Node::extents, extents);
         constexpr bool same_memory =

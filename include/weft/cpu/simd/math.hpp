@@ -58,13 +58,18 @@ WEFT_INLINE floats gelu_tanh(floats x) {
 }
 
 // xsimd leaves the fusing in these to the compiler, so each is compiled once and not inlined.
-[[gnu::noinline]] inline floats tanh(floats x) { return xsimd::tanh(x); }
-[[gnu::noinline]] inline floats gelu(floats x) {
+template <class = void>
+[[gnu::noinline]] floats tanh(floats x) {
+    return xsimd::tanh(x);
+}
+template <class = void>
+[[gnu::noinline]] floats gelu(floats x) {
     return x * floats(0.5F) * (floats(1) + xsimd::erf(x * floats(0.70710678F)));
 }
 
 /// The sine and cosine of angles of any size.
-[[gnu::noinline]] inline void sine_and_cosine(floats angles, float* sines, float* cosines) {
+template <class = void>
+[[gnu::noinline]] void sine_and_cosine(floats angles, float* sines, float* cosines) {
     // Whole turns come off in double first: past 200 radians xsimd would fall back to a slow scalar routine.
     constexpr double turn = 6.283185307179586;
     constexpr double rounder = 0x1.8p52;
