@@ -3,6 +3,7 @@
 
 #include <weft/llm/convert.hpp>
 #include <weft/llm/generator.hpp>
+#include <weft/llm/lead.hpp>
 #include <weft/llm/open_model.hpp>
 #include <weft/llm/session.hpp>
 #include <weft/llm/state_file.hpp>

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <weft/expr/attention.hpp>
+#include <weft/expr/collective.hpp>
 #include <weft/expr/elementwise.hpp>
 #include <weft/expr/normalise.hpp>
 #include <weft/expr/rope.hpp>
@@ -46,7 +47,7 @@ public:
         const numbers k = compute(keys);
         const numbers v = compute(values);
         for (std::size_t s = 0; s < cache.count; ++s) {
-            const auto [data, layout, first_row, rows, end] = cache[s];
+            const auto [data, layout, first_row, rows, end, scales] = cache[s];
             const std::size_t width = layout.heads * layout.key_size;
             for (std::size_t i = 0; i < rows * width; ++i) {
                 const shape<3> at{end - rows + i / width, i % width / layout.key_size, i % layout.key_size};
@@ -117,7 +118,17 @@ private:
         return reference::rope(x, positions, frequencies, op.options.interleaved, op.options.scale);
     }
     static numbers apply(const detail::embedding_op<memory>& op, std::size_t rows, const numbers& ids) {
-        return gather(ids, matrix(op.table), rows, op.table.columns);
+        numbers table(op.first * op.table.columns);
+        extend(table, matrix(op.table));
+        table.resize(op.whole * op.table.columns);
+        return gather(ids, table, rows, op.table.columns);
+    }
+    static numbers apply(const detail::collective_op<memory>& op, std::size_t /*rows*/, const numbers& x) {
+        if (op.ranks == nullptr) return x;
+        basic_tensor<f32, memory, dyn> out(x.size() * (op.gathers ? op.ranks->size() : 1));
+        for (std::size_t i = 0; i < x.size(); ++i) put(out.data() + op.own_offset(x.size()) + i, x[i]);
+        op.run(out.data(), x.size(), nullptr);
+        return compute(out.as_view().as_leaf());
     }
     static numbers gather(const numbers& ids, const numbers& table, std::size_t rows, std::size_t width) {
         numbers out;
@@ -142,7 +153,7 @@ private:
             query_rows / (op.cache[op.cache.count - 1].first_row + op.cache[op.cache.count - 1].rows);
         numbers out;
         for (std::size_t s = 0; s < op.cache.count; ++s) {
-            const auto [data, layout, first_row, rows, end] = op.cache[s];
+            const auto [data, layout, first_row, rows, end, scales] = op.cache[s];
             for (std::size_t row = 0; row < rows * heads; ++row) {
                 const std::size_t kv_head = row % heads / (heads / layout.heads);
                 numbers k;

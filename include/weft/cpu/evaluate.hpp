@@ -3,6 +3,7 @@
 //   elementwise nodes      fuse with each other, and into whatever reads them
 //   norms, rope, lookups   run row by row inside whatever reads whole rows of them, as does a row's own reduction
 //   products               fill the tiles of the assignment that they stand in, through elementwise nodes or concat
+//   collectives            on one rank, are their argument
 //   all the rest           write a dense result: into the destination if it is one, and otherwise into scratch
 #pragma once
 
@@ -15,6 +16,7 @@
 #include <weft/cpu/packing.hpp>
 #include <weft/cpu/reduce.hpp>
 #include <weft/cpu/row_kernels.hpp>
+#include <weft/expr/collective.hpp>
 
 namespace weft::detail::inline WEFT_ISA {
 
@@ -34,6 +36,8 @@ template <class X>
 inline constexpr bool has_product = node_of<X, product_op>;
 template <std::derived_from<elementwise_op> Op, auto Extents, class... Args>
 inline constexpr bool has_product<node<Op, Extents, Args...>> = (has_product<Args> || ...);
+template <auto Extents, class X>
+inline constexpr bool has_product<node<collective_op<host_memory>, Extents, X>> = has_product<X>;
 
 template <class X>
 [[gnu::noinline]] void store(engine& cpu, const strided& to, const X& x);
@@ -97,7 +101,7 @@ const source& bind_rows(const X& x, frame& in) {
         return in.make<plain_embedding_source>(checked_ids(strided(first.elements), of_table.rows, cpu.scratch),
                                                bind(table, of_table));
     } else {
-        return in.make<embedding_source>(checked_ids(strided(first.elements), x.op.table.rows, cpu.scratch), x.op.table,
+        return in.make<embedding_source>(checked_ids(strided(first.elements), x.op.whole, cpu.scratch), x.op,
                                          x.op.table.order ? in.pass.reserve(x.op.table.stored_columns()) : 0);
     }
 }
@@ -165,6 +169,8 @@ const source& bind(const X& x, frame& in) {
             if (own_shape && !in.tiled && in.width == in.columns) return bind_rows(x, in);
         } else if constexpr (node_of<X, product_op>) {
             if (own_shape && in.tiled) return bind_product(x, in);
+        } else if constexpr (node_of<X, collective_op<host_memory>>) {
+            if (x.op.ranks == nullptr) return bind(std::get<0>(x.args), in);
         } else if constexpr (node_of<X, reduce_op>) {
             const auto& input = std::get<0>(x.args);
             const bool per_row = x.op.first_axis + 1 == in.sizes.size() && x.shape().size() == in.sizes.size();
@@ -194,6 +200,14 @@ void compute(statement& pass, const node<reduce_op, Extents, X>& x, float* out) 
     frame in(pass, input.shape(), frame::cut::runs);
     const reader rows = in.buffered(bind(input, in));
     reduce(x.op, in, rows, out, element_count(x.shape()));
+}
+
+template <auto Extents, class X>
+void compute(statement& pass, const node<collective_op<host_memory>, Extents, X>& x, float* out) {
+    const X& own = std::get<0>(x.args);
+    const std::size_t count = element_count(own.shape());
+    store(pass.cpu, strided(out + x.op.own_offset(count), own.shape()), own);
+    x.op.run(out, count, nullptr);
 }
 
 template <auto Extents, class A, class B>

@@ -4,6 +4,7 @@
 
 #include <weft/cpu/simd/math.hpp>
 #include <weft/cpu/source.hpp>
+#include <weft/expr/gather.hpp>
 #include <weft/expr/normalise.hpp>
 #include <weft/expr/rope.hpp>
 
@@ -146,18 +147,21 @@ inline const i32* checked_ids(const strided& ids, std::size_t rows, arena& scrat
 class embedding_source final : public source {
 public:
     /// `stored` is a place in the workspace for a row as it is stored, if the table has a column_order.
-    embedding_source(const i32* ids, const weight_storage& table, std::size_t stored)
-        : ids_(ids), table_(table), stored_(stored) {}
+    embedding_source(const i32* ids, const embedding_op<host_memory>& op, std::size_t stored)
+        : ids_(ids), op_(op), stored_(stored) {}
 
     const float* read(const run_of_row& run, float* out, const workspace& work) const override {
-        const auto id = static_cast<std::size_t>(ids_[run.row]);
-        decode_row(table_, id, out, work.floats + stored_);
+        const std::size_t row = static_cast<std::size_t>(ids_[run.row]) - op_.first;  // wraps if it is before
+        if (row < op_.table.rows)
+            decode_row(op_.table, row, out, work.floats + stored_);
+        else
+            std::fill_n(out, run.count, 0.0F);
         return out;
     }
 
 private:
     const i32* ids_;
-    const weight_storage& table_;
+    const embedding_op<host_memory>& op_;
     std::size_t stored_;
 };
 

@@ -7,11 +7,12 @@
 namespace weft {
 namespace detail {
 
-/// Argument: the ids.
+/// Argument: the ids, which must be below `whole`. The table has the rows from `first` on, and other ids give zeros.
 template <class Memory>
 struct embedding_op : basic_op {
     using memory = Memory;
     weight_storage table;
+    std::size_t first = 0, whole = table.rows;
     bool operator==(const embedding_op&) const = default;
 };
 
@@ -43,6 +44,18 @@ auto embedding(Ids&& ids, Table&& table) {
     else
         return make_node<extents>(embedding_op<memory_of<Table>>{{}, loaded_storage("embedding", table)}, sizes,
                                   hold(std::forward<Ids>(ids)));
+}
+
+/// The same for one rank's part of a table of `whole` rows, which starts at row `first`. An id that is in another part
+/// gives zeros, so the sum over the parts is the whole table's result. Throws shape_error if the part does not fit.
+template <expression Ids, class T, class Memory, std::size_t Rows, std::size_t Columns>
+auto embedding(Ids&& ids, const basic_weights<T, Memory, Rows, Columns>& part, std::size_t first, std::size_t whole) {
+    if (first > whole || part.rows() > whole - first)
+        detail::fail<shape_error>("embedding: ", part.rows(), " rows from row ", first, " are no part of ", whole);
+    auto lookup = embedding(std::forward<Ids>(ids), part);
+    lookup.op.first = first;
+    lookup.op.whole = whole;
+    return lookup;
 }
 
 /// Joins expressions along the last axis; the other extents must be equal. Products among the parts run as one, and

@@ -9,6 +9,14 @@
 #include <utility>
 
 namespace weft {
+namespace detail {
+
+template <class State>
+inline constexpr bool is_kv_cache = false;
+template <class Memory>
+inline constexpr bool is_kv_cache<basic_kv_cache<Memory>> = true;
+
+}  // namespace detail
 
 /// A value: copy it to fork a sequence. One that was moved from may only be assigned to or destroyed.
 class any_state {
@@ -44,8 +52,10 @@ public:
     [[nodiscard]] mark_type mark() const { return mark_type(self_->mark()); }
     /// The mark that it had at an earlier length. A KV cache knows each of them, and a recurrent state none.
     [[nodiscard]] std::optional<mark_type> mark_at(std::size_t earlier_length) const {
-        if (get_if<kv_cache>() == nullptr || earlier_length > length()) return std::nullopt;
-        return mark_type(kv_cache::mark_type{earlier_length});
+        if (earlier_length > length()) return std::nullopt;
+        std::any held = self_->mark_at(earlier_length);
+        if (!held.has_value()) return std::nullopt;
+        return mark_type(std::move(held));
     }
     /// Takes back the tokens since `to`. Throws value_error if that is in the future, or another kind of state's.
     void rewind(const mark_type& to) { self_->rewind(to.held_); }
@@ -70,6 +80,7 @@ private:
         [[nodiscard]] virtual std::size_t context() const = 0;
         [[nodiscard]] virtual std::size_t bytes() const = 0;
         [[nodiscard]] virtual std::any mark() const = 0;
+        [[nodiscard]] virtual std::any mark_at(std::size_t length) const = 0;
         virtual void rewind(const std::any& to) = 0;
         virtual void reset() = 0;
     };
@@ -82,6 +93,14 @@ private:
         [[nodiscard]] std::size_t context() const override { return state.context(); }
         [[nodiscard]] std::size_t bytes() const override { return state.bytes(); }
         [[nodiscard]] std::any mark() const override { return state.mark(); }
+        [[nodiscard]] std::any mark_at(std::size_t earlier) const override {
+            if constexpr (requires { state.mark_at(earlier); }) {
+                if (auto found = state.mark_at(earlier)) return *std::move(found);
+            } else if constexpr (detail::is_kv_cache<State>) {
+                return typename State::mark_type{earlier};
+            }
+            return {};
+        }
         void rewind(const std::any& to) override {
             const auto* own = std::any_cast<decltype(state.mark())>(&to);
             if (own == nullptr) detail::fail<value_error>("rewind: the mark is from another kind of state");

@@ -18,6 +18,8 @@ struct checkpoint {
     tensor_file tensors;
     std::optional<gguf_metadata> gguf = std::nullopt;
     std::optional<json_field> config = std::nullopt;  // config.json, in the folder or beside a safetensors file
+    std::size_t written_for_ranks = 0;  // if above 1, it is split evenly for that many, and runs on them or on one
+    std::size_t group_size = 0;         // inputs that share a scale, if the tensors' dtypes do not say
 
     /// The architecture that the settings name, or "" if there are none.
     [[nodiscard]] std::string architecture() const {

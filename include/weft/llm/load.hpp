@@ -2,7 +2,7 @@
 #pragma once
 
 #include <weft/llm/llama_architecture.hpp>
-#include <weft/llm/load_parameters.hpp>
+#include <weft/llm/load_share.hpp>
 #include <weft/llm/rwkv_architecture.hpp>
 
 #include <filesystem>
@@ -18,10 +18,7 @@ using known_models = model_list<llama<>, rwkv<>>;
 
 template <class Model, class Dtypes>
 Model load_checkpoint(const checkpoint& file, const load_options& options) {
-    const auto plan = architecture<Model>::plan(file);
-    Model model = naming_file(file.settings_path(), [&] { return Model(plan.config); });
-    load_parameters<Dtypes>(model, file.tensors, options, plan.parameters);
-    return model;
+    return load_share<Model, Dtypes>(file, architecture<Model>::plan(file), options);
 }
 
 }  // namespace detail::inline WEFT_ISA
@@ -29,6 +26,7 @@ Model load_checkpoint(const checkpoint& file, const load_options& options) {
 inline namespace WEFT_ISA {
 
 /// Loads a Hugging Face folder or a model's file, converting its matrices to the spec's dtype if that is fixed.
+/// With `options.ranks`, it loads this rank's share.
 /// Throws shape_error if the spec fixes an extent at another value, unsupported_error for another architecture or a
 /// setting that weft lacks, and otherwise as `load_parameters` does.
 template <class Model, class Dtypes = default_dtypes>

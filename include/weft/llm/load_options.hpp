@@ -1,6 +1,8 @@
 // The options that every way of loading a model takes.
 #pragma once
 
+#include <weft/parallel/communicator.hpp>
+
 #include <cstddef>
 #include <filesystem>
 #include <functional>
@@ -25,6 +27,8 @@ struct load_options {
     std::function<void(std::string_view note)> notify{};
     /// Ends the load with cancelled_error, within a row of a matrix.
     std::stop_token stop{};
+    /// For `load` and `open_model`: the ranks that share the model. Only this rank's share is read.
+    any_ranks ranks{};
 };
 
 }  // namespace weft

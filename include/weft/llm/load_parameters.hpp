@@ -14,14 +14,37 @@
 namespace weft {
 namespace detail::inline WEFT_ISA {
 
+/// Where a member lies in its whole parameter, seen as a matrix whose columns are the last axis.
+struct parameter_window {
+    std::size_t first_row = 0, first_column = 0;
+    bool silent = false;  // the member holds zeros instead
+};
+
 /// A member that `visit` listed, with its type erased. It is either floats or a matrix.
 struct parameter_slot {
     std::string name;
     std::vector<std::size_t> shape;
     std::span<float> floats{};
     std::function<void(weight_storage)> set_matrix{};
-    dtype_table allowed{};  // for a matrix: the spec's dtype, or all that are compiled in
-    bool fixed = false;     // by the spec
+    dtype_table allowed{};                   // for a matrix: the spec's dtype, or all that are compiled in
+    bool fixed = false;                      // by the spec
+    std::vector<std::size_t> whole = shape;  // the parameter's shape, of which the member may be one rank's share
+    parameter_window window{};
+
+    void place(const placement& where) {
+        const share& part = where.part;
+        window.silent = part.silent;
+        if (part.whole == 0 || shape.empty() || (where.axis != split::outputs && where.axis != split::inputs)) return;
+        const std::size_t axis = where.axis == split::outputs ? 0 : shape.size() - 1;
+        if (shape[axis] != part.count || part.first > part.whole || part.count > part.whole - part.first)
+            fail<shape_error>(name, " is ", shape, ", but visit() places it as ", part.count, " of ", part.whole,
+                              " from ", part.first, " on axis ", axis);
+        whole[axis] = part.whole;
+        if (axis + 1 == shape.size())
+            window.first_column = part.first;
+        else
+            window.first_row = part.first * element_count(std::span(shape).subspan(1, shape.size() - 2));
+    }
 };
 
 template <class Dtypes, class Member>
@@ -50,14 +73,15 @@ public:
         std::set<std::string, std::less<>> used;
         for (parameter_slot& slot : slots) {
             parameter_source source = map.find ? map.find(file, slot.name) : parameter_source{file.at(slot.name)};
-            std::vector<std::size_t> needed = slot.shape;
+            std::vector<std::size_t> needed = slot.whole;
             if (source.transposed) std::reverse(needed.begin(), needed.end());
             const dtype_entry& stored = stored_dtype_entry(source.tensor, decoders);
             check_stored_shape(source.tensor, source.stored_shape.value_or(needed));
             const dtype_entry* target = slot.set_matrix ? &choose_dtype(slot, source, stored) : nullptr;
+            const dtype_entry* held = target != nullptr ? &dtype_of_share(slot, source, *target) : nullptr;
             used.insert(source.tensor.name);
             total_bytes_ += source.tensor.bytes.size();
-            jobs_.push_back({std::move(slot), std::move(source), &stored, target});
+            jobs_.push_back({std::move(slot), std::move(source), &stored, target, held});
         }
         for (const stored_tensor& tensor : file.tensors())
             if (!used.contains(tensor.name) && !(map.ignore && map.ignore(tensor.name)))
@@ -89,6 +113,7 @@ private:
         parameter_slot slot;
         parameter_source source;
         const dtype_entry *stored, *target;  // no target for floats
+        const dtype_entry* held;             // the target, or f32 for a share that is not whole blocks of it
     };
 
     /// The smallest dtype that fits and is no smaller than `wanted`, with a tie going to the stored one.
@@ -96,7 +121,7 @@ private:
                                              const dtype_entry& stored) {
         const dtype_entry* best = nullptr;
         for (const dtype_entry& entry : slot.allowed) {
-            if (!entry.fits(slot.shape[1]) || entry.smaller_than(wanted)) continue;
+            if (!entry.fits(slot.whole[1]) || entry.smaller_than(wanted)) continue;
             if (best == nullptr || entry.smaller_than(*best) ||
                 (entry.name == stored.name && !best->smaller_than(entry)))
                 best = &entry;
@@ -117,9 +142,9 @@ private:
         if (wanted == nullptr)
             fail<unsupported_error>(found, ", but this program runs only ", dtype_names(slot.allowed),
                                     "; --weights converts to one of them");
-        if (wanted->fits(slot.shape[1])) return *wanted;
+        if (wanted->fits(slot.whole[1])) return *wanted;
 
-        const std::string misfit = message("a width of ", slot.shape[1], " is not whole blocks of ", wanted->name);
+        const std::string misfit = message("a width of ", slot.whole[1], " is not whole blocks of ", wanted->name);
         const dtype_entry* other = next_that_fits(slot, *wanted, stored);
         if (other == nullptr)
             fail<unsupported_error>(found, " and cannot become ", name, slot.fixed ? ", as the spec asks: " : ": ",
@@ -128,25 +153,67 @@ private:
         return *other;
     }
 
+    /// A share that is cut inside a block holds the same values in f32, so that the ranks' sum is still the whole's.
+    const dtype_entry& dtype_of_share(const parameter_slot& slot, const parameter_source& source,
+                                      const dtype_entry& target) {
+        if (target.fits(slot.window.first_column) && target.fits(slot.shape[1])) return target;
+        const std::string misfit = message("this number of ranks cuts a block of ", target.name);
+        const dtype_entry* exact = find_dtype(slot.allowed, "f32");
+        if (exact == nullptr)
+            fail<unsupported_error>(source.tensor.path(), ": ", tensor_field(source.tensor.name),
+                                    " cannot be shared out: ", misfit, ", and the model cannot hold f32 in its place");
+        fallbacks_[message("held in f32, since ", misfit)].push_back(slot.name);
+        return *exact;
+    }
+
     void check_stop(const job& now) const {
         if (options_.stop.stop_requested()) fail<cancelled_error>(now.source.tensor.path(), ": loading was cancelled");
     }
 
     void load_matrix(const job& now, weight_packer& packer) const {
-        const std::size_t rows = now.slot.shape[0];
-        const std::size_t columns = now.slot.shape[1];
-        const tensor_reader reader(now.source, *now.stored, rows, columns);
-        now.slot.set_matrix(now.target->pack(packer, rows, columns, [&](std::size_t row, std::span<std::byte> blocks) {
+        const parameter_slot& slot = now.slot;
+        const parameter_window& window = slot.window;
+        const std::size_t columns = slot.shape[1];
+        const tensor_reader reader(now.source, *now.stored, slot.whole[0], slot.whole[1]);
+        const auto fill = [&](std::size_t row, std::span<std::byte> blocks) {
             check_stop(now);
-            reader.read(row, *now.target, blocks);
-        }));
+            if (window.silent)
+                now.held->encode(std::vector<float>(columns), blocks);
+            else if (now.held == now.target)
+                reader.read(window.first_row + row, *now.target, blocks, window.first_column);
+            else
+                read_cut_blocks(reader, *now.target, window.first_row + row, window.first_column, blocks);
+        };
+        slot.set_matrix(now.held->pack(packer, slot.shape[0], columns, fill));
+    }
+
+    /// The floats that a row would have in `type`, from `first_column` on.
+    static void read_cut_blocks(const tensor_reader& reader, const dtype_entry& type, std::size_t row,
+                                std::size_t first_column, std::span<std::byte> floats) {
+        const std::size_t skipped = first_column % type.block_values;
+        std::vector<float> values(round_up(skipped + floats.size() / sizeof(float), type.block_values));
+        std::vector<std::byte> blocks(values.size() / type.block_values * type.block_bytes);
+        reader.read(row, type, blocks, first_column - skipped);
+        type.decode(blocks, values);
+        std::memcpy(floats.data(), values.data() + skipped, floats.size());
     }
 
     static void load_floats(const job& now) {
-        const std::span<float> floats = now.slot.floats;
-        if (floats.empty()) return;
-        const bool by_rows = !now.slot.shape.empty() && (now.source.stored_row || now.source.transposed);
-        const std::size_t rows = by_rows ? now.slot.shape[0] : 1;
+        const parameter_slot& slot = now.slot;
+        if (slot.floats.empty()) return;
+        if (slot.window.silent) return std::fill(slot.floats.begin(), slot.floats.end(), 0.0F);
+        if (slot.whole == slot.shape) return read_floats(now, slot.floats);
+        std::vector<float> whole(element_count(slot.whole));
+        read_floats(now, whole);
+        const std::size_t columns = slot.shape.back();
+        for (std::size_t row = 0; row < slot.floats.size() / columns; ++row)
+            std::copy_n(&whole[(slot.window.first_row + row) * slot.whole.back() + slot.window.first_column], columns,
+                        &slot.floats[row * columns]);
+    }
+
+    static void read_floats(const job& now, std::span<float> floats) {
+        const bool by_rows = !now.slot.whole.empty() && (now.source.stored_row || now.source.transposed);
+        const std::size_t rows = by_rows ? now.slot.whole[0] : 1;
         const std::size_t columns = floats.size() / rows;
         const tensor_reader reader(now.source, *now.stored, rows, columns);
         for (std::size_t row = 0; row < rows; ++row)
@@ -164,15 +231,17 @@ private:
 
 inline namespace WEFT_ISA {
 
-/// Gives values to every parameter that `module.visit` lists, which must already have its shape. Weights of a fixed
-/// dtype are converted to it, and others take one of `Dtypes`. Throws file_error for a tensor that is missing, of
-/// another shape or not finite, and unsupported_error for a tensor that nothing uses or a dtype that weft lacks.
+/// Gives values to every member that `module.visit` lists, which must already have its shape, from the part of the
+/// file's tensor that its placement names. Weights of a fixed dtype are converted to it, and others take one of
+/// `Dtypes`. Throws file_error for a tensor that is missing, of another shape or not finite, and unsupported_error for
+/// a tensor that nothing uses or a dtype that weft lacks.
 template <class Dtypes = default_dtypes, class Module>
 void load_parameters(Module& module, const tensor_file& file, const load_options& options = {},
                      const parameter_map& map = {}) {
     std::vector<detail::parameter_slot> slots;
-    const auto collect = [&](std::string_view name, auto& member, split /*axis*/) {
+    const auto collect = [&](std::string_view name, auto& member, const placement& where) {
         slots.push_back(detail::make_slot<Dtypes>(name, member));
+        slots.back().place(where);
     };
     module.visit(with_prefix("", collect));
     detail::parameter_loader(file, map, options, std::move(slots), detail::dtype_table_of<false>(Dtypes{})).run();

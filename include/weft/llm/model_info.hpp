@@ -26,6 +26,9 @@ struct model_info {
     std::size_t weight_bytes_per_token = 0;
     /// In the matrices of the blocks, so without the embeddings, the head and attention.
     std::size_t multiply_adds_per_token = 0;
+    /// If ranks share the model, the parameters and the figures above are of this rank's share.
+    rank_place place{};
+    std::vector<std::string> unsplit{};  ///< the parameters of which every rank has all
 };
 
 namespace detail {
@@ -36,7 +39,7 @@ model_info measure_model(const Model& model, std::string_view embedding, std::st
     model_info info;
     std::size_t unread_bytes = 0;
     bool has_head = false;
-    visit_parameters(model, [&]<class Member>(std::string_view name, const Member& member, split /*axis*/) {
+    visit_parameters(model, [&]<class Member>(std::string_view name, const Member& member, split axis) {
         const auto extents = member.shape();
         model_info::parameter entry{
             std::string(name), {extents.begin(), extents.end()}, "f32", element_count(extents), member.bytes()};
@@ -45,11 +48,13 @@ model_info measure_model(const Model& model, std::string_view embedding, std::st
             if (name != embedding && name != head) info.multiply_adds_per_token += entry.values;
         }
         if (name == embedding) unread_bytes = entry.bytes - entry.bytes / entry.shape.front();
+        if (axis == split::none) info.unsplit.push_back(entry.name);
         has_head = has_head || name == head;
         info.weight_bytes += entry.bytes;
         info.parameters.push_back(std::move(entry));
     });
     info.weight_bytes_per_token = info.weight_bytes - (has_head ? unread_bytes : 0);
+    if constexpr (requires { model.place(); }) info.place = model.place();
     return info;
 }
 

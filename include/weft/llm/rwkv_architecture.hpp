@@ -3,7 +3,7 @@
 
 #include <weft/llm/any_model.hpp>
 #include <weft/llm/architecture.hpp>
-#include <weft/llm/load_parameters.hpp>
+#include <weft/llm/load_share.hpp>
 #include <weft/llm/rwkv_parameters.hpp>
 #include <weft/llm/rwkv_settings.hpp>
 #include <weft/llm/rwkv_tokenizer.hpp>
@@ -61,8 +61,7 @@ any_model open_as(const checkpoint& file, const load_options& options) {
         if (!options.tokenizer.empty()) throw;
         why_none = std::current_exception();
     }
-    Model model(plan.config);
-    load_parameters<Dtypes>(model, file.tensors, options, plan.parameters);
+    Model model = load_share<Model, Dtypes>(file, plan, options);
     model_info info = measure_model(model, family::embedding, family::head);
     info.path = file.path;
     info.format = format_name(file.format);

@@ -22,6 +22,8 @@ head_input single_pass(const Model& model, cpu_executor& cpu, std::span<const st
     if constexpr (!std::derived_from<Model, language_model_base<Model, state>>) {
         fail<unsupported_error>("calibration needs a model that derives from language_model_base");
     } else {
+        auto ranks = ranks_of(model);
+        if (ranks.size() > 1) fail<unsupported_error>("calibration needs a whole model, not one rank's share");
         std::size_t rows = 0;
         for (const auto& text : texts) rows += text.size();
         tensor<i32, dyn> ids(rows);
@@ -40,7 +42,7 @@ head_input single_pass(const Model& model, cpu_executor& cpu, std::span<const st
             }
         }
         tensor<f32, dyn, dyn> x(rows, model.width());
-        model.hidden_states(cpu, step<state>{sequences, positions}, ids.as_view(), x.as_view());
+        model.hidden_states(cpu, step<state, decltype(ranks)>{sequences, positions, ranks}, ids.as_view(), x.as_view());
 
         head_input head;
         const auto logits = model.logits(x.as_view());

@@ -39,17 +39,21 @@ public:
     tensor_reader& operator=(const tensor_reader&) = delete;
     ~tensor_reader() { source_.tensor.release(); }
 
-    /// Writes one row as blocks of `to`. Throws file_error for a value that is not finite, and value_error for one
-    /// that `to` cannot hold.
-    void read(std::size_t row, const dtype_entry& to, std::span<std::byte> blocks) const {
+    /// Fills `blocks` of `to` from one row, starting at `first_column`, which must be where one of them starts. Throws
+    /// file_error for a value that is not finite, and value_error for one that `to` cannot hold.
+    void read(std::size_t row, const dtype_entry& to, std::span<std::byte> blocks, std::size_t first_column = 0) const {
         const std::size_t stored_row = source_.stored_row ? source_.stored_row(row) : row;
         if (stored_row >= rows_) refuse<shape_error>("has ", rows_, " rows, but row ", stored_row, " is asked for");
-        const auto stored = bytes_.subspan(stored_row * row_bytes_, row_bytes_);
+        const std::size_t count = blocks.size() / to.block_bytes * to.block_values;
+        const std::size_t first_block = first_column / type_->block_values;
+        const std::size_t end_block = divide_up(first_column + count, type_->block_values);
+        const auto stored = bytes_.subspan(stored_row * row_bytes_ + first_block * type_->block_bytes,
+                                           (end_block - first_block) * type_->block_bytes);
         if (!type_->finite(stored)) refuse<file_error>("holds a NaN or an infinity, in row ", stored_row);
         if (type_->name == to.name)
             std::memcpy(blocks.data(), stored.data(), stored.size());
         else
-            convert(stored, to, blocks);
+            convert(stored, first_column % type_->block_values, count, to, blocks);
         release_before(row);
     }
 
@@ -75,11 +79,12 @@ private:
         bytes_ = std::as_bytes(std::span(copy_));
     }
 
-    void convert(std::span<const std::byte> stored, const dtype_entry& to, std::span<std::byte> blocks) const {
-        std::vector<float> values(columns_);
+    void convert(std::span<const std::byte> stored, std::size_t skipped, std::size_t count, const dtype_entry& to,
+                 std::span<std::byte> blocks) const {
+        std::vector<float> values(stored.size() / type_->block_bytes * type_->block_values);
         type_->decode(stored, values);
         try {
-            to.encode(values, blocks);
+            to.encode(std::span(values).subspan(skipped, count), blocks);
         } catch (const value_error& problem) {
             refuse<value_error>("cannot be converted: ", problem.what());
         }

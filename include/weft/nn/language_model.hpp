@@ -34,11 +34,41 @@ concept language_model = requires(const M& model, typename M::state_type& state)
     state.reset();
 };
 
+namespace detail {
+
+/// Throws unless each sequence has a state of its own, ids within the vocabulary, and room for logits that exist.
+template <class State>
+void check_batch(std::span<const sequence<State>> batch, std::size_t vocab) {
+    for (const auto& one : batch) {
+        if (one.state == nullptr) fail<value_error>("forward: a sequence has no state");
+        for (const auto* other = batch.data(); other != &one; ++other)
+            if (other->state == one.state) fail<value_error>("forward: two sequences of a batch have the same state");
+        for (const token id : one.tokens)
+            if (id < 0 || static_cast<std::size_t>(id) >= vocab)
+                fail<value_error>("forward: token ", id, " is outside the vocabulary of ", vocab);
+        if (one.logits.extent(0) > one.tokens.size() || (one.logits.extent(0) > 0 && one.logits.extent(1) != vocab))
+            fail<shape_error>("forward: the logits are ", one.logits.shape(), ", but there are ", one.tokens.size(),
+                              " tokens and a vocabulary of ", vocab);
+    }
+}
+
+/// The ranks that a model's steps run on.
+template <class Model>
+auto ranks_of(const Model& model) {
+    if constexpr (requires { model.ranks(); })
+        return model.ranks();
+    else
+        return single_rank{};
+}
+
+}  // namespace detail
+
 /// Gives a model its `forward`. The model provides:
 ///   vocab_size(), width()
 ///   check_state(state)                      throws if the state is another model's
 ///   hidden_states(exec, step, ids, x)       sets x, [rows, width], to the last layer's output
 ///   logits(x)                               an expression for the logits of some of those rows
+///   ranks(), if it can be split             its communicator; logits(x) then covers share_of(vocab_size(), place)
 /// and its state provides `prepare(tokens)` and `commit(tokens)`, and changes only in the latter.
 template <class Model, class State>
 class language_model_base {
@@ -49,9 +79,11 @@ public:
 
     /// Feeds each sequence its tokens, all in the same passes over the weights. Each gets the bits that it would get
     /// alone. If this throws (context_error, or value_error for an id outside the vocabulary), no state has changed.
+    /// Ranks that share the model must all make the same call, and all get the same logits.
     template <executor Executor>
     void forward(Executor& exec, std::span<const sequence<State>> batch) const {
-        check(batch);
+        detail::check_batch(batch, model().vocab_size());
+        for (const auto& one : batch) model().check_state(*one.state);
         for (const auto& one : batch) one.state->prepare(one.tokens.size());
         pending_step next;
         for (const auto& one : batch) {
@@ -123,23 +155,6 @@ private:
 
     [[nodiscard]] const Model& model() const { return static_cast<const Model&>(*this); }
 
-    void check(std::span<const sequence<State>> batch) const {
-        const std::size_t vocab = model().vocab_size();
-        for (const auto& one : batch) {
-            if (one.state == nullptr) detail::fail<value_error>("forward: a sequence has no state");
-            model().check_state(*one.state);
-            for (const auto* other = batch.data(); other != &one; ++other)
-                if (other->state == one.state)
-                    detail::fail<value_error>("forward: two sequences of a batch have the same state");
-            for (const token id : one.tokens)
-                if (id < 0 || static_cast<std::size_t>(id) >= vocab)
-                    detail::fail<value_error>("forward: token ", id, " is outside the vocabulary of ", vocab);
-            if (one.logits.extent(0) > one.tokens.size() || (one.logits.extent(0) > 0 && one.logits.extent(1) != vocab))
-                detail::fail<shape_error>("forward: the logits are ", one.logits.shape(), ", but there are ",
-                                          one.tokens.size(), " tokens and a vocabulary of ", vocab);
-        }
-    }
-
     template <class Executor>
     void run(Executor& exec, std::size_t count, std::size_t rows, const pending_step& next) const {
         auto ids = exec.template scratch<i32, dyn>(rows);
@@ -161,17 +176,25 @@ private:
                 targets[found++] = {&one, index - skipped};
             }
         }
-        step<State> now{.sequences = {next.sequences.data(), count},
-                        .positions = positions,
-                        .first_read_row = found > 0 ? static_cast<std::size_t>(wanted[0]) : rows};
+        auto ranks = detail::ranks_of(model());
+        step<State, decltype(ranks)> now{.sequences = {next.sequences.data(), count},
+                                         .positions = positions,
+                                         .ranks = ranks,
+                                         .first_read_row = found > 0 ? static_cast<std::size_t>(wanted[0]) : rows};
         if constexpr (requires { exec.is_observed(); })
             if (exec.is_observed()) now.first_read_row = 0;
         model().hidden_states(exec, now, ids.as_view(), x.as_view());
         for (std::size_t first = 0; first < found; first += most_logit_rows) {
             const std::size_t size = std::min(most_logit_rows, found - first);
             memory::upload(ids.data(), &wanted[first], size * sizeof(i32));
-            write_logits(exec, model().logits(embedding(slice(ids, 0, size), x)),
-                         std::span(targets).subspan(first, size));
+            const auto logits = model().logits(embedding(slice(ids, 0, size), x));
+            if constexpr (!std::same_as<decltype(ranks), single_rank>) {
+                if (ranks.size() > 1) {
+                    gather_logits(exec, ranks, logits, std::span(targets).subspan(first, size));
+                    continue;
+                }
+            }
+            write_logits(exec, logits, std::span(targets).subspan(first, size));
         }
     }
 
@@ -186,6 +209,25 @@ private:
         all.on(exec) = logits;
         for (std::size_t i = 0; i < targets.size(); ++i)
             targets[i].origin->logits[targets[i].logits_row].on(exec) = all[i];
+    }
+
+    /// Shares of the vocabulary may differ by one, so each rank sends rows as wide as the widest.
+    template <class Executor, class Ranks, class Logits>
+    void gather_logits(Executor& exec, const Ranks& ranks, const Logits& logits,
+                       std::span<const wanted_row> targets) const {
+        const std::size_t rows = targets.size();
+        const std::size_t vocab = model().vocab_size();
+        const std::size_t widest = detail::divide_up(vocab, ranks.size());
+        auto own = exec.template scratch<f32, dyn, dyn>(rows, widest);
+        auto all = exec.template scratch<f32, dyn, dyn>(ranks.size() * rows, widest);
+        slice<1>(own, 0, logits.shape()[1]).on(exec) = logits;
+        all.on(exec) = ranks.all_gather(own);
+        for (std::size_t rank = 0; rank < ranks.size(); ++rank) {
+            const share part = share_of(vocab, {rank, ranks.size()});
+            for (std::size_t i = 0; i < rows; ++i)
+                slice(targets[i].origin->logits[targets[i].logits_row], part.first, part.end()).on(exec) =
+                    slice(all[rank * rows + i], 0, part.count);
+        }
     }
 };
 

@@ -9,7 +9,14 @@ namespace weft {
 /// `forward` comes from language_model_base, and the state is a KV cache.
 template <class Spec = llama_spec>
 class llama : public language_model_base<llama<Spec>, basic_kv_cache<typename Spec::memory>> {
+public:
+    using ranks_type = typename detail::ranks_in<Spec>::type;
+
+private:
     llama_config config_;
+    ranks_type ranks_;
+    rank_place place_;
+    share vocabulary_;
 
 public:
     using spec = Spec;
@@ -24,34 +31,47 @@ public:
     vector_of<Spec, Spec::dim> output_norm;
     std::optional<weights_of<Spec, dyn, Spec::dim>> head;  ///< absent when tied to the embeddings
 
-    /// Shapes with no weights yet, for `visit` to fill. Throws as llama_config::checked does.
-    explicit llama(const llama_config& settings = llama_config::of<Spec>())
-        : config_(settings.checked<Spec>()), embeddings(config_.vocab, config_.dim), output_norm(config_.dim) {
+    /// This rank's shapes with no weights yet, for `visit` to fill. `block` is rank_place's. Throws as
+    /// llama_config::checked does.
+    explicit llama(const llama_config& settings = llama_config::of<Spec>(), const ranks_type& among = {},
+                   std::size_t block = rank_place{}.block)
+        : config_(settings.checked<Spec>()),
+          ranks_(among),
+          place_{among.rank(), among.size(), block},
+          vocabulary_(detail::vocabulary_share(config_.vocab, place_)),
+          embeddings(vocabulary_.count, config_.dim),
+          output_norm(config_.dim) {
         blocks.reserve(config_.layers);
-        for (std::size_t layer = 0; layer < config_.layers; ++layer) blocks.emplace_back(config_, layer);
-        if (!config_.tied_embeddings) head.emplace(config_.vocab, config_.dim);
+        for (std::size_t layer = 0; layer < config_.layers; ++layer) blocks.emplace_back(config_, layer, place_);
+        if (!config_.tied_embeddings) head.emplace(vocabulary_.count, config_.dim);
     }
 
     [[nodiscard]] const llama_config& config() const { return config_; }
     [[nodiscard]] std::size_t vocab_size() const { return config_.vocab; }
     [[nodiscard]] std::size_t width() const { return config_.dim; }
+    [[nodiscard]] const ranks_type& ranks() const { return ranks_; }
+    [[nodiscard]] const rank_place& place() const { return place_; }
+    /// What this rank holds of each layer.
+    [[nodiscard]] llama_share shares() const {
+        return llama_shares(config_.heads, config_.kv_heads, config_.head_size, config_.ffn, place_);
+    }
 
     [[nodiscard]] state_type make_state(const state_options& options = {}) const {
         constexpr kv_dtype usual = detail::kv_dtype_named(dtype_name<typename Spec::kv>);
-        return state_type({config_.layers, config_.kv_heads, config_.head_size,
+        return state_type({config_.layers, shares().kv_heads.count, config_.head_size,
                            options.context > 0 ? options.context : config_.context, options.kv.value_or(usual)});
     }
 
     void check_state(const state_type& state) const {
         const shape<3> has{state.config().layers, state.config().heads, state.config().head_size};
-        const shape<3> needs{config_.layers, config_.kv_heads, config_.head_size};
+        const shape<3> needs{config_.layers, shares().kv_heads.count, config_.head_size};
         if (has != needs)
             detail::fail<shape_error>("llama: the state's layers, heads and head size are ", has,
                                       ", but the model's are ", needs);
     }
 
     void hidden_states(executor auto& exec, const auto& step, const auto& ids, rows_of<Spec, Spec::dim> x) const {
-        x.on(exec) = embedding(ids, embeddings);
+        x.on(exec) = all_reduce(embedding(ids, embeddings, vocabulary_.first, vocabulary_.whole), step);
         for (const auto& block : blocks) {
             const std::size_t first = &block == &blocks.back() ? step.first_read_row : 0;
             block.attend(exec, step, x);
@@ -59,6 +79,7 @@ public:
         }
     }
 
+    /// Of this rank's share of the vocabulary.
     [[nodiscard]] auto logits(const expression auto& x) const {
         return linear(rms_norm(x, output_norm, config_.eps), head ? *head : embeddings);
     }
@@ -66,8 +87,8 @@ public:
     /// Lists the parameters under transformers' names.
     void visit(auto&& visitor) {
         const auto f = with_prefix("", visitor);
-        f("model.embed_tokens.weight", embeddings, split::outputs);
-        f("lm_head.weight", head, split::outputs);
+        f("model.embed_tokens.weight", embeddings, by_outputs(vocabulary_));
+        f("lm_head.weight", head, by_outputs(vocabulary_));
         f("model.norm.weight", output_norm, split::none);
         for (auto& block : blocks)
             block.visit(with_prefix(detail::message("model.layers.", block.layer, '.'), visitor));

@@ -15,7 +15,7 @@ template <class Spec = llama_spec>
 struct llama_block {
     using rows = rows_of<Spec, Spec::dim>;
 
-    // Extents that ranks would split are dyn.
+    // Extents that ranks split are dyn.
     vector_of<Spec, Spec::dim> attention_norm, ffn_norm;
     weights_of<Spec, dyn, Spec::dim> w_q, w_k, w_v, w_gate, w_up;
     weights_of<Spec, Spec::dim, dyn> w_out, w_down;
@@ -25,22 +25,27 @@ struct llama_block {
     rope_options turning;
     std::size_t layer, head_size, window;
     float eps;
+    rank_place place;
+    llama_share own;
 
-    /// Layer `index` of a model, with shapes but no weights yet. Throws as llama_config::checked does.
-    explicit llama_block(const llama_config& settings = llama_config::of<Spec>(), std::size_t index = 0)
-        : layer(index) {
+    /// One rank's share of layer `index`, with shapes but no weights yet. Throws as llama_config::checked does.
+    explicit llama_block(const llama_config& settings = llama_config::of<Spec>(), std::size_t index = 0,
+                         const rank_place& among = {})
+        : layer(index), place(among) {
         const llama_config c = settings.checked<Spec>();
-        const std::size_t q_width = c.heads * c.head_size;
-        const std::size_t kv_width = c.kv_heads * c.head_size;
+        own = llama_shares(c.heads, c.kv_heads, c.head_size, c.ffn, place);
+        const std::size_t q_width = own.heads.count * c.head_size;
+        const std::size_t kv_width = own.kv_heads.count * c.head_size;
+        const std::size_t ffn = own.ffn.count;
         attention_norm = ffn_norm = vector_of<Spec, Spec::dim>(c.dim);
         w_q = {q_width, c.dim};
         w_k = w_v = {kv_width, c.dim};
         w_out = {c.dim, q_width};
-        w_gate = w_up = {c.ffn, c.dim};
-        w_down = {c.dim, c.ffn};
+        w_gate = w_up = {ffn, c.dim};
+        w_down = {c.dim, ffn};
         if (c.qkv_bias) b_q.emplace(q_width), b_k.emplace(kv_width), b_v.emplace(kv_width);
         if (c.out_bias) b_out.emplace(c.dim);
-        if (c.ffn_bias) b_gate.emplace(c.ffn), b_up.emplace(c.ffn), b_down.emplace(c.dim);
+        if (c.ffn_bias) b_gate.emplace(ffn), b_up.emplace(ffn), b_down.emplace(c.dim);
         if (c.qk_norm) q_norm.emplace(c.head_size), k_norm.emplace(c.head_size);
 
         const std::vector<float> radians = c.rope.frequencies(c.head_size);
@@ -60,6 +65,7 @@ struct llama_block {
 
     /// The first half of `forward`.
     void attend(executor auto& exec, const auto& step, rows x) const {
+        step.check_place(place);
         const std::size_t tokens = x.extent(0);
         const std::size_t heads = w_q.rows() / head_size;
         const std::size_t kv_heads = w_k.rows() / head_size;
@@ -90,24 +96,26 @@ struct llama_block {
     /// Lists the parameters under transformers' names.
     void visit(auto&& visitor) {
         const auto f = with_prefix("", visitor);
+        const share queries = own.heads.times(head_size);
+        const share keys = own.kv_heads.times(head_size);
         f("input_layernorm.weight", attention_norm, split::none);
-        f("self_attn.q_proj.weight", w_q, split::outputs);
-        f("self_attn.q_proj.bias", b_q, split::outputs);
-        f("self_attn.k_proj.weight", w_k, split::outputs);
-        f("self_attn.k_proj.bias", b_k, split::outputs);
-        f("self_attn.v_proj.weight", w_v, split::outputs);
-        f("self_attn.v_proj.bias", b_v, split::outputs);
+        f("self_attn.q_proj.weight", w_q, by_outputs(queries));
+        f("self_attn.q_proj.bias", b_q, by_outputs(queries));
+        f("self_attn.k_proj.weight", w_k, by_outputs(keys));
+        f("self_attn.k_proj.bias", b_k, by_outputs(keys));
+        f("self_attn.v_proj.weight", w_v, by_outputs(keys));
+        f("self_attn.v_proj.bias", b_v, by_outputs(keys));
         f("self_attn.q_norm.weight", q_norm, split::none);
         f("self_attn.k_norm.weight", k_norm, split::none);
-        f("self_attn.o_proj.weight", w_out, split::inputs);
-        f("self_attn.o_proj.bias", b_out, split::first_rank);
+        f("self_attn.o_proj.weight", w_out, by_inputs(queries));
+        f("self_attn.o_proj.bias", b_out, on_first_rank(place));
         f("post_attention_layernorm.weight", ffn_norm, split::none);
-        f("mlp.gate_proj.weight", w_gate, split::outputs);
-        f("mlp.gate_proj.bias", b_gate, split::outputs);
-        f("mlp.up_proj.weight", w_up, split::outputs);
-        f("mlp.up_proj.bias", b_up, split::outputs);
-        f("mlp.down_proj.weight", w_down, split::inputs);
-        f("mlp.down_proj.bias", b_down, split::first_rank);
+        f("mlp.gate_proj.weight", w_gate, by_outputs(own.ffn));
+        f("mlp.gate_proj.bias", b_gate, by_outputs(own.ffn));
+        f("mlp.up_proj.weight", w_up, by_outputs(own.ffn));
+        f("mlp.up_proj.bias", b_up, by_outputs(own.ffn));
+        f("mlp.down_proj.weight", w_down, by_inputs(own.ffn));
+        f("mlp.down_proj.bias", b_down, on_first_rank(place));
     }
 };
 

@@ -25,7 +25,15 @@ using rwkv_block_for = std::conditional_t<
 template <class Spec = rwkv_spec>
 class rwkv : public language_model_base<rwkv<Spec>, basic_rwkv_state<typename Spec::memory>> {
     static constexpr bool any_version = Spec::version == rwkv_version::any;
+
+public:
+    using ranks_type = typename detail::ranks_in<Spec>::type;
+
+private:
     rwkv_config config_;
+    ranks_type ranks_;
+    rank_place place_;
+    share vocabulary_;
 
 public:
     using spec = Spec;
@@ -43,13 +51,18 @@ public:
     detail::learned_norm<Spec, Spec::dim> output_norm;
     weights_of<Spec, dyn, Spec::dim> head;
 
-    /// Shapes with no weights yet, for `visit` to fill. Throws as rwkv_config::checked does.
-    explicit rwkv(const rwkv_config& settings = rwkv_config::of<Spec>())
+    /// This rank's shapes with no weights yet, for `visit` to fill. `block` is rank_place's. Throws as
+    /// rwkv_config::checked does.
+    explicit rwkv(const rwkv_config& settings = rwkv_config::of<Spec>(), const ranks_type& among = {},
+                  std::size_t block = rank_place{}.block)
         : config_(settings.checked<Spec>()),
-          embeddings(config_.vocab, config_.dim),
+          ranks_(among),
+          place_{among.rank(), among.size(), block},
+          vocabulary_(detail::vocabulary_share(config_.vocab, place_)),
+          embeddings(vocabulary_.count, config_.dim),
           input_norm(config_.dim, config_.eps),
           output_norm(config_.dim, config_.eps),
-          head(config_.vocab, config_.dim) {
+          head(vocabulary_.count, config_.dim) {
         blocks.reserve(config_.layers);
         for (std::size_t layer = 0; layer < config_.layers; ++layer) blocks.push_back(make_block(layer));
     }
@@ -57,10 +70,13 @@ public:
     [[nodiscard]] const rwkv_config& config() const { return config_; }
     [[nodiscard]] std::size_t vocab_size() const { return config_.vocab; }
     [[nodiscard]] std::size_t width() const { return config_.dim; }
+    [[nodiscard]] const ranks_type& ranks() const { return ranks_; }
+    [[nodiscard]] const rank_place& place() const { return place_; }
 
     /// The model has no limit of its own on the context, and no use for `kv`.
     [[nodiscard]] state_type make_state(const state_options& options = {}) const {
         rwkv_state_config shapes = rwkv_state_config::of(config_);
+        shapes.heads = detail::rwkv_heads(config_, place_).count;
         if (options.context > 0) shapes.context = options.context;
         return state_type(shapes);
     }
@@ -68,7 +84,7 @@ public:
     void check_state(const state_type& state) const {
         const rwkv_state_config& c = state.config();
         const shape<4> has{c.layers, c.dim, c.heads, c.head_size};
-        const shape<4> needs{config_.layers, config_.dim, config_.dim / config_.head_size, config_.head_size};
+        const shape<4> needs{config_.layers, config_.dim, detail::rwkv_heads(config_, place_).count, config_.head_size};
         if (c.version != config_.version || has != needs)
             detail::fail<shape_error>("rwkv: the state is of version ", name_of(c.version),
                                       " with layers, dim, heads and head size ", has, ", but the model is of version ",
@@ -76,7 +92,7 @@ public:
     }
 
     void hidden_states(executor auto& exec, const auto& step, const auto& ids, rows_of<Spec, Spec::dim> x) const {
-        x.on(exec) = input_norm(embedding(ids, embeddings));
+        x.on(exec) = input_norm(all_reduce(embedding(ids, embeddings, vocabulary_.first, vocabulary_.whole), step));
         auto first_values = exec.template scratch<f32, dyn, dyn>(x.extent(0), x.extent(1));
         for_each_block(blocks, [&]<class Block>(const Block& block) {
             if constexpr (std::same_as<Block, rwkv7_block<Spec>>)
@@ -87,13 +103,14 @@ public:
         });
     }
 
+    /// Of this rank's share of the vocabulary.
     [[nodiscard]] auto logits(const expression auto& x) const { return linear(output_norm(x), head); }
 
     /// Lists the parameters under the authors' names.
     void visit(auto&& visitor) {
         const auto f = with_prefix("", visitor);
-        f("emb.weight", embeddings, split::outputs);
-        f("head.weight", head, split::outputs);
+        f("emb.weight", embeddings, by_outputs(vocabulary_));
+        f("head.weight", head, by_outputs(vocabulary_));
         input_norm.visit(with_prefix("blocks.0.ln0.", visitor));
         output_norm.visit(with_prefix("ln_out.", visitor));
         for_each_block(blocks, [&](auto& block) {
@@ -105,13 +122,13 @@ private:
     [[nodiscard]] block_type make_block(std::size_t layer) const {
         if constexpr (any_version) {
             switch (config_.version) {
-                case rwkv_version::v4: return rwkv4_block<Spec>(config_, layer);
-                case rwkv_version::v6: return rwkv6_block<Spec>(config_, layer);
-                case rwkv_version::v7: return rwkv7_block<Spec>(config_, layer);
-                default: return rwkv5_block<Spec>(config_, layer);
+                case rwkv_version::v4: return rwkv4_block<Spec>(config_, layer, place_);
+                case rwkv_version::v6: return rwkv6_block<Spec>(config_, layer, place_);
+                case rwkv_version::v7: return rwkv7_block<Spec>(config_, layer, place_);
+                default: return rwkv5_block<Spec>(config_, layer, place_);
             }
         } else {
-            return block_type(config_, layer);
+            return block_type(config_, layer, place_);
         }
     }
 

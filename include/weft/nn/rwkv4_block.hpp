@@ -10,20 +10,20 @@ template <class Spec>
 struct rwkv4_time_mix : rwkv_projections<Spec> {
     using rows = weft::rows_of<Spec, Spec::dim>;
     using rwkv_projections<Spec>::w_r, rwkv_projections<Spec>::w_k, rwkv_projections<Spec>::w_v,
-        rwkv_projections<Spec>::w_out;
+        rwkv_projections<Spec>::w_out, rwkv_projections<Spec>::channels;
     static constexpr std::array versions{rwkv_version::v4};
 
     vector_of<Spec, Spec::dim> mix_r, mix_k, mix_v;
     vector_of<Spec, dyn> decay, bonus;
     std::size_t layer;
 
-    rwkv4_time_mix(const rwkv_config& c, std::size_t index)
-        : rwkv_projections<Spec>(c.dim),
+    rwkv4_time_mix(const rwkv_config& c, std::size_t index, const rank_place& place)
+        : rwkv_projections<Spec>(c, place),
           mix_r(c.dim),
           mix_k(c.dim),
           mix_v(c.dim),
-          decay(c.dim),
-          bonus(c.dim),
+          decay(channels.count),
+          bonus(channels.count),
           layer(index) {}
 
     /// Adds to x. `now` is x after its norm, and `before` is `now` one token earlier.
@@ -41,11 +41,12 @@ struct rwkv4_time_mix : rwkv_projections<Spec> {
     }
 
     void visit(const auto& f) {
+        const placement own = by_outputs(channels);
         f("time_mix_r", mix_r, split::none);
         f("time_mix_k", mix_k, split::none);
         f("time_mix_v", mix_v, split::none);
-        f("time_decay", decay, split::outputs);
-        f("time_first", bonus, split::outputs);
+        f("time_decay", decay, own);
+        f("time_first", bonus, own);
         this->visit_projections(f);
     }
 };

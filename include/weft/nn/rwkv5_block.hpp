@@ -10,7 +10,7 @@ template <class Spec>
 struct rwkv5_time_mix : rwkv_projections<Spec> {
     using rows = weft::rows_of<Spec, Spec::dim>;
     using rwkv_projections<Spec>::w_r, rwkv_projections<Spec>::w_k, rwkv_projections<Spec>::w_v,
-        rwkv_projections<Spec>::w_out;
+        rwkv_projections<Spec>::w_out, rwkv_projections<Spec>::channels;
     static constexpr std::array versions{rwkv_version::v5_1, rwkv_version::v5_2};
 
     vector_of<Spec, Spec::dim> mix_r, mix_k, mix_v;
@@ -20,17 +20,17 @@ struct rwkv5_time_mix : rwkv_projections<Spec> {
     learned_norm<Spec, dyn> group_norm;
     std::size_t layer, head_size;
 
-    rwkv5_time_mix(const rwkv_config& c, std::size_t index)
-        : rwkv_projections<Spec>(c.dim),
+    rwkv5_time_mix(const rwkv_config& c, std::size_t index, const rank_place& place)
+        : rwkv_projections<Spec>(c, place),
           mix_r(c.dim),
           mix_k(c.dim),
           mix_v(c.dim),
-          decay(c.version == rwkv_version::v5_1 ? c.dim / c.head_size : c.dim),
+          decay(c.version == rwkv_version::v5_1 ? channels.count / c.head_size : channels.count),
           bonus(decay.size()),
-          group_norm(c.dim, c.group_eps),
+          group_norm(channels.count, c.group_eps),
           layer(index),
           head_size(c.head_size) {
-        if (c.version == rwkv_version::v5_2) mix_g.emplace(c.dim), w_g.emplace(c.dim, c.dim);
+        if (c.version == rwkv_version::v5_2) mix_g.emplace(c.dim), w_g.emplace(channels.count, c.dim);
     }
 
     /// Adds to x. `now` is x after its norm, and `before` is `now` one token earlier.
@@ -66,15 +66,18 @@ struct rwkv5_time_mix : rwkv_projections<Spec> {
     }
 
     void visit(const auto& f) {
+        const placement own = by_outputs(channels);
+        const placement rates =
+            w_g ? own : by_outputs({channels.first / head_size, decay.size(), channels.whole / head_size});
         f("time_mix_r", mix_r, split::none);
         f("time_mix_k", mix_k, split::none);
         f("time_mix_v", mix_v, split::none);
         f("time_mix_g", mix_g, split::none);
-        f("time_decay", decay, split::outputs);
-        f(w_g ? "time_faaaa" : "time_first", bonus, split::outputs);
+        f("time_decay", decay, rates);
+        f(w_g ? "time_faaaa" : "time_first", bonus, rates);
         this->visit_projections(f);
-        f("gate.weight", w_g, split::outputs);
-        group_norm.visit(with_prefix("ln_x.", f), split::outputs);
+        f("gate.weight", w_g, own);
+        group_norm.visit(with_prefix("ln_x.", f), own);
     }
 };
 

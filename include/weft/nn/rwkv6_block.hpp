@@ -10,7 +10,7 @@ template <class Spec>
 struct rwkv6_time_mix : rwkv_projections<Spec> {
     using rows = weft::rows_of<Spec, Spec::dim>;
     using rwkv_projections<Spec>::w_r, rwkv_projections<Spec>::w_k, rwkv_projections<Spec>::w_v,
-        rwkv_projections<Spec>::w_out;
+        rwkv_projections<Spec>::w_out, rwkv_projections<Spec>::channels;
     static constexpr std::array versions{rwkv_version::v6};
     static constexpr std::string_view input_names = "wkvrg";
 
@@ -25,16 +25,16 @@ struct rwkv6_time_mix : rwkv_projections<Spec> {
     learned_norm<Spec, dyn> group_norm;
     std::size_t layer, head_size;
 
-    rwkv6_time_mix(const rwkv_config& c, std::size_t index)
-        : rwkv_projections<Spec>(c.dim),
+    rwkv6_time_mix(const rwkv_config& c, std::size_t index, const rank_place& place)
+        : rwkv_projections<Spec>(c, place),
           mix_x(c.dim),
           mix_down(5 * c.mix_rank, c.dim),
           decay_down(c.decay_rank, c.dim),
-          decay_up(c.dim, c.decay_rank),
-          decay(c.dim),
-          bonus(c.dim),
-          w_g(c.dim, c.dim),
-          group_norm(c.dim, c.group_eps),
+          decay_up(channels.count, c.decay_rank),
+          decay(channels.count),
+          bonus(channels.count),
+          w_g(channels.count, c.dim),
+          group_norm(channels.count, c.group_eps),
           layer(index),
           head_size(c.head_size) {
         mix.fill(mix_x);
@@ -73,19 +73,20 @@ struct rwkv6_time_mix : rwkv_projections<Spec> {
     }
 
     void visit(const auto& f) {
+        const placement own = by_outputs(channels);
         f("time_maa_x", mix_x, split::none);
         f("time_maa_w1", mix_down, split::none);
         for (std::size_t i = 0; i < 5; ++i) {
             f(message("time_maa_", input_names[i]), mix[i], split::none);
             f(message("time_maa_w2.", i), mix_up[i], split::none);  // files hold the five as one tensor
         }
-        f("time_decay", decay, split::outputs);
+        f("time_decay", decay, own);
         f("time_decay_w1", decay_down, split::none);
-        f("time_decay_w2", decay_up, split::outputs);
-        f("time_faaaa", bonus, split::outputs);
+        f("time_decay_w2", decay_up, own);
+        f("time_faaaa", bonus, own);
         this->visit_projections(f);
-        f("gate.weight", w_g, split::outputs);
-        group_norm.visit(with_prefix("ln_x.", f), split::outputs);
+        f("gate.weight", w_g, own);
+        group_norm.visit(with_prefix("ln_x.", f), own);
     }
 };
 

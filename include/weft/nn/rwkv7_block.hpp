@@ -11,7 +11,7 @@ template <class Spec>
 struct rwkv7_time_mix : rwkv_projections<Spec> {
     using rows = weft::rows_of<Spec, Spec::dim>;
     using rwkv_projections<Spec>::w_r, rwkv_projections<Spec>::w_k, rwkv_projections<Spec>::w_v,
-        rwkv_projections<Spec>::w_out;
+        rwkv_projections<Spec>::w_out, rwkv_projections<Spec>::channels;
     static constexpr std::array versions{rwkv_version::v7};
     static constexpr float fastest_decay = 0.60653066F;  // e^(-1/2)
 
@@ -23,14 +23,17 @@ struct rwkv7_time_mix : rwkv_projections<Spec> {
     learned_norm<Spec, dyn> group_norm;
     std::size_t layer, head_size;
 
-    rwkv7_time_mix(const rwkv_config& c, std::size_t index)
-        : rwkv_projections<Spec>(c.dim), group_norm(c.dim, c.group_eps), layer(index), head_size(c.head_size) {
+    rwkv7_time_mix(const rwkv_config& c, std::size_t index, const rank_place& place)
+        : rwkv_projections<Spec>(c, place),
+          group_norm(channels.count, c.group_eps),
+          layer(index),
+          head_size(c.head_size) {
         x_r = x_w = x_k = x_v = x_a = x_g = vector_of<Spec, Spec::dim>(c.dim);
-        w0 = a0 = v0 = k_k = k_a = r_k = vector_of<Spec, dyn>(c.dim);
-        w1 = {c.decay_rank, c.dim}, w2 = {c.dim, c.decay_rank};
-        a1 = {c.rate_rank, c.dim}, a2 = {c.dim, c.rate_rank};
-        g1 = {c.gate_rank, c.dim}, g2 = {c.dim, c.gate_rank};
-        if (layer > 0) v1 = {c.value_rank, c.dim}, v2 = {c.dim, c.value_rank};
+        w0 = a0 = v0 = k_k = k_a = r_k = vector_of<Spec, dyn>(channels.count);
+        w1 = {c.decay_rank, c.dim}, w2 = {channels.count, c.decay_rank};
+        a1 = {c.rate_rank, c.dim}, a2 = {channels.count, c.rate_rank};
+        g1 = {c.gate_rank, c.dim}, g2 = {channels.count, c.gate_rank};
+        if (layer > 0) v1 = {c.value_rank, c.dim}, v2 = {channels.count, c.value_rank};
     }
 
     /// Adds to x. `now` is x after its norm, and `before` is `now` one token earlier.
@@ -77,15 +80,16 @@ struct rwkv7_time_mix : rwkv_projections<Spec> {
     }
 
     void visit(const auto& f) {
+        const placement own = by_outputs(channels);
         f("x_r", x_r, split::none), f("x_w", x_w, split::none), f("x_k", x_k, split::none);
         f("x_v", x_v, split::none), f("x_a", x_a, split::none), f("x_g", x_g, split::none);
-        f("w0", w0, split::outputs), f("w1", w1, split::none), f("w2", w2, split::outputs);
-        f("a0", a0, split::outputs), f("a1", a1, split::none), f("a2", a2, split::outputs);
-        if (layer > 0) f("v0", v0, split::outputs), f("v1", v1, split::none), f("v2", v2, split::outputs);
-        f("g1", g1, split::none), f("g2", g2, split::outputs);
-        f("k_k", k_k, split::outputs), f("k_a", k_a, split::outputs), f("r_k", r_k, split::outputs);
+        f("w0", w0, own), f("w1", w1, split::none), f("w2", w2, own);
+        f("a0", a0, own), f("a1", a1, split::none), f("a2", a2, own);
+        if (layer > 0) f("v0", v0, own), f("v1", v1, split::none), f("v2", v2, own);
+        f("g1", g1, split::none), f("g2", g2, own);
+        f("k_k", k_k, own), f("k_a", k_a, own), f("r_k", r_k, own);
         this->visit_projections(f);
-        group_norm.visit(with_prefix("ln_x.", f), split::outputs);
+        group_norm.visit(with_prefix("ln_x.", f), own);
     }
 };
 

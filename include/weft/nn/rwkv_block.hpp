@@ -42,25 +42,36 @@ struct learned_norm {
         return layer_norm(x, by_head(gain, heads), by_head(bias, heads), eps);
     }
 
-    void visit(auto&& f, split axis = split::none) {
+    void visit(auto&& f, const placement& axis = split::none) {
         f("weight", gain, axis);
         f("bias", bias, axis);
     }
 };
 
-/// The four square matrices of every time mix. Extents that ranks would split are dyn.
+/// A rank's heads. Version 4 counts each channel as one.
+inline share rwkv_heads(const rwkv_config& c, const rank_place& place) {
+    return share_in_blocks(c.dim / c.head_size, c.head_size, place);
+}
+
+/// One rank's share of the four square matrices of every time mix. Extents that ranks split are dyn.
 template <class Spec>
 struct rwkv_projections {
+    share channels;
     weights_of<Spec, dyn, Spec::dim> w_r, w_k, w_v;
     weights_of<Spec, Spec::dim, dyn> w_out;
 
-    explicit rwkv_projections(std::size_t dim) : w_r(dim, dim), w_k(dim, dim), w_v(dim, dim), w_out(dim, dim) {}
+    rwkv_projections(const rwkv_config& c, const rank_place& place)
+        : channels(rwkv_heads(c, place).times(c.head_size)),
+          w_r(channels.count, c.dim),
+          w_k(w_r),
+          w_v(w_r),
+          w_out(c.dim, channels.count) {}
 
     void visit_projections(const auto& f) {
-        f("receptance.weight", w_r, split::outputs);
-        f("key.weight", w_k, split::outputs);
-        f("value.weight", w_v, split::outputs);
-        f("output.weight", w_out, split::inputs);
+        f("receptance.weight", w_r, by_outputs(channels));
+        f("key.weight", w_k, by_outputs(channels));
+        f("value.weight", w_v, by_outputs(channels));
+        f("output.weight", w_out, by_inputs(channels));
     }
 };
 
@@ -70,14 +81,19 @@ struct rwkv_channel_mix {
     using rows = weft::rows_of<Spec, Spec::dim>;
 
     rwkv_version version;
+    share ffn;
     vector_of<Spec, Spec::dim> mix_key;
     weights_of<Spec, dyn, Spec::dim> w_key;
     weights_of<Spec, Spec::dim, dyn> w_value;
-    std::optional<vector_of<Spec, Spec::dim>> mix_gate;  // version 7 has no gate
-    std::optional<weights_of<Spec, Spec::dim, Spec::dim>> w_gate;
+    std::optional<vector_of<Spec, Spec::dim>> mix_gate;            // version 7 has no gate
+    std::optional<weights_of<Spec, Spec::dim, Spec::dim>> w_gate;  // whole: a share would cost another exchange
 
-    explicit rwkv_channel_mix(const rwkv_config& c)
-        : version(c.version), mix_key(c.dim), w_key(c.ffn, c.dim), w_value(c.dim, c.ffn) {
+    rwkv_channel_mix(const rwkv_config& c, const rank_place& place)
+        : version(c.version),
+          ffn(share_in_blocks(c.ffn, 1, place)),
+          mix_key(c.dim),
+          w_key(ffn.count, c.dim),
+          w_value(c.dim, ffn.count) {
         if (version != rwkv_version::v7) mix_gate.emplace(c.dim), w_gate.emplace(c.dim, c.dim);
     }
 
@@ -98,8 +114,8 @@ struct rwkv_channel_mix {
         const char* mix = version == rwkv_version::v7 ? "x_" : version == rwkv_version::v6 ? "time_maa_" : "time_mix_";
         f(message(mix, 'k'), mix_key, split::none);
         f(message(mix, 'r'), mix_gate, split::none);
-        f("key.weight", w_key, split::outputs);
-        f("value.weight", w_value, split::inputs);
+        f("key.weight", w_key, by_outputs(ffn));
+        f("value.weight", w_value, by_inputs(ffn));
         f("receptance.weight", w_gate, split::none);
     }
 };
@@ -113,14 +129,16 @@ struct rwkv_block {
     TimeMix time_mix;
     rwkv_channel_mix<Spec> channel_mix;
     std::size_t layer;
+    rank_place place;
 
-    /// Layer `index` of a model, with shapes but no weights yet. A config with no version takes the block's. Throws as
-    /// rwkv_config::checked does, and value_error for a version that is another block's.
-    explicit rwkv_block(const rwkv_config& settings = rwkv_config::of<Spec>(), std::size_t index = 0)
-        : rwkv_block(index, own_config(settings)) {}
+    /// One rank's share of layer `index`, with shapes but no weights yet. A config with no version takes the block's.
+    /// Throws as rwkv_config::checked does, and value_error for a version that is another block's.
+    explicit rwkv_block(const rwkv_config& settings = rwkv_config::of<Spec>(), std::size_t index = 0,
+                        const rank_place& among = {})
+        : rwkv_block(index, own_config(settings), among) {}
 
     /// Adds this layer's work to x, and advances its part of each sequence's state. Version 7 also takes the first
-    /// layer's values, [tokens, dim], which layer 0 writes and the others read.
+    /// layer's values, [tokens, the rank's channels], which layer 0 writes and the others read.
     void forward(executor auto& exec, const auto& step, rows x, const auto&... first_values) const {
         mix_time(exec, step, x, first_values...);
         mix_channels(exec, step, x);
@@ -128,6 +146,7 @@ struct rwkv_block {
 
     /// The two halves of forward().
     void mix_time(executor auto& exec, const auto& step, rows x, const auto&... first_values) const {
+        step.check_place(place);
         auto both = exec.template scratch<f32, dyn, dyn, Spec::dim>(2, x.extent(0), x.extent(1));
         shift(exec, both.as_view(), time_norm(x), step.recurrent(layer, recurrent_part::time_shift));
         time_mix.forward(exec, step, x, both[0], both[1], first_values...);
@@ -147,8 +166,13 @@ struct rwkv_block {
     }
 
 private:
-    rwkv_block(std::size_t index, const rwkv_config& c)
-        : time_norm(c.dim, c.eps), channel_norm(c.dim, c.eps), time_mix(c, index), channel_mix(c), layer(index) {}
+    rwkv_block(std::size_t index, const rwkv_config& c, const rank_place& among)
+        : time_norm(c.dim, c.eps),
+          channel_norm(c.dim, c.eps),
+          time_mix(c, index, among),
+          channel_mix(c, among),
+          layer(index),
+          place(among) {}
 
     static rwkv_config own_config(rwkv_config settings) {
         if (settings.version == rwkv_version::any) settings.version = TimeMix::versions.back();

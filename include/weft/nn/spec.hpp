@@ -2,6 +2,7 @@
 #pragma once
 
 #include <weft/expr/node.hpp>
+#include <weft/parallel/communicator.hpp>
 #include <weft/tensor/weights.hpp>
 
 #include <optional>
@@ -14,6 +15,7 @@ namespace weft {
 struct model_spec {
     using memory = host_memory;
     using weight = any_dtype;
+    using ranks = any_ranks;  ///< single_rank leaves no trace of other ranks in the program
 };
 
 /// Activations, [tokens, Width].
@@ -26,19 +28,35 @@ using vector_of = basic_tensor<f32, typename Spec::memory, Size>;
 template <class Spec, std::size_t Outputs, std::size_t Inputs>
 using weights_of = basic_weights<typename Spec::weight, typename Spec::memory, Outputs, Inputs>;
 
-/// How a parameter is shared out among ranks. `visit(f)` calls f(name, member, split) for each parameter, where the
-/// member is an f32 tensor or weights, and already has its shape.
+/// How a parameter is shared out among ranks.
 enum class split {
     none,        ///< every rank has all of it
     outputs,     ///< along its first axis
     inputs,      ///< along its last axis
-    first_rank,  ///< only rank 0 has it: a bias that is added before an all-reduce
+    first_rank,  ///< the other ranks have zeros: a bias that is added before an all-reduce
 };
+
+/// Which part of a parameter a member is. `visit(f)` calls f(name, member, placement) for each parameter, where the
+/// member is an f32 tensor or weights, and already has its shape. A bare `split` stands for all of a parameter.
+struct placement {
+    split axis = split::none;
+    share part{};  ///< along that axis, unless its `whole` is 0. If it is silent, the member holds zeros.
+
+    constexpr placement(split how = split::none, const share& which = {}) : axis(how), part(which) {}
+    constexpr operator split() const { return axis; }
+};
+
+/// These rows of a matrix, or entries of a vector.
+constexpr placement by_outputs(const share& part) { return {split::outputs, {part.first, part.count, part.whole}}; }
+/// These columns of a matrix, whose products are then summed over the ranks.
+constexpr placement by_inputs(const share& part) { return {split::inputs, part}; }
+/// The bias of such a matrix.
+constexpr placement on_first_rank(const rank_place& place) { return {split::first_rank, {.silent = place.rank > 0}}; }
 
 /// Wraps a visitor so that it skips absent optional parameters, and sees each name after a prefix.
 template <class Visitor>
 auto with_prefix(std::string prefix, Visitor& visitor) {
-    return [prefix = std::move(prefix), &visitor](std::string_view name, auto& member, split axis) {
+    return [prefix = std::move(prefix), &visitor](std::string_view name, auto& member, placement axis) {
         if constexpr (requires { member.has_value(); }) {
             if (member) visitor(std::string_view(detail::message(prefix, name)), *member, axis);
         } else {
@@ -52,10 +70,27 @@ template <class Module, class Visitor>
 void visit_parameters(const Module& module, Visitor&& visitor) {
     // Safe, since visit() only hands out its members, and they become const again here.
     const_cast<Module&>(module).visit(
-        [&](std::string_view name, const auto& member, split axis) { visitor(name, member, axis); });
+        [&](std::string_view name, const auto& member, placement axis) { visitor(name, member, axis); });
 }
 
 namespace detail {
+
+/// The spec's `ranks`, which one that does not derive from model_spec may lack.
+template <class Spec>
+struct ranks_in {
+    using type = single_rank;
+};
+template <class Spec>
+requires requires { typename Spec::ranks; }
+struct ranks_in<Spec> {
+    using type = typename Spec::ranks;
+};
+
+/// A rank's rows of the embeddings and the head. Throws value_error if some rank would have none.
+inline share vocabulary_share(std::size_t vocab, const rank_place& place) {
+    if (place.size > vocab) fail<value_error>("a vocabulary of ", vocab, " cannot be shared by ", place.size, " ranks");
+    return share_of(vocab, place);
+}
 
 /// A spec's extent as a default for its config, where 0 means unset.
 constexpr std::size_t fixed_or_zero(std::size_t extent) { return extent == dyn ? 0 : extent; }

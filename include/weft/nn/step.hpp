@@ -30,6 +30,13 @@ struct step {
     std::size_t first_read_row =
         0;  ///< nothing reads the model's output for earlier rows, so it may leave them unfinished
 
+    /// Throws value_error unless a block that was made for this place may run in the step.
+    void check_place(const rank_place& place) const {
+        if (place.rank != ranks.rank() || place.size != ranks.size())
+            detail::fail<value_error>("the block was made for rank ", place.rank, " of ", place.size,
+                                      ", but the step runs on rank ", ranks.rank(), " of ", ranks.size());
+    }
+
     /// One layer of every sequence's KV cache.
     [[nodiscard]] cache_layer<memory> cache(std::size_t layer) const {
         const auto get = [](const void* list, std::size_t in_layer, std::size_t index) {
