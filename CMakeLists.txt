@@ -12,17 +12,19 @@ option(WEFT_INSTALL "Install the headers and the CMake package" ${PROJECT_IS_TOP
 option(WEFT_BUILD_EXAMPLES "Build the weft program and the examples" OFF)
 option(WEFT_BUILD_TESTS "Build the tests" OFF)
 option(WEFT_BUILD_BENCH "Build the benchmarks" OFF)
+option(WEFT_MPI "Look for MPI, for weft::mpi and the weft program" ON)
 option(WEFT_NATIVE "Build weft's own programs for this CPU" ON)
 option(WEFT_WERROR "Make warnings in weft's own programs errors" OFF)
 
 include(GNUInstallDirs)
+set(weft_wants_mpi ${WEFT_MPI})
 include(cmake/weft_dependencies.cmake)
 if(weft_weft_MISSING)
   message(FATAL_ERROR "weft needs ${weft_weft_MISSING}")
 endif()
 
 # Every target exists. One whose dependency is absent is an error only for a program that links it.
-foreach(component weft io llm)
+foreach(component weft io llm mpi)
   add_library(weft_${component} INTERFACE)
   add_library(weft::${component} ALIAS weft_${component})
   set_target_properties(weft_${component} PROPERTIES EXPORT_NAME ${component})
@@ -36,6 +38,7 @@ target_include_directories(weft_weft INTERFACE
 target_link_libraries(weft_weft INTERFACE weft::detail::xsimd Threads::Threads)
 target_link_libraries(weft_io INTERFACE weft::weft nlohmann_json::nlohmann_json)
 target_link_libraries(weft_llm INTERFACE weft::io weft::detail::pcre2 weft::detail::utf8proc)
+target_link_libraries(weft_mpi INTERFACE weft::weft MPI::MPI_CXX)
 include(cmake/weft_native.cmake)
 include(cmake/weft_portable.cmake)
 

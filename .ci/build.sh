@@ -38,5 +38,5 @@ configure_variant() {
             skip_outside_ci "conda-forge's xsimd needs micromamba and a network; this build uses the system's"
         fi
     fi
-    configure "$folder" "$flags" -DCMAKE_CXX_COMPILER="$compiler" "${where[@]}" "$@"
+    configure "$folder" "$flags" -DCMAKE_CXX_COMPILER="$compiler" -DWEFT_MPI=OFF "${where[@]}" "$@"
 }

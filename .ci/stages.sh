@@ -46,10 +46,11 @@ stage_python() {
 
 # Headers are checked through the sources that include them. This also shows that Clang has no warning for any source.
 stage_tidy() {
-    need_apt clang clang-tidy
+    need_apt clang clang-tidy "${mpi_packages[@]}"
     configure_main
     # The consumer projects' sources are not in the build, so they need the include path.
     check xargs -n 1 -P "$jobs" clang-tidy --quiet -p "$build" --extra-arg-before={-fno-caret-diagnostics,-I"$root/include"} \
+        $(printf -- '--extra-arg=-isystem%s ' $(mpicxx --showme:incdirs)) \
         < <(cpp_files | grep '\.cpp$' | grep -v -e '^tests/compile_fail/' -e '^cmake/')
     # This one refuses the build's -march=native.
     check clang-tidy --quiet cmake/weft_portable_main.cpp -- -std=c++20 -Iinclude -fno-caret-diagnostics \
@@ -67,11 +68,13 @@ stage_unit() {
 }
 
 stage_programs() {
+    need_apt "${mpi_packages[@]}"
     build_main all
     count 1 0 0
 }
 
 stage_ctest() {
+    [[ $1 == checks ]] || need_apt "${mpi_packages[@]}"
     configure_main
     run_junit ctest --test-dir "$build" --label-regex "^$1\$" --parallel "$jobs" --output-on-failure \
         --output-junit "$scratch/junit.xml"
@@ -79,6 +82,7 @@ stage_ctest() {
 
 stage_reference() {
     local prefix
+    need_apt "${mpi_packages[@]}"
     build_main examples drivers
     need_python $(grep -o '^[a-z0-9_]*' requirements-dev.txt)
     if [[ -z ${WEFT_LLAMA_CPP:-} ]]; then

@@ -46,6 +46,15 @@ set(weft_llm_MISSING "${weft_io_MISSING}")
 weft_detail_find_c_library(pcre2 pcre2-8 "PCRE2 (Debian: libpcre2-dev)")
 weft_detail_find_c_library(utf8proc utf8proc "utf8proc (Debian: libutf8proc-dev)")
 
-foreach(weft_component weft native io llm)
+# Looking for MPI compiles programs, so it is done only on request.
+set(weft_mpi_MISSING "${weft_weft_MISSING}")
+if(weft_wants_mpi)
+  find_package(MPI 3 QUIET COMPONENTS CXX)
+endif()
+if(NOT weft_wants_mpi OR NOT MPI_CXX_FOUND)
+  list(APPEND weft_mpi_MISSING "MPI 3 or later (Debian: libopenmpi-dev)")
+endif()
+
+foreach(weft_component weft native io llm mpi)
   list(JOIN weft_${weft_component}_MISSING " and " weft_${weft_component}_MISSING)
 endforeach()

@@ -52,7 +52,11 @@ function(add_script_test name label script)
 endfunction()
 
 set(flags -std=c++20 -fsyntax-only "-I\"${PROJECT_SOURCE_DIR}/include\"" "-I\"${CMAKE_CURRENT_SOURCE_DIR}\"")
-foreach(dependency weft::detail::xsimd nlohmann_json::nlohmann_json weft::detail::pcre2 weft::detail::utf8proc)
+set(dependencies weft::detail::xsimd nlohmann_json::nlohmann_json weft::detail::pcre2 weft::detail::utf8proc)
+if(NOT weft_mpi_MISSING)
+  list(APPEND dependencies MPI::MPI_CXX)
+endif()
+foreach(dependency ${dependencies})
   get_target_property(folders ${dependency} INTERFACE_INCLUDE_DIRECTORIES)
   list(REMOVE_ITEM folders ${CMAKE_CXX_IMPLICIT_INCLUDE_DIRECTORIES})
   list(TRANSFORM folders REPLACE ".+" "-isystem \"\\0\"")
@@ -71,6 +75,9 @@ foreach(header ${headers})
   list(APPEND covered "${first}")
 endforeach()
 list(REMOVE_ITEM headers ${covered})
+if(weft_mpi_MISSING)
+  list(REMOVE_ITEM headers weft/parallel/mpi.hpp)
+endif()
 foreach(header ${headers})
   add_test(NAME alone/${header}
     COMMAND ${CMAKE_CXX_COMPILER} @${flags_file} ${weft_own_flags} -include ${header} -x c++ /dev/null)
@@ -95,7 +102,7 @@ endforeach()
 
 add_script_test(include_order checks checks/include_order.cmake -DROOT=${PROJECT_SOURCE_DIR}/include/weft)
 
-foreach(way example find_package add_subdirectory fetch_content missing_dependency)
+foreach(way example find_package add_subdirectory fetch_content missing_dependency mpi missing_mpi)
   add_script_test(package/${way} package package/run.cmake -DWAY=${way} -DWEFT=${PROJECT_SOURCE_DIR}
     -DWORK=${CMAKE_CURRENT_BINARY_DIR}/package/${way} -DVERSION=${PROJECT_VERSION}
     -DCOMPILER=${CMAKE_CXX_COMPILER} "-DGENERATOR=${CMAKE_GENERATOR}")

@@ -5,10 +5,15 @@
 #include <weft/text/sampler.hpp>
 
 #include <cstddef>
+#include <functional>
 #include <limits>
 #include <string>
 #include <string_view>
 #include <vector>
+
+namespace weft {
+class rank_group;
+}  // namespace weft
 
 namespace cli {
 
@@ -22,6 +27,11 @@ struct arguments {
     std::string weights, tokenizer, kv, activations = "int8", device = "cpu";
     std::size_t threads = 0, context = 0;
     bool json = false;
+
+    // Under mpirun. The last two are not from the command line: run_on_ranks sets them.
+    std::size_t rank_timeout = 120;
+    weft::rank_group* ranks = nullptr;
+    std::function<void()> check_other_ranks = [] {};
 
     // run and chat
     std::string prompt, prompt_file, prompts_file, system, chat_format;

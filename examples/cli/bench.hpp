@@ -63,6 +63,7 @@ inline exit_code bench(const arguments& given) {
     json report{{"model", model.info().path},
                 {"instruction_set", weft::instruction_set},
                 {"threads", cpu->threads()},
+                {"ranks", model.info().place.size},
                 {"prompt_tokens", given.prompt_tokens},
                 {"decode_tokens", given.decode_tokens},
                 {"depth", given.depth},

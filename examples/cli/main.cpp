@@ -1,10 +1,12 @@
 // The weft program: its command line, and its exit codes.
 #include "arguments.hpp"
+#include "ranks.hpp"
 #include "terminal.hpp"
 
 #include <CLI/CLI.hpp>
 
-#include <new>
+#include <algorithm>
+#include <array>
 #include <random>
 
 namespace cli {
@@ -12,6 +14,12 @@ namespace {
 
 /// CLI11 alone would read "-1" as a huge unsigned number.
 CLI::Validator at_least(std::int64_t least) { return CLI::Range(least, std::int64_t{1} << 30).description(""); }
+
+/// Whether ranks share this command's model. Under mpirun, rank 0 runs any other command alone.
+bool runs_on_ranks(std::string_view command) {
+    constexpr std::array<std::string_view, 4> split{"run", "chat", "logits", "bench"};
+    return std::find(split.begin(), split.end(), command) != split.end();
+}
 
 CLI::App* add_model_command(CLI::App& app, const std::string& name, const std::string& summary, arguments& given) {
     CLI::App* command = app.add_subcommand(name, summary);
@@ -29,6 +37,12 @@ CLI::App* add_model_command(CLI::App& app, const std::string& name, const std::s
         ->group(group);
     command->add_option("--tokenizer", given.tokenizer, "A tokenizer, in place of the model's own")->group(group);
     command->add_option("--device", given.device, "Where to run")->check(CLI::IsMember({"cpu", "cuda"}))->group(group);
+    if (runs_on_ranks(name))
+        command
+            ->add_option("--rank-timeout", given.rank_timeout,
+                         "Under mpirun, seconds to wait for a rank; 0 is for ever")
+            ->check(at_least(0))
+            ->group(group);
     command->add_flag("--json", given.json, "Write the result as JSON");
     return command;
 }
@@ -161,7 +175,7 @@ void add_commands(CLI::App& app, arguments& given) {
     bench->add_option("--batch", given.batch, "Sequences in each pass")->check(at_least(1));
 }
 
-int parse_and_run(int argc, char** argv) {
+int parse_and_run(int argc, char** argv, const launch& started) {
     arguments given;
     given.sampling.seed = std::random_device{}();
     CLI::App app("Runs language models on the CPU.", "weft");
@@ -173,26 +187,33 @@ int parse_and_run(int argc, char** argv) {
     try {
         app.parse(argc, argv);
     } catch (const CLI::ParseError& problem) {
-        return app.exit(problem) == 0 ? success : bad_input;
+        return started.rank > 0 || app.exit(problem) == 0 ? success : bad_input;
     }
-    return find_command(app.get_subcommands().front()->get_name())(given);
+    const std::string name = app.get_subcommands().front()->get_name();
+    if (started.size > 1 && runs_on_ranks(name)) return run_on_ranks(find_command(name), given);
+    return started.rank > 0 ? success : find_command(name)(given);
+}
+
+int run_program(int argc, char** argv) {
+    try {
+        const launch started = launch::of_this_process();
+        interruptible::watch_signals(started.size > 1 && started.rank == 0);
+        return parse_and_run(argc, argv, started);
+    } catch (const closed_pipe&) {
+        return success;
+    } catch (const weft::cancelled_error&) {
+        return interrupted;
+    } catch (const std::exception& problem) {
+        tell("weft: ", describe(problem));
+    }
+    return bad_input;
 }
 
 }  // namespace
 }  // namespace cli
 
 int main(int argc, char** argv) {
-    try {
-        cli::interruptible::watch_signals();
-        return cli::parse_and_run(argc, argv);
-    } catch (const cli::closed_pipe&) {
-        return cli::success;
-    } catch (const weft::cancelled_error&) {
-        return cli::interrupted;
-    } catch (const std::bad_alloc&) {
-        cli::tell("weft: there is not enough memory; --weights q4_0 makes a model smaller, and --context its cache");
-    } catch (const std::exception& problem) {
-        cli::tell("weft: ", problem.what());
-    }
-    return cli::bad_input;
+    const int status = cli::run_program(argc, argv);
+    cli::interruptible::end_if_terminated();
+    return status;
 }

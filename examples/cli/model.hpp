@@ -9,7 +9,7 @@
 
 namespace cli {
 
-/// Finds or downloads the model, and loads it.
+/// Finds or downloads the model, and loads it. Under mpirun, the other ranks load their shares, and follow the result.
 weft::any_model open_model(const arguments& given);
 
 inline std::shared_ptr<weft::cpu_executor> make_executor(const arguments& given) {

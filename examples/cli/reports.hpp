@@ -85,6 +85,8 @@ inline exit_code tokenize(const arguments& given) {
 }
 
 inline exit_code logits(const arguments& given) {
+    if (given.ranks != nullptr && !(given.load_state.empty() && given.save_state.empty()))
+        fail<weft::unsupported_error>("--load-state and --save-state need the whole state, so run them without mpirun");
     const std::vector<weft::token> tokens = parse_tokens(given.tokens);
     const weft::any_model model = open_model(given);
     const auto cpu = make_executor(given);

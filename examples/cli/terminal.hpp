@@ -15,6 +15,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <mutex>
+#include <new>
 #include <stop_token>
 #include <string>
 #include <string_view>
@@ -42,6 +43,12 @@ void print(const Parts&... parts) {
 template <class... Parts>
 void tell(const Parts&... parts) {
     std::fputs(message(parts..., '\n').c_str(), stderr);
+}
+
+/// What to tell the user of an exception.
+inline std::string describe(const std::exception& problem) {
+    if (dynamic_cast<const std::bad_alloc*>(&problem) == nullptr) return problem.what();
+    return "there is not enough memory; --weights q4_0 makes a model smaller, and --context its cache";
 }
 
 inline bool is_terminal(std::FILE* stream) { return ::isatty(::fileno(stream)) != 0; }
@@ -97,18 +104,34 @@ public:
     [[nodiscard]] bool stopped() const { return source_.stop_requested(); }
 
     /// Call it before any thread starts. A thread waits for the signal, since a handler may not touch a stop_source.
-    static void watch_signals() {
+    /// With `also_termination`, SIGTERM is put off in the same way, so that no partial file is left when mpirun ends a
+    /// job: it also stops `termination()`, and `end_if_terminated()` then carries it out.
+    static void watch_signals(bool also_termination) {
         std::signal(SIGPIPE, SIG_IGN);
         sigset_t signals;
         sigemptyset(&signals);
         sigaddset(&signals, SIGINT);
+        if (also_termination) sigaddset(&signals, SIGTERM);
         ::pthread_sigmask(SIG_BLOCK, &signals, nullptr);
         std::thread([signals] {
             for (int number = 0; ::sigwait(&signals, &number) == 0;) {
                 const std::lock_guard lock(guard);
-                if (current == nullptr || !current->request_stop()) std::_Exit(interrupted);
+                if (number == SIGTERM) terminated.request_stop();
+                if (current != nullptr && current->request_stop()) continue;
+                end_if_terminated();
+                std::_Exit(interrupted);
             }
         }).detach();
+    }
+
+    static std::stop_token termination() { return terminated.get_token(); }
+
+    static void end_if_terminated() {
+        if (!terminated.stop_requested()) return;
+        sigset_t none_blocked;
+        sigemptyset(&none_blocked);
+        ::pthread_sigmask(SIG_SETMASK, &none_blocked, nullptr);
+        std::raise(SIGTERM);
     }
 
 private:
@@ -118,6 +141,7 @@ private:
     }
 
     static inline std::mutex guard;
+    static inline std::stop_source terminated;
     static inline std::stop_source* current = nullptr;
     std::stop_source source_;
 };
