@@ -28,7 +28,7 @@ cli::launch cli::launch::of_this_process() {
 #ifdef WEFT_CLI_MPI
 
 cli::exit_code cli::run_on_ranks(command run, arguments given) {
-    weft::mpi_ranks ranks({.timeout = std::chrono::seconds(given.rank_timeout), .stop = interruptible::termination()});
+    weft::mpi_ranks ranks({.timeout = std::chrono::seconds(given.rank_timeout)});
     if (const std::size_t started = launch::of_this_process().size; ranks.size() != started) {
         if (launch::of_this_process().rank > 0) return success;
         fail<weft::rank_error>(started, " ranks were started, but MPI joined only ", ranks.size(),

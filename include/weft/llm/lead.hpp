@@ -205,6 +205,7 @@ inline void agree_on_model(const any_model& share, rank_group& ranks) {
     for (const auto& [name, values] : facts)
         words.insert(words.end(),
                      {std::bit_cast<std::uint64_t>(values.sum), std::bit_cast<std::uint64_t>(values.norm)});
+    ranks.barrier();
     broadcast_words(ranks, words);
     const auto refuse = [&](std::string_view what) {
         fail<rank_error>(info.path, ": is not the model that rank 0 has: they differ in ", what);

@@ -11,7 +11,6 @@
 
 #include <chrono>
 #include <exception>
-#include <stop_token>
 #include <string>
 #include <thread>
 #include <vector>
@@ -21,10 +20,8 @@ namespace weft {
 struct mpi_options {
     /// The ranks, if they are not all of the job's. The program must then have started MPI itself.
     MPI_Comm communicator = MPI_COMM_WORLD;
-    /// How long a sum or a gather waits for the other ranks before it throws rank_error. 0 means for ever.
+    /// How long a sum, a gather or rank 0's broadcast waits before it throws rank_error. 0 means for ever.
     std::chrono::milliseconds timeout = std::chrono::minutes(2);
-    /// Ends a wait with cancelled_error, after which the ranks cannot go on.
-    std::stop_token stop{};
 };
 
 /// Every rank makes one, at the same point. It starts MPI unless the program has, and then also ends it.
@@ -32,7 +29,7 @@ struct mpi_options {
 class mpi_ranks final : public collectives<host_memory> {
 public:
     /// Throws rank_error if MPI has already been ended.
-    explicit mpi_ranks(const mpi_options& options = {}) : timeout_(options.timeout), stop_(options.stop) {
+    explicit mpi_ranks(const mpi_options& options = {}) : timeout_(options.timeout) {
         int started = 0;
         int ended = 0;
         MPI_Initialized(&started);
@@ -63,7 +60,7 @@ public:
     [[nodiscard]] std::size_t usable_cores() const { return cores_; }
 
     void broadcast(std::span<std::byte> bytes) override {
-        exchange(forever, [&](MPI_Request* request) {
+        exchange(rank_ == 0 ? timeout_ : forever, [&](MPI_Request* request) {
             return MPI_Ibcast(bytes.data(), as_count(bytes.size()), MPI_BYTE, 0, group_, request);
         });
     }
@@ -140,10 +137,10 @@ private:
     static constexpr int cause_tag = 1;
     static constexpr std::size_t most_cause_bytes = 2048;
 
-    template <class Error = rank_error, class... Parts>
+    template <class... Parts>
     [[noreturn]] void give_up(const Parts&... parts) {
         failed_ = true;
-        detail::fail<Error>(parts...);
+        detail::fail<rank_error>(parts...);
     }
 
     void check(int code) {
@@ -171,7 +168,6 @@ private:
         const auto spin_until = clock::now() + microseconds(1000);
         microseconds slept{0};  // counted, not read from a clock, so that suspending the whole job is harmless
         while (!is_done(request)) {
-            if (stop_.stop_requested()) give_up<cancelled_error>("the wait for the other ranks was cancelled");
             if (clock::now() < spin_until) {
                 std::this_thread::yield();
                 continue;
@@ -179,7 +175,7 @@ private:
             check_others();
             if (timeout != forever && slept > timeout)
                 give_up("another rank has not answered for ", std::chrono::duration<double>(timeout).count(),
-                        " seconds; it has stopped, or its network is down");
+                        " s; it has stopped, or its network is down");
             const microseconds nap = std::clamp(slept / 64, microseconds(50), microseconds(2000));
             std::this_thread::sleep_for(nap);
             slept += nap;
@@ -226,7 +222,6 @@ private:
     int rank_ = 0, size_ = 1;
     std::size_t cores_ = 1;
     std::chrono::milliseconds timeout_;
-    std::stop_token stop_;
     bool owns_mpi_ = false, failed_ = false;
     int exceptions_ = std::uncaught_exceptions();
     std::string cause_;
