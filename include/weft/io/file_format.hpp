@@ -13,7 +13,8 @@
 namespace weft {
 
 /// What a file holds. `json` is any JSON object, such as a config, a tokenizer or an index of shards.
-enum class file_format : std::uint8_t { unknown, gguf, safetensors, pth, rwkv_bin, npy, json };
+/// `turbomind` is a whole folder, so `detect_format` never gives it.
+enum class file_format : std::uint8_t { unknown, gguf, safetensors, pth, rwkv_bin, npy, json, turbomind };
 
 /// The format's name, for messages and reports.
 constexpr std::string_view format_name(file_format format) {
@@ -24,6 +25,7 @@ constexpr std::string_view format_name(file_format format) {
         case file_format::rwkv_bin: return "rwkv.cpp .bin";
         case file_format::npy: return "NumPy .npy";
         case file_format::json: return "JSON";
+        case file_format::turbomind: return "TurboMind";
         case file_format::unknown: break;
     }
     return "unknown";
@@ -38,14 +40,18 @@ inline constexpr std::string_view zip_magic = "PK\x03\x04";
 inline constexpr std::string_view old_pth_magic = "\x80\x02\x8a\x0a\x6c\xfc\x9c\x46";
 inline constexpr std::string_view utf8_bom = "\xef\xbb\xbf";
 
+inline std::string lower_case(std::string_view text) {
+    std::string result(text);
+    for (char& c : result)
+        if (c >= 'A' && c <= 'Z') c = static_cast<char>(c - 'A' + 'a');
+    return result;
+}
+
 /// The first characters of what may be text, in lower case and without a BOM or leading white space.
 inline std::string opening_text(std::string_view content) {
     if (content.starts_with(utf8_bom)) content.remove_prefix(utf8_bom.size());
     content = content.substr(0, 4096);
-    std::string opening(content.substr(std::min(content.find_first_not_of(" \t\r\n"), content.size()), 64));
-    for (char& c : opening)
-        if (c >= 'A' && c <= 'Z') c = static_cast<char>(c - 'A' + 'a');
-    return opening;
+    return lower_case(content.substr(std::min(content.find_first_not_of(" \t\r\n"), content.size()), 64));
 }
 
 /// Throws file_error if `content` is what a failed download leaves behind.

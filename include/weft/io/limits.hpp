@@ -19,6 +19,8 @@ inline constexpr std::size_t gguf_array_length = std::size_t{1} << 24;
 inline constexpr std::size_t gguf_string_bytes = json_bytes;  // a string may hold a whole tokenizer.json
 inline constexpr std::size_t gguf_alignment = std::size_t{1} << 24;
 inline constexpr std::size_t npy_header_bytes = std::size_t{1} << 16;
+inline constexpr std::size_t ini_bytes = std::size_t{1} << 20;
+inline constexpr std::size_t turbomind_size = std::size_t{1} << 24, turbomind_layers = 1024;
 inline constexpr std::size_t pickle_steps = std::size_t{1} << 21;     // a tensor takes about 35
 inline constexpr std::size_t pth_copy_bytes = std::size_t{64} << 20;  // beyond the size of the file
 

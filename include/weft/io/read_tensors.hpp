@@ -8,15 +8,17 @@
 #include <weft/io/rwkv_bin.hpp>
 #include <weft/io/safetensors.hpp>
 #include <weft/io/tensor_file.hpp>
+#include <weft/io/turbomind.hpp>
 
 #include <filesystem>
 #include <system_error>
 
 namespace weft {
 
-/// The tensors of a file, an index of shards or a Hugging Face folder. Metadata comes from each format's own reader.
-/// Throws what that reader throws, and file_error if the format is unknown.
+/// The tensors of a file, an index of shards, or a Hugging Face or TurboMind folder. Metadata comes from each format's
+/// own reader. Throws what that reader throws, and file_error if the format is unknown.
 inline tensor_file read_tensors(const std::filesystem::path& path) {
+    if (detail::turbomind_weights_folder(path)) return read_turbomind(path);
     std::error_code absent;
     switch (std::filesystem::is_directory(path, absent) ? file_format::safetensors : detect_format(path)) {
         case file_format::gguf: return read_gguf(path);
@@ -29,6 +31,7 @@ inline tensor_file read_tensors(const std::filesystem::path& path) {
             file.add(read_npy(path));
             return file;
         }
+        case file_format::turbomind:
         case file_format::unknown: break;
     }
     detail::fail<file_error>(
