@@ -56,7 +56,7 @@ struct arguments {
     bool dry_run = false;
     std::string calibration_text;
     bool no_kv_scales = false;
-    std::size_t calibration_tokens = 8192;
+    std::size_t calibration_tokens = 8192, output_ranks = 1;
 
     // bench
     std::size_t prompt_tokens = 512, decode_tokens = 128, depth = 0, repetitions = 5, batch = 1;

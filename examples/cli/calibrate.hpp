@@ -41,8 +41,10 @@ inline void calibrate(const arguments& given, const std::filesystem::path& path,
     if (weft::detail::choose_format(given.output, options.format).name == "rwkv.cpp") options.tokenizer.clear();
     widen_head(plan_conversion(path, given.output, options), options);
     if (options.dry_run) return;
-    const weft::convert_report plan = plan_conversion(path, given.output, options);
-    if (plan.format != "safetensors") {
+    weft::convert_report plan = plan_conversion(path, given.output, options);
+    const bool only_kv = plan.format == "turbomind";  // its one scale for each output is no block that GPTQ writes
+    if (only_kv) plan.matrices.clear();
+    if (plan.format != "safetensors" && !only_kv) {
         const weft::detail::output_file discarded(given.output);
     }
 
@@ -65,8 +67,12 @@ inline void calibrate(const arguments& given, const std::filesystem::path& path,
                                      .progress = [&](std::size_t done, std::size_t total) { bar.show(done, total); },
                                      .stop = ctrl_c.token()}));
     }();
-    tell("weft: calibrated ", result->blocks.size(), " matrices on ", result->tokens, " tokens",
-         result->blocks.empty() ? "; --weights names a quantised dtype to calibrate for" : "");
+    if (only_kv)
+        tell("weft: calibrated the KV scales on ", result->tokens,
+             " tokens; turbomind's weights are rounded to nearest");
+    else
+        tell("weft: calibrated ", result->blocks.size(), " matrices on ", result->tokens, " tokens",
+             result->blocks.empty() ? "; --weights names a quantised dtype to calibrate for" : "");
     if (!given.no_kv_scales) options.kv = result->kv;
     options.blocks = [result](const weft::converted_matrix& matrix) { return std::move(result->blocks[matrix.name]); };
 }

@@ -20,7 +20,8 @@ inline weft::convert_options convert_options(const arguments& given) {
                                   .tokenizer = given.tokenizer,
                                   .dry_run = given.dry_run,
                                   .threads = given.threads,
-                                  .notify = [](std::string_view note) { tell("weft: ", note); }};
+                                  .notify = [](std::string_view note) { tell("weft: ", note); },
+                                  .ranks = given.output_ranks};
     for (const std::string& rule : given.tensor_weights) {
         const std::size_t equals = rule.rfind('=');
         if (equals == rule.npos) fail<weft::value_error>("--tensor-weights is ", rule, ", but must be NAME=DTYPE");

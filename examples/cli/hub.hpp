@@ -111,7 +111,8 @@ inline fs::path resolve_model(const std::string& model, needs what) {
 
     tell("weft: downloading ", model);
     download(model, {"config.json", "generation_config.json", "tokenizer.json", "tokenizer.model",
-                     "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json", "chat_template.jinja"});
+                     "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json", "chat_template.jinja",
+                     "quantize_config.json", "quant_config.json"});
     if (what == needs::whole_model) download(model, {"model*.safetensors", "model.safetensors.index.json"});
     if (!is_complete(snapshot_folder(model), what))
         fail<weft::file_error>(model, what == needs::tokenizer ? ": has no tokenizer" : ": has no safetensors model",

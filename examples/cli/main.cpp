@@ -25,8 +25,9 @@ CLI::App* add_model_command(CLI::App& app, const std::string& name, const std::s
     CLI::App* command = app.add_subcommand(name, summary);
     const std::string group = "Model";
     command->add_option("--weights", given.weights, "Convert matrices to this dtype while loading")->group(group);
-    command->add_option("--kv", given.kv, "The KV cache's dtype; by default f16")
-        ->check(CLI::IsMember({"f16", "f32", "q8_0"}))
+    command
+        ->add_option("--kv", given.kv, "The KV cache's dtype; by default f16, or i8 if a TurboMind folder has scales")
+        ->check(CLI::IsMember({"f16", "f32", "q8_0", "i8"}))
         ->group(group);
     command->add_option("--activations", given.activations, "What quantised weights are multiplied by")
         ->check(CLI::IsMember({"int8", "f32"}))
@@ -100,7 +101,7 @@ void add_compare_options(CLI::App* command, arguments& given) {
     command->add_option("--chunk", given.compare_chunk, "Hold this many tokens' logits at a time")->check(at_least(1));
     command->add_option("--ref-weights", given.reference_weights, "Convert REF's matrices to this dtype");
     command->add_option("--ref-kv", given.reference_kv, "REF's, if not --kv")
-        ->check(CLI::IsMember({"f16", "f32", "q8_0"}));
+        ->check(CLI::IsMember({"f16", "f32", "q8_0", "i8"}));
     command->add_option("--ref-activations", given.reference_activations, "REF's, if not --activations")
         ->check(CLI::IsMember({"int8", "f32"}));
     command->add_option("--report", given.report, "Write an HTML page: error by layer, activations, the worst tokens");
@@ -121,7 +122,9 @@ void add_convert(CLI::App& app, arguments& given) {
     CLI::App* convert = app.add_subcommand("convert", "Write a model in another format or dtype");
     add_model(convert, given)->required()->default_str("");
     convert->add_option("OUT", given.output, "A .gguf, a .bin for rwkv.cpp, or a folder for safetensors")->required();
-    convert->add_option("--format", given.format, "gguf, safetensors or rwkv.cpp, whatever OUT is called");
+    convert->add_option("--format", given.format, "gguf, safetensors, rwkv.cpp or turbomind, whatever OUT is called");
+    convert->add_option("--ranks", given.output_ranks, "For turbomind: the ranks to split it among")
+        ->check(at_least(1));
     convert->add_option("--weights", given.weights, "The matrices' dtype; by default each keeps its own");
     convert->add_option("--embedding-weights", given.embedding_weights, "The embedding's, if not --weights");
     convert->add_option("--head-weights", given.head_weights, "The head's, if not --weights");

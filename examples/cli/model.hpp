@@ -21,7 +21,7 @@ inline std::shared_ptr<weft::cpu_executor> make_executor(const arguments& given)
 inline weft::state_options state_options(const arguments& given) {
     weft::state_options options{.context = given.context};
     using enum weft::kv_dtype;
-    for (const weft::kv_dtype type : {float32, float16, q8})
+    for (const weft::kv_dtype type : {float32, float16, q8, int8})
         if (given.kv == name_of(type)) options.kv = type;
     return options;
 }

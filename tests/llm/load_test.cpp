@@ -169,7 +169,7 @@ TEST_CASE("a setting that would change the output is refused by name") {
     const std::pair<const char*, const char*> cases[] = {
         {R"({"model_type": "gemma"})", "model_type is \"gemma\""},
         {R"({"hidden_act": "gelu"})", "hidden_act"},
-        {R"({"quantization_config": {"bits": 4}})", "quantization_config"},
+        {R"({"quantization_config": {"bits": 3}})", "quantization_config.bits"},
         {R"({"partial_rotary_factor": 0.5})", "partial_rotary_factor"},
         {R"({"rope_interleaved": true})", "rope_interleaved"},
         {R"({"rope_scaling": {"type": "dynamic", "factor": 2}})", "rope_scaling.type is \"dynamic\""},

@@ -5,6 +5,7 @@
 #include <weft/llm/convert_options.hpp>
 #include <weft/llm/convert_rwkv_bin.hpp>
 #include <weft/llm/convert_safetensors.hpp>
+#include <weft/llm/convert_turbomind.hpp>
 
 #include <algorithm>
 #include <array>
@@ -26,6 +27,7 @@ inline constexpr auto output_formats = std::to_array<output_format>({
     {"gguf", ".gguf", convert_to_gguf},
     {"safetensors", ".safetensors", convert_to_safetensors},
     {"rwkv.cpp", ".bin", convert_to_rwkv_bin},
+    {"turbomind", "", convert_to_turbomind},
 });
 
 inline const output_format& choose_format(const std::filesystem::path& output, std::string_view given) {
@@ -73,6 +75,9 @@ inline namespace WEFT_ISA {
 inline convert_report convert(const std::filesystem::path& model, const std::filesystem::path& output,
                               const convert_options& options = {}) {
     const detail::output_format& format = detail::choose_format(output, options.format);
+    if (options.ranks != 1 && format.name != "turbomind")
+        detail::fail<value_error>("--ranks is ", options.ranks, ", but only turbomind is split by rank; ", format.name,
+                                  " holds a model whole, for any number");
     const detail::source_model source(model);
     detail::refuse_overwriting(source, output, options.tokenizer);
     return format.write(source, output, options);

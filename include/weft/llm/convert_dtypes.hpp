@@ -14,13 +14,6 @@
 
 namespace weft::detail::inline WEFT_ISA {
 
-inline std::string lower_case(std::string_view text) {
-    std::string result(text);
-    for (char& c : result)
-        if (c >= 'A' && c <= 'Z') c = static_cast<char>(c - 'A' + 'a');
-    return result;
-}
-
 /// The name must be that of a built-in dtype.
 inline const dtype_entry& built_in_dtype(std::string_view name) {
     return *find_dtype(dtype_table_of<false>(default_dtypes{}), name);

@@ -112,16 +112,10 @@ private:
         set_window(c);
         set_rope(c);
 
-        // GGUF's llama turns neighbouring rows together: its row 2i + j of a head is transformers' row i + j * size
-        // / 2.
-        const auto own_row = [size = c.head_size](std::size_t row) {
-            return row - row % size + row % size / 2 + row % 2 * (size / 2);
-        };
         for (const source_parameter& p : model_.parameters) {
             output_part part{&p};
-            if (architecture_ == "llama" &&
-                (p.name.find(".q_proj.") != p.name.npos || p.name.find(".k_proj.") != p.name.npos))
-                part.own_row = own_row;
+            if (architecture_ == "llama" && is_rotated(p.name))
+                part.own_row = [size = c.head_size](std::size_t row) { return unpaired_row(row, size); };
             add(llama_gguf_name(p.name), p.shape(), {part});
         }
     }

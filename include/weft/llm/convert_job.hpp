@@ -64,7 +64,7 @@ public:
         std::optional<vocabulary> found = model.read_words(options.tokenizer);
         if (!found)
             note(model.file.path, ": has no tokenizer, so the output will take only token ids; --tokenizer adds one");
-        else if (options.tokenizer.empty() && !model.file.config && !model.embeds_vocabulary())
+        else if (options.tokenizer.empty() && !model.file.config && !model.file.turbomind && !model.embeds_vocabulary())
             note(model.file.path, ": holds no tokenizer, so the one beside it is taken: ", found->source);
         return found;
     }

@@ -26,10 +26,12 @@ struct kv_scales {
 
 /// Dtypes are named as in `load_options`, in either case. The callbacks run on the calling thread.
 struct convert_options {
-    /// "gguf", "safetensors" or "rwkv.cpp". If empty, the output's name decides: *.gguf, *.bin, or else a folder.
+    /// "gguf", "safetensors", "rwkv.cpp" or "turbomind". If empty, the output's name decides: *.gguf, *.bin, or else
+    /// a folder of safetensors.
     std::string format{};
     /// The dtype of the matrices. If empty, each keeps its own. One that the format lacks, or whose blocks do not
     /// divide a matrix's width, gives way to the next larger dtype that serves, and `notify` is told.
+    /// For turbomind it is "f16", "f32", "int8" or "int4".
     std::string weights{};
     /// In place of `weights` for these two matrices. Where they are tied, either names the dtype of both.
     std::string embedding_weights{}, head_weights{};
@@ -55,6 +57,9 @@ struct convert_options {
     std::function<void(std::string_view note)> notify{};
     /// Ends the conversion with cancelled_error, within a row of a matrix.
     std::stop_token stop{};
+
+    /// For turbomind: the ranks to split the files among. Other formats hold a model whole, and take only 1.
+    std::size_t ranks = 1;
 };
 
 /// What a conversion wrote, or would write.

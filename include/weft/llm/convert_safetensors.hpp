@@ -5,7 +5,7 @@
 #include <weft/io/safetensors.hpp>
 #include <weft/llm/convert_config.hpp>
 #include <weft/llm/convert_rwkv_layout.hpp>
-#include <weft/text/tokenizer_writer.hpp>
+#include <weft/llm/convert_tokenizer.hpp>
 
 #include <algorithm>
 #include <array>
@@ -58,7 +58,7 @@ public:
         }
         check_replaceable(job.output, model_folder_files);
         const std::optional<vocabulary> words = job.words();
-        if (words) add_tokenizer(*words);
+        if (words) files_ = tokenizer_folder_files(*words);
         add_configs(words);
     }
 
@@ -102,33 +102,13 @@ private:
         }
     }
 
-    void copy(const std::filesystem::path& from, const std::string& name) {
-        const input_file file(from.string());
-        file.at_most(limits::json_bytes, file.mapping.bytes().size(), "its size in bytes");
-        files_[name] = as_text(file.mapping.bytes());
-    }
-
-    /// A tokenizer that has files of its own is copied, with those beside it that the loader reads.
-    void add_tokenizer(const vocabulary& words) {
-        const std::filesystem::path source = words.source;
-        if (detect_format(source) == file_format::gguf) return files_.merge(tokenizer_file_contents(words));
-        if (words.kind == vocabulary::scheme::longest_match) return copy(source, "rwkv_vocab_v20230424.txt");
-        const std::string name = words.scores.empty() ? "tokenizer.json" : "tokenizer.model";
-        copy(source, name);
-        for (const char* other :
-             {"tokenizer_config.json", "special_tokens_map.json", "added_tokens.json", "chat_template.jinja"})
-            if (is_present(source.parent_path() / other)) copy(source.parent_path() / other, other);
-        if (source.filename() == "tokenizer.json" && is_present(source.parent_path() / "tokenizer.model"))
-            copy(source.parent_path() / "tokenizer.model", "tokenizer.model");
-        files_.emplace("tokenizer_config.json", tokenizer_config_text(words, name));
-    }
-
     void add_configs(const std::optional<vocabulary>& words) {
         const std::string_view dtype = job_.main_dtype();
         const bool own = model_.file.config && (model_.llama_settings || model_.file.architecture() == "rwkv");
         nlohmann::json config = own                     ? model_.file.config->raw()
                                 : model_.llama_settings ? llama_config_json(job_, *model_.llama_settings)
                                                         : rwkv_config_json(*model_.rwkv_settings, dtype);
+        config.erase("quantization_config");
         config["dtype"] = config["torch_dtype"] = dtype == "f32" ? "float32" : dtype == "f16" ? "float16" : "bfloat16";
         config["tie_word_embeddings"] = model_.head == model_.embedding;
         if (words && (!own || !job_.options.tokenizer.empty())) {
@@ -136,7 +116,7 @@ private:
             if (words->eos) config["eos_token_id"] = *words->eos;
             if (words->stop_tokens.size() > 1) config["eos_token_id"] = words->stop_tokens;
         } else if (const auto sampling = model_.folder() / "generation_config.json"; own && is_present(sampling)) {
-            copy(sampling, "generation_config.json");
+            files_["generation_config.json"] = file_content(sampling);
         }
         if (!job_.kv.keys.empty()) config["weft"]["kv_scales"] = {{"keys", job_.kv.keys}, {"values", job_.kv.values}};
         files_["config.json"] = json_file_text(config, model_.file.path);

@@ -16,8 +16,6 @@
 
 namespace weft::detail::inline WEFT_ISA {
 
-inline constexpr std::string_view gguf_key_scales = "weft.kv_scales.keys", gguf_value_scales = "weft.kv_scales.values";
-
 /// One member that `visit` lists.
 struct source_parameter {
     std::string name;
@@ -83,6 +81,7 @@ public:
             }
         }
         if (!words) return words;
+        if (chosen.empty() && file.turbomind) add_turbomind_ids(*file.turbomind, *words);
         check_vocabulary(*words);
         if (words->pieces.size() > vocab)
             fail<file_error>(words->source, ": has ", words->pieces.size(), " tokens, but ", file.path, " has only ",
@@ -90,15 +89,18 @@ public:
         return words;
     }
 
-    /// The scales that an earlier conversion recorded, if any.
+    /// The model's own KV scales, if any, as one pair for each layer.
     [[nodiscard]] kv_scales read_kv_scales() const {
-        using floats = std::vector<float>;
-        if (file.gguf)
-            return {file.gguf->find<floats>(gguf_key_scales).value_or(floats{}),
-                    file.gguf->find<floats>(gguf_value_scales).value_or(floats{})};
-        if (!file.config) return {};
-        const json_field scales = (*file.config)["weft"]["kv_scales"];
-        return {scales["keys"].value_or(floats{}), scales["values"].value_or(floats{})};
+        kv_scales scales;
+        for (std::size_t layer = 0; llama_settings && !llama_settings->cache_scales.empty() && layer < layers;
+             ++layer) {
+            const std::size_t heads = llama_settings->kv_heads;
+            const kv_head_scales cover =
+                covering_scales(std::span(llama_settings->cache_scales).subspan(layer * heads, heads));
+            scales.keys.push_back(cover.keys.scale);
+            scales.values.push_back(cover.values.scale);
+        }
+        return scales;
     }
 
 private:
@@ -131,8 +133,8 @@ private:
     }
 
     void refuse_unused(const parameter_map& map) const {
-        std::set<std::string_view> used;
-        for (const source_parameter& parameter : parameters) used.insert(parameter.source.tensor.name);
+        std::set<std::string, std::less<>> used;
+        for (const source_parameter& parameter : parameters) list_tensors(parameter.source, used);
         for (const stored_tensor& tensor : file.tensors.tensors())
             if (!used.contains(tensor.name) && !map.ignore(tensor.name))
                 fail<unsupported_error>(tensor.path(), ": ", tensor_field(tensor.name),

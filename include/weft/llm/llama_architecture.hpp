@@ -2,13 +2,18 @@
 #pragma once
 
 #include <weft/llm/architecture.hpp>
+#include <weft/llm/cache_scales.hpp>
 #include <weft/llm/llama_gguf.hpp>
 #include <weft/llm/llama_json.hpp>
+#include <weft/llm/llama_turbomind.hpp>
+#include <weft/llm/packed_checkpoint.hpp>
 #include <weft/nn/llama.hpp>
 
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 
@@ -42,33 +47,63 @@ inline void check_llama_sizes(const tensor_file& tensors, const load_plan<llama_
     }
 }
 
+/// GGUF's llama and TurboMind turn neighbouring rows of q and k together: their row 2i + j of a head is transformers'
+/// row i + j * size / 2. These give their row for transformers', and the reverse.
+constexpr std::size_t paired_row(std::size_t row, std::size_t size) {
+    const std::size_t within = row % size;
+    return row - within + within % (size / 2) * 2 + within / (size / 2);
+}
+constexpr std::size_t unpaired_row(std::size_t row, std::size_t size) {
+    const std::size_t within = row % size;
+    return row - within + within / 2 + within % 2 * (size / 2);
+}
+constexpr bool is_rotated(std::string_view parameter) {
+    return parameter.find(".q_proj.") != parameter.npos || parameter.find(".k_proj.") != parameter.npos;
+}
+
+inline llama_config read_llama_config(const checkpoint& file) {
+    llama_config c = file.gguf        ? read_llama_gguf(file)
+                     : file.turbomind ? read_llama_turbomind(file.tensors, *file.turbomind)
+                                      : read_llama_json(*file.config);
+    c = naming_file(file.settings_path(), [&] { return c.checked(); });
+    if (!file.turbomind) c.cache_scales = recorded_cache_scales(file, c);
+    return c;
+}
+
 inline load_plan<llama_config> plan_llama(const checkpoint& file) {
     const bool gguf = file.gguf.has_value();
-    const auto stored_name = [gguf](std::string_view name) { return gguf ? llama_gguf_name(name) : std::string(name); };
-    llama_config c = gguf ? read_llama_gguf(file) : read_llama_json(*file.config);
-    c = naming_file(file.settings_path(), [&] { return c.checked(); });
+    const std::optional<turbomind_config> turbomind = file.turbomind;
+    const std::optional<packed_settings> packed = packed_settings_of(file);
+    const auto stored_name = [=](std::string_view name) {
+        return gguf ? llama_gguf_name(name) : turbomind ? llama_turbomind_name(name) : std::string(name);
+    };
+    llama_config c = read_llama_config(file);
 
     // A tied file may hold either matrix or both. As in transformers, a head that differs is used.
     const stored_tensor* embedding = file.tensors.find(stored_name(llama_embedding));
     const stored_tensor* head = file.tensors.find(stored_name(llama_head));
     if (embedding != nullptr && head != nullptr)
         c.tied_embeddings = c.tied_embeddings && same_values(*embedding, *head);
+    if (packed && file.tensors.find("lm_head.qweight") != nullptr) c.tied_embeddings = false;
     const bool head_alone = c.tied_embeddings && embedding == nullptr && head != nullptr;
 
-    // GGUF's llama turns neighbouring rows together: its row 2i + j of a head is transformers' row i + j * size / 2.
-    const bool interleaved = gguf && file.architecture() == "llama";
-    const auto interleave = [size = c.head_size](std::size_t row) {
-        const std::size_t within = row % size;
-        return row - within + within % (size / 2) * 2 + within / (size / 2);
+    const auto locate = [=](const tensor_file& tensors, std::string_view name) -> parameter_source {
+        if (turbomind) return find_in_turbomind(tensors, *turbomind, name);
+        if (auto matrix = packed ? find_packed_matrix(tensors, name, *packed) : std::nullopt)
+            return source_of(*std::move(matrix));
+        return {tensors.at(stored_name(head_alone && name == llama_embedding ? llama_head : name))};
     };
-    const auto find = [=](const tensor_file& tensors, std::string_view name) {
-        parameter_source source{tensors.at(stored_name(head_alone && name == llama_embedding ? llama_head : name))};
-        if (interleaved && (name.find(".q_proj.") != name.npos || name.find(".k_proj.") != name.npos))
-            source.stored_row = interleave;
+    const bool paired = turbomind || (gguf && file.architecture() == "llama");
+    const auto find = [=, size = c.head_size](const tensor_file& tensors, std::string_view name) {
+        parameter_source source = locate(tensors, name);
+        if (paired && is_rotated(name)) source.stored_row = [size](std::size_t row) { return paired_row(row, size); };
         return source;
     };
-    const auto ignore = [=](std::string_view name) {  // older checkpoints hold frequencies that follow from the config
-        return name == stored_name(llama_head) || (gguf ? name == gguf_rope_divisors : name.ends_with(".inv_freq"));
+    // Older checkpoints hold frequencies that follow from the config. A TurboMind folder has refused its own strays.
+    const auto ignore = [=, biases =
+                                packed ? unused_biases(file.tensors) : std::set<std::string>()](std::string_view name) {
+        return turbomind || name == stored_name(llama_head) || biases.contains(std::string(name)) ||
+               (gguf ? name == gguf_rope_divisors : name.ends_with(".inv_freq"));
     };
     load_plan<llama_config> plan{c, {find, ignore}};
     check_llama_sizes(file.tensors, plan);

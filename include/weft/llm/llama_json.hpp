@@ -92,7 +92,6 @@ inline std::vector<std::size_t> read_windows_json(const json_field& json, std::s
 /// For a model_type of llama, mistral, qwen2 or qwen3. An absent field has that family's default in transformers.
 inline llama_config read_llama_json(const json_field& json) {
     const auto type = json["model_type"].as<std::string_view>();
-    if (json["quantization_config"]) json["quantization_config"].refuse<unsupported_error>("is not supported");
     if (json["hidden_act"].raw() != "swish") require_json(json["hidden_act"], "silu");
     require_json(json["rope_interleaved"], false);
     require_json(json["is_causal"], true);

@@ -77,11 +77,12 @@ public:
             if (source.transposed) std::reverse(needed.begin(), needed.end());
             const dtype_entry& stored = stored_dtype_entry(source.tensor, decoders);
             check_stored_shape(source.tensor, source.stored_shape.value_or(needed));
-            const dtype_entry* target = slot.set_matrix ? &choose_dtype(slot, source, stored) : nullptr;
+            std::optional<code_layout> codes = keep_codes(slot, source);
+            const dtype_entry* target = slot.set_matrix && !codes ? &choose_dtype(slot, source, stored) : nullptr;
             const dtype_entry* held = target != nullptr ? &dtype_of_share(slot, source, *target) : nullptr;
-            used.insert(source.tensor.name);
+            list_tensors(source, used);
             total_bytes_ += source.tensor.bytes.size();
-            jobs_.push_back({std::move(slot), std::move(source), &stored, target, held});
+            jobs_.push_back({std::move(slot), std::move(source), &stored, target, held, std::move(codes)});
         }
         for (const stored_tensor& tensor : file.tensors())
             if (!used.contains(tensor.name) && !(map.ignore && map.ignore(tensor.name)))
@@ -99,7 +100,9 @@ public:
         std::size_t done_bytes = 0;
         for (const job& next : jobs_) {
             check_stop(next);
-            if (next.target != nullptr)
+            if (next.codes)
+                load_codes(next, packer);
+            else if (next.target != nullptr)
                 load_matrix(next, packer);
             else
                 load_floats(next);
@@ -114,7 +117,18 @@ private:
         parameter_source source;
         const dtype_entry *stored, *target;  // no target for floats
         const dtype_entry* held;             // the target, or f32 for a share that is not whole blocks of it
+        std::optional<code_layout> codes;    // in place of both, for packed codes that stay as they are
     };
+
+    /// Packed codes are kept, unless the options or the spec ask for a dtype that cannot hold them exactly.
+    [[nodiscard]] std::optional<code_layout> keep_codes(const parameter_slot& slot,
+                                                        const parameter_source& source) const {
+        if (!source.pieces || !slot.set_matrix) return std::nullopt;
+        const dtype_entry* named = find_dtype(slot.allowed, options_.weights);
+        if (named == nullptr && !options_.weights.empty()) return std::nullopt;
+        return exact_layout(*source.pieces, slot.window.first_column, slot.shape[1],
+                            named != nullptr ? dtype_table(named, 1) : slot.allowed);
+    }
 
     /// The smallest dtype that fits and is no smaller than `wanted`, with a tie going to the stored one.
     static const dtype_entry* next_that_fits(const parameter_slot& slot, const dtype_entry& wanted,
@@ -185,6 +199,22 @@ private:
                 read_cut_blocks(reader, *now.target, window.first_row + row, window.first_column, blocks);
         };
         slot.set_matrix(now.held->pack(packer, slot.shape[0], columns, fill));
+    }
+
+    void load_codes(const job& now, weight_packer& packer) const {
+        const parameter_slot& slot = now.slot;
+        const code_layout& layout = *now.codes;
+        const piece_reader reader(*now.source.pieces);
+        const auto fill = [&](std::size_t row, std::span<std::byte> blocks) {
+            check_stop(now);
+            if (slot.window.silent) return std::fill(blocks.begin(), blocks.end(), std::byte{});
+            row += slot.window.first_row;
+            reader.read_blocks(now.source.stored_row ? now.source.stored_row(row) : row, layout, blocks);
+        };
+        weight_storage storage = layout.dtype->pack(packer, slot.shape[0], layout.stored_columns(), fill);
+        storage.columns = slot.shape[1];
+        storage.order = layout.order;
+        slot.set_matrix(std::move(storage));
     }
 
     /// The floats that a row would have in `type`, from `first_column` on.

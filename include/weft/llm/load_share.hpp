@@ -12,7 +12,7 @@ namespace weft::detail::inline WEFT_ISA {
 /// int8 activations. Throws file_error if the files were split for another number of ranks.
 inline std::size_t block_for_ranks(const checkpoint& file, std::size_t ranks, std::string_view target,
                                    dtype_table known) {
-    std::size_t block = std::max(rank_place{}.block, file.group_size);
+    std::size_t block = rank_place{}.block;
     if (ranks == 1) return block;
     if (file.written_for_ranks == ranks) return 1;
     if (file.written_for_ranks > 1)

@@ -16,6 +16,11 @@ namespace detail::inline WEFT_ISA {
 
 /// The tokenizer in the model's file, or else in its folder.
 inline tokenizer own_tokenizer(const checkpoint& file) {
+    if (file.turbomind) {
+        vocabulary words = read_vocabulary(tokenizer_file(is_folder(file.path) ? file.path : file.tensors.path()));
+        add_turbomind_ids(*file.turbomind, words);
+        return tokenizer(std::move(words));
+    }
     if (is_folder(file.path)) return open_tokenizer(file.path);
     if (file.gguf)
         if (const gguf_file whole{file.tensors, *file.gguf}; has_tokenizer(whole)) return open_tokenizer(whole);

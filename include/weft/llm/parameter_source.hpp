@@ -4,12 +4,16 @@
 #include <weft/io/tensor_file.hpp>
 
 #include <functional>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string_view>
 #include <vector>
 
 namespace weft {
+namespace detail {
+struct pieced_matrix;
+}  // namespace detail
 
 /// By default the tensor has the parameter's shape, extents of 1 aside, and its values as they are.
 struct parameter_source {
@@ -24,6 +28,8 @@ struct parameter_source {
     std::optional<std::vector<std::size_t>> stored_shape = std::nullopt;
     /// Leaves a matrix out of `load_options::weights`, as suits a small one on which much depends.
     bool keep_dtype = false;
+    /// For weft's own formats: where the values really are, if `tensor` only stands for them.
+    std::shared_ptr<const detail::pieced_matrix> pieces{};
 };
 
 /// How the names that a model's `visit` gives lead to a file's tensors.

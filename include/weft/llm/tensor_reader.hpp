@@ -3,9 +3,11 @@
 
 #include <weft/llm/dtype_table.hpp>
 #include <weft/llm/parameter_source.hpp>
+#include <weft/llm/piece_reader.hpp>
 
 #include <algorithm>
 #include <cstring>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -32,6 +34,11 @@ class tensor_reader {
 public:
     tensor_reader(const parameter_source& source, const dtype_entry& stored, std::size_t rows, std::size_t columns)
         : source_(source), type_(&stored), bytes_(source.tensor.bytes), rows_(rows), columns_(columns) {
+        if (source.pieces) {
+            pieces_.emplace(*source.pieces);
+            if (source.pieces->packed != packing::none) type_ = dtype_table_of<false>(dtype_list<f32>{}).data();
+            return;
+        }
         if (source.edit || source.transposed || !stored.fits(columns)) make_copy();
         row_bytes_ = columns / type_->block_values * type_->block_bytes;
     }
@@ -45,6 +52,7 @@ public:
         const std::size_t stored_row = source_.stored_row ? source_.stored_row(row) : row;
         if (stored_row >= rows_) refuse<shape_error>("has ", rows_, " rows, but row ", stored_row, " is asked for");
         const std::size_t count = blocks.size() / to.block_bytes * to.block_values;
+        if (pieces_) return read_pieces(stored_row, first_column, count, to, blocks);
         const std::size_t first_block = first_column / type_->block_values;
         const std::size_t end_block = divide_up(first_column + count, type_->block_values);
         const auto stored = bytes_.subspan(stored_row * row_bytes_ + first_block * type_->block_bytes,
@@ -61,6 +69,21 @@ private:
     template <class Error, class... Parts>
     [[noreturn]] void refuse(const Parts&... parts) const {
         fail<Error>(source_.tensor.path(), ": ", tensor_field(source_.tensor.name), ' ', parts...);
+    }
+
+    void read_pieces(std::size_t row, std::size_t first, std::size_t count, const dtype_entry& to,
+                     std::span<std::byte> blocks) const {
+        const std::vector<std::byte> stored = pieces_->values(row, first, count);
+        if (!type_->finite(stored)) {
+            std::size_t column = 0;
+            while (type_->finite(std::span(stored).subspan(column * type_->block_bytes, type_->block_bytes))) ++column;
+            const stored_tensor& tensor = source_.pieces->piece_at(row, first + column).values;
+            fail<file_error>(tensor.path(), ": ", tensor_field(tensor.name), " holds a NaN or an infinity");
+        }
+        if (type_->name == to.name)
+            std::memcpy(blocks.data(), stored.data(), stored.size());
+        else
+            convert(stored, 0, count, to, blocks);
     }
 
     void make_copy() {
@@ -104,6 +127,7 @@ private:
     const dtype_entry* type_;
     std::span<const std::byte> bytes_;  // the file's, or copy_'s
     std::vector<float> copy_;
+    std::optional<piece_reader> pieces_;
     std::size_t rows_, columns_, row_bytes_ = 0;
 };
 

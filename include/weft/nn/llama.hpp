@@ -24,7 +24,7 @@ public:
     using state_type = basic_kv_cache<typename Spec::memory>;
 
     static_assert(dtype_name<typename Spec::kv> == name_of(detail::kv_dtype_named(dtype_name<typename Spec::kv>)),
-                  "weft::llama: the spec's kv must be f32, f16 or q8_0");
+                  "weft::llama: the spec's kv must be f32, f16, q8_0 or i8");
 
     weights_of<Spec, dyn, Spec::dim> embeddings;
     std::vector<llama_block<Spec>> blocks;
@@ -58,8 +58,14 @@ public:
 
     [[nodiscard]] state_type make_state(const state_options& options = {}) const {
         constexpr kv_dtype usual = detail::kv_dtype_named(dtype_name<typename Spec::kv>);
-        return state_type({config_.layers, shares().kv_heads.count, config_.head_size,
-                           options.context > 0 ? options.context : config_.context, options.kv.value_or(usual)});
+        const share heads = shares().kv_heads;
+        kv_cache_config cache{
+            config_.layers, heads.count, config_.head_size, options.context > 0 ? options.context : config_.context,
+            options.kv.value_or(config_.int8_cache && usual == kv_dtype::float16 ? kv_dtype::int8 : usual)};
+        for (std::size_t first = heads.first; first < config_.cache_scales.size(); first += config_.kv_heads)
+            cache.scales.insert(cache.scales.end(), &config_.cache_scales[first],
+                                &config_.cache_scales[first] + heads.count);
+        return state_type(cache);
     }
 
     void check_state(const state_type& state) const {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <weft/dtype/f16.hpp>
+#include <weft/expr/cache_layer.hpp>
 #include <weft/nn/rope_config.hpp>
 #include <weft/nn/spec.hpp>
 
@@ -27,6 +28,8 @@ struct llama_config {
     bool qk_norm = false;                   ///< RMSNorm on each head's queries and keys, before RoPE
     std::vector<std::size_t> windows = {};  ///< none, or each layer's sliding window, with 0 for full attention
     rope_config rope = {};
+    std::vector<kv_head_scales> cache_scales = {};  ///< none, or [layer][KV head], for an int8 KV cache
+    bool int8_cache = false;                        ///< makes that cache the default in place of f16
 
     bool operator==(const llama_config&) const = default;
 
@@ -67,6 +70,9 @@ struct llama_config {
             fail<value_error>("llama: eps is ", eps, ", but it must be finite and not negative");
         if (!windows.empty() && windows.size() != layers)
             fail<value_error>("llama: there are ", windows.size(), " windows for ", layers, " layers");
+        if (!cache_scales.empty() && cache_scales.size() != layers * c.kv_heads)
+            fail<value_error>("llama: there are ", cache_scales.size(), " cache scales for ", layers, " layers of ",
+                              c.kv_heads, " KV heads");
         return c;
     }
 };

@@ -6,6 +6,7 @@
 #include <weft/io/gguf.hpp>
 #include <weft/io/limits.hpp>
 #include <weft/io/text_file.hpp>
+#include <weft/io/turbomind_config.hpp>
 #include <weft/text/gguf_vocabulary.hpp>
 #include <weft/text/sentencepiece_model.hpp>
 #include <weft/text/tokenizer.hpp>
@@ -29,9 +30,14 @@ inline bool is_folder(const std::filesystem::path& path) {
 }
 
 /// The files that may be a folder's tokenizer: one, unless it has none or both of RWKV's.
+/// A TurboMind workspace has it with the weights, or in a folder beside theirs.
 inline std::vector<std::filesystem::path> tokenizer_files(const std::filesystem::path& folder) {
-    for (const char* name : {"tokenizer.json", "tokenizer.model"})
-        if (is_present(folder / name)) return {folder / name};
+    std::vector<std::filesystem::path> places{folder};
+    if (const auto weights = turbomind_weights_folder(folder))
+        places = {*weights, *weights / ".." / "tokenizer", folder};
+    for (const std::filesystem::path& place : places)
+        for (const char* name : {"tokenizer.json", "tokenizer.model"})
+            if (is_present(place / name)) return {place / name};
     std::vector<std::filesystem::path> found;
     for (const char* name : {"rwkv_vocab_v20230424.txt", "20B_tokenizer.json"})
         if (is_present(folder / name)) found.push_back(folder / name);

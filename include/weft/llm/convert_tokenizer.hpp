@@ -1,0 +1,37 @@
+// The tokenizer's files, for the formats that are folders.
+#pragma once
+
+#include <weft/llm/convert_job.hpp>
+#include <weft/text/tokenizer_writer.hpp>
+
+#include <filesystem>
+#include <map>
+#include <string>
+
+namespace weft::detail::inline WEFT_ISA {
+
+inline std::string file_content(const std::filesystem::path& path) {
+    const input_file file(path.string());
+    file.at_most(limits::json_bytes, file.mapping.bytes().size(), "its size in bytes");
+    return std::string(as_text(file.mapping.bytes()));
+}
+
+/// By name. A tokenizer that has files of its own is copied, with those beside it that the loader reads.
+inline std::map<std::string, std::string> tokenizer_folder_files(const vocabulary& words) {
+    const std::filesystem::path source = words.source;
+    if (detect_format(source) == file_format::gguf) return tokenizer_file_contents(words);
+    if (words.kind == vocabulary::scheme::longest_match) return {{"rwkv_vocab_v20230424.txt", file_content(source)}};
+    const std::string name = words.scores.empty() ? "tokenizer.json" : "tokenizer.model";
+    std::map<std::string, std::string> files{{name, file_content(source)}};
+    const auto copy = [&](const char* other) {
+        if (is_present(source.parent_path() / other)) files[other] = file_content(source.parent_path() / other);
+    };
+    for (const char* other :
+         {"tokenizer_config.json", "special_tokens_map.json", "added_tokens.json", "chat_template.jinja"})
+        copy(other);
+    if (source.filename() == "tokenizer.json") copy("tokenizer.model");
+    files.emplace("tokenizer_config.json", tokenizer_config_text(words, name));
+    return files;
+}
+
+}  // namespace weft::detail::inline WEFT_ISA
