@@ -2,8 +2,10 @@
 #include <nn/plain_executor.hpp>
 #include <support/allocations.hpp>
 #include <support/numbers.hpp>
+#include <support/randomised.hpp>
 
 using namespace weft;
+using test::randomised;
 
 namespace {
 
@@ -28,25 +30,6 @@ const llama_config every_setting{.dim = 64,
                                  .qk_norm = true,
                                  .windows = {0, 9},
                                  .rope = {.scaling = rope_scaling::yarn, .factor = 4, .original_context = 64}};
-
-/// The same random parameters in any memory space.
-template <class T, class Module>
-Module randomised(Module module) {
-    module.visit([seed = 0U](std::string_view /*name*/, auto& member, split /*axis*/) mutable {
-        using memory = typename std::remove_cvref_t<decltype(member)>::memory;
-        std::vector<float> values(detail::element_count(member.shape()));
-        if constexpr (requires { member.rows(); }) {
-            test::fill_normal(values, ++seed, 1 / std::sqrt(static_cast<float>(member.columns())));
-            basic_tensor<f32, memory, dyn, dyn> plain(member.shape());
-            memory::upload(plain.data(), values.data(), plain.bytes());
-            member = basic_weights<T, memory, dyn, dyn>(plain);
-        } else {
-            test::fill_normal(values, ++seed);
-            memory::upload(member.data(), values.data(), member.bytes());
-        }
-    });
-    return module;
-}
 
 std::vector<token> some_tokens(std::size_t count, std::size_t seed = 1) {
     std::vector<token> tokens(count);

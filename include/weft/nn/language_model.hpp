@@ -124,7 +124,13 @@ public:
 
 private:
     // Enough rows to share out the weights' cost, and few enough for the activations to stay in cache.
-    static constexpr std::size_t most_rows = 256, most_sequences = 64, most_logit_rows = 64;
+    static constexpr std::size_t most_rows = []() -> std::size_t {
+        if constexpr (requires { memory::step_rows; })
+            return memory::step_rows;
+        else
+            return 256;
+    }();
+    static constexpr std::size_t most_sequences = 64, most_logit_rows = most_rows / 4;
 
     struct pending_step {
         std::array<sequence_rows<State>, most_sequences> sequences;
@@ -157,6 +163,15 @@ private:
 
     template <class Executor>
     void run(Executor& exec, std::size_t count, std::size_t rows, const pending_step& next) const {
+        const auto body = [&] { run_step(exec, count, rows, next); };
+        if constexpr (requires { exec.as_graph(body); })
+            exec.as_graph(body);
+        else
+            body();
+    }
+
+    template <class Executor>
+    void run_step(Executor& exec, std::size_t count, std::size_t rows, const pending_step& next) const {
         auto ids = exec.template scratch<i32, dyn>(rows);
         auto positions = exec.template scratch<i32, dyn>(rows);
         auto x = exec.template scratch<f32, dyn, dyn>(rows, model().width());
