@@ -197,26 +197,19 @@ int parse_and_run(int argc, char** argv, const launch& started) {
     return started.rank > 0 ? success : find_command(name)(given);
 }
 
-int run_program(int argc, char** argv) {
-    try {
-        const launch started = launch::of_this_process();
-        interruptible::watch_signals(started.size > 1 && started.rank == 0);
-        return parse_and_run(argc, argv, started);
-    } catch (const closed_pipe&) {
-        return success;
-    } catch (const weft::cancelled_error&) {
-        return interrupted;
-    } catch (const std::exception& problem) {
-        tell("weft: ", describe(problem));
-    }
-    return bad_input;
-}
-
 }  // namespace
 }  // namespace cli
 
 int main(int argc, char** argv) {
-    const int status = cli::run_program(argc, argv);
-    cli::interruptible::end_if_terminated();
-    return status;
+    try {
+        cli::interruptible::watch_signals();
+        return cli::parse_and_run(argc, argv, cli::launch::of_this_process());
+    } catch (const cli::closed_pipe&) {
+        return cli::success;
+    } catch (const weft::cancelled_error&) {
+        return cli::interrupted;
+    } catch (const std::exception& problem) {
+        cli::tell("weft: ", cli::describe(problem));
+    }
+    return cli::bad_input;
 }

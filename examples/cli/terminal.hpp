@@ -104,34 +104,18 @@ public:
     [[nodiscard]] bool stopped() const { return source_.stop_requested(); }
 
     /// Call it before any thread starts. A thread waits for the signal, since a handler may not touch a stop_source.
-    /// With `also_termination`, SIGTERM is put off in the same way, so that no partial file is left when mpirun ends a
-    /// job: it also stops `termination()`, and `end_if_terminated()` then carries it out.
-    static void watch_signals(bool also_termination) {
+    static void watch_signals() {
         std::signal(SIGPIPE, SIG_IGN);
         sigset_t signals;
         sigemptyset(&signals);
         sigaddset(&signals, SIGINT);
-        if (also_termination) sigaddset(&signals, SIGTERM);
         ::pthread_sigmask(SIG_BLOCK, &signals, nullptr);
         std::thread([signals] {
             for (int number = 0; ::sigwait(&signals, &number) == 0;) {
                 const std::lock_guard lock(guard);
-                if (number == SIGTERM) terminated.request_stop();
-                if (current != nullptr && current->request_stop()) continue;
-                end_if_terminated();
-                std::_Exit(interrupted);
+                if (current == nullptr || !current->request_stop()) std::_Exit(interrupted);
             }
         }).detach();
-    }
-
-    static std::stop_token termination() { return terminated.get_token(); }
-
-    static void end_if_terminated() {
-        if (!terminated.stop_requested()) return;
-        sigset_t none_blocked;
-        sigemptyset(&none_blocked);
-        ::pthread_sigmask(SIG_SETMASK, &none_blocked, nullptr);
-        std::raise(SIGTERM);
     }
 
 private:
@@ -141,7 +125,6 @@ private:
     }
 
     static inline std::mutex guard;
-    static inline std::stop_source terminated;
     static inline std::stop_source* current = nullptr;
     std::stop_source source_;
 };
