@@ -93,12 +93,21 @@ private:
     std::size_t chunk_bytes_, used_ = 0;
 };
 
+/// Has each huge page that starts in a range of zeros made by one thread. Threads that pack neighbouring rows would
+/// meet at every fresh page, and the system would clear one for each of them.
+inline void touch_huge_pages(thread_pool& pool, std::byte* start, std::size_t bytes) {
+    const std::size_t first = std::min(bytes, -reinterpret_cast<std::uintptr_t>(start) % huge_page_bytes);
+    pool.run(divide_up(bytes - first, huge_page_bytes),
+             [&](std::size_t page, std::size_t /*thread*/) { start[first + page * huge_page_bytes] = std::byte{}; });
+}
+
 /// Weights from fill(row, bytes), which writes one row's blocks and is called from the pool's threads.
 template <class Fill>
 weight_storage pack_weights(engine& cpu, weight_memory& memory, const panel_format& format, std::size_t rows,
                             std::size_t columns, std::size_t row_bytes, const Fill& fill) {
     const std::size_t bytes = matrix_bytes(format, rows, columns);
     const std::shared_ptr<std::byte> panels = memory.take(bytes);
+    touch_huge_pages(cpu.pool, panels.get(), bytes);
     const arena::scope scope(cpu.scratch);
     const std::size_t stride = round_up(row_bytes, simd::line_bytes);
     auto* staging = cpu.scratch.take<std::byte>(cpu.pool.size() * stride);

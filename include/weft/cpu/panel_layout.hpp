@@ -107,8 +107,7 @@ struct panel_layout<T> {
         for (std::size_t start = 0; start < columns; start += cell_inputs, panel += cell_bytes) {
             std::array<std::uint8_t, cell_inputs> codes{};
             for (std::size_t input = 0; input < cell_inputs && start + input < columns; input += block_size<T>) {
-                const auto block =
-                    read_bytes<block_t<T>>(blocks + (start + input) / block_size<T> * sizeof(block_t<T>));
+                const auto& block = reinterpret_cast<const block_t<T>*>(blocks)[(start + input) / block_size<T>];
                 pack_scales(block, panel, input, row);
                 // Runs of 16 at constant places let the compiler see each format's pattern and vectorise it.
                 [&]<std::size_t... Run>(std::index_sequence<Run...>) {
@@ -144,9 +143,13 @@ struct panel_layout<T> {
 
 private:
     template <std::size_t First>
-    static void read_codes(const block_t<T>& block, std::uint8_t* __restrict codes) {
+    static void read_codes(const block_t<T>& block, std::uint8_t* codes) {
+        std::array<std::uint8_t, 16> run;
 #pragma GCC unroll 16
-        for (std::size_t i = First; i < First + 16; ++i) codes[i] = static_cast<std::uint8_t>(traits::code(block, i));
+        for (std::size_t i = 0; i < 16; ++i) run[i] = static_cast<std::uint8_t>(traits::code(block, First + i));
+        // Runs that share bytes must each load them anew. If GCC reuses the loads, it works on one byte at a time.
+        asm("" : "+m"(run) : : "memory");
+        std::memcpy(codes + First, run.data(), run.size());
     }
 
     static void pack_scales(const block_t<T>& block, std::byte* cell, std::size_t input, std::size_t row) {
