@@ -5,12 +5,23 @@
 
 namespace weft::detail::inline WEFT_ISA {
 
+/// Asks for `Bytes` of every stream, well ahead of `at`. Memory delivers a fifth more when the streams' requests
+/// alternate line by line than when each asks for a whole slice in turn.
+template <std::size_t Bytes>
+WEFT_INLINE void prefetch_streams(const panel_set<decode_streams>& set, std::size_t at) {
+    WEFT_UNROLL
+    for (std::size_t line = 0; line < Bytes; line += simd::line_bytes) {
+        WEFT_UNROLL
+        for (const std::byte* stream : set.data) simd::prefetch(stream, at + prefetch_bytes + line);
+    }
+}
+
 /// For a few tokens, each slice goes from memory through registers to the sums. `tokens` may be an integral_constant.
 template <packed_dtype T>
 [[gnu::noinline]] void multiply_few_tokens(const panel_job& job, const auto tokens) {
     const std::size_t stride = job.out_stride;
     using slice_type = byte_slice<scheme_of<T>, 1>;
-    constexpr std::size_t slice_bytes = panel_layout<T>::slice_bytes;
+    constexpr std::size_t slice_bytes = panel_layout<T>::slice_bytes, share = slice_bytes / decode_streams;
     const auto* inputs = reinterpret_cast<const typename slice_type::input*>(job.activations);
     for_each_panel_set<decode_streams>(
         job.panels, job.panel_bytes, job.panel_count, job.out, [&](const auto& set) WEFT_INLINE_LAMBDA {
@@ -18,9 +29,8 @@ template <packed_dtype T>
                 const auto* const input = inputs + slice * tokens;
                 const auto first = *input;  // a copy, which the compiler may keep in registers
                 for (std::size_t p = 0; p < decode_streams; ++p) {
-                    WEFT_UNROLL
-                    for (std::size_t line = 0; line < slice_bytes; line += simd::line_bytes)
-                        simd::prefetch(set.data[p], slice * slice_bytes + prefetch_bytes + line);
+                    prefetch_streams<share>(set, slice * slice_bytes + p * share);
+                    if (p >= set.count) continue;
                     for (std::size_t v = 0; v < panel_vectors; ++v) {
                         slice_type unpacked;
                         unpacked.unpack(slice_reader<T>(set.data[p], slice, v), 0);

@@ -123,9 +123,8 @@ struct product final : source {
 /// Shares the columns of several outputs, laid end to end, among tasks.
 class column_split {
 public:
-    static constexpr std::size_t unit = decode_streams * panel_rows;  // columns that no tile cuts
-
-    column_split(std::span<const output* const> outputs, std::size_t threads) {
+    column_split(std::span<const output* const> outputs, std::size_t threads)
+        : unit((outputs[0]->rows <= streamed_rows ? 2 : decode_streams) * panel_rows) {
         std::size_t bytes = 0;
         for (const output* out : outputs) {
             units_ += divide_up(out->columns, unit);
@@ -134,19 +133,24 @@ public:
         }
         const std::size_t rows = outputs[0]->rows;
         // Few tokens want long streams of weights. Many want tiles that fit the cache, and enough tasks to even out.
-        width = rows <= 8 ? frame::tile_columns : 4 * unit;
-        const std::size_t wanted = rows <= 8 ? threads : divide_up(8 * threads, divide_up(rows, block_tokens));
+        width = rows <= streamed_rows ? frame::tile_columns : 4 * unit;
+        const std::size_t wanted =
+            rows <= streamed_rows ? threads : divide_up(8 * threads, divide_up(rows, block_tokens));
         const std::size_t worthwhile =
             std::max<std::size_t>(1, bytes * std::min(rows, block_tokens) / (2 * task_elements));
         parts = std::min(units_, std::max(divide_up(units_ * unit, width), std::min(wanted, worthwhile)));
+        // Cores stream at uneven speeds, so long streams are cut into ever shorter parts, and end together.
+        tapers_ = rows <= streamed_rows && threads > 1 && bytes >= threads * stream_bytes;
+        if (tapers_)  // the first part is up to twice the mean
+            parts = std::max(2 * parts, std::min(bytes / stream_bytes, 8 * threads));
         if (parts > 1) parts = std::min(units_, round_up(parts, threads));
     }
 
     /// Calls visit(output, first column, columns) for each piece of one part.
     template <class Visit>
     void for_each_piece(std::span<const output* const> outputs, std::size_t part, Visit visit) const {
-        const std::size_t begin = units_ * part / parts * unit;
-        const std::size_t end = units_ * (part + 1) / parts * unit;
+        const std::size_t begin = edge(part);
+        const std::size_t end = edge(part + 1);
         std::size_t start = 0;
         for (const output* out : outputs) {
             const std::size_t first = std::max(begin, start);
@@ -156,10 +160,22 @@ public:
         }
     }
 
+    std::size_t unit;                  // columns that no tile cuts
     std::size_t width = 0, parts = 0;  // no piece is wider
 
 private:
+    static constexpr std::size_t streamed_rows = 8;           // up to which memory is the limit
+    static constexpr std::size_t stream_bytes = 512UL << 10;  // enough to hide the wait for its first lines
+
+    /// The column at which a part begins.
+    [[nodiscard]] std::size_t edge(std::size_t part) const {
+        if (!tapers_) return units_ * part / parts * unit;
+        const std::size_t left = parts - part;
+        return (units_ - units_ * left * left / (parts * parts)) * unit;
+    }
+
     std::size_t units_ = 0;
+    bool tapers_ = false;
 };
 
 /// Evaluates the inputs of a statement's products, in their kernels' formats.
@@ -181,7 +197,7 @@ inline void store_tiles(statement& pass, std::span<const output* const> outputs)
     for (const output* out : outputs) {
         for (product* p = out->products; p != nullptr; p = p->next) {
             // The spare panel also makes the stride an odd number of cache lines, so rows do not fight for a set.
-            p->stride = std::min(split.width, round_up(out->columns, column_split::unit)) + panel_rows;
+            p->stride = std::min(split.width, round_up(out->columns, split.unit)) + panel_rows;
             p->tile = pass.reserve(std::min(rows, block_tokens) * p->stride);
         }
     }

@@ -74,6 +74,7 @@ template <std::size_t Panels, class Element = std::byte>
 struct panel_set {
     std::array<const Element*, Panels> data;
     std::array<float*, Panels> out;
+    std::size_t count = Panels;  // the rest are repeats, which a kernel may skip
 
     /// The sums of vector v, of the Panels * panel_vectors.
     [[nodiscard]] WEFT_INLINE float* sums(std::size_t v) const {
@@ -103,6 +104,7 @@ WEFT_INLINE void for_each_panel_set(const Element* panels, std::size_t panel_siz
             const std::size_t panel = first + p * run;
             set.data[p] = panels + (panel < count ? panel : first) * panel_size;
             set.out[p] = out + std::min(panel, count) * panel_rows;
+            if (panel >= count) --set.count;
         }
         visit(set);
     }
