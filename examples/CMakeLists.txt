@@ -3,13 +3,22 @@
 add_custom_target(examples)
 weft_add_program_per_file(*.cpp example- LINK weft::llm GROUP examples)
 
+# open_model is compiled once, for example-chat, weft and tests-llm.
+add_library(weft_models OBJECT models/models.cpp)
+target_compile_options(weft_models PRIVATE ${weft_own_flags})
+target_link_libraries(weft_models PRIVATE weft::llm $<$<BOOL:${WEFT_NATIVE}>:weft::native>)
+set_property(SOURCE chat.cpp cli/model.cpp APPEND PROPERTY COMPILE_OPTIONS
+  -include ${CMAKE_CURRENT_SOURCE_DIR}/models/models.hpp)
+target_sources(example-chat PRIVATE $<TARGET_OBJECTS:weft_models>)
+
 add_subdirectory(cifar)
 add_subdirectory(rwkv_c_api)
 
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cpp)
 if(cli_sources)
   find_package(CLI11 CONFIG REQUIRED)
-  weft_add_program(weft SOURCES ${cli_sources} LINK weft::llm CLI11::CLI11 GROUP examples)
+  weft_add_program(weft SOURCES ${cli_sources} $<TARGET_OBJECTS:weft_models> LINK weft::llm CLI11::CLI11 GROUP examples)
+  set_property(SOURCE cli/main.cpp APPEND PROPERTY COMPILE_OPTIONS -O1)  # it only reads the flags
   if(NOT weft_mpi_MISSING)
     target_link_libraries(weft PRIVATE weft::mpi)
     set_property(SOURCE cli/ranks.cpp APPEND PROPERTY COMPILE_DEFINITIONS WEFT_CLI_MPI)

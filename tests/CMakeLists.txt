@@ -25,23 +25,25 @@ file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS *_test.cpp)
 file(GLOB_RECURSE io_sources CONFIGURE_DEPENDS io/*_test.cpp text/*_test.cpp)
 file(GLOB_RECURSE llm_sources CONFIGURE_DEPENDS llm/*_test.cpp)
 list(REMOVE_ITEM core_sources ${io_sources} ${llm_sources})
-# Optimising this one would triple its cost. It is linked last, so that the others' inline functions are the ones kept.
-set(unoptimised ${CMAKE_CURRENT_SOURCE_DIR}/llm/convert_test.cpp)
-set_source_files_properties(${unoptimised} PROPERTIES COMPILE_OPTIONS -O0)
-list(REMOVE_ITEM llm_sources ${unoptimised})
-list(APPEND llm_sources ${unoptimised})
 add_suite(tests-core weft::weft ${core_sources})
 add_suite(tests-io weft::llm ${io_sources})
-add_suite(tests-llm weft::llm ${llm_sources})
+# Optimising these would triple their cost. Where the examples are built, their optimised models are linked first, and
+# so are the copies that these tests run.
+set_source_files_properties(${llm_sources} PROPERTIES COMPILE_OPTIONS -O0)
+if(TARGET weft_models)
+  set(models $<TARGET_OBJECTS:weft_models>)
+endif()
+add_suite(tests-llm weft::llm ${models} ${llm_sources})
 
 # --- Programs that the Python tests run
 
 add_custom_target(drivers)
 weft_add_program_per_file(*/*_driver.cpp "" LINK weft::llm test_support GROUP drivers)
 
-# These hold no kernels, and compile in about half the time at -O1.
+# These hold no kernels, and compile in half the time at -O1 and a third at -O0.
 file(GLOB io_drivers io/*_driver.cpp text/*_driver.cpp)
-set_source_files_properties(${io_sources} ${io_drivers} PROPERTIES COMPILE_OPTIONS -O1)
+set_source_files_properties(${io_drivers} PROPERTIES COMPILE_OPTIONS -O1)
+set_source_files_properties(${io_sources} PROPERTIES COMPILE_OPTIONS -O0)
 
 # --- Checks that run the compiler or CMake
 
