@@ -8,6 +8,7 @@
 struct smollm2 : weft::llama_spec {
     using weight = weft::q8_0;  // the only kernels that are compiled in
     using kv = weft::f16;
+    using ranks = weft::single_rank;
     static constexpr std::size_t dim = 576, heads = 9, kv_heads = 3, ffn = 1536;
 };
 

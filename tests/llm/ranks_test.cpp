@@ -1,9 +1,11 @@
 // Models split among ranks, which here are threads. tests/reference/test_ranks.py runs them under mpirun.
+#include "nn/plain_executor.hpp"  // before the next, whose `ids` its parameters would shadow
+//
 #include "llm/small_model.hpp"
 #include "support/thread_ranks.hpp"
 
 #include <weft/llm/lead.hpp>
-#include <weft/nn/llama_block.hpp>
+#include <weft/nn/llama.hpp>
 
 #include <doctest/doctest.h>
 
@@ -96,14 +98,60 @@ floats use_states(const any_model& model) {
     return all;
 }
 
+struct elsewhere : llama_spec {
+    using memory = test::inverted_memory;
+    using kv = f32;
+};
+
+/// Fills each member from nothing but its placement, with values that depend on their place in the whole.
+void fill_by_placement(llama<elsewhere>& model) {
+    model.visit([seed = 0.0F]<class Member>(std::string_view /*name*/, Member& member, const placement& where) mutable {
+        const std::size_t columns = detail::is_weights<Member> ? member.shape().back() : 1;
+        const std::size_t first_row = where.axis == split::outputs ? where.part.first : 0;
+        const std::size_t first_column = where.axis == split::inputs ? where.part.first : 0;
+        floats values(detail::element_count(member.shape()));
+        ++seed;
+        for (std::size_t i = 0; i < values.size() && !where.part.silent; ++i) {
+            const std::size_t place = (first_row + i / columns + 1) * (first_column + i % columns + 2);
+            values[i] = std::sin(seed * static_cast<float>(place));
+        }
+        if constexpr (detail::is_weights<Member>) {
+            basic_tensor<f32, elsewhere::memory, dyn, dyn> plain(member.shape());
+            elsewhere::memory::upload(plain.data(), values.data(), plain.bytes());
+            member = Member(plain);
+        } else {
+            elsewhere::memory::upload(member.data(), values.data(), member.bytes());
+        }
+    });
+}
+
+floats logits_elsewhere(const any_ranks& ranks) {
+    llama<elsewhere> model({.dim = 12, .heads = 3, .kv_heads = 1, .ffn = 10, .vocab = 11, .out_bias = true}, ranks);
+    fill_by_placement(model);
+    test::plain_executor plain;
+    auto state = model.make_state();
+    basic_tensor<f32, elsewhere::memory, dyn, dyn> logits(3, 11);
+    model.forward(plain, std::array{10, 0, 6}, state, logits);
+    floats all(logits.size());
+    elsewhere::memory::download(all.data(), logits.data(), logits.bytes());
+    return all;
+}
+
 }  // namespace
 
+TEST_CASE("ranks run in any memory space that their transport reaches, and refuse any other") {
+    const floats whole = logits_elsewhere({});
+    on_ranks<elsewhere::memory>(4, [&](auto& self) { CHECK(difference(logits_elsewhere(self), whole) < 2e-5F); });
+    CHECK_THROWS_AS(on_ranks(2, [](rank& self) { logits_elsewhere(self); }), unsupported_error);
+}
+
 TEST_CASE("each query head and hidden unit counts on exactly one rank, which has the KV head that it reads") {
-    for (const auto& [heads, kv_heads, head_size, ffn] :
+    for (const shape<4>& model :
          {shape<4>{9, 3, 64, 1536}, {32, 8, 64, 8192}, {28, 4, 128, 18944}, {4, 1, 40, 172}, {1, 1, 2, 1}}) {
+        const auto [heads, kv_heads, head_size, ffn] = model;
         for (const std::size_t block : {1U, 32U, 256U}) {
             for (std::size_t size = 1; size <= 40; ++size) {
-                INFO(heads, " heads on ", size, " ranks in blocks of ", block);
+                INFO(model[0], " heads on ", size, " ranks in blocks of ", block);
                 std::size_t next_head = 0, next_unit = 0;
                 bool sound = true;
                 for (std::size_t r = 0; r < size; ++r) {
