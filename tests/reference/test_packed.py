@@ -1,18 +1,22 @@
 """GPTQ and AWQ checkpoints that AutoGPTQ and AutoAWQ pack, against what those two decode them to."""
 
 import importlib
-import importlib.util
 import json
+import os
 import shutil
+import subprocess
 import sys
 import types
+from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 from llama_models import TOKENS, Weft, load_float32, random_model, reference_logits
+from mpi_jobs import Ranks
 from safetensors.torch import load_file, save_file
 
+DECODERS = ("auto_gptq==0.7.1", "autoawq==0.2.9")
 EXACT = ("--activations", "f32", "--kv", "f32")
 SIZES = {"hidden_size": 128, "intermediate_size": 384, "num_hidden_layers": 2, "vocab_size": 320}
 UP = "model.layers.1.mlp.up_proj."
@@ -23,18 +27,33 @@ def weft(bin_dir, tmp_path):
     return Weft(bin_dir, tmp_path)
 
 
+@pytest.fixture(scope="module")
+def decoders():
+    """Installs the two into the cache that ./dev uses. The modules used here need none of their many dependencies."""
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "weft"
+    folder = cache / "-".join(DECODERS).replace("==", "-")
+    if not (folder / ".complete").exists():
+        command = [sys.executable, "-m", "pip", "install", "--no-deps", "--upgrade", "--target", folder, *DECODERS]
+        done = subprocess.run(command, capture_output=True, text=True)
+        if done.returncode != 0:
+            pytest.skip(f"needs {' and '.join(DECODERS)}, which pip could not install: {done.stderr[-200:]}")
+        (folder / ".complete").touch()
+    return folder
+
+
+@pytest.fixture(scope="module", autouse=True)
+def packages(decoders):
+    """Stand-ins for the packages, whose __init__ files need an older transformers. Their modules are the real ones."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name in ("auto_gptq", "auto_gptq.nn_modules", "auto_gptq.nn_modules.qlinear", "awq", "awq.modules.linear"):
+            patch.setitem(sys.modules, name, types.ModuleType(name))
+            sys.modules[name].__path__ = [str(decoders.joinpath(*name.split(".")))]
+        yield
+
+
 def published(module):
-    """Imports one module without running the __init__ of its packages, which need an older transformers."""
-    parts = module.split(".")
-    if parts[0] not in sys.modules:
-        found = importlib.util.find_spec(parts[0])
-        if found is None:
-            pytest.skip(f"needs {parts[0]}: pip install --no-deps -r tests/reference/decoders.txt")
-        for depth in range(1, len(parts)):
-            package = sys.modules[".".join(parts[:depth])] = types.ModuleType(".".join(parts[:depth]))
-            package.__path__ = ["/".join([found.submodule_search_locations[0], *parts[1:depth]])]
     with pytest.MonkeyPatch.context() as patch:  # AutoAWQ imports it for loading models, which is not done here
-        if parts[0] == "awq":
+        if module.startswith("awq"):
             patch.setitem(sys.modules, "accelerate", types.ModuleType("accelerate"))
         return importlib.import_module(module)
 
@@ -100,8 +119,10 @@ def edit_tensors(folder, change):
     save_file(tensors, folder / "model.safetensors")
 
 
-def held_dtypes(weft, folder):
-    return {t["dtype"] for t in weft.json("info", folder, "--tensors")["tensors"] if "_proj.weight" in t["name"]}
+def held_dtypes(weft, folder, *flags):
+    return {
+        t["dtype"] for t in weft.json("info", folder, "--tensors", *flags)["tensors"] if "_proj.weight" in t["name"]
+    }
 
 
 def check(weft, folder, model):
@@ -150,6 +171,26 @@ def folder(act_order, tmp_path):
 def test_tensors_decode_as_the_published_code_decodes_them(weft, tmp_path, settings, ffn, dtypes):
     check(weft, tmp_path / "model", write_packed(tmp_path / "model", settings, intermediate_size=ffn))
     assert held_dtypes(weft, tmp_path / "model") == dtypes
+
+
+@pytest.mark.parametrize(("bits", "group"), [(4, 32), (4, 128), (8, 32), (8, 128)])
+def test_a_float_model_is_rounded_over_each_groups_range(weft, tmp_path, bits, group):
+    model = random_model("llama", **SIZES)
+    model.save_pretrained(tmp_path / "model")
+    stored = torch.float16 if bits == 4 else torch.float32
+    for matrix in (values.data for values in model.parameters() if values.ndim == 2):
+        groups = matrix.view(-1, group)
+        low, high = groups.aminmax(dim=1, keepdim=True)
+        scale, zero = (((high - low).double() / (2**bits - 1)).float().to(stored).float(), (-low).to(stored).float())
+        groups.copy_(((groups + zero) / scale).round().clamp(0, 2**bits - 1) * scale - zero)
+    logits = weft.logits(tmp_path / "model", TOKENS, *EXACT, "--weights", f"int{bits}_g{group}")
+    np.testing.assert_allclose(logits, reference_logits(model, TOKENS), atol=1e-4)
+
+
+@pytest.mark.parametrize("count", [2, 3])
+def test_ranks_cut_act_order_groups_anywhere(bin_dir, tmp_path, act_order, count):
+    logits = Ranks(bin_dir, tmp_path, count).logits(act_order[0], TOKENS, *EXACT, "-t", 1)
+    np.testing.assert_allclose(logits, reference_logits(act_order[1], TOKENS), atol=1e-4)
 
 
 def test_a_head_may_be_packed_and_other_matrices_not_or_differently(weft, tmp_path):

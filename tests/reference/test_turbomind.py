@@ -9,6 +9,7 @@ import pytest
 import turbomind_numpy as turbomind
 from llama_models import TOKENS as LONG_TOKENS
 from llama_models import Weft, random_model, reference_logits
+from mpi_jobs import Ranks
 from safetensors.numpy import load_file
 
 TOKENS = np.random.default_rng(0).integers(0, 90, 70).tolist()
@@ -67,6 +68,22 @@ def test_a_folder_matches_float64(weft, tmp_path, weight_type, ranks):
     report = weft.json("info", folder, "--tensors")
     held = {tensor["dtype"] for tensor in report["tensors"] if "_proj.weight" in tensor["name"]}
     assert all(name.startswith(weight_type.replace("fp", "f")) for name in held)
+
+
+@every_type
+@pytest.mark.parametrize("written_for", [1, 2])
+def test_a_folder_matches_float64_on_two_processes(bin_dir, tmp_path, weight_type, written_for):
+    folder = turbomind.write(tmp_path / "weights", *turbomind.random_model(), weight_type, written_for)
+    logits = Ranks(bin_dir, tmp_path, 2).logits(folder, TOKENS, *EXACT, "-t", 1)
+    error = np.abs(logits - turbomind.Folder(folder).logits(TOKENS)).max()
+    print(f"{weight_type} for {written_for}, on 2: {error:.1e}")
+    assert error < 1e-4
+
+
+def test_each_process_takes_its_own_kv_scales(bin_dir, tmp_path):
+    folder = turbomind.write(tmp_path / "weights", *turbomind.random_model(), ranks=2, kv_scales=kv_scales(4))
+    tokens, right = int8_reference(folder)
+    np.testing.assert_allclose(Ranks(bin_dir, tmp_path, 2).logits(folder, tokens, "-t", 1), right, atol=1e-4)
 
 
 @pytest.mark.parametrize("weight_type", ["int8", "int4"])
@@ -203,6 +220,22 @@ def test_calibration_gives_a_folder_its_kv_scales(weft, shared, tmp_path):
         np.testing.assert_array_equal(weft.logits(tmp_path / name, TOKENS, "--kv", "i8"), by_default)
         np.testing.assert_array_equal(weft.logits(tmp_path / name, TOKENS), weft.logits(source, TOKENS))
     assert not np.array_equal(by_default, weft.logits(source, TOKENS))
+
+
+def test_smollm2_loses_under_2_percent_with_a_cache_of_half_the_size(weft, smollm2, shared, tmp_path):
+    texts, out = shared / "data" / "text", tmp_path / "out"
+    for name in ("valid", "test"):
+        (tmp_path / name).write_text((texts / f"wiki.{name}.raw").read_text(encoding="utf-8")[:9000], encoding="utf-8")
+    weft.run("convert", smollm2, out, *TURBOMIND, "--calibrate", tmp_path / "valid", "--calibrate-tokens", 512)
+    report = weft.json("compare", out, "--against", out, "--ref-kv", "f16", "--text", tmp_path / "test", "-n", 512)
+    assert report["kl"] > 0
+    assert report["perplexity"] < 1.02 * report["reference_perplexity"]
+    sizes = {}
+    for kv in ("i8", "f16"):
+        weft.logits(out, TOKENS[:8], "--kv", kv, "--save-state", tmp_path / "state")
+        sizes[kv] = sum(part.nbytes for name, part in load_file(tmp_path / "state").items() if "layers." in name)
+    assert 2 * sizes["i8"] == sizes["f16"] > 0
+    shutil.rmtree(out)
 
 
 SAVED_FORMS = {
