@@ -40,8 +40,9 @@ inline std::optional<std::filesystem::path> turbomind_weights_folder(const std::
     };
     if (path.filename() == "config.ini" && has(path)) return path.has_parent_path() ? path.parent_path() : ".";
     for (const std::filesystem::path& folder : {path, path / "triton_models" / "weights"})
-        if (has(folder / "config.json") ? has(folder / "config.ini") && has(folder / "tok_embeddings.weight")
-                                        : has(folder / "config.ini") || has(folder / "tok_embeddings.weight"))
+        if (has(folder / "config.json") || has(folder / "model.safetensors")
+                ? has(folder / "config.ini") && has(folder / "tok_embeddings.weight")
+                : has(folder / "config.ini") || has(folder / "tok_embeddings.weight"))
             return folder;
     return std::nullopt;
 }

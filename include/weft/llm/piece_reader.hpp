@@ -23,7 +23,7 @@ inline parameter_source source_of(pieced_matrix matrix) {
     stored_tensor whole = matrix.pieces.front().values;
     whole.shape = {matrix.rows, matrix.columns};
     if (const auto layout = exact_layout(matrix, 0, matrix.columns, dtype_table_of<false>(default_dtypes{})))
-        whole.dtype = layout->dtype->name;
+        whole.dtype = layout->dtype->name, whole.name += ", once unpacked,";
     return {.tensor = std::move(whole), .pieces = std::make_shared<const pieced_matrix>(std::move(matrix))};
 }
 
