@@ -9,21 +9,34 @@ script_packages=(gguf huggingface_hub matplotlib numpy)  # what Python outside t
 
 say() { echo "dev: $*" >&2; }
 
+# in_turn COMMAND...: stages run side by side, but must install one at a time.
+in_turn() {
+    mkdir -p "$cache"
+    (
+        if command -v flock >/dev/null; then flock 9; fi
+        "$@" 9>&-
+    ) 9>"$cache/install.lock"
+}
+
 # need_apt PACKAGE...
 need_apt() {
     if ! command -v apt-get >/dev/null; then
         say "there is no apt-get, so this system's equivalents of these must be installed: $*"
         return
     fi
-    local package missing=() as_root=()
+    local package missing=()
     for package; do
         [[ $(dpkg-query -W -f '${db:Status-Status} ' "$package" 2>/dev/null) =~ (^| )installed ]] || missing+=("$package")
     done
     ((${#missing[@]})) || return 0
-    say "installing with apt: ${missing[*]}"
+    in_turn install_apt "${missing[@]}"
+}
+install_apt() {
+    local as_root=()
+    say "installing with apt: $*"
     ((EUID == 0)) || as_root=(sudo)
     "${as_root[@]}" apt-get update -qq >&2 || say "apt-get update failed; trying the lists that apt has"
-    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "${missing[@]}" >&2
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "$@" >&2
 }
 
 # need_python PACKAGE...: into $venv, at the versions in requirements-dev.txt. A venv from WEFT_VENV is used as it is.
@@ -45,7 +58,8 @@ need_python() {
 }
 
 # need_conda NAME=VERSION[=BUILD]: prints the folder of an environment that holds the package.
-need_conda() {
+need_conda() { in_turn install_conda "$@"; }
+install_conda() {
     local name version prefix
     IFS== read -r name version _ <<<"$1"
     prefix=$cache/$name-$version
