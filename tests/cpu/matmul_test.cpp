@@ -156,6 +156,17 @@ TEST_CASE("many outputs, of any number, are all written") {
     }
 }
 
+TEST_CASE("matrices that are large enough to be cut into uneven parts give the bits of one thread") {
+    for (const std::size_t outputs : {40U, 1030U, 5000U}) {
+        CAPTURE(outputs);
+        const std::size_t inputs = 420'000 / outputs;  // 1.7 MB
+        const any_weights w(normal(1, outputs, inputs));
+        const matrix x = normal(2, 2, inputs);
+        for (const std::size_t threads : {2U, 3U})
+            CHECK(values(multiply({threads}, x, w)) == values(multiply({1}, x, w)));
+    }
+}
+
 TEST_CASE("what feeds and follows products is fused, and a shared input is evaluated once") {
     const matrix x = normal(1, 70, 64);
     const auto gain = normal(2, 64);
