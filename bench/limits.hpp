@@ -15,15 +15,19 @@ struct limits {
 
 namespace simd = detail::simd;
 
-/// Reads as the decode kernels do, in prefetched streams; a plain loop is slower than they are.
+inline constexpr std::size_t skew = 1109 * simd::line_bytes;  // a gap between streams
+
+/// Reads as the decode kernels do, in prefetched streams; a plain loop is slower than they are. So is one whose
+/// streams lie a power of two apart, or whose loads race ahead and catch up with its prefetches.
 [[gnu::noinline]] inline void read_all(const std::byte* start, std::size_t bytes) {
     const std::size_t run = bytes / detail::decode_streams;
     simd::ints seen(0);
     for (std::size_t at = 0; at + simd::line_bytes <= run; at += simd::line_bytes) {
         WEFT_UNROLL
         for (std::size_t stream = 0; stream < detail::decode_streams; ++stream) {
-            simd::prefetch(start + stream * run + at, detail::prefetch_bytes);
-            seen = seen | simd::load_words(start + stream * run + at);
+            simd::prefetch(start + stream * (run + skew) + at, detail::prefetch_bytes);
+            seen = seen | simd::load_words(start + stream * (run + skew) + at);
+            asm volatile(".rept 30\nnop\n.endr");
         }
     }
     asm volatile("" : : "m"(seen));
@@ -47,14 +51,15 @@ template <class Batch, class Step>
 
 inline limits measure_limits(std::size_t threads) {
     constexpr std::size_t bytes = std::size_t{1} << 30;  // far beyond any cache
-    const detail::buffer<host_memory> memory(bytes);
-    std::memset(memory.data(), 1, bytes);
+    constexpr std::size_t gaps = detail::decode_streams * skew;
+    const detail::buffer<host_memory> memory(bytes + threads * gaps);
+    std::memset(memory.data(), 1, memory.size());
     detail::thread_pool pool(threads);
     const auto on_all = [&](auto work) {
         return [&pool, work] { pool.run(pool.size(), [&](std::size_t task, std::size_t) { work(task); }); };
     };
     const auto seconds = median_seconds({
-        on_all([&](std::size_t task) { read_all(memory.data() + bytes / threads * task, bytes / threads); }),
+        on_all([&](std::size_t task) { read_all(memory.data() + (bytes / threads + gaps) * task, bytes / threads); }),
         on_all([](std::size_t) { repeat<simd::floats>([](auto sum, auto x) { return simd::fma(x, x, sum); }); }),
         on_all([](std::size_t) {
             repeat<simd::ints>([](auto sum, auto x) {

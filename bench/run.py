@@ -111,6 +111,10 @@ def cpu_name() -> str:
     return f"{known.get('model name', 'unknown CPU')} (family {known.get('cpu family')}, model {known.get('model')})"
 
 
+def whole(text: str) -> int:
+    return 0 if text == "0" else positive(text)
+
+
 def positive(text: str) -> int:
     if int(text) < 1:
         raise ValueError(text)
@@ -126,7 +130,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--both-attentions", action="store_true", help="try it without flash attention at depth 0 too")
     parser.add_argument("--ik-llama-bench", metavar="PROGRAM", help="ik_llama.cpp's; runs quantised LLaMA files")
     parser.add_argument("--rwkv-cpp", metavar="LIBRARY", help="rwkv.cpp's librwkv.so; runs its .bin files")
-    parser.add_argument("-p", "--prompt", type=positive, default=512)
+    parser.add_argument("-p", "--prompt", type=whole, default=512, help="0 skips it")
     parser.add_argument("-n", "--decode", type=positive, default=128)
     parser.add_argument("-d", "--depth", type=positive, default=4096)
     parser.add_argument("-b", "--batch", type=positive, default=16)
