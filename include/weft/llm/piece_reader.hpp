@@ -49,7 +49,7 @@ public:
     /// Part of a row: its floats in the dtype that they are stored in, or what its codes stand for in f32.
     [[nodiscard]] std::vector<std::byte> values(std::size_t row, std::size_t first, std::size_t count) const {
         const std::shared_ptr<const band> rows = band_of(row, first, count);
-        const std::uint8_t* stored = &rows->bytes[row % band_rows * count * value_bytes_];
+        const std::uint8_t* stored = &rows->bytes[row % band_rows * stride_of(count)];
         const auto* bytes = reinterpret_cast<const std::byte*>(stored);
         if (!is_packed()) return {bytes, bytes + count * value_bytes_};
         std::vector<std::byte> floats(count * sizeof(float));
@@ -66,7 +66,7 @@ public:
     /// A row as the blocks of a layout.
     void read_blocks(std::size_t row, const code_layout& layout, std::span<std::byte> blocks) const {
         const std::shared_ptr<const band> rows = band_of(row, layout.first_column, layout.columns);
-        const std::uint8_t* codes = &rows->bytes[row % band_rows * layout.columns];
+        const std::uint8_t* codes = &rows->bytes[row % band_rows * stride_of(layout.columns)];
         std::vector<std::uint8_t> sorted(layout.order ? layout.order->size() : 0);
         for (std::size_t j = 0; j < sorted.size(); ++j)
             if (const std::int32_t column = (*layout.order)[j]; column >= 0) sorted[j] = codes[column];
@@ -90,6 +90,18 @@ private:
 
     [[nodiscard]] bool is_packed() const { return matrix_.packed != packing::none; }
 
+    /// An odd number of cache lines, so that a band's rows do not fight for one set of the cache.
+    [[nodiscard]] std::size_t stride_of(std::size_t count) const {
+        return (divide_up(count * value_bytes_, 64) | 1) * 64;
+    }
+
+    /// A word's eight 4-bit codes, one to a byte.
+    static std::uint64_t spread(std::uint64_t word) {
+        word = (word | word << 16) & 0x0000ffff0000ffff;
+        word = (word | word << 8) & 0x00ff00ff00ff00ff;
+        return (word | word << 4) & 0x0f0f0f0f0f0f0f0f;
+    }
+
     [[nodiscard]] std::shared_ptr<const band> band_of(std::size_t row, std::size_t first, std::size_t count) const {
         std::unique_lock listing(mutex_);
         const auto entry = bands_.try_emplace({row / band_rows, first, count}).first;
@@ -99,7 +111,7 @@ private:
         listing.unlock();
         const std::lock_guard turn(found->filling);
         if (found->bytes.empty()) {
-            found->bytes.resize(band_rows * count * value_bytes_);
+            found->bytes.resize(band_rows * stride_of(count));
             for (const matrix_piece& piece : matrix_.pieces)
                 copy(piece, row - row % band_rows, first, count, found->bytes.data());
         }
@@ -114,7 +126,7 @@ private:
         if (first_row >= end_row) return;
         const std::size_t end = std::min(first + count, piece.first_column + piece.columns);
         const std::size_t output = piece.first_output + first_row - piece.first_row, rows = end_row - first_row;
-        const std::size_t bits = matrix_.bits, stride = count * value_bytes_, mask = (std::size_t{1} << bits) - 1;
+        const std::size_t bits = matrix_.bits, stride = stride_of(count), mask = (std::size_t{1} << bits) - 1;
         const auto* stored = reinterpret_cast<const std::uint8_t*>(piece.values.bytes.data());
         for (std::size_t column = std::max(first, piece.first_column); column < end; ++column) {
             const std::size_t input = column - piece.first_column;
@@ -125,6 +137,14 @@ private:
                     const std::size_t field = matrix_.place_among_outputs(output + r);
                     out[r * stride] = from[field / 2] >> (field % 2 * 4) & 0xf;
                 }
+            } else if (is_packed() && input * bits % 32 == 0 && column + 32 / bits <= end) {  // a whole word at once
+                const std::byte* from = &piece.values.bytes[(input * bits / 32 * piece.outputs + output) * 4];
+                for (std::size_t r = 0; bits == 8 && r < rows; ++r) std::memcpy(out + r * stride, from + 4 * r, 4);
+                for (std::size_t r = 0; bits == 4 && r < rows; ++r) {
+                    const std::uint64_t codes = spread(read_bytes<std::uint32_t>(from + 4 * r));
+                    std::memcpy(out + r * stride, &codes, sizeof codes);
+                }
+                column += 32 / bits - 1;
             } else if (is_packed()) {
                 const std::size_t bit = input * bits;
                 const std::uint8_t* from = stored + (bit / 32 * piece.outputs + output) * 4 + bit % 32 / 8;
