@@ -38,5 +38,6 @@ configure_variant() {
             skip_outside_ci "conda-forge's xsimd needs micromamba and a network; this build uses the system's"
         fi
     fi
-    configure "$folder" "$flags" -DCMAKE_CXX_COMPILER="$compiler" -DWEFT_MPI=OFF "${where[@]}" "$@"
+    configure "$folder" "$flags" -DCMAKE_CXX_COMPILER="$compiler" -DWEFT_MPI=OFF -DWEFT_CUDA=OFF \
+        -DWEFT_BUILD_EXAMPLES=OFF "${where[@]}" "$@"
 }

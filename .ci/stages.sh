@@ -18,8 +18,10 @@ declare -A instruction_sets=(
 
 lint_stages=(format python tidy)
 quick_stages=(unit checks)
-test_stages=("${quick_stages[@]}" programs headers package portable reference sanitize
+test_stages=("${quick_stages[@]}" programs headers package portable reference sanitize cuda harness
     x86-64 avx2 avx2-vnni avx512 avx512-vnni arm)
+# These have build folders of their own and no timeouts, so they can run beside the rest.
+side_stages=(portable sanitize x86-64 avx2 avx2-vnni avx512 avx512-vnni arm)
 
 run_stage() {
     case $1 in
@@ -51,7 +53,10 @@ stage_tidy() {
     # The consumer projects' sources are not in the build, so they need the include path.
     check xargs -n 1 -P "$jobs" clang-tidy --quiet -p "$build" --extra-arg-before={-fno-caret-diagnostics,-I"$root/include"} \
         $(printf -- '--extra-arg=-isystem%s ' $(mpicxx --showme:incdirs)) \
-        < <(cpp_files | grep '\.cpp$' | grep -v -e '^tests/compile_fail/' -e '^cmake/')
+        < <(cpp_files | grep '\.cpp$' | grep -v -e '^tests/compile_fail/' -e '^cmake/' -e /cuda/)
+    # Clang 14 cannot read the CUDA Toolkit's headers, so it reads the harness's.
+    check xargs -P "$jobs" -I FILE clang-tidy --quiet FILE -- -std=c++20 -Iinclude -Itests -Itests/cuda/harness \
+        -DWEFT_CLI_NCCL -fno-caret-diagnostics -Wall -Wextra -Wpedantic -Wshadow -Wconversion < <(cpp_files | grep '/cuda/.*\.cpp$')
     # This one refuses the build's -march=native.
     check clang-tidy --quiet cmake/weft_portable_main.cpp -- -std=c++20 -Iinclude -fno-caret-diagnostics \
         -Wall -Wextra -Wpedantic -Wshadow -Wconversion

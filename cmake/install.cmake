@@ -5,7 +5,7 @@ set(package_dir ${CMAKE_INSTALL_DATADIR}/cmake/weft)
 
 write_basic_package_version_file(weftConfigVersion.cmake COMPATIBILITY SameMajorVersion ARCH_INDEPENDENT)
 install(DIRECTORY include/weft TYPE INCLUDE)
-install(TARGETS weft_weft weft_io weft_llm weft_mpi EXPORT weftTargets)
+install(TARGETS weft_weft weft_io weft_llm weft_mpi weft_cuda weft_nccl EXPORT weftTargets)
 install(EXPORT weftTargets NAMESPACE weft:: DESTINATION ${package_dir})
 install(
   FILES cmake/weftConfig.cmake cmake/weft_dependencies.cmake cmake/weft_native.cmake

@@ -1,7 +1,11 @@
-# find_package(weft [COMPONENTS weft io llm mpi native]) defines a target for each, such as weft::llm.
+# find_package(weft [COMPONENTS weft io llm mpi cuda nccl native]) defines a target for each, such as weft::llm.
 # Only the dependencies of the listed components must be installed; with no list, only xsimd.
 
 cmake_policy(VERSION 3.22)
+set(weft_wants_cuda FALSE)
+if("cuda" IN_LIST weft_FIND_COMPONENTS OR "nccl" IN_LIST weft_FIND_COMPONENTS)
+  set(weft_wants_cuda TRUE)
+endif()
 set(weft_wants_mpi FALSE)
 if("mpi" IN_LIST weft_FIND_COMPONENTS)
   set(weft_wants_mpi TRUE)
@@ -11,7 +15,7 @@ include("${CMAKE_CURRENT_LIST_DIR}/weft_dependencies.cmake")
 foreach(weft_component weft ${weft_FIND_COMPONENTS})
   set(weft_${weft_component}_FOUND FALSE)
   if(NOT DEFINED weft_${weft_component}_MISSING)
-    set(weft_problem "there is no component ${weft_component}; choose from weft, io, llm, mpi and native")
+    set(weft_problem "there is no component ${weft_component}; choose from weft, io, llm, mpi, cuda, nccl and native")
   elseif(weft_${weft_component}_MISSING)
     set(weft_problem "weft::${weft_component} needs ${weft_${weft_component}_MISSING}")
   else()

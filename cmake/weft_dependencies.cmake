@@ -28,13 +28,14 @@ if(NOT TARGET nlohmann_json::nlohmann_json)
   list(APPEND weft_io_MISSING "nlohmann-json 3.11 or later (Debian: nlohmann-json3-dev)")
 endif()
 
-# A C library, found by its files because distributions ship no CMake package for it.
-function(weft_detail_find_c_library name library description)
-  find_path(WEFT_${name}_INCLUDE_DIR ${name}.h)
-  find_library(WEFT_${name}_LIBRARY ${library})
+# A C library, found by its files because distributions ship no CMake package for it. Any further arguments are
+# folders to look in.
+function(weft_detail_find_c_library component name library description)
+  find_path(WEFT_${name}_INCLUDE_DIR ${name}.h HINTS ${ARGN})
+  find_library(WEFT_${name}_LIBRARY ${library} HINTS ${ARGN})
   mark_as_advanced(WEFT_${name}_INCLUDE_DIR WEFT_${name}_LIBRARY)
   if(NOT WEFT_${name}_INCLUDE_DIR OR NOT WEFT_${name}_LIBRARY)
-    set(weft_llm_MISSING ${weft_llm_MISSING} "${description}" PARENT_SCOPE)
+    set(weft_${component}_MISSING ${weft_${component}_MISSING} "${description}" PARENT_SCOPE)
   elseif(NOT TARGET weft::detail::${name})
     add_library(weft::detail::${name} UNKNOWN IMPORTED)
     set_target_properties(weft::detail::${name} PROPERTIES
@@ -43,8 +44,8 @@ function(weft_detail_find_c_library name library description)
 endfunction()
 
 set(weft_llm_MISSING "${weft_io_MISSING}")
-weft_detail_find_c_library(pcre2 pcre2-8 "PCRE2 (Debian: libpcre2-dev)")
-weft_detail_find_c_library(utf8proc utf8proc "utf8proc (Debian: libutf8proc-dev)")
+weft_detail_find_c_library(llm pcre2 pcre2-8 "PCRE2 (Debian: libpcre2-dev)")
+weft_detail_find_c_library(llm utf8proc utf8proc "utf8proc (Debian: libutf8proc-dev)")
 
 # Looking for MPI compiles programs, so it is done only on request.
 set(weft_mpi_MISSING "${weft_weft_MISSING}")
@@ -55,6 +56,18 @@ if(NOT weft_wants_mpi OR NOT MPI_CXX_FOUND)
   list(APPEND weft_mpi_MISSING "MPI 3 or later (Debian: libopenmpi-dev)")
 endif()
 
-foreach(weft_component weft native io llm mpi)
+set(weft_cuda_MISSING "${weft_weft_MISSING}")
+if(weft_wants_cuda)
+  find_package(CUDAToolkit 12.3 QUIET)
+endif()
+if(NOT weft_wants_cuda OR NOT CUDAToolkit_FOUND)
+  list(APPEND weft_cuda_MISSING "the CUDA Toolkit 12.3 or later")
+endif()
+set(weft_nccl_MISSING "${weft_cuda_MISSING}")
+if(NOT weft_nccl_MISSING)
+  weft_detail_find_c_library(nccl nccl nccl "NCCL" ${CUDAToolkit_INCLUDE_DIRS} ${CUDAToolkit_LIBRARY_DIR})
+endif()
+
+foreach(weft_component weft native io llm mpi cuda nccl)
   list(JOIN weft_${weft_component}_MISSING " and " weft_${weft_component}_MISSING)
 endforeach()

@@ -15,5 +15,6 @@ if(NOT TARGET weft::native)
     add_library(weft::native INTERFACE IMPORTED GLOBAL)  # seen from the project that added weft's folder
   endif()
   set_target_properties(weft::native PROPERTIES
-    INTERFACE_LINK_LIBRARIES weft::weft INTERFACE_COMPILE_OPTIONS "$<$<COMPILE_LANGUAGE:CXX>:${weft_native_flag}>")
+    INTERFACE_LINK_LIBRARIES weft::weft
+    INTERFACE_COMPILE_OPTIONS "$<$<COMPILE_LANGUAGE:CUDA>:-Xcompiler=>$<$<COMPILE_LANGUAGE:CXX,CUDA>:${weft_native_flag}>")
 endif()

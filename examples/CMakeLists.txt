@@ -12,12 +12,14 @@ set_property(SOURCE chat.cpp cli/model.cpp APPEND PROPERTY COMPILE_OPTIONS
 target_sources(example-chat PRIVATE $<TARGET_OBJECTS:weft_models>)
 
 add_subdirectory(cifar)
+add_subdirectory(cuda)
 add_subdirectory(rwkv_c_api)
 
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cpp)
 if(cli_sources)
   find_package(CLI11 CONFIG REQUIRED)
-  weft_add_program(weft SOURCES ${cli_sources} $<TARGET_OBJECTS:weft_models> LINK weft::llm CLI11::CLI11 GROUP examples)
+  weft_add_program(weft SOURCES ${cli_sources} $<TARGET_OBJECTS:weft_models> LINK weft::llm CLI11::CLI11 ${CMAKE_DL_LIBS}
+    GROUP examples)
   set_property(SOURCE cli/main.cpp APPEND PROPERTY COMPILE_OPTIONS -O1)  # it only reads the flags
   if(NOT weft_mpi_MISSING)
     target_link_libraries(weft PRIVATE weft::mpi)

@@ -24,7 +24,8 @@ endfunction()
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS *_test.cpp)
 file(GLOB_RECURSE io_sources CONFIGURE_DEPENDS io/*_test.cpp text/*_test.cpp)
 file(GLOB_RECURSE llm_sources CONFIGURE_DEPENDS llm/*_test.cpp)
-list(REMOVE_ITEM core_sources ${io_sources} ${llm_sources})
+file(GLOB cuda_sources CONFIGURE_DEPENDS cuda/*_test.cpp)  # a project of their own
+list(REMOVE_ITEM core_sources ${io_sources} ${llm_sources} ${cuda_sources})
 add_suite(tests-core weft::weft ${core_sources})
 add_suite(tests-io weft::llm ${io_sources})
 # Optimising these would triple their cost. Where the examples are built, their optimised models are linked first, and
@@ -54,6 +55,7 @@ function(add_script_test name label script)
 endfunction()
 
 set(flags -std=c++20 -fsyntax-only "-I\"${PROJECT_SOURCE_DIR}/include\"" "-I\"${CMAKE_CURRENT_SOURCE_DIR}\"")
+list(APPEND flags "-I\"${CMAKE_CURRENT_SOURCE_DIR}/cuda/harness\"")  # in place of the CUDA Toolkit's headers
 set(dependencies weft::detail::xsimd nlohmann_json::nlohmann_json weft::detail::pcre2 weft::detail::utf8proc)
 if(NOT weft_mpi_MISSING)
   list(APPEND dependencies MPI::MPI_CXX)

@@ -61,6 +61,7 @@ inline exit_code bench(const arguments& given) {
     const auto cpu = make_executor(given);
     bench_sequences sequences(model, *cpu, given);
     json report{{"model", model.info().path},
+                {"device", model.info().device.empty() ? "cpu" : model.info().device},
                 {"instruction_set", weft::instruction_set},
                 {"threads", cpu->threads()},
                 {"ranks", model.info().place.size},

@@ -114,6 +114,7 @@ inline weft::error_metrics compare_with_file(const arguments& given, const weft:
 /// The flags as they apply to REF, whose weights stay as they are stored.
 inline arguments reference_arguments(arguments given) {
     given.model = given.against;
+    given.device = "cpu";
     given.weights = given.reference_weights;
     if (!given.reference_kv.empty()) given.kv = given.reference_kv;
     if (!given.reference_activations.empty()) given.activations = given.reference_activations;

@@ -1,12 +1,13 @@
 // Opens the model. This is the only file in which models and kernels are compiled.
 #include "model.hpp"
 
+#include "cuda.hpp"
 #include "hub.hpp"
 #include "ranks.hpp"
 #include "terminal.hpp"
 
 #include <weft/llm/lead.hpp>
-#include <weft/llm/open_model.hpp>
+#include <weft/llm/open_on_device.hpp>
 
 namespace cli {
 namespace {
@@ -26,14 +27,14 @@ weft::any_model open_share(const arguments& given, const fs::path& path) {
     } else {
         options.tokenizer.clear();  // only rank 0 meets text, so only its host needs that file
     }
-    return weft::open_model(path, options);
+    return given.device == "cuda" ? weft::open_model(path, *open_cuda(given), options)
+                                  : weft::open_model(path, options);
 }
 
 }  // namespace
 
 weft::any_model open_model(const arguments& given) {
-    if (given.device != "cpu")
-        fail<weft::unsupported_error>("--device ", given.device, ": this build of weft has no CUDA back end");
+    if (given.device == "cuda" && given.ranks == nullptr) open_cuda(given);  // so that its failure precedes a download
     const fs::path path = resolve_model(given.model, needs::whole_model);
     if (given.ranks == nullptr) return open_share(given, path);
     given.ranks->barrier();

@@ -18,10 +18,14 @@ cli::launch cli::launch::of_this_process() {
         return text != nullptr && std::from_chars(text, text + std::strlen(text), number).ec == std::errc{};
     };
     // Open MPI's names, then those of MPICH and its kin.
-    for (const auto& [rank_name, size_name] :
-         {std::pair{"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"}, std::pair{"PMI_RANK", "PMI_SIZE"}})
-        if (launch found; read(rank_name, found.rank) && read(size_name, found.size) && found.rank < found.size)
+    for (const auto& [rank_name, size_name, on_host_name] :
+         {std::array{"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_RANK"},
+          std::array{"PMI_RANK", "PMI_SIZE", "MPI_LOCALRANKID"}}) {
+        if (launch found; read(rank_name, found.rank) && read(size_name, found.size) && found.rank < found.size) {
+            if (!read(on_host_name, found.rank_on_host)) found.rank_on_host = found.rank;
             return found;
+        }
+    }
     return {};
 }
 

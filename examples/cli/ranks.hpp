@@ -10,6 +10,7 @@ namespace cli {
 /// What the launcher says in the environment, which costs nothing to read. Without one, this is rank 0 of 1.
 struct launch {
     std::size_t rank = 0, size = 1;
+    std::size_t rank_on_host = 0;
 
     static launch of_this_process();
 };

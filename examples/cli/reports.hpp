@@ -54,6 +54,7 @@ inline exit_code info(const arguments& given) {
     report["tensors_by_dtype"] = dtypes;
     report["weight_bytes"] = facts.weight_bytes;
     describe_text(model, report);
+    if (!facts.device.empty()) report["device"] = facts.device;
     report["instruction_set"] = weft::instruction_set;
     if (const std::string_view best = weft::best_instruction_set(); best != weft::instruction_set)
         report["idle_vector_units"] = message("this CPU could run ", best, ": build with weft::native");

@@ -5,6 +5,7 @@
 #include <weft/llm/generator.hpp>
 #include <weft/llm/lead.hpp>
 #include <weft/llm/open_model.hpp>
+#include <weft/llm/open_on_device.hpp>
 #include <weft/llm/session.hpp>
 #include <weft/llm/state_file.hpp>
 #include <weft/weft.hpp>

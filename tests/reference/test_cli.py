@@ -136,7 +136,7 @@ def test_a_model_without_a_tokenizer_serves_what_needs_no_text(weft, model, tmp_
         ("run MODEL Hi --raw --top-p 2", "top_p"),
         ("run MODEL Hello --raw --context 4", "the context is full"),
         ("run MODEL --file absent.txt", "absent.txt"),
-        ("info MODEL --device cuda", "no CUDA"),
+        ("info MODEL --device tpu", "--device"),
         ("info MODEL --weights q3", "q4_0"),
         ("info MODEL --kv q8", "--kv"),
         ("info MODEL --threads 5000", "threads"),

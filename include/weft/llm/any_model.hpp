@@ -3,6 +3,7 @@
 
 #include <weft/cpu/executor.hpp>
 #include <weft/llm/any_state.hpp>
+#include <weft/llm/device_model.hpp>
 #include <weft/llm/fingerprint.hpp>
 #include <weft/llm/model_info.hpp>
 #include <weft/llm/single_pass.hpp>
@@ -71,12 +72,19 @@ public:
     /// For state files.
     [[nodiscard]] detail::fingerprint fingerprint() const { return self_->fingerprint(); }
 
+    /// For state files: what runs the model if it is on an accelerator, and otherwise null.
+    [[nodiscard]] const detail::device_model* on_device() const { return self_->on_device(); }
+
     /// For `cpu_executor::observe`.
-    [[nodiscard]] std::vector<detail::named_matrix> matrices() const { return self_->matrices(); }
+    [[nodiscard]] std::vector<detail::named_matrix> matrices() const {
+        need_cpu("watching a model's layers");
+        return self_->matrices();
+    }
 
     /// For calibration: see detail::single_pass.
     [[nodiscard]] detail::head_input single_pass(cpu_executor& cpu,
                                                  std::span<const std::span<const token>> texts) const {
+        need_cpu("calibration");
         return self_->single_pass(cpu, texts);
     }
 
@@ -88,11 +96,17 @@ public:
     }
 
 private:
+    void need_cpu(std::string_view work) const {
+        if (!info().device.empty())
+            detail::fail<unsupported_error>(work, " needs the model on the CPU, but it is on ", info().device);
+    }
+
     struct erased {
         virtual ~erased() = default;
         [[nodiscard]] virtual std::size_t vocab_size() const = 0;
         [[nodiscard]] virtual any_state make_state(const state_options& options) const = 0;
         [[nodiscard]] virtual detail::fingerprint fingerprint() const = 0;
+        [[nodiscard]] virtual const detail::device_model* on_device() const = 0;
         [[nodiscard]] virtual std::vector<detail::named_matrix> matrices() const = 0;
         virtual detail::head_input single_pass(cpu_executor& cpu,
                                                std::span<const std::span<const token>> texts) const = 0;
@@ -106,13 +120,25 @@ private:
     template <class Model>
     struct holder final : erased {
         using typed_sequence = sequence<typename Model::state_type>;
+        static constexpr bool accelerated = requires(const Model& held) {
+            { held.on_device() } -> std::same_as<const detail::device_model&>;
+        };
 
         explicit holder(Model held) : model(std::move(held)) {}
         [[nodiscard]] std::size_t vocab_size() const override { return model.vocab_size(); }
         [[nodiscard]] any_state make_state(const state_options& options) const override {
             return any_state(model.make_state(options));
         }
-        [[nodiscard]] detail::fingerprint fingerprint() const override { return detail::fingerprint_of(model); }
+        [[nodiscard]] detail::fingerprint fingerprint() const override {
+            if constexpr (accelerated)
+                return model.fingerprint();
+            else
+                return detail::fingerprint_of(model);
+        }
+        [[nodiscard]] const detail::device_model* on_device() const override {
+            if constexpr (accelerated) return &model.on_device();
+            return nullptr;
+        }
         [[nodiscard]] std::vector<detail::named_matrix> matrices() const override {
             if constexpr (requires(Model & changeable) { changeable.visit(detail::ignore_parameter{}); })
                 return detail::matrices_of(model);
@@ -124,6 +150,7 @@ private:
             return detail::single_pass(model, cpu, texts);
         }
         void forward(cpu_executor& cpu, std::span<const sequence<any_state>> batch) const override {
+            if constexpr (accelerated) return model.forward(cpu, batch);
             // A batch of up to 64 stays off the heap.
             alignas(typed_sequence) std::array<std::byte, 64 * sizeof(typed_sequence)> room;
             std::pmr::monotonic_buffer_resource memory(room.data(), room.size(), std::pmr::new_delete_resource());

@@ -52,11 +52,16 @@ sketch sketch_of_tensor(const Tensor& values) {
 }
 
 /// Training moves nearly every row of a matrix that it moves at all, so a few evenly spread rows stand for it.
+inline std::vector<i32> sampled_rows(std::size_t all) {
+    std::vector<i32> rows(std::min<std::size_t>(16, all));
+    for (std::size_t i = 0; i < rows.size(); ++i) rows[i] = static_cast<i32>(i * all / rows.size());
+    return rows;
+}
+
 template <class Memory>
 sketch sketch_of_weights(const weight_storage& storage) {
     const basic_weights<any_dtype, Memory, dyn, dyn> matrix(storage);
-    std::vector<i32> rows(std::min<std::size_t>(16, matrix.rows()));
-    for (std::size_t i = 0; i < rows.size(); ++i) rows[i] = static_cast<i32>(i * matrix.rows() / rows.size());
+    const std::vector<i32> rows = sampled_rows(matrix.rows());
     basic_tensor<i32, Memory, dyn> ids(rows.size());
     Memory::upload(ids.data(), rows.data(), ids.bytes());
     return sketch_of_tensor(basic_tensor<f32, Memory, dyn, dyn>(embedding(ids, matrix)));
@@ -86,12 +91,12 @@ struct ignore_parameter {
 
 /// Reads 16 rows of each matrix, when it is called and not when the model loads.
 template <class Model>
-fingerprint fingerprint_of(const Model& model) {
+fingerprint fingerprint_of(const Model& model, const auto& sketch_of_matrix) {
     fingerprint print;
     if constexpr (requires(Model & changeable) { changeable.visit(ignore_parameter{}); }) {
         visit_parameters(model, [&]<class Member>(std::string_view name, const Member& member, split /*axis*/) {
             if constexpr (is_weights<Member>)
-                print[std::string(name)] = sketch_of_weights<typename Member::memory>(member.storage());
+                print[std::string(name)] = sketch_of_matrix(member);
             else
                 print[std::string(name)] = sketch_of_tensor(member);
         });
@@ -100,6 +105,13 @@ fingerprint fingerprint_of(const Model& model) {
     }
     if constexpr (requires { model.config(); }) add_settings(print, model.config());
     return print;
+}
+
+template <class Model>
+fingerprint fingerprint_of(const Model& model) {
+    return fingerprint_of(model, []<class Matrix>(const Matrix& matrix) {
+        return sketch_of_weights<typename Matrix::memory>(matrix.storage());
+    });
 }
 
 }  // namespace WEFT_ISA

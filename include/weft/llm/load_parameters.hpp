@@ -20,16 +20,32 @@ struct parameter_window {
     bool silent = false;  // the member holds zeros instead
 };
 
+/// Makes weights outside the host's memory: (dtype, rows, columns, order, fill, threads).
+using matrix_packer = std::function<weight_storage(
+    std::string_view, std::size_t, std::size_t, std::shared_ptr<const column_order>, const row_filler&, std::size_t)>;
+
+/// The packer of a memory space whose back end has `pack_rows`.
+template <class Memory, class... Ts>
+matrix_packer packer_of(dtype_list<Ts...> /*dtypes*/) {
+    return [](std::string_view name, const auto&... rest) {
+        weight_storage made;
+        static_cast<void>(
+            ((name == dtype_name<Ts> && (made = backend<Memory>::template pack_rows<Ts>(rest...), true)) || ...));
+        return made;
+    };
+}
+
 /// A member that `visit` listed, with its type erased. It is either floats or a matrix.
 struct parameter_slot {
     std::string name;
     std::vector<std::size_t> shape;
-    std::span<float> floats{};
+    std::function<void(std::span<const float>)> set_floats{};
     std::function<void(weight_storage)> set_matrix{};
     dtype_table allowed{};                   // for a matrix: the spec's dtype, or all that are compiled in
     bool fixed = false;                      // by the spec
     std::vector<std::size_t> whole = shape;  // the parameter's shape, of which the member may be one rank's share
     parameter_window window{};
+    matrix_packer pack{};  // unless the matrix is for the CPU
 
     void place(const placement& where) {
         const share& part = where.part;
@@ -49,17 +65,21 @@ struct parameter_slot {
 
 template <class Dtypes, class Member>
 parameter_slot make_slot(std::string_view name, Member& member) {
-    static_assert(std::same_as<typename Member::memory, host_memory>, "weft::load: parameters load into host memory");
+    using memory = typename Member::memory;
     using T = typename Member::value_type;
     const auto extents = member.shape();
     parameter_slot slot{std::string(name), {extents.begin(), extents.end()}};
     if constexpr (is_weights<Member>) {
         slot.set_matrix = [&member](weight_storage storage) { member = Member(std::move(storage)); };
-        slot.allowed = dtype_table_of<true>(std::conditional_t<dtype<T>, dtype_list<T>, Dtypes>{});
+        using allowed = std::conditional_t<dtype<T>, dtype_list<T>, Dtypes>;
+        slot.allowed = dtype_table_of<std::same_as<memory, host_memory>>(allowed{});
+        if constexpr (!std::derived_from<memory, host_memory>) slot.pack = packer_of<memory>(allowed{});
         slot.fixed = dtype<T>;
     } else {
         static_assert(std::same_as<T, f32>, "weft::load: a parameter must be weights or an f32 tensor");
-        slot.floats = {member.data(), member.size()};
+        slot.set_floats = [&member](std::span<const float> values) {
+            memory::upload(member.data(), values.data(), member.bytes());
+        };
     }
     return slot;
 }
@@ -198,7 +218,7 @@ private:
             else
                 read_cut_blocks(reader, *now.target, window.first_row + row, window.first_column, blocks);
         };
-        slot.set_matrix(now.held->pack(packer, slot.shape[0], columns, fill));
+        set_matrix(slot, *now.held, nullptr, fill, packer);
     }
 
     void load_codes(const job& now, weight_packer& packer) const {
@@ -211,9 +231,17 @@ private:
             row += slot.window.first_row;
             reader.read_blocks(now.source.stored_row ? now.source.stored_row(row) : row, layout, blocks);
         };
-        weight_storage storage = layout.dtype->pack(packer, slot.shape[0], layout.stored_columns(), fill);
+        set_matrix(slot, *layout.dtype, layout.order, fill, packer);
+    }
+
+    void set_matrix(const parameter_slot& slot, const dtype_entry& type,
+                    const std::shared_ptr<const column_order>& order, const row_filler& fill,
+                    weight_packer& packer) const {
+        const std::size_t threads = options_.threads > 0 ? options_.threads : usable_cores();
+        if (slot.pack) return slot.set_matrix(slot.pack(type.name, slot.shape[0], slot.shape[1], order, fill, threads));
+        weight_storage storage = type.pack(packer, slot.shape[0], order ? order->size() : slot.shape[1], fill);
         storage.columns = slot.shape[1];
-        storage.order = layout.order;
+        storage.order = order;
         slot.set_matrix(std::move(storage));
     }
 
@@ -230,15 +258,15 @@ private:
 
     static void load_floats(const job& now) {
         const parameter_slot& slot = now.slot;
-        if (slot.floats.empty()) return;
-        if (slot.window.silent) return std::fill(slot.floats.begin(), slot.floats.end(), 0.0F);
-        if (slot.whole == slot.shape) return read_floats(now, slot.floats);
+        std::vector<float> own(element_count(slot.shape));
+        if (own.empty() || slot.window.silent) return slot.set_floats(own);
         std::vector<float> whole(element_count(slot.whole));
         read_floats(now, whole);
-        const std::size_t columns = slot.shape.back();
-        for (std::size_t row = 0; row < slot.floats.size() / columns; ++row)
-            std::copy_n(&whole[(slot.window.first_row + row) * slot.whole.back() + slot.window.first_column], columns,
-                        &slot.floats[row * columns]);
+        const std::size_t columns = from_back(slot.shape);
+        for (std::size_t row = 0; row < own.size() / columns; ++row)
+            std::copy_n(&whole[(slot.window.first_row + row) * from_back(slot.whole) + slot.window.first_column],
+                        columns, &own[row * columns]);
+        slot.set_floats(own);
     }
 
     static void read_floats(const job& now, std::span<float> floats) {
@@ -257,6 +285,20 @@ private:
     std::size_t total_bytes_ = 0;
 };
 
+/// `pack`, if set, makes every matrix.
+template <class Dtypes, class Module>
+void fill_parameters(Module& target, const tensor_file& file, const load_options& options, const parameter_map& map,
+                     const matrix_packer& pack) {
+    std::vector<parameter_slot> slots;
+    const auto collect = [&](std::string_view name, auto& member, const placement& where) {
+        slots.push_back(make_slot<Dtypes>(name, member));
+        slots.back().place(where);
+        if (pack) slots.back().pack = pack;
+    };
+    target.visit(with_prefix("", collect));
+    parameter_loader(file, map, options, std::move(slots), dtype_table_of<false>(Dtypes{})).run();
+}
+
 }  // namespace detail::inline WEFT_ISA
 
 inline namespace WEFT_ISA {
@@ -268,13 +310,7 @@ inline namespace WEFT_ISA {
 template <class Dtypes = default_dtypes, class Module>
 void load_parameters(Module& module, const tensor_file& file, const load_options& options = {},
                      const parameter_map& map = {}) {
-    std::vector<detail::parameter_slot> slots;
-    const auto collect = [&](std::string_view name, auto& member, const placement& where) {
-        slots.push_back(detail::make_slot<Dtypes>(name, member));
-        slots.back().place(where);
-    };
-    module.visit(with_prefix("", collect));
-    detail::parameter_loader(file, map, options, std::move(slots), detail::dtype_table_of<false>(Dtypes{})).run();
+    detail::fill_parameters<Dtypes>(module, file, options, map, {});
 }
 
 }  // namespace WEFT_ISA

@@ -28,7 +28,8 @@ inline std::size_t block_for_ranks(const checkpoint& file, std::size_t ranks, st
 }
 
 template <class Model, class Dtypes, class Config>
-Model load_share(const checkpoint& file, const load_plan<Config>& plan, const load_options& options) {
+Model load_share(const checkpoint& file, const load_plan<Config>& plan, const load_options& options,
+                 const matrix_packer& pack) {
     const auto make = [&] {
         if constexpr (std::constructible_from<Model, Config, any_ranks, std::size_t>) {
             const std::size_t block =
@@ -42,7 +43,7 @@ Model load_share(const checkpoint& file, const load_plan<Config>& plan, const lo
         }
     };
     Model model = naming_file(file.settings_path(), make);
-    load_parameters<Dtypes>(model, file.tensors, options, plan.parameters);
+    fill_parameters<Dtypes>(model, file.tensors, options, plan.parameters, pack);
     return model;
 }
 

@@ -26,6 +26,7 @@ struct model_info {
     std::size_t weight_bytes_per_token = 0;
     /// In the matrices of the blocks, so without the embeddings, the head and attention.
     std::size_t multiply_adds_per_token = 0;
+    std::string device{};  ///< the name of the accelerator that holds the model, or "" for the CPU
     /// If ranks share the model, the parameters and the figures above are of this rank's share.
     rank_place place{};
     std::vector<std::string> unsplit{};  ///< the parameters of which every rank has all

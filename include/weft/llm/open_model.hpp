@@ -30,31 +30,38 @@ inline tokenizer own_tokenizer(const checkpoint& file) {
     return open_tokenizer(folder);
 }
 
-template <class Model, class Dtypes>
-any_model open_as(const checkpoint& file, const load_options& options) {
-    using family = architecture<Model>;
-    // The tokenizer goes first, so that the memory for parsing it is not needed on top of the weights.
+/// A model's tokenizer, or why it has none. It is read first, so that the memory for parsing it is not needed on top of
+/// the weights.
+struct model_text {
     std::optional<tokenizer> words;
     std::exception_ptr why_none;
-    try {
-        words = options.tokenizer.empty() ? own_tokenizer(file) : open_tokenizer(options.tokenizer);
-    } catch (const error&) {
-        if (!options.tokenizer.empty()) throw;
-        why_none = std::current_exception();
+
+    model_text(const checkpoint& file, const load_options& options) {
+        try {
+            words = options.tokenizer.empty() ? own_tokenizer(file) : open_tokenizer(options.tokenizer);
+        } catch (const error&) {
+            if (!options.tokenizer.empty()) throw;
+            why_none = std::current_exception();
+        }
     }
-    Model model = load_checkpoint<Model, Dtypes>(file, options);
+};
+
+template <class Model>
+model_info describe_model(const Model& model, const checkpoint& file) {
+    using family = architecture<Model>;
     model_info info = measure_model(model, family::embedding, family::head);
     info.path = file.path;
     info.format = format_name(file.format);
     info.architecture = family::name(file, model.config());
     info.settings = family::settings(model.config());
-    return any_model(std::move(model), std::move(words), std::move(info), why_none);
+    return info;
 }
 
-template <class Dtypes, class... Models>
-any_model open_first_known(const checkpoint& file, const load_options& options, model_list<Models...> /*known*/) {
+/// open(std::type_identity<Model>) for the first of the models that recognises the file.
+template <class... Models>
+any_model open_first_known(const checkpoint& file, model_list<Models...> /*known*/, const auto& open) {
     std::optional<any_model> opened;
-    if (((architecture<Models>::recognises(file) && (opened = open_as<Models, Dtypes>(file, options))) || ...))
+    if (((architecture<Models>::recognises(file) && (opened = open(std::type_identity<Models>{}))) || ...))
         return *std::move(opened);
     std::string names;
     ((names += message(names.empty() ? "" : ", ", architecture<Models>::names)), ...);
@@ -69,7 +76,14 @@ inline namespace WEFT_ISA {
 /// tokenizer is missing or unreadable opens without one. Throws as `load` does.
 template <class Dtypes = default_dtypes>
 any_model open_model(const std::filesystem::path& path, const load_options& options = {}) {
-    return detail::open_first_known<Dtypes>(detail::open_checkpoint(path), options, detail::known_models{});
+    using namespace detail;
+    const checkpoint file = open_checkpoint(path);
+    return open_first_known(file, known_models{}, [&]<class Model>(std::type_identity<Model>) {
+        model_text text(file, options);
+        Model model = load_checkpoint<Model, Dtypes>(file, options);
+        model_info info = describe_model(model, file);
+        return any_model(std::move(model), std::move(text.words), std::move(info), text.why_none);
+    });
 }
 
 }  // namespace WEFT_ISA

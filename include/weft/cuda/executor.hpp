@@ -1,0 +1,136 @@
+// The CUDA executor, and the device's default for assignments that name none.
+#pragma once
+
+#include <weft/cuda/evaluate.hpp>
+
+#include <mutex>
+
+namespace weft {
+
+struct cuda_options {
+    /// With float32, every product is in f32. Otherwise a few rows meet quantised weights as int8, and many rows meet
+    /// all but f32 weights as f16.
+    activation_dtype activations = activation_dtype::int8;
+};
+
+/// Running totals of an executor's work.
+struct cuda_counters {
+    std::size_t allocations = 0;        ///< times that scratch memory had to grow
+    std::size_t scratch_bytes = 0;      ///< the most scratch in use at once
+    std::size_t temporaries = 0;        ///< parts of expressions that were evaluated into scratch
+    std::size_t launches = 0;           ///< kernels, products by cuBLAS and collectives
+    std::size_t replayed_launches = 0;  ///< those of them that ran as part of a CUDA graph
+};
+
+/// Owns a stream and scratch memory on the calling thread's device, and evaluates expressions with them:
+/// `y.on(gpu) = expression`. A statement returns once its work is queued, and copies to the host wait for it.
+/// Several threads may share one; their calls then take turns. Every call may throw cuda_error.
+class cuda_executor {
+    using turn = std::lock_guard<std::recursive_mutex>;
+
+    /// Holds the executor's turn, and a scope of its scratch.
+    struct loan {
+        explicit loan(cuda_executor& owner) : held(owner.mutex_), scope(owner.engine_.scratch) {}
+        turn held;
+        detail::cuda::device_arena::scope scope;
+    };
+
+public:
+    using memory = device_memory;
+
+    /// A view of scratch memory, which is given back at the end of its scope. It cannot be moved, and other threads
+    /// wait for the executor while it lives.
+    template <class T, std::size_t... Extents>
+    class scratch_tensor : private loan, public basic_view<T, memory, Extents...> {
+    public:
+        scratch_tensor(cuda_executor& owner, const weft::shape<sizeof...(Extents)>& sizes)
+            : loan(owner),
+              basic_view<T, device_memory, Extents...>(
+                  owner.engine_.scratch.take<block_t<T>>(detail::element_count(sizes) / block_size<T>), sizes) {}
+        using basic_view<T, device_memory, Extents...>::operator=;
+    };
+
+    explicit cuda_executor(const cuda_options& options = {})
+        : stream_(detail::cuda::make_stream(cudaStreamDefault)), engine_(stream_.get(), options.activations) {}
+
+    [[nodiscard]] activation_dtype activations() const { return engine_.activations; }
+
+    /// The stream, with all the work so far on it, for kernels of your own.
+    [[nodiscard]] cudaStream_t stream() {
+        const turn held(mutex_);
+        engine_.work.release();
+        return stream_.get();
+    }
+
+    /// Waits for all the work so far, and throws if any of it failed.
+    void synchronize() { detail::cuda::check(cudaStreamSynchronize(stream()), "cudaStreamSynchronize"); }
+
+    [[nodiscard]] cuda_counters counters() {
+        const turn held(mutex_);
+        return {engine_.scratch.chunks(), engine_.scratch.peak_bytes(), engine_.temporaries, engine_.work.launches,
+                engine_.work.replayed_launches};
+    }
+
+    /// Uninitialised elements, with a size for every axis or for each dyn axis.
+    template <class T, std::size_t... Extents, std::integral... Sizes>
+    [[nodiscard]] scratch_tensor<T, Extents...> scratch(Sizes... sizes) {
+        return {*this, detail::make_shape<Extents...>(sizes...)};
+    }
+
+    /// Calls `body`, and runs its statements as CUDA graphs if the same ones, on the same memory, have run before.
+    /// Small uploads may differ from run to run. Anything that needs results early (a download, freeing a tensor, or
+    /// cuBLAS) is still right, and leaves the rest without a graph. Ids of embeddings are not checked: one that is no
+    /// row gives zeros from weights, and NaN from a plain table. A model's `forward` calls this for each step.
+    template <std::invocable Body>
+    void as_graph(const Body& body) {
+        const turn held(mutex_);
+        engine_.work.collect(true, body);
+    }
+
+    /// What `y.on(executor) = x` and `cache.append(executor, k, v)` call, once the shapes have been checked.
+    template <class View, class Node>
+    void assign(const View& to, const Node& from) {
+        const turn held(mutex_);
+        engine_.work.collect(false, [&] { detail::cuda::statement(engine_).assign(to, from); });
+    }
+    template <class Keys, class Values>
+    void append(const detail::cached_sequences& cache, const Keys& keys, const Values& values) {
+        const turn held(mutex_);
+        engine_.work.collect(false, [&] { detail::cuda::statement(engine_).append(cache, keys, values); });
+    }
+
+private:
+    std::recursive_mutex mutex_;
+    detail::cuda::owned_stream stream_;
+    detail::cuda::engine engine_;
+};
+
+template <>
+struct detail::backend<device_memory> {
+    template <class View, class Node>
+    static void assign(const View& to, const Node& from) {
+        cuda::engine once;
+        once.work.collect(false, [&] { cuda::statement(once).assign(to, from); });
+    }
+
+    template <class T>
+    static weight_storage pack(const basic_view<const T, device_memory, dyn, dyn>& matrix) {
+        if (!matrix.is_contiguous()) return pack<T>(basic_tensor<T, device_memory, dyn, dyn>(matrix));
+        const std::size_t row_bytes = matrix.extent(1) / block_size<T> * sizeof(block_t<T>);
+        const buffer<host_memory> blocks(matrix.extent(0) * row_bytes);
+        device_memory::download(blocks.data(), matrix.data(), blocks.size());
+        return pack_rows<T>(matrix.extent(0), matrix.extent(1), nullptr, [&](std::size_t row, std::span<std::byte> to) {
+            host_memory::copy(to.data(), blocks.data() + row * row_bytes, row_bytes);
+        });
+    }
+
+    /// For loaders: see cuda::pack_weights.
+    template <class T>
+    static weight_storage pack_rows(std::size_t rows, std::size_t columns, std::shared_ptr<const column_order> order,
+                                    const std::function<void(std::size_t, std::span<std::byte>)>& fill,
+                                    std::size_t threads = 0) {
+        return cuda::pack_weights(cuda::device_format_of<T>, rows, columns, std::move(order), fill, threads);
+    }
+};
+
+}  // namespace weft

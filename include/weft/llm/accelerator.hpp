@@ -1,0 +1,43 @@
+// A device that can hold and run what `open_model` reads, seen from code that is not compiled for it.
+#pragma once
+
+#include <weft/llm/device_model.hpp>
+#include <weft/nn/llama.hpp>
+#include <weft/nn/rwkv.hpp>
+
+#include <functional>
+
+namespace weft {
+namespace detail {
+
+/// A model on its way to a device: its vectors are on the host, and its weights are already there. No executor takes
+/// it.
+struct staged_memory : host_memory {};
+
+template <class Spec>
+struct staged : Spec {
+    using memory = staged_memory;
+};
+
+}  // namespace detail
+
+/// What `cuda_accelerator()` gives, and `open_model` takes. Its members are for the loader.
+class accelerator {
+public:
+    virtual ~accelerator() = default;
+
+    [[nodiscard]] virtual std::string name() const = 0;
+
+    /// Weights from fill(row, bytes), which writes one row's stored columns and is called from several threads.
+    [[nodiscard]] virtual detail::weight_storage pack(
+        std::string_view dtype, std::size_t rows, std::size_t columns,
+        std::shared_ptr<const detail::column_order> order,
+        const std::function<void(std::size_t, std::span<std::byte>)>& fill, std::size_t threads) const = 0;
+
+    [[nodiscard]] virtual std::unique_ptr<detail::device_model> adopt(
+        const llama<detail::staged<llama_spec>>& model) const = 0;
+    [[nodiscard]] virtual std::unique_ptr<detail::device_model> adopt(
+        const rwkv<detail::staged<rwkv_spec>>& model) const = 0;
+};
+
+}  // namespace weft

@@ -1,0 +1,173 @@
+// A GPU for `open_model`. Compile this with nvcc in a small file of its own: it needs none of the loader's headers.
+#pragma once
+
+#include <weft/cuda.hpp>
+#include <weft/llm/accelerator.hpp>
+
+#include <map>
+
+namespace weft {
+namespace detail::cuda {
+
+/// Copies a state between the host and the device, with move(to, from, bytes).
+template <class To, class From>
+basic_kv_cache<To> moved_state(const basic_kv_cache<From>& from, const auto& move) {
+    basic_kv_cache<To> to(from.config());
+    to.prepare(from.length());
+    for (std::size_t layer = 0; layer < from.config().layers; ++layer)
+        move(to.rows_in_layer(layer, 0, from.length(), 0).data, from.layer_data(layer),
+             from.layout().bytes(from.length()));
+    to.commit(from.length());
+    return to;
+}
+template <class To, class From>
+basic_rwkv_state<To> moved_state(const basic_rwkv_state<From>& from, const auto& move) {
+    basic_tensor<f32, To, dyn> values(from.values().size());
+    move(values.data(), from.values().data(), values.bytes());
+    basic_rwkv_state<To> to(from.config());
+    to.restore(values, from.length());
+    return to;
+}
+
+/// Calls take turns, since they share an executor and the room for their logits.
+template <class Model>
+class held_model final : public device_model {
+    using state = typename Model::state_type;
+    using host_state = std::conditional_t<is_kv_cache<state>, kv_cache, rwkv_state>;
+
+public:
+    /// Shares the staged model's weights, and uploads its vectors.
+    template <class Staged>
+    held_model(const Staged& staged, std::shared_ptr<collectives<device_memory>> ranks)
+        : ranks_(std::move(ranks)),
+          model_(staged.config(), ranks_ ? any_ranks(*ranks_) : any_ranks(), staged.place().block) {
+        if (model_.place().rank != staged.place().rank || model_.place().size != staged.place().size)
+            fail<value_error>("the model was loaded for rank ", staged.place().rank, " of ", staged.place().size,
+                              ", but the accelerator is rank ", model_.place().rank, " of ", model_.place().size);
+        std::vector<const void*> members;
+        visit_parameters(staged, [&](std::string_view /*name*/, const auto& member, split /*axis*/) {
+            if constexpr (requires { member.storage(); })
+                members.push_back(&member.storage());
+            else
+                members.push_back(member.data());
+        });
+        auto next = members.begin();
+        model_.visit([&]<class Member>(std::string_view /*name*/, Member& member, split /*axis*/) {
+            if constexpr (is_weights<Member>)
+                member = Member(*static_cast<const weight_storage*>(*next++));
+            else
+                device_memory::upload(member.data(), *next++, member.bytes());
+        });
+    }
+
+    [[nodiscard]] any_state make_state(const state_options& options) const override {
+        use_own_device();
+        return any_state(model_.make_state(options));
+    }
+
+    void forward(activation_dtype activations, std::span<const sequence<any_state>> batch) const override {
+        const std::lock_guard turn(mutex_);
+        use_own_device();
+        const std::size_t vocab = model_.vocab_size();
+        check_batch(batch, vocab);
+        std::size_t rows = 0;
+        for (const auto& one : batch) rows += one.logits.extent(0);
+        if (rows > logits_.extent(0)) logits_ = device_tensor<f32, dyn, dyn>(rows, vocab);
+        batch_.clear();
+        rows = 0;
+        for (const auto& one : batch) {
+            const std::size_t first = std::exchange(rows, rows + one.logits.extent(0));
+            batch_.push_back({one.tokens, &held<state>(*one.state), slice(logits_, first, rows)});
+        }
+        cuda_executor& gpu = executors_.try_emplace(activations, cuda_options{activations}).first->second;
+        model_.forward(gpu, std::span<const sequence<state>>(batch_));
+        for (std::size_t i = 0; i < batch.size(); ++i) download(batch[i].logits, batch_[i].logits.data());
+        if (rows == 0) gpu.synchronize();  // so that a failure is this call's
+    }
+
+    [[nodiscard]] any_state state_to_host(const any_state& from) const override {
+        use_own_device();
+        return any_state(moved_state<host_memory>(held<state>(from), device_memory::download));
+    }
+    [[nodiscard]] any_state state_from_host(const any_state& from) const override {
+        use_own_device();
+        return any_state(moved_state<device_memory>(held<host_state>(from), device_memory::upload));
+    }
+
+    [[nodiscard]] std::vector<float> rows_of(const weight_storage& matrix, std::span<const i32> rows) const override {
+        use_own_device();
+        device_tensor<i32, dyn> ids(rows.size());
+        device_memory::upload(ids.data(), rows.data(), ids.bytes());
+        const auto values = to_host(embedding(ids, device_weights<any_dtype, dyn, dyn>(matrix)));
+        return {values.data(), values.data() + values.size()};
+    }
+
+private:
+    void use_own_device() const { check(cudaSetDevice(device_), "cudaSetDevice"); }
+
+    template <class State, class Any>
+    static std::conditional_t<std::is_const_v<Any>, const State, State>& held(Any& any) {
+        auto* found = any.template get_if<State>();
+        if (found == nullptr) fail<value_error>("a state is not of this kind of model, or not on its device");
+        return *found;
+    }
+
+    static void download(const view<f32, dyn, dyn>& to, const float* from) {
+        if (to.is_contiguous()) return device_memory::download(to.data(), from, to.size() * sizeof(float));
+        std::vector<float> dense(to.size());
+        device_memory::download(dense.data(), from, dense.size() * sizeof(float));
+        for (std::size_t row = 0, next = 0; row < to.extent(0); ++row)
+            for (std::size_t column = 0; column < to.extent(1); ++column) to(row, column) = dense[next++];
+    }
+
+    int device_ = device_limits().index;
+    std::shared_ptr<collectives<device_memory>> ranks_;  // it outlives the executors
+    Model model_;
+    mutable std::mutex mutex_;
+    mutable std::map<activation_dtype, cuda_executor> executors_;
+    mutable device_tensor<f32, dyn, dyn> logits_;
+    mutable std::vector<sequence<state>> batch_;
+};
+
+class gpu_accelerator final : public accelerator {
+public:
+    template <class... Ts>
+    gpu_accelerator(dtype_list<Ts...> /*dtypes*/, std::shared_ptr<collectives<device_memory>> ranks)
+        : formats_{&device_format_of<Ts>...}, ranks_(std::move(ranks)) {}
+
+    [[nodiscard]] std::string name() const override { return name_; }
+
+    [[nodiscard]] weight_storage pack(std::string_view dtype, std::size_t rows, std::size_t columns,
+                                      std::shared_ptr<const column_order> order,
+                                      const std::function<void(std::size_t, std::span<std::byte>)>& fill,
+                                      std::size_t threads) const override {
+        check(cudaSetDevice(device_), "cudaSetDevice");
+        for (const device_format* format : formats_)
+            if (format->name == dtype) return pack_weights(*format, rows, columns, std::move(order), fill, threads);
+        fail<unsupported_error>("this program has no CUDA kernels for ", dtype, "; list it for cuda_accelerator");
+    }
+
+    [[nodiscard]] std::unique_ptr<device_model> adopt(const llama<staged<llama_spec>>& model) const override {
+        return std::make_unique<held_model<llama<on_device<llama_spec>>>>(model, ranks_);
+    }
+    [[nodiscard]] std::unique_ptr<device_model> adopt(const rwkv<staged<rwkv_spec>>& model) const override {
+        return std::make_unique<held_model<rwkv<on_device<rwkv_spec>>>>(model, ranks_);
+    }
+
+private:
+    std::vector<const device_format*> formats_;
+    std::shared_ptr<collectives<device_memory>> ranks_;
+    int device_ = device_limits().index;
+    std::string name_ = cuda_device_name();
+};
+
+}  // namespace detail::cuda
+
+/// The calling thread's device, with kernels for each of `Dtypes` compiled in. A model that is shared among ranks needs
+/// this rank's nccl_ranks. Throws cuda_error if there is no driver or no device.
+template <class Dtypes = default_dtypes>
+std::unique_ptr<accelerator> cuda_accelerator(std::shared_ptr<collectives<device_memory>> ranks = nullptr) {
+    return std::make_unique<detail::cuda::gpu_accelerator>(Dtypes{}, std::move(ranks));
+}
+
+}  // namespace weft

@@ -1,0 +1,61 @@
+// Opens any checkpoint that weft can run, onto an accelerator. This side needs no CUDA, and any compiler builds it.
+#pragma once
+
+#include <weft/llm/accelerator.hpp>
+#include <weft/llm/open_model.hpp>
+
+namespace weft {
+namespace detail::inline WEFT_ISA {
+
+/// A model on a device, as any_model holds it. Of the CPU executor it uses only the choice of activations.
+template <class Staged>
+class accelerated_model {
+public:
+    using state_type = any_state;
+
+    accelerated_model(Staged model, const accelerator& device)
+        : staged_(std::move(model)), running_(device.adopt(staged_)) {}
+
+    [[nodiscard]] std::size_t vocab_size() const { return staged_.vocab_size(); }
+    [[nodiscard]] any_state make_state(const state_options& options) const { return running_->make_state(options); }
+    void forward(cpu_executor& cpu, std::span<const sequence<any_state>> batch) const {
+        running_->forward(cpu.activations(), batch);
+    }
+
+    [[nodiscard]] const device_model& on_device() const { return *running_; }
+    [[nodiscard]] detail::fingerprint fingerprint() const {
+        return fingerprint_of(staged_, [&](const auto& matrix) {
+            return sketch::of(running_->rows_of(matrix.storage(), sampled_rows(matrix.rows())));
+        });
+    }
+
+private:
+    Staged staged_;
+    std::unique_ptr<const device_model> running_;
+};
+
+}  // namespace detail::inline WEFT_ISA
+
+inline namespace WEFT_ISA {
+
+/// As the other `open_model`, but the weights go to `device` one matrix at a time, and the model and its states live
+/// there. Sessions, generators and state files take the result as they take any model; observers and calibration do
+/// not. It also throws what the device does, such as cuda_error for too little memory.
+template <class Dtypes = default_dtypes>
+any_model open_model(const std::filesystem::path& path, const accelerator& device, const load_options& options = {}) {
+    using namespace detail;
+    const checkpoint file = open_checkpoint(path);
+    const matrix_packer pack = std::bind_front(&accelerator::pack, &device);
+    const auto open = [&]<class Model>(std::type_identity<Model>) {
+        model_text text(file, options);
+        Model model = load_checkpoint<Model, Dtypes>(file, options, pack);
+        model_info info = describe_model(model, file);
+        info.device = device.name();
+        return any_model(accelerated_model(std::move(model), device), std::move(text.words), std::move(info),
+                         text.why_none);
+    };
+    return open_first_known(file, model_list<llama<staged<llama_spec>>, rwkv<staged<rwkv_spec>>>{}, open);
+}
+
+}  // namespace WEFT_ISA
+}  // namespace weft

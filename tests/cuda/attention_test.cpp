@@ -1,0 +1,129 @@
+#include <cuda/device.hpp>
+
+using namespace weft;
+using namespace weft::test;
+
+namespace {
+
+/// What a cache of this dtype gives back for heads of `size`.
+numbers as_cached(numbers x, kv_dtype type, std::size_t size, const kv_scale& fixed) {
+    for (std::size_t first = 0; first < x.size();) {
+        const auto group = std::span(x).subspan(first, std::min<std::size_t>(32, size - first % size));
+        const double peak = std::abs(std::ranges::max(group, {}, [](double v) { return std::abs(v); }));
+        const float step = f16(static_cast<float>(peak) / 127);
+        for (double& exact : group) {
+            const auto value = static_cast<float>(exact);
+            if (type == kv_dtype::float16) exact = f16(value);
+            if (type == kv_dtype::q8) exact = std::nearbyint(value * (1 / step)) * step;
+            if (type == kv_dtype::int8)
+                exact = std::clamp(std::nearbyint((value - fixed.zero) / fixed.scale), -128.0F, 127.0F) * fixed.scale +
+                        fixed.zero;
+        }
+        first += group.size();
+    }
+    return x;
+}
+
+/// One head of [tokens, heads, size].
+numbers head_of(const numbers& all, std::size_t head, std::size_t heads, std::size_t size) {
+    return table_of(all.size() / heads,
+                    [&](std::size_t i) { return all[(i / size * heads + head) * size + i % size]; });
+}
+
+/// Two sequences, with caches of their own dtypes, and all that has been appended to them.
+struct two_sequences {
+    using cache = basic_kv_cache<device_memory>;
+    static constexpr kv_head_scales scales{{0.03F, 0.1F}, {0.02F, -0.2F}};
+
+    std::size_t heads, kv_heads, size;
+    std::array<kv_dtype, 2> types;
+    std::array<cache, 2> caches{make(types[0]), make(types[1])};
+    std::array<numbers, 2> keys{}, values{};
+
+    [[nodiscard]] cache make(kv_dtype type) const {
+        return cache({1, kv_heads, size, 4000, type, std::vector(kv_heads, scales)});
+    }
+
+    /// Appends rows to each, and gives the error of attention over them.
+    double error_of_step(cuda_executor& gpu, std::array<std::size_t, 2> counts, const attention_options& options) {
+        const std::size_t rows = counts[0] + counts[1];
+        const std::array<sequence_rows<cache>, 2> sequences{
+            {{&caches[0], 0, counts[0], caches[0].length()}, {&caches[1], counts[0], counts[1], caches[1].length()}}};
+        for (const auto& one : sequences) one.state->prepare(one.rows);
+        const device_tensor<i32, dyn> positions(rows);
+        const step<cache> now{sequences, positions};
+        const auto q = device_normal(rows, rows, heads, size);
+        const auto k = device_normal(rows + 1, rows, kv_heads, size);
+        const auto v = device_normal(rows + 2, rows, kv_heads, size);
+        now.cache(0).append(gpu, k, v);
+        const numbers got = read(eval(gpu, attention(q, now.cache(0), options)));
+
+        const numbers qs = read(q);
+        numbers right;
+        for (std::size_t s = 0; s < 2; ++s) {
+            const auto [state, first, count, position] = sequences[s];
+            const auto add = [&, begin = first, end = first + count](numbers& to, const auto& from,
+                                                                     const kv_scale& fixed) {
+                const numbers stored = as_cached(read(slice(from, begin, end)), types[s], size, fixed);
+                to.insert(to.end(), stored.begin(), stored.end());
+            };
+            add(keys[s], k, scales.keys);
+            add(values[s], v, scales.values);
+            state->commit(count);
+            for (std::size_t i = 0; i < count * heads; ++i) {
+                const std::size_t head = i % heads / (heads / kv_heads);
+                const numbers out = reference::attend(
+                    reference::part(qs, first * heads + i, size), head_of(keys[s], head, kv_heads, size),
+                    head_of(values[s], head, kv_heads, size), static_cast<long>(position + i / heads), options.causal,
+                    options.window, 1 / std::sqrt(static_cast<double>(size)));
+                right.insert(right.end(), out.begin(), out.end());
+            }
+        }
+        return max_error(got, right);
+    }
+};
+
+}  // namespace
+
+TEST_CASE("attention over each dtype of cache matches float64, for prompts and for split decoding") {
+    using enum kv_dtype;
+    cuda_executor gpu;
+    for (const std::size_t window : {0U, 37U}) {
+        CAPTURE(window);
+        std::array cases{two_sequences{3, 1, 40, {float16, q8}}, two_sequences{2, 2, 7, {int8, float32}},
+                         two_sequences{9, 1, 150, {q8, float16}}};
+        for (two_sequences& both : cases) {
+            CAPTURE(both.size);
+            const attention_options options{.causal = true, .window = window};
+            CHECK(both.error_of_step(gpu, {both.size == 150 ? 34U : 95U, 2}, options) < 1e-5);
+            for (int token = 0; token < 2; ++token) CHECK(both.error_of_step(gpu, {1, 1}, options) < 1e-5);
+            CHECK(both.error_of_step(gpu, {0, 3}, options) < 1e-5);
+        }
+    }
+}
+
+TEST_CASE("plain attention matches float64 with batches, a mask, and queries that see nothing") {
+    constexpr std::size_t heads = 4, size = 9, value_size = 21;
+    for (const auto& [queries, keys] : {std::pair<std::size_t, std::size_t>{3, 70}, {35, 33}}) {
+        const auto q = device_normal(1, 2, heads, queries, size);
+        const auto k = device_normal(2, 2, 2, keys, size);
+        const auto v = device_normal(3, 2, 2, keys, value_size);
+        auto mask = device_normal(4, queries, keys);
+        slice<1>(mask, 0, 32) = -infinity;
+        const numbers qs = read(q), ks = read(k), vs = read(v), masks = read(mask);
+        for (const bool causal : {false, true}) {
+            numbers right;
+            for (std::size_t i = 0; i < 2 * heads * queries; ++i) {
+                const std::size_t kv_head = i / queries / 2;
+                const numbers out = reference::attend(
+                    reference::part(qs, i, size), reference::part(ks, kv_head, keys * size),
+                    reference::part(vs, kv_head, keys * value_size), static_cast<long>(keys - queries + i % queries),
+                    causal, 0, 0.5, reference::part(masks, i % queries, keys));
+                right.insert(right.end(), out.begin(), out.end());
+            }
+            CHECK(max_error(read(attention(q, k, v, mask, {.causal = causal, .scale = 0.5F})), right) < 1e-5);
+        }
+    }
+    const device_matrix wide(1, 257);
+    CHECK_THROWS_WITH_AS(eval(attention(wide, wide, wide)), doctest::Contains("at most 256"), shape_error);
+}

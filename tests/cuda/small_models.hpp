@@ -1,0 +1,69 @@
+// Small models and one way to run them, for any executor.
+#pragma once
+
+#include <weft/nn/llama.hpp>
+#include <weft/nn/rwkv.hpp>
+
+#include <support/randomised.hpp>
+
+namespace weft::test {
+
+inline constexpr std::size_t small_vocab = 50;
+
+inline llama_config small_llama() {
+    return {.dim = 64,
+            .heads = 6,
+            .kv_heads = 2,
+            .head_size = 16,
+            .ffn = 96,
+            .layers = 2,
+            .vocab = small_vocab,
+            .context = 600,
+            .qkv_bias = true,
+            .out_bias = true,
+            .ffn_bias = true,
+            .qk_norm = true,
+            .windows = {0, 9},
+            .rope = {.scaling = rope_scaling::yarn, .factor = 4, .original_context = 64}};
+}
+
+inline rwkv_config small_rwkv(rwkv_version version) {
+    return {.version = version,
+            .dim = 48,
+            .head_size = 24,
+            .ffn = 70,
+            .layers = 2,
+            .vocab = small_vocab,
+            .mix_rank = 5,
+            .decay_rank = 6,
+            .rate_rank = 7,
+            .value_rank = 8,
+            .gate_rank = 9};
+}
+
+/// Every logit of two sequences, fed together: prompts of 27 and 3 tokens, and then 5 tokens of each, one at a time.
+template <class Model>
+std::vector<double> logits_of_two(const Model& model, auto& exec) {
+    using state = typename Model::state_type;
+    std::array states{model.make_state({.kv = kv_dtype::float32}), model.make_state({.kv = kv_dtype::float32})};
+    std::array<token, 64> tokens{};
+    for (std::size_t i = 0; i < tokens.size(); ++i) tokens[i] = static_cast<token>((i * i + 7) % small_vocab);
+    basic_tensor<f32, typename state::memory, dyn, dyn> logits(30, small_vocab);
+    std::vector<double> all;
+    for (std::size_t step = 0; step < 6; ++step) {
+        const std::size_t first = step == 0 ? 27 : 1, both = step == 0 ? 30 : 2;
+        const auto fed = std::span(tokens).subspan(all.size() / small_vocab, both);
+        model.forward(exec, std::array{sequence<state>{fed.first(first), &states[0], slice(logits, 0, first)},
+                                       sequence<state>{fed.subspan(first), &states[1], slice(logits, first, both)}});
+        std::vector<float> got(both * small_vocab);
+        state::memory::download(got.data(), logits.data(), got.size() * sizeof(float));
+        all.insert(all.end(), got.begin(), got.end());
+    }
+    return all;
+}
+
+/// The same on the CPU executor, with f32 activations.
+std::vector<double> cpu_logits(const llama_config& config, bool quantised);
+std::vector<double> cpu_logits(const rwkv_config& config);
+
+}  // namespace weft::test

@@ -1,0 +1,94 @@
+"""`weft --device cuda` against the CPU. The cuda and harness stages run this, each with its own weft-cuda.so."""
+
+import json
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+import turbomind_numpy as turbomind
+
+DTYPES = (
+    "f32 f16 bf16 q4_0 q4_1 q5_0 q5_1 q8_0 q2_k q3_k q4_k q5_k q6_k iq4_nl iq4_xs int4_g32 int4_g128 int8_g32 int8_g128"
+)
+
+
+@pytest.fixture(scope="module")
+def program(bin_dir, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("bin")
+    (folder / "weft-cuda.so").symlink_to(Path(os.environ["WEFT_CUDA_MODULE"]).resolve())
+    return shutil.copy(bin_dir / "weft", folder)
+
+
+@pytest.fixture(scope="module")
+def wide_model(tmp_path_factory):
+    """Every matrix is whole blocks of every dtype."""
+    folder = tmp_path_factory.mktemp("wide") / "model"
+    turbomind.write(folder, *turbomind.random_model(size=32, ffn=256, layers=1), "fp32")
+    return folder
+
+
+def run(program, *arguments, status=0):
+    done = subprocess.run([program, *map(str, arguments)], capture_output=True, text=True, timeout=300)
+    assert done.returncode == status, done.stderr
+    return done.stdout if status == 0 else done.stderr
+
+
+@pytest.fixture
+def logits(program, tmp_path):
+    def of(model, device, tokens, *flags):
+        ids = ",".join(map(str, tokens))
+        run(program, "logits", model, "--device", device, "--tokens", ids, "-o", tmp_path / "logits.npy", *flags)
+        return np.load(tmp_path / "logits.npy")
+
+    return of
+
+
+def error(got, right):
+    return np.sqrt(np.mean((got - right) ** 2) / np.mean(right**2))
+
+
+@pytest.mark.parametrize("dtype", DTYPES.split())
+def test_llama_runs_at_every_weight_dtype(logits, wide_model, dtype):
+    flags = [range(26), "--weights", dtype, "--kv", "f32", "--chunk", 25]
+    exact = logits(wide_model, "cpu", *flags, "--activations", "f32")
+    assert error(logits(wide_model, "cuda", *flags, "--activations", "f32"), exact) < 1e-5
+    # The prompt is in f16, and the last token in int8, which must cost no more than it does on the CPU.
+    fast = logits(wide_model, "cuda", *flags)
+    assert error(fast[:-1], exact[:-1]) < 2e-3
+    assert error(fast[-1], exact[-1]) < max(2e-3, 1.5 * error(logits(wide_model, "cpu", *flags), exact))
+
+
+@pytest.mark.parametrize("name", ["4v0-660K", "5v1-730K", "5v2-730K", "6v0-1m", "7v0-834K"])
+def test_rwkv_files_match_the_cpu(logits, shared, name):
+    flags = [[34, 105, 110], "--activations", "f32", "--chunk", 2]
+    model = shared / f"data/rwkv/tiny-rwkv-{name}-Q5_1.bin"
+    assert error(logits(model, "cuda", *flags), logits(model, "cpu", *flags)) < 1e-4
+
+
+@pytest.mark.parametrize("model", ["llama/stories260K", "rwkv/tiny-rwkv-7v0-834K-FP32.bin"])
+def test_a_state_file_goes_between_the_devices(logits, shared, tmp_path, model):
+    model, state = shared / "data" / model, tmp_path / "state"
+    whole = logits(model, "cpu", [1, 5, 9], "--kv", "f32")
+    for first, second in (("cuda", "cpu"), ("cpu", "cuda")):
+        logits(model, first, [1, 5], "--kv", "f32", "--save-state", state)
+        assert error(logits(model, second, [9], "--load-state", state), whole[2:]) < 1e-4
+
+
+def test_greedy_text_is_the_cpus(program, shared):
+    command = ["run", shared / "data/llama/stories260K", "Once upon a time", "--raw", "--temp", 0, "-n", 16]
+    assert run(program, *command, "--device", "cuda") == run(program, *command)
+
+
+def test_reports_name_the_device_and_observers_are_refused(program, wide_model, tmp_path):
+    assert json.loads(run(program, "info", wide_model, "--device", "cuda", "--json"))["device"] not in ("", "cpu")
+    command = ["compare", wide_model, "--against", wide_model, "--tokens", "1,2", "--device", "cuda"]
+    run(program, *command, "--max-error", 1e-2)
+    assert "needs the model on the CPU" in run(program, *command, "--report", tmp_path / "page.html", status=2)
+
+
+def test_a_build_without_the_module_says_so(bin_dir, wide_model, tmp_path):
+    alone = shutil.copy(bin_dir / "weft", tmp_path)
+    assert "has no CUDA back end" in run(alone, "info", wide_model, "--device", "cuda", status=2)
