@@ -187,6 +187,11 @@ def test_a_float_model_is_rounded_over_each_groups_range(weft, tmp_path, bits, g
     np.testing.assert_allclose(logits, reference_logits(model, TOKENS), atol=1e-4)
 
 
+def test_a_dtype_that_does_not_fit_gives_way_to_the_same_one_as_in_a_file(weft, tmp_path):
+    random_model("llama", **SIZES).save_pretrained(tmp_path / "model")
+    assert held_dtypes(weft, tmp_path / "model", "--weights", "q3_k") == {"q4_0"}  # not the smaller int4_g128
+
+
 @pytest.mark.parametrize("count", [2, 3])
 def test_ranks_cut_act_order_groups_anywhere(bin_dir, tmp_path, act_order, count):
     logits = Ranks(bin_dir, tmp_path, count).logits(act_order[0], TOKENS, *EXACT, "-t", 1)

@@ -21,6 +21,11 @@ using int8_g128 = grouped_int<8, 128>;
 
 namespace detail {
 
+template <class T>
+inline constexpr bool is_grouped_int = false;
+template <int Bits, std::size_t Group>
+inline constexpr bool is_grouped_int<grouped_int<Bits, Group>> = true;
+
 /// weight = scale * code - unit * count. A zero that is a code is `count` units of the scale, and one that is given as
 /// a weight is one unit of itself.
 struct scale_and_zero {

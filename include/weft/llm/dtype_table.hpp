@@ -37,6 +37,7 @@ struct dtype_entry {
     void (*encode)(std::span<const float>, std::span<std::byte>);
     bool (*finite)(std::span<const std::byte>);
     weight_storage (*pack)(weight_packer&, std::size_t rows, std::size_t columns, const row_filler&) = nullptr;
+    bool stands_in = true;  // for a dtype whose blocks do not fit; a grouped_int does not, since no file can hold it
 
     [[nodiscard]] bool fits(std::size_t columns) const { return columns % block_values == 0; }
     [[nodiscard]] bool smaller_than(const dtype_entry& other) const {
@@ -50,6 +51,7 @@ using dtype_table = std::span<const dtype_entry>;
 template <dtype T, bool CanPack>
 constexpr dtype_entry make_dtype_entry() {
     dtype_entry entry{dtype_name<T>, block_size<T>, sizeof(block_t<T>), decode<T>, encode<T>, all_finite<T>};
+    entry.stands_in = !is_grouped_int<T>;
     if constexpr (CanPack)
         entry.pack = [](weight_packer& packer, std::size_t rows, std::size_t columns, const row_filler& fill) {
             return weight_storage(packer.pack<T>(rows, columns, fill).storage());

@@ -155,7 +155,7 @@ private:
                                              const dtype_entry& stored) {
         const dtype_entry* best = nullptr;
         for (const dtype_entry& entry : slot.allowed) {
-            if (!entry.fits(slot.whole[1]) || entry.smaller_than(wanted)) continue;
+            if (!entry.stands_in || !entry.fits(slot.whole[1]) || entry.smaller_than(wanted)) continue;
             if (best == nullptr || entry.smaller_than(*best) ||
                 (entry.name == stored.name && !best->smaller_than(entry)))
                 best = &entry;
