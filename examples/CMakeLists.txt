@@ -20,7 +20,8 @@ if(cli_sources)
   find_package(CLI11 CONFIG REQUIRED)
   weft_add_program(weft SOURCES ${cli_sources} $<TARGET_OBJECTS:weft_models> LINK weft::llm CLI11::CLI11 ${CMAKE_DL_LIBS}
     GROUP examples)
-  set_property(SOURCE cli/main.cpp APPEND PROPERTY COMPILE_OPTIONS -O1)  # it only reads the flags
+  # These are mostly flags, JSON and reports. The kernels and encoders that they call are weft_models'.
+  set_property(SOURCE cli/main.cpp cli/commands.cpp APPEND PROPERTY COMPILE_OPTIONS -O1)
   if(NOT weft_mpi_MISSING)
     target_link_libraries(weft PRIVATE weft::mpi)
     set_property(SOURCE cli/ranks.cpp APPEND PROPERTY COMPILE_DEFINITIONS WEFT_CLI_MPI)

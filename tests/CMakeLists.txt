@@ -28,12 +28,15 @@ file(GLOB cuda_sources CONFIGURE_DEPENDS cuda/*_test.cpp)  # a project of their 
 list(REMOVE_ITEM core_sources ${io_sources} ${llm_sources} ${cuda_sources})
 add_suite(tests-core weft::weft ${core_sources})
 add_suite(tests-io weft::llm ${io_sources})
-# Optimising these would triple their cost. Where the examples are built, their optimised models are linked first, and
-# so are the copies that these tests run.
-set_source_files_properties(${llm_sources} PROPERTIES COMPILE_OPTIONS -O0)
+# Optimising these would double their cost. Optimised models are linked first, and so are the copies that the tests run:
+# the examples' where those are built, and otherwise load_test.cpp's.
 if(TARGET weft_models)
   set(models $<TARGET_OBJECTS:weft_models>)
+else()
+  set(models ${CMAKE_CURRENT_SOURCE_DIR}/llm/load_test.cpp)
+  list(REMOVE_ITEM llm_sources ${models})
 endif()
+set_source_files_properties(${llm_sources} PROPERTIES COMPILE_OPTIONS -O0)
 add_suite(tests-llm weft::llm ${models} ${llm_sources})
 
 # --- Programs that the Python tests run
@@ -41,7 +44,7 @@ add_suite(tests-llm weft::llm ${models} ${llm_sources})
 add_custom_target(drivers)
 weft_add_program_per_file(*/*_driver.cpp "" LINK weft::llm test_support GROUP drivers)
 
-# These hold no kernels, and compile in half the time at -O1 and a third at -O0.
+# These hold no kernels, and are not worth the time that -O2 takes.
 file(GLOB io_drivers io/*_driver.cpp text/*_driver.cpp)
 set_source_files_properties(${io_drivers} PROPERTIES COMPILE_OPTIONS -O1)
 set_source_files_properties(${io_sources} PROPERTIES COMPILE_OPTIONS -O0)
