@@ -89,7 +89,7 @@ TEST_CASE("reductions match float64 along each axis, in one round or several") {
     CHECK(max_error(read(sum<1>(x)), along(70, 37, std::plus{})) < 5e-6);
     CHECK(max_error(read(mean<1>(x) * 70), along(70, 37, std::plus{})) < 5e-6);
     CHECK(read(max<-1>(x, keepdims)) == along(37, 1, std::ranges::max));
-    CHECK(read(min<0>(x)) == along(3, 70 * 37, std::ranges::min));
+    CHECK(read(min<0>(x)) == along(3, xs.size() / 3, std::ranges::min));
     CHECK(item(sum(x)) == doctest::Approx(along(xs.size(), 1, std::plus{})[0]).epsilon(1e-5));
     CHECK(read(sum<1>(device_matrix(2, 0))) == numbers{0, 0});
 }

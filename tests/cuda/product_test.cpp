@@ -116,8 +116,8 @@ TEST_CASE("every dtype's lookups and products match float64, for one token, a fe
 TEST_CASE("products match float64 with more panels than blocks and more slices than warps") {
     const std::size_t rows = 32 * detail::cuda::device_limits().multiprocessors + 37;
     check_products(matrix_case::of<q4_0>(rows, 96));
-    check_products(matrix_case::of<q4_0>(3, 32 * 211));
-    check_products(matrix_case::of<f16>(3, 32 * 53 + 4));
+    check_products(matrix_case::of<q4_0>(3, 6752));
+    check_products(matrix_case::of<f16>(3, 1700));
     check_products(matrix_case::of<f32>(3, 60000));  // too wide for shared memory
     CHECK(read(linear(device_matrix(1, 0), device_weights<f32, dyn, dyn>(device_matrix(2, 0)))) == numbers{0, 0});
 }
@@ -125,7 +125,7 @@ TEST_CASE("products match float64 with more panels than blocks and more slices t
 TEST_CASE("many rows keep their precision beyond the range of f16") {
     for (const float size : {1e-12F, 1e12F}) {
         const auto w = matrix_case::of<bf16>(5, 40, 1, size);
-        const auto x = device_from(normal_values(2, 30 * 40, size), 30, 40);
+        const auto x = device_from(normal_values(2, 1200, size), 30, 40);
         CHECK(relative_error(read(linear(x, w.weights)), reference::linear(read(x), w.values, 40)) < 2e-3);
     }
 }
@@ -173,7 +173,7 @@ TEST_CASE("a norm, biases, a gate and a residual run inside the product's launch
 }
 
 TEST_CASE("weights whose columns are stored in another order give the same lookups and products") {
-    const std::vector<float> values = normal_values(1, 4 * 37);
+    const std::vector<float> values = normal_values(1, std::size_t{4} * 37);
     auto order = std::make_shared<detail::column_order>(40, -1);
     for (std::size_t i = 0; i < 37; ++i) (*order)[i * 7 % 40] = static_cast<i32>(i);
     const any_device_weights w(
@@ -185,7 +185,8 @@ TEST_CASE("weights whose columns are stored in another order give the same looku
         }));
     const numbers plain(values.begin(), values.end());
     CHECK(read(embedding(device_tensor<i32, 4>{0, 1, 2, 3}, w)) == plain);
-    CHECK(read(embedding(device_tensor<i32, 2>{1, 6}, w, 2, 7)) == numbers(2 * 37));  // rows of other ranks
+    CHECK(read(embedding(device_tensor<i32, 2>{1, 6}, w, 2, 7)) ==
+          numbers(std::size_t{2} * 37));  // rows of other ranks
     for (const std::size_t tokens : {2U, 25U}) {
         const auto x = device_normal(2, tokens, 37);
         CHECK(max_error(read(linear(x, w)), reference::linear(read(x), plain, 37)) < 1e-5);

@@ -8,25 +8,6 @@
 
 namespace weft::test {
 
-inline constexpr std::size_t small_vocab = 50;
-
-inline llama_config small_llama() {
-    return {.dim = 64,
-            .heads = 6,
-            .kv_heads = 2,
-            .head_size = 16,
-            .ffn = 96,
-            .layers = 2,
-            .vocab = small_vocab,
-            .context = 600,
-            .qkv_bias = true,
-            .out_bias = true,
-            .ffn_bias = true,
-            .qk_norm = true,
-            .windows = {0, 9},
-            .rope = {.scaling = rope_scaling::yarn, .factor = 4, .original_context = 64}};
-}
-
 inline rwkv_config small_rwkv(rwkv_version version) {
     return {.version = version,
             .dim = 48,

@@ -4,6 +4,8 @@
 #include <weft/llm/open_model.hpp>
 
 #include <doctest/doctest.h>
+#include <nn/plain_executor.hpp>
+#include <support/values.hpp>
 
 #include <limits>
 #include <random>
@@ -37,6 +39,11 @@ std::string dtype_of(const any_model& model, std::string_view name) {
         if (parameter.name == name) return std::string(parameter.dtype);
     return "absent";
 }
+
+struct elsewhere : llama_spec {
+    using memory = test::inverted_memory;
+    using weight = f32;
+};
 
 struct fixed_spec : llama_spec {
     using weight = q8_0;
@@ -143,6 +150,19 @@ TEST_CASE("a static spec converts a sound file of another dtype, or says why it 
     other.config["num_attention_heads"] = 2;
     check_refusal<shape_error>([&] { load<llama<fixed_spec>>(other.write(folder)); },
                                {"config.json", "heads is 2", "fixes it at 4"});
+}
+
+TEST_CASE("a model loads into any memory space whose back end packs rows") {
+    const test::temp_dir folder;
+    const auto there = load<llama<elsewhere>>(small_model().write(folder));
+    const auto here = load<llama<>, dtype_list<f32>>(folder.path());
+    const auto same = [](const auto& a, const auto& b) {
+        return test::plain_executor::compute(a) == test::dense_values(eval(b));
+    };
+    CHECK(same(there.output_norm.as_leaf(), here.output_norm));
+    const basic_tensor<i32, test::inverted_memory, 2> rows_there{0, 5};
+    const tensor<i32, 2> rows_here{0, 5};
+    CHECK(same(embedding(rows_there, there.blocks[1].w_down), embedding(rows_here, here.blocks[1].w_down)));
 }
 
 TEST_CASE("a user's block loads through its visit, transposed, edited and renamed") {

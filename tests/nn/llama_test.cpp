@@ -16,20 +16,7 @@ struct elsewhere : llama_spec {
     using kv = f32;
 };
 
-const llama_config every_setting{.dim = 64,
-                                 .heads = 6,
-                                 .kv_heads = 2,
-                                 .head_size = 16,
-                                 .ffn = 96,
-                                 .layers = 2,
-                                 .vocab = 50,
-                                 .context = 600,
-                                 .qkv_bias = true,
-                                 .out_bias = true,
-                                 .ffn_bias = true,
-                                 .qk_norm = true,
-                                 .windows = {0, 9},
-                                 .rope = {.scaling = rope_scaling::yarn, .factor = 4, .original_context = 64}};
+const llama_config every_setting = test::small_llama();
 
 std::vector<token> some_tokens(std::size_t count, std::size_t seed = 1) {
     std::vector<token> tokens(count);

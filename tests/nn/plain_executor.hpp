@@ -117,11 +117,11 @@ private:
                          const numbers& frequencies) {
         return reference::rope(x, positions, frequencies, op.options.interleaved, op.options.scale);
     }
-    static numbers apply(const detail::embedding_op<memory>& op, std::size_t rows, const numbers& ids) {
+    static numbers apply(const detail::embedding_op<memory>& op, std::size_t rows, const numbers& indices) {
         numbers table(op.first * op.table.columns);
         extend(table, matrix(op.table));
         table.resize(op.whole * op.table.columns);
-        return gather(ids, table, rows, op.table.columns);
+        return gather(indices, table, rows, op.table.columns);
     }
     static numbers apply(const detail::collective_op<memory>& op, std::size_t /*rows*/, const numbers& x) {
         if (op.ranks == nullptr) return x;
@@ -130,10 +130,10 @@ private:
         op.run(out.data(), x.size(), nullptr);
         return compute(out.as_view().as_leaf());
     }
-    static numbers gather(const numbers& ids, const numbers& table, std::size_t rows, std::size_t width) {
+    static numbers gather(const numbers& indices, const numbers& table, std::size_t rows, std::size_t width) {
         numbers out;
         for (std::size_t row = 0; row < rows; ++row)
-            extend(out, reference::part(table, static_cast<std::size_t>(ids[row]), width));
+            extend(out, reference::part(table, static_cast<std::size_t>(indices[row]), width));
         return out;
     }
     template <auto Extents, class Ids, class Table>
@@ -178,6 +178,18 @@ private:
 template <>
 struct weft::detail::backend<weft::test::inverted_memory> {
     using memory = test::inverted_memory;
+
+    template <std::same_as<f32> T>
+    static weight_storage pack_rows(std::size_t rows, std::size_t columns, const auto& /*order*/, const auto& fill,
+                                    std::size_t /*threads*/) {
+        basic_tensor<f32, memory, dyn, dyn> matrix(rows, columns);
+        std::vector<std::byte> bytes(columns * sizeof(float));
+        for (std::size_t row = 0; row < rows; ++row) {
+            fill(row, std::span(bytes));
+            memory::upload(matrix[row].data(), bytes.data(), bytes.size());
+        }
+        return pack(matrix);
+    }
 
     static weight_storage pack(const basic_view<const f32, memory, dyn, dyn>& matrix) {
         static constexpr weight_format format{"f32"};

@@ -137,7 +137,7 @@ inline void expand_keys(const i8* keys, const f16* scales, std::size_t size, std
 /// The same for its values.
 inline void expand_values(const i8* values, const f16* scales, std::size_t panels, std::size_t ahead, float* out) {
     constexpr std::size_t positions = kv_layout::block_positions;
-    std::array<float, positions> scale{};
+    std::array<float, kv_layout::block_positions> scale{};  // nvcc garbles the type if it is spelt with `positions`
     for (std::size_t panel = 0; panel < panels; ++panel) {
         for (std::size_t i = 0; i < positions; i += simd::lanes)
             simd::store(&scale[i], simd::load(scales + panel * panel_rows / kv_layout::group * positions + i));

@@ -40,9 +40,15 @@ constexpr std::size_t matvec_sum_bytes(std::size_t tokens, std::size_t threads) 
 
 template <dtype T, class Slice, unsigned Tokens>
 struct matvec_kernel : kernel_base {
-    // With room for a second block, the next product can start on a multiprocessor before this one ends.
     static constexpr unsigned threads = matvec_threads;
-    static constexpr unsigned resident_blocks = Tokens == 1 && std::same_as<Slice, byte_slice> ? 2 : 1;
+    // With room for a second block, the next product can start on a multiprocessor before this one ends. That leaves 64
+    // registers, which hold two slices of most dtypes, and four of the plainest.
+    static constexpr bool on_bytes = std::same_as<Slice, byte_slice>;
+    static constexpr unsigned registers = panel_row<T>::slice_registers;
+    static constexpr unsigned resident_blocks = Tokens == 1 && on_bytes && registers <= 9 ? 2 : 1;
+    static constexpr unsigned at_once = !on_bytes ? (scalar_dtype<T> && registers <= 16 ? 2 : 1)
+                                        : Tokens == 1 && (registers <= 5 || resident_blocks == 1) ? 4
+                                                                                                  : 2;
 
     matvec_job job;
 
@@ -161,10 +167,6 @@ private:
                 }
             }
         };
-        // As many slices are loaded at once as registers allow.
-        constexpr unsigned words = panel_row<T>::slice_words;
-        constexpr bool decodes = packed_dtype<T> && std::same_as<Slice, float_slice>;
-        constexpr unsigned at_once = decodes || words > 16 ? 1 : words > 4 || Tokens > 1 ? 2 : 4;
         if constexpr (at_once > 1) take(std::integral_constant<unsigned, at_once>{});
         take(std::integral_constant<unsigned, 1>{});
         return sums;

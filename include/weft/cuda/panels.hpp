@@ -67,7 +67,7 @@ class panel_row<T> {
 
 public:
     static constexpr bool has_integers = false;
-    static constexpr unsigned slice_words = slice_inputs * sizeof(T) / 4;
+    static constexpr unsigned slice_registers = slice_inputs * sizeof(T) / 4;
 
     static constexpr std::size_t bytes(std::size_t slices) { return slices * slice_plane::bytes; }
 
@@ -126,7 +126,11 @@ public:
         requires std::is_floating_point_v<typename decltype(traits::values)::value_type>;
     };
     static constexpr bool has_offset = packed::has_offset;
-    static constexpr unsigned slice_words = bits, slice_groups = group_size == 16 ? 2 : 1;
+    static constexpr unsigned slice_groups = group_size == 16 ? 2 : 1;
+    /// About what a slice takes while it is being loaded.
+    static constexpr unsigned slice_registers =
+        (packed::has_values ? 8 : bits) + 1 + (has_offset ? 1 : 0) +
+        slice_groups * ((packed::has_sub_scale ? 1 : 0) + (packed::has_sub_offset ? 1 : 0)) + slice_groups - 1;
     static constexpr int zero = packed::zero_code - (bits == 8 ? 128 : 0);
 
     /// weight = scale * (level - zero) - offset, with four levels in each word as signed bytes.

@@ -143,7 +143,7 @@ private:
         for (std::size_t b = 0; b < logits.size() / block; ++b)
             peaks_[b] = block_peak(logits.subspan(b * block).first<block>());
         if (const std::size_t rest = logits.size() % block; rest > 0) {
-            std::array<float, sampler::block> padded{};
+            std::array<float, block> padded{};
             padded.fill(-infinity);
             std::copy_n(logits.last(rest).begin(), rest, padded.begin());
             peaks_.back() = block_peak(padded);

@@ -16,7 +16,7 @@
 #include <vector>
 
 namespace weft::detail::cuda {
-uint4 shared_memory[227 * 1024 / sizeof(uint4)];
+uint4 shared_memory[std::size_t{227} * 1024 / sizeof(uint4)];
 }
 
 #pragma weak __sanitizer_start_switch_fiber
