@@ -117,7 +117,8 @@ void measure(const std::string& name, const Model& model, std::size_t weight_byt
         if (!std::ranges::all_of(on_host, [](float logit) { return std::isfinite(logit); }))
             throw error(name + ": the logits are not finite");
         const double bandwidth = read_bandwidth();
-        const auto read = static_cast<double>(weight_bytes + (depth + decode_tokens / 2) * position_bytes);
+        const std::size_t mean_depth = depth + decode_tokens / 2;
+        const auto read = static_cast<double>(weight_bytes + mean_depth * position_bytes);
         std::printf("| %s | %zu | %.0f | %.0f | %.2f | %.0f | %.1f%% |\n", name.c_str(), depth, prompt, decode,
                     read / 1e9, bandwidth / 1e9, 100 * decode * read / bandwidth);
         std::fflush(stdout);

@@ -92,3 +92,9 @@ def test_reports_name_the_device_and_observers_are_refused(program, wide_model, 
 def test_a_build_without_the_module_says_so(bin_dir, wide_model, tmp_path):
     alone = shutil.copy(bin_dir / "weft", tmp_path)
     assert "has no CUDA back end" in run(alone, "info", wide_model, "--device", "cuda", status=2)
+
+
+def test_packed_codes_with_padded_columns_match_the_cpu(logits, tmp_path):
+    model, flags = tmp_path / "model", [range(27), "--activations", "f32", "--kv", "f32", "--chunk", 25]
+    turbomind.write(model, *turbomind.random_model(ffn=176), "int4", ranks=2, own_ranges=True)
+    assert error(logits(model, "cuda", *flags), logits(model, "cpu", *flags)) < 1e-5
