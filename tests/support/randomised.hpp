@@ -29,8 +29,8 @@ inline llama_config small_llama() {
 
 /// The same random parameters in any memory space.
 template <class T, class Module>
-Module randomised(Module module) {
-    module.visit([seed = 0U](std::string_view /*name*/, auto& member, split /*axis*/) mutable {
+Module randomised(Module target) {
+    target.visit([seed = 0U](std::string_view /*name*/, auto& member, split /*axis*/) mutable {
         using memory = typename std::remove_cvref_t<decltype(member)>::memory;
         std::vector<float> values(detail::element_count(member.shape()));
         if constexpr (requires { member.rows(); }) {
@@ -43,7 +43,7 @@ Module randomised(Module module) {
             memory::upload(member.data(), values.data(), member.bytes());
         }
     });
-    return module;
+    return target;
 }
 
 }  // namespace weft::test
