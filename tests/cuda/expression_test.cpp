@@ -53,6 +53,9 @@ TEST_CASE("each function matches float64") {
     CHECK(error(cast<i8>(x * 32), [](double v) { return std::clamp(std::nearbyint(v * 32), -128.0, 127.0); }) == 0);
     CHECK(error(quantize(x, {0.0625F, 3}),
                 [](double v) { return std::clamp(std::nearbyint(v * 16) + 3, -128.0, 127.0); }) == 0);
+    const float factor = item(max(x * 0 + 4));
+    const auto scaled = map([factor] __device__(float v) { return factor * v; }, x);
+    CHECK(error(scaled, [](double v) { return 4 * v; }) == 0);
     CHECK(std::isnan(item(max(maximum(log(x), 0)))));
 }
 

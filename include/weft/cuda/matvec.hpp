@@ -21,8 +21,7 @@ struct matvec_job {
         unsigned first_panel = 0, new_input = 0;  // the latter counts the changes of input up to this part
     };
     std::array<part, most_parts> parts{};
-    unsigned count = 0, panels = 0, matrices = 1, columns = 0, tokens = 0;
-    unsigned early = 0, window = 0, ahead = 0;
+    unsigned count = 0, panels = 0, matrices = 1, columns = 0, tokens = 0, unused = 0;
 };
 
 /// What one warp has summed for one token: a row of each matrix in each lane, and the squares of its inputs.
@@ -50,20 +49,23 @@ struct matvec_kernel : kernel_base {
                                         : Tokens == 1 && (registers <= 5 || resident_blocks == 1) ? 4
                                                                                                   : 2;
 
+    // What a block prefetches while the kernel before it ends, and then of each next panel. On 132 multiprocessors they
+    // come to 10 and 19 MB, which leaves most of a 50 MB cache to what is being read.
+    static constexpr unsigned early_bytes = 72 * 1024, window_bytes = 144 * 1024;
+
     matvec_job job;
 
     WEFT_DEVICE void prefetch() const {
         const auto size = static_cast<unsigned>(panel_bytes());
-        prefetch_panel(0, 0, job.early);
-        if (job.early > size) prefetch_panel(1, 0, job.early - size);
+        prefetch_panel(0, 0, early_bytes);
+        if (early_bytes > size) prefetch_panel(1, 0, early_bytes - size);
     }
 
     WEFT_DEVICE void operator()() const {
         const unsigned first_token = blockIdx.y * Tokens;
         std::array<float, Tokens> squares{};
         unsigned prepared = 0;
-        prefetch_panel(0, job.early, job.window);
-        if (job.ahead > 1) prefetch_panel(1, 0, job.window);
+        prefetch_panel(0, early_bytes, window_bytes);
         for (unsigned turn = 0; panel_at(turn) < job.panels; ++turn) {
             const matvec_job::part& part = part_of(panel_at(turn));
             const unsigned panel = panel_at(turn) - part.first_panel;
@@ -76,7 +78,7 @@ struct matvec_kernel : kernel_base {
             const auto addends = finishes ? part.output.load(token, column) : product_output::addends{};
 
             for (unsigned m = 0; m < job.matrices; ++m) {
-                prefetch_panel(turn * job.matrices + m + job.ahead, 0, job.window);
+                prefetch_panel(turn * job.matrices + m + 1, 0, window_bytes);
                 if (prepared != part.new_input) prepare_inputs(part.input, first_token, squares);
                 prepared = part.new_input;
                 const auto rows = multiply(part.panels[m] + panel * panel_bytes());
@@ -190,16 +192,13 @@ private:
 
 /// Launches the job, unless its inputs do not fit in shared memory.
 template <dtype T, class Slice, unsigned Tokens>
-bool launch_matvec(queue& work, matvec_job job) {
+bool launch_matvec(queue& work, const matvec_job& job) {
     const std::size_t slices = divide_up(job.columns, slice_inputs);
     const std::size_t threads = std::clamp<std::size_t>(slices, Tokens, matvec_threads / warp_size) * warp_size;
     const std::size_t shared_bytes = matvec_sum_bytes(Tokens, threads) + Tokens * slices * sizeof(Slice);
     if (shared_bytes > work.device.shared_bytes) return false;
     const std::size_t groups = divide_up(job.tokens, Tokens);
     const std::size_t blocks = std::clamp<std::size_t>(work.device.multiprocessors / groups, 1, job.panels);
-    job.early = 72 * 1024;
-    job.window = 144 * 1024;
-    job.ahead = 1;
     work.launch(matvec_kernel<T, Slice, Tokens>{{}, job}, {blocks, threads, shared_bytes, groups});
     return true;
 }
