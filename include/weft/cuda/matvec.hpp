@@ -40,8 +40,8 @@ constexpr std::size_t matvec_sum_bytes(std::size_t tokens, std::size_t threads) 
 template <dtype T, class Slice, unsigned Tokens>
 struct matvec_kernel : kernel_base {
     static constexpr unsigned threads = matvec_threads;
-    // With room for a second block, the next product can start on a multiprocessor before this one ends. That leaves 64
-    // registers, which hold two slices of most dtypes, and four of the plainest.
+    // Two blocks on a multiprocessor hide each other's barriers and loads. That leaves 64 registers, which hold two
+    // slices of most dtypes, and four of the plainest.
     static constexpr bool on_bytes = std::same_as<Slice, byte_slice>;
     static constexpr unsigned registers = panel_row<T>::slice_registers;
     static constexpr unsigned resident_blocks = Tokens == 1 && on_bytes && registers <= 9 ? 2 : 1;
@@ -49,23 +49,21 @@ struct matvec_kernel : kernel_base {
                                         : Tokens == 1 && (registers <= 5 || resident_blocks == 1) ? 4
                                                                                                   : 2;
 
-    // What a block prefetches while the kernel before it ends, and then of each next panel. On 132 multiprocessors they
-    // come to 10 and 19 MB, which leaves most of a 50 MB cache to what is being read.
-    static constexpr unsigned early_bytes = 72 * 1024, window_bytes = 144 * 1024;
+    // What a block prefetches while the kernel before it ends, and then of each next panel. More delays the inputs.
+    static constexpr unsigned ahead_bytes = 36 * 1024;
 
     matvec_job job;
 
     WEFT_DEVICE void prefetch() const {
         const auto size = static_cast<unsigned>(panel_bytes());
-        prefetch_panel(0, 0, early_bytes);
-        if (early_bytes > size) prefetch_panel(1, 0, early_bytes - size);
+        prefetch_panel(0, ahead_bytes);
+        if (ahead_bytes > size) prefetch_panel(1, ahead_bytes - size);
     }
 
     WEFT_DEVICE void operator()() const {
         const unsigned first_token = blockIdx.y * Tokens;
         std::array<float, Tokens> squares{};
         unsigned prepared = 0;
-        prefetch_panel(0, early_bytes, window_bytes);
         for (unsigned turn = 0; panel_at(turn) < job.panels; ++turn) {
             const matvec_job::part& part = part_of(panel_at(turn));
             const unsigned panel = panel_at(turn) - part.first_panel;
@@ -78,7 +76,7 @@ struct matvec_kernel : kernel_base {
             const auto addends = finishes ? part.output.load(token, column) : product_output::addends{};
 
             for (unsigned m = 0; m < job.matrices; ++m) {
-                prefetch_panel(turn * job.matrices + m + 1, 0, window_bytes);
+                prefetch_panel(turn * job.matrices + m + 1, ahead_bytes);
                 if (prepared != part.new_input) prepare_inputs(part.input, first_token, squares);
                 prepared = part.new_input;
                 const auto rows = multiply(part.panels[m] + panel * panel_bytes());
@@ -108,15 +106,14 @@ private:
         return job.parts[index];
     }
 
-    /// Prefetches a range of the bytes of the nth panel that the block will read.
-    WEFT_DEVICE void prefetch_panel(unsigned nth, unsigned from, unsigned to) const {
+    /// Prefetches the first bytes of the nth panel that the block will read.
+    WEFT_DEVICE void prefetch_panel(unsigned nth, unsigned bytes) const {
         if (threadIdx.x != blockDim.x - 1) return;
         const unsigned panel = panel_at(nth >> (job.matrices - 1));
-        to = min(to, static_cast<unsigned>(panel_bytes()));
-        if (panel >= job.panels || from >= to) return;
+        if (panel >= job.panels || panel_bytes() == 0) return;
         const matvec_job::part& part = part_of(panel);
-        prefetch_bytes(part.panels[nth & (job.matrices - 1)] + (panel - part.first_panel) * panel_bytes() + from,
-                       to - from);
+        prefetch_bytes(part.panels[nth & (job.matrices - 1)] + (panel - part.first_panel) * panel_bytes(),
+                       min(bytes, static_cast<unsigned>(panel_bytes())));
     }
 
     /// Stores x * gain for the warp's slices, and sums the squares of x. The norm's factor is applied to the result.
@@ -198,7 +195,8 @@ bool launch_matvec(queue& work, const matvec_job& job) {
     const std::size_t shared_bytes = matvec_sum_bytes(Tokens, threads) + Tokens * slices * sizeof(Slice);
     if (shared_bytes > work.device.shared_bytes) return false;
     const std::size_t groups = divide_up(job.tokens, Tokens);
-    const std::size_t blocks = std::clamp<std::size_t>(work.device.multiprocessors / groups, 1, job.panels);
+    const std::size_t blocks = std::clamp<std::size_t>(
+        matvec_kernel<T, Slice, Tokens>::resident_blocks * work.device.multiprocessors / groups, 1, job.panels);
     work.launch(matvec_kernel<T, Slice, Tokens>{{}, job}, {blocks, threads, shared_bytes, groups});
     return true;
 }
