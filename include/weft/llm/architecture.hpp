@@ -27,6 +27,7 @@ using setting_list = std::vector<std::pair<std::string, std::size_t>>;
 ///                                   the config claims against the tensors that are there.
 ///     name(checkpoint, config)      this model's architecture, for reports
 ///     settings(config)              a setting_list, for reports
+/// and, if the family has its own way to find one, tokenizer_for(checkpoint, config, the path that the user chose).
 template <class Model>
 struct architecture;
 

@@ -17,8 +17,8 @@ struct model_list {};
 using known_models = model_list<llama<>, rwkv<>>;
 
 template <class Model, class Dtypes>
-Model load_checkpoint(const checkpoint& file, const load_options& options, const matrix_packer& pack = {}) {
-    return load_share<Model, Dtypes>(file, architecture<Model>::plan(file), options, pack);
+Model load_checkpoint(const checkpoint& file, const load_options& options) {
+    return load_share<Model, Dtypes>(file, architecture<Model>::plan(file), options, {});
 }
 
 }  // namespace detail::inline WEFT_ISA

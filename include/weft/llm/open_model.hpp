@@ -30,31 +30,31 @@ inline tokenizer own_tokenizer(const checkpoint& file) {
     return open_tokenizer(folder);
 }
 
-/// A model's tokenizer, or why it has none. It is read first, so that the memory for parsing it is not needed on top of
-/// the weights.
-struct model_text {
+/// `pack`, if set, makes the matrices, and hold(model, info) gives what the any_model is to hold.
+template <class Model, class Dtypes>
+any_model open_as(const checkpoint& file, const load_options& options, const matrix_packer& pack, const auto& hold) {
+    using family = architecture<Model>;
+    const auto plan = family::plan(file);
+    // The tokenizer goes first, so that the memory for parsing it is not needed on top of the weights.
     std::optional<tokenizer> words;
     std::exception_ptr why_none;
-
-    model_text(const checkpoint& file, const load_options& options) {
-        try {
+    try {
+        if constexpr (requires { &family::tokenizer_for; })
+            words = family::tokenizer_for(file, plan.config, options.tokenizer);
+        else
             words = options.tokenizer.empty() ? own_tokenizer(file) : open_tokenizer(options.tokenizer);
-        } catch (const error&) {
-            if (!options.tokenizer.empty()) throw;
-            why_none = std::current_exception();
-        }
+    } catch (const error&) {
+        if (!options.tokenizer.empty()) throw;
+        why_none = std::current_exception();
     }
-};
-
-template <class Model>
-model_info describe_model(const Model& model, const checkpoint& file) {
-    using family = architecture<Model>;
+    Model model = load_share<Model, Dtypes>(file, plan, options, pack);
     model_info info = measure_model(model, family::embedding, family::head);
     info.path = file.path;
     info.format = format_name(file.format);
     info.architecture = family::name(file, model.config());
     info.settings = family::settings(model.config());
-    return info;
+    auto held = hold(std::move(model), info);
+    return any_model(std::move(held), std::move(words), std::move(info), why_none);
 }
 
 /// open(std::type_identity<Model>) for the first of the models that recognises the file.
@@ -79,10 +79,7 @@ any_model open_model(const std::filesystem::path& path, const load_options& opti
     using namespace detail;
     const checkpoint file = open_checkpoint(path);
     return open_first_known(file, known_models{}, [&]<class Model>(std::type_identity<Model>) {
-        model_text text(file, options);
-        Model model = load_checkpoint<Model, Dtypes>(file, options);
-        model_info info = describe_model(model, file);
-        return any_model(std::move(model), std::move(text.words), std::move(info), text.why_none);
+        return open_as<Model, Dtypes>(file, options, {}, [](Model model, model_info& /*info*/) { return model; });
     });
 }
 

@@ -47,12 +47,10 @@ any_model open_model(const std::filesystem::path& path, const accelerator& devic
     const checkpoint file = open_checkpoint(path);
     const matrix_packer pack = std::bind_front(&accelerator::pack, &device);
     const auto open = [&]<class Model>(std::type_identity<Model>) {
-        model_text text(file, options);
-        Model model = load_checkpoint<Model, Dtypes>(file, options, pack);
-        model_info info = describe_model(model, file);
-        info.device = device.name();
-        return any_model(accelerated_model(std::move(model), device), std::move(text.words), std::move(info),
-                         text.why_none);
+        return open_as<Model, Dtypes>(file, options, pack, [&](Model model, model_info& info) {
+            info.device = device.name();
+            return accelerated_model<Model>(std::move(model), device);
+        });
     };
     return open_first_known(file, model_list<llama<staged<llama_spec>>, rwkv<staged<rwkv_spec>>>{}, open);
 }

@@ -1,20 +1,15 @@
 // Joins RWKV checkpoints to `rwkv`.
 #pragma once
 
-#include <weft/llm/any_model.hpp>
 #include <weft/llm/architecture.hpp>
-#include <weft/llm/load_share.hpp>
 #include <weft/llm/rwkv_parameters.hpp>
 #include <weft/llm/rwkv_settings.hpp>
 #include <weft/llm/rwkv_tokenizer.hpp>
 #include <weft/nn/rwkv.hpp>
 
 #include <array>
-#include <exception>
-#include <optional>
 #include <string>
 #include <string_view>
-#include <utility>
 
 namespace weft::detail {
 
@@ -35,6 +30,9 @@ struct architecture<rwkv<Spec>> {
 
     static bool recognises(const checkpoint& file) { return rwkv_dialect_of(file).has_value(); }
     static load_plan<rwkv_config> plan(const checkpoint& file) { return plan_rwkv(file); }
+    static tokenizer tokenizer_for(const checkpoint& file, const rwkv_config& c, const std::filesystem::path& chosen) {
+        return open_rwkv_tokenizer(file, c.vocab, chosen);
+    }
     static std::string name(const checkpoint& /*file*/, const rwkv_config& c) {
         return message("rwkv", name_of(c.version));
     }
@@ -46,29 +44,4 @@ struct architecture<rwkv<Spec>> {
     }
 };
 
-inline namespace WEFT_ISA {
-
-/// As `open_model` opens other families, but with the tokenizer that the size of the vocabulary calls for.
-template <std::same_as<rwkv<>> Model, class Dtypes>
-any_model open_as(const checkpoint& file, const load_options& options) {
-    using family = architecture<Model>;
-    const load_plan<rwkv_config> plan = family::plan(file);
-    std::optional<tokenizer> words;
-    std::exception_ptr why_none;
-    try {
-        words = open_rwkv_tokenizer(file, plan.config.vocab, options.tokenizer);
-    } catch (const error&) {
-        if (!options.tokenizer.empty()) throw;
-        why_none = std::current_exception();
-    }
-    Model model = load_share<Model, Dtypes>(file, plan, options);
-    model_info info = measure_model(model, family::embedding, family::head);
-    info.path = file.path;
-    info.format = format_name(file.format);
-    info.architecture = family::name(file, plan.config);
-    info.settings = family::settings(plan.config);
-    return any_model(std::move(model), std::move(words), std::move(info), why_none);
-}
-
-}  // namespace WEFT_ISA
 }  // namespace weft::detail
