@@ -136,7 +136,7 @@ struct panel_layout<T> {
             for (std::size_t i = 0; i < 16; i += 4) {
                 const std::uint32_t four = read_step(cell, input / slice_inputs, (input + i) % slice_inputs / 4, row);
                 for (std::size_t j = 0; j < 4; ++j)
-                    out[start + i + j] = scale * packed::level(static_cast<int>(four >> (8 * j) & 0xff)) - offset;
+                    out[start + i + j] = packed::weight(scale, static_cast<int>(four >> (8 * j) & 0xff), offset);
             }
         }
     }

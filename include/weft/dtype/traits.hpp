@@ -129,6 +129,13 @@ struct packed_traits {
         else
             return static_cast<float>(code - zero_code);
     }
+    /// With a float scale the product is inexact, so a compiler must not be left to choose whether to fuse it.
+    static float weight(float scale, int code, float offset) {
+        if constexpr (has_offset && (has_values || std::same_as<scale_type, float>))
+            return std::fma(scale, level(code), -offset);
+        else
+            return scale * level(code) - offset;
+    }
     static float group_scale(const block& b, std::size_t group) {
         if constexpr (has_sub_scale)
             return float{traits::scale(b)} * static_cast<float>(traits::sub_scale(b, group));
@@ -153,8 +160,8 @@ float decode_one(const block_t<T>& block, std::size_t i) {
     } else {
         using packed = packed_traits<T>;
         const std::size_t group = i / dtype_traits<T>::group_size;
-        return packed::group_scale(block, group) * packed::level(dtype_traits<T>::code(block, i)) -
-               packed::group_offset(block, group);
+        return packed::weight(packed::group_scale(block, group), dtype_traits<T>::code(block, i),
+                              packed::group_offset(block, group));
     }
 }
 
