@@ -136,6 +136,17 @@ inline constexpr kernel_set kernel_sets[] = {{"neon_dotprod", named("dotprod")},
 
 namespace weft {
 
+/// Whether this CPU could run the kernels of a value of `instruction_set`, whatever the program was compiled for.
+[[nodiscard]] inline bool cpu_can_run(std::string_view set) {
+#ifdef WEFT_DETAIL_CPU_FEATURES
+    for (const auto& [name, needs] : detail::host_cpu::kernel_sets)
+        if (name == set) return (needs & ~detail::host_cpu::available_features()) == 0;
+#elif defined(__aarch64__)
+    if (set == "neon") return true;
+#endif
+    return set == "portable";
+}
+
 /// The best kernels that this CPU could run, whatever the program was compiled for: a value of `instruction_set`.
 [[nodiscard]] inline std::string_view best_instruction_set() {
 #ifdef WEFT_DETAIL_CPU_FEATURES

@@ -26,6 +26,8 @@ struct generation_options {
     std::vector<token> stop_tokens{};         ///< besides the model's own
     /// Called before each sample, with the prompt and the tokens so far. A logit of -inf bans a token.
     std::function<void(std::span<float> logits, std::span<const token> tokens)> edit_logits{};
+    /// Called before each chunk of a prompt, with how many of its tokens the state holds. What it throws ends the text.
+    std::function<void(std::size_t tokens_fed, std::size_t prompt_tokens)> progress{};
     /// Ends the text with stop_reason::cancelled, within a token or a chunk of the prompt.
     std::stop_token stop{};
     /// With a KV cache, check guesses from the earlier text beside each token. It changes only the speed.
@@ -87,6 +89,7 @@ public:
     /// The prompt and what followed.
     [[nodiscard]] std::span<const token> tokens() const { return tokens_; }
     [[nodiscard]] const std::stop_token& stop() const { return options_.stop; }
+    [[nodiscard]] const auto& progress() const { return options_.progress; }
     /// How many tokens after the next one are worth guessing.
     [[nodiscard]] std::size_t guess_limit() const {
         return options_.speculate ? options_.max_tokens - result.generated_tokens - 1 : 0;

@@ -80,7 +80,7 @@ private:
     void next_token() {
         if (run_->stop().stop_requested()) return run_->cancel();
         if (result().generated_tokens == 0)
-            run_->result.reused_tokens = cache_->start(run_->tokens(), run_->stop());
+            run_->result.reused_tokens = cache_->start(run_->tokens(), run_->stop(), run_->progress());
         else if (cache_->extend(run_->tokens(), run_->guess_limit()))
             ++run_->result.guessed_tokens;
         if (!run_->stop().stop_requested()) run_->advance(cache_->logits());

@@ -109,6 +109,8 @@ private:
         for (slot& one : running) {
             if (one.run.stop().stop_requested()) one.run.cancel();
             if (one.run.finished()) continue;
+            if (one.run.result.generated_tokens == 0 && one.run.progress())
+                one.run.progress()(one.state.length(), one.run.tokens().size());
             const auto unfed = one.run.tokens().subspan(one.state.length());
             const auto chunk = unfed.first(std::min(unfed.size(), chunk_tokens));
             batch.push_back({chunk, &one.state, slice(one.logits, 0, chunk.size() == unfed.size() ? 1 : 0)});

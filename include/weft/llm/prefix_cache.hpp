@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <array>
+#include <functional>
 #include <memory>
 #include <span>
 #include <stop_token>
@@ -31,7 +32,12 @@ public:
     [[nodiscard]] std::span<float> logits() { return {logits_[row_].data(), logits_.extent(1)}; }
 
     /// Makes the state hold `prompt`, unless it is stopped first. Returns how many tokens it did not have to feed.
-    std::size_t start(std::span<const token> prompt, const std::stop_token& stop) {
+    std::size_t start(std::span<const token> prompt, const std::stop_token& stop,
+                      const std::function<void(std::size_t, std::size_t)>& progress) {
+        const auto goes_on = [&] {
+            if (progress && !stop.stop_requested()) progress(held_.size(), prompt.size());
+            return !stop.stop_requested();
+        };
         // The last token is always fed, for its logits.
         const auto parting = std::mismatch(held_.begin(), held_.end(), prompt.begin(), prompt.end() - 1);
         const auto shared = static_cast<std::size_t>(parting.first - held_.begin());
@@ -41,13 +47,13 @@ public:
         if (!state_.mark_at(0)) {
             for (const std::size_t length : {shared, prompt.size() - std::min(prompt.size(), unsettled_tokens)}) {
                 if (length < held_.size()) continue;
-                feed_until(prompt.first(length), stop);
+                feed_until(prompt.first(length), goes_on);
                 leave_mark();
             }
         }
-        feed_until(prompt.first(prompt.size() - std::min(prompt.size() - held_.size(), chunk_tokens)), stop);
+        feed_until(prompt.first(prompt.size() - std::min(prompt.size() - held_.size(), chunk_tokens)), goes_on);
         row_ = 0;
-        if (!stop.stop_requested()) feed(prompt.subspan(held_.size()), slice(logits_, 0, 1));
+        if (goes_on()) feed(prompt.subspan(held_.size()), slice(logits_, 0, 1));
         return reused;
     }
 
@@ -88,8 +94,8 @@ private:
         held_.insert(held_.end(), fresh.begin(), fresh.end());
     }
 
-    void feed_until(std::span<const token> tokens, const std::stop_token& stop) {
-        while (held_.size() < tokens.size() && !stop.stop_requested())
+    void feed_until(std::span<const token> tokens, const auto& goes_on) {
+        while (held_.size() < tokens.size() && goes_on())
             feed(tokens.subspan(held_.size(), std::min(tokens.size() - held_.size(), chunk_tokens)),
                  view<f32, dyn, dyn>(nullptr, 0, 0));
     }
