@@ -85,12 +85,12 @@ private:
               sequence(job.sequences[index]) {
             const unsigned all = static_cast<unsigned>(sequence.rows) * group;
             if (first_query >= all) return;
-            queries = min(all - first_query, block_queries);
-            const int begin = job.window > 0 ? max(position(0) - job.window + 1, 0) : 0;
+            queries = ::min(all - first_query, block_queries);
+            const int begin = job.window > 0 ? ::max(position(0) - job.window + 1, 0) : 0;
             const int end = job.causal != 0 ? position(queries - 1) + 1 : static_cast<int>(sequence.end_position);
             first_tile = static_cast<unsigned>(begin) / kv_tile::positions;
             if (end > begin) tiles = static_cast<unsigned>(end - 1) / kv_tile::positions + 1 - first_tile;
-            splits = max(min(job.splits, tiles), 1U);
+            splits = ::max(::min(job.splits, tiles), 1U);
         }
 
         [[nodiscard]] WEFT_DEVICE std::size_t token(unsigned query) const {
@@ -156,7 +156,7 @@ private:
         const unsigned position = first + lane();
         WEFT_DEVICE_UNROLL
         for (unsigned q = 0; q < Queries; ++q) {
-            const unsigned query = min(warp() * Queries + q, own.queries - 1);
+            const unsigned query = ::min(warp() * Queries + q, own.queries - 1);
             const int back = own.position(query) - static_cast<int>(position);
             const bool hidden = position >= own.sequence.end_position || (job.causal != 0 && back < 0) ||
                                 (job.window > 0 && back >= job.window);

@@ -44,7 +44,7 @@ struct alignas(16) byte_slice {
     static WEFT_DEVICE void store(byte_slice* to, const eight_inputs& x) {
         // Magnitudes are compared as integers, so that a NaN wins and reaches the result.
         const auto larger = [](float a, float b) {
-            return std::bit_cast<float>(max(std::bit_cast<int>(a), std::bit_cast<int>(b)));
+            return std::bit_cast<float>(::max(std::bit_cast<int>(a), std::bit_cast<int>(b)));
         };
         float peak = 0;
         WEFT_DEVICE_UNROLL

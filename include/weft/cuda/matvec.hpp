@@ -113,7 +113,7 @@ private:
         if (panel >= job.panels || panel_bytes() == 0) return;
         const matvec_job::part& part = part_of(panel);
         prefetch_bytes(part.panels[nth & (job.matrices - 1)] + (panel - part.first_panel) * panel_bytes(),
-                       min(bytes, static_cast<unsigned>(panel_bytes())));
+                       ::min(bytes, static_cast<unsigned>(panel_bytes())));
     }
 
     /// Stores x * gain for the warp's slices, and sums the squares of x. The norm's factor is applied to the result.
