@@ -4,23 +4,12 @@
 function(weft_add_portable_executable name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" SETS)
 
-  # include/weft/cpu/cpu_features.hpp lists the features that match these flags.
-  set(flags_portable "")
-  set(flags_avx2 -mavx2 -mfma -mf16c -mbmi -mbmi2)
-  set(flags_avx2_vnni ${flags_avx2} -mavxvnni)
-  set(flags_avx512 ${flags_avx2} -mavx512f -mavx512dq -mavx512cd -mavx512bw -mavx512vl)
-  set(flags_avx512_vnni ${flags_avx512} -mavx512vnni)
-  set(known_sets portable avx2 avx2_vnni avx512 avx512_vnni)
-
   if(NOT arg_SETS)
-    set(arg_SETS ${known_sets})
+    set(arg_SETS portable avx2 avx2_vnni avx512 avx512_vnni)
   endif()
   list(REMOVE_DUPLICATES arg_SETS)
   foreach(set IN LISTS arg_SETS)
-    if(NOT set IN_LIST known_sets)
-      list(JOIN known_sets ", " choices)
-      message(FATAL_ERROR "weft_add_portable_executable: there is no instruction set ${set}; choose from ${choices}")
-    endif()
+    weft_detail_instruction_set_flags(flags_${set} ${set})
   endforeach()
 
   if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$" AND CMAKE_EXECUTABLE_FORMAT STREQUAL "ELF")
@@ -33,6 +22,22 @@ function(weft_add_portable_executable name)
     add_executable(${name} ${arg_UNPARSED_ARGUMENTS})
   endif()
   set_property(TARGET ${name} APPEND PROPERTY LINK_LIBRARIES weft::weft)  # leaves either signature open to the caller
+endfunction()
+
+# Sets the variable `out` to the compiler flags of an x86-64 instruction set.
+function(weft_detail_instruction_set_flags out set)
+  # include/weft/cpu/cpu_features.hpp lists the features that match these flags.
+  set(flags_portable "")
+  set(flags_avx2 -mavx2 -mfma -mf16c -mbmi -mbmi2)
+  set(flags_avx2_vnni ${flags_avx2} -mavxvnni)
+  set(flags_avx512 ${flags_avx2} -mavx512f -mavx512dq -mavx512cd -mavx512bw -mavx512vl)
+  set(flags_avx512_vnni ${flags_avx512} -mavx512vnni)
+  set(known_sets portable avx2 avx2_vnni avx512 avx512_vnni)
+  if(NOT set IN_LIST known_sets)
+    list(JOIN known_sets ", " choices)
+    message(FATAL_ERROR "weft: there is no instruction set ${set}; choose from ${choices}")
+  endif()
+  set(${out} "${flags_${set}}" PARENT_SCOPE)
 endfunction()
 
 # The object library PROGRAM.SET: the sources, compiled with the program's settings and the set's flags.

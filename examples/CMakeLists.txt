@@ -3,9 +3,10 @@
 add_custom_target(examples)
 weft_add_program_per_file(*.cpp example- LINK weft::llm GROUP examples)
 
-# open_model is compiled once, for example-chat, weft and tests-llm.
+# open_model is compiled once, for example-chat, weft, tests-llm and the Python module.
 add_library(weft_models OBJECT models/models.cpp)
-target_compile_options(weft_models PRIVATE ${weft_own_flags})
+set_target_properties(weft_models PROPERTIES POSITION_INDEPENDENT_CODE ON VISIBILITY_INLINES_HIDDEN ON)
+target_compile_options(weft_models PRIVATE ${weft_own_flags} -fno-semantic-interposition)
 target_link_libraries(weft_models PRIVATE weft::llm $<$<BOOL:${WEFT_NATIVE}>:weft::native>)
 set_property(SOURCE chat.cpp cli/model.cpp APPEND PROPERTY COMPILE_OPTIONS
   -include ${CMAKE_CURRENT_SOURCE_DIR}/models/models.hpp)
