@@ -18,7 +18,7 @@ declare -A instruction_sets=(
 
 lint_stages=(format python tidy)
 quick_stages=(unit checks)
-test_stages=("${quick_stages[@]}" programs headers package portable reference sanitize cuda harness
+test_stages=("${quick_stages[@]}" programs headers docs package portable reference sanitize cuda harness
     x86-64 avx2 avx2-vnni avx512 avx512-vnni arm)
 # These have build folders of their own and no timeouts, so they can run beside the rest.
 side_stages=(portable sanitize x86-64 avx2 avx2-vnni avx512 avx512-vnni arm)
@@ -83,6 +83,11 @@ stage_ctest() {
     configure_main
     run_junit ctest --test-dir "$build" --label-regex "^$1\$" --parallel "$jobs" --output-on-failure \
         --output-junit "$scratch/junit.xml"
+}
+
+stage_docs() {
+    need_apt "${cpp_packages[@]}" "${mpi_packages[@]}" clang python3
+    check python3 tests/docs/snippets.py
 }
 
 stage_reference() {
