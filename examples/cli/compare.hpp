@@ -77,10 +77,10 @@ inline token_list tokens_to_compare(const arguments& given, const weft::any_mode
 }
 
 /// Cuts a text into sequences of at most `size` tokens, each with the start token that the text has.
-inline std::vector<token_list> cut_into_windows(const token_list& tokens, const weft::vocabulary& vocab,
+inline std::vector<token_list> cut_into_windows(const token_list& tokens, const weft::tokenizer& words,
                                                 std::size_t size) {
     if (size < 2) fail<weft::value_error>("the context is ", size, ", but --text needs at least 2");
-    const token_list start(tokens.begin(), tokens.begin() + (vocab.add_bos && vocab.bos ? 1 : 0));
+    const token_list start(tokens.begin(), tokens.begin() + (words.adds_bos() ? 1 : 0));
     std::vector<token_list> windows{start};
     for (std::size_t i = start.size(); i < tokens.size(); ++i) {
         if (windows.back().size() == size) windows.push_back(start);
@@ -140,9 +140,8 @@ inline weft::error_metrics compare_with_model(const arguments& given, const weft
     constexpr std::size_t usual_window = 2048;  // a model's own limit can mean many gigabytes of cache
     const std::size_t window =
         given.context > 0 ? given.context : std::min({usual_window, actual.context(), reference.context()});
-    const std::vector<token_list> windows = given.text_file.empty()
-                                                ? std::vector<token_list>{tokens}
-                                                : cut_into_windows(tokens, model.tokenizer().vocab(), window);
+    const std::vector<token_list> windows =
+        given.text_file.empty() ? std::vector<token_list>{tokens} : cut_into_windows(tokens, model.tokenizer(), window);
 
     weft::error_meter meter;
     progress_bar bar("comparing");

@@ -36,7 +36,7 @@ inline void print_conversion(const weft::convert_report& report, const arguments
     if (given.json) {
         const nlohmann::json fields{{"path", given.output},
                                     {"format", report.format},
-                                    {"tensors", report.tensors},
+                                    {"tensors", report.tensor_count},
                                     {"tensor_bytes", report.tensor_bytes},
                                     {"matrices", counts}};
         return print(fields.dump(2, ' ', false, nlohmann::json::error_handler_t::replace), '\n');
@@ -44,7 +44,7 @@ inline void print_conversion(const weft::convert_report& report, const arguments
     std::string dtypes;
     for (const auto& [dtype, count] : counts) dtypes += message(dtypes.empty() ? "" : ", ", count, ' ', dtype);
     print(given.dry_run ? "would write " : "wrote ", given.output, ": ", report.format, ", ",
-          decimal(static_cast<double>(report.tensor_bytes) / 1e6), " MB in ", report.tensors,
+          decimal(static_cast<double>(report.tensor_bytes) / 1e6), " MB in ", report.tensor_count,
           " tensors; matrices: ", dtypes, '\n');
 }
 

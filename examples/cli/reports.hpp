@@ -77,8 +77,8 @@ inline exit_code tokenize(const arguments& given) {
     if (!fs::is_directory(source)) {  // weights that carry no vocabulary have it beside them
         const weft::file_format format = weft::detect_format(source);
         const fs::path folder = fs::absolute(source).parent_path();
-        if (format != weft::file_format::json && format != weft::file_format::unknown && !weft::has_tokenizer(source) &&
-            weft::has_tokenizer(folder))
+        if (format != weft::file_format::json && format != weft::file_format::unknown &&
+            !weft::detail::has_tokenizer(source) && weft::detail::has_tokenizer(folder))
             source = folder;
     }
     print_json(weft::open_tokenizer(source).encode(read_text(given.text_file)));

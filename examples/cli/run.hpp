@@ -44,18 +44,6 @@ inline weft::session open_session(const weft::any_model& model, const arguments&
                                  .executor = make_executor(given)});
 }
 
-inline std::string_view name_of(weft::stop_reason reason) {
-    switch (reason) {
-        case weft::stop_reason::stop_token: return "stop_token";
-        case weft::stop_reason::stop_string: return "stop_string";
-        case weft::stop_reason::max_tokens: return "max_tokens";
-        case weft::stop_reason::context_full: return "context_full";
-        case weft::stop_reason::cancelled: return "cancelled";
-        case weft::stop_reason::none: break;
-    }
-    return "none";
-}
-
 inline json describe(const weft::generation_result& result) {
     return {{"reply", result.text},
             {"stop_reason", name_of(result.reason)},

@@ -10,6 +10,7 @@
 #include <thread>
 
 using namespace weft;
+using detail::vocabulary;
 using test::check_refusal;
 using test::ids;
 

@@ -12,6 +12,7 @@
 namespace {
 
 using namespace weft;
+using detail::vocabulary;
 using test::check_refusal;
 using test::edited;
 using test::ids;

@@ -13,6 +13,7 @@
 
 namespace weft::test {
 
+using detail::vocabulary;
 using ids = std::vector<token>;
 
 inline token add_piece(vocabulary& vocab, std::string_view piece,

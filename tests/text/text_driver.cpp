@@ -39,7 +39,7 @@ private:
         for (const json& message : request["messages"]) messages.push_back({message.at("role"), message.at("content")});
         request.erase("messages");
         if (!format_ || request != format_request_) {
-            weft::vocabulary vocab = tokenizer_.vocab();
+            weft::detail::vocabulary vocab = weft::detail::vocabulary_of(tokenizer_);
             vocab.chat_template = request.value("template", vocab.chat_template);
             format_ = weft::chat_format(weft::tokenizer(vocab), {.format = request.value("format", ""),
                                                                  .date = request.value("date", ""),

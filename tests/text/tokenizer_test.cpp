@@ -17,6 +17,9 @@ namespace {
 
 using namespace weft;
 using namespace std::string_literals;
+using detail::has_tokenizer;
+using detail::vocabulary;
+using detail::vocabulary_of;
 using test::check_refusal;
 using test::edited;
 using test::ids;
@@ -126,7 +129,7 @@ TEST_CASE("RWKV's vocabularies give their published ids") {
     CHECK(world.encode("User: hi\n\nAssistant:", {.add_special = true}) == ids{24281, 59, 4571, 261, 5585, 41693, 59});
     const tokenizer neox = open_tokenizer(*folder / "20B_tokenizer.json");
     CHECK(neox.encode("\n\n") == ids{535});
-    CHECK(neox.vocab().stop_tokens == ids{0});
+    CHECK(neox.stop_tokens() == ids{0});
     check_refusal<file_error>([&] { open_tokenizer(*folder); }, {"has both", "--tokenizer"});
 }
 
@@ -161,24 +164,28 @@ TEST_CASE("a folder's configs give the stop tokens, the start token, more tokens
         "added_tokens_decoder": {"9": {"content": "<turn>", "special": true}},
         "chat_template": [{"name": "tool_use", "template": "T"}, {"name": "default", "template": "D"}]})");
     const tokenizer words = open_tokenizer(folder.path());
-    CHECK(words.vocab().stop_tokens == ids{1, 7});
-    CHECK(words.vocab().chat_template == "D");
+    CHECK(words.stop_tokens() == ids{1, 7});
+    CHECK(vocabulary_of(words).chat_template == "D");
     CHECK(words.find("<turn>") == 9);
     CHECK(words.encode("a", {.add_special = true}) == ids{6, 0});
     CHECK(words.encode("<s>a<turn>", {.add_special = true, .parse_control = true}) == ids{6, 0, 9});
     folder.write("chat_template.jinja", "\xef\xbb\xbfJ");
-    CHECK(open_tokenizer(folder.path()).vocab().chat_template == "J");
+    CHECK(vocabulary_of(open_tokenizer(folder.path())).chat_template == "J");
     folder.write("generation_config.json", R"({"eos_token_id": "7"})");
     check_refusal<file_error>([&] { open_tokenizer(folder.path()); }, {"generation_config.json: eos_token_id"});
 }
 
-TEST_CASE("an open GGUF file gives a tokenizer, whose size leaves out padding") {
+TEST_CASE("a GGUF file gives a tokenizer, whose size leaves out padding") {
     const test::temp_dir folder;
     const auto path = folder.write("model", small_gguf());
     CHECK(has_tokenizer(path));
     CHECK_FALSE(has_tokenizer(folder.write("bare", edited(small_gguf(), "gpt2", "none"))));
-    const tokenizer words = open_tokenizer(read_gguf(path));
+    const tokenizer words = open_tokenizer(path);
     CHECK(words.size() == 4);
+    CHECK(words.eos() == 3);
+    CHECK(words.piece(3) == "<end>");
+    CHECK(words.find("<end>") == 3);
+    check_refusal<value_error>([&] { return words.piece(5); }, {"no token 5"});
     CHECK(words.decode(ids{2, 3, 4}) == "ab");
     CHECK(words.encode("<end>", {.parse_control = true}) == ids{3});
     CHECK(words.encode("<end>").empty());  // though the file calls it user-defined

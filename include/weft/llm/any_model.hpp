@@ -19,7 +19,12 @@
 #include <utility>
 #include <vector>
 
-namespace weft::inline WEFT_ISA {
+namespace weft {
+namespace detail::inline WEFT_ISA {
+class model_access;
+}  // namespace detail::inline WEFT_ISA
+
+inline namespace WEFT_ISA {
 
 /// Immutable: copies share the weights, and any number of threads may use one.
 class any_model {
@@ -39,10 +44,12 @@ public:
         self_ = std::move(held);
     }
 
+    /// Its settings, tensors and sizes.
     [[nodiscard]] const model_info& info() const { return self_->info; }
     /// The number of logits, which may be more than the tokenizer's ids.
     [[nodiscard]] std::size_t vocab_size() const { return self_->vocab_size(); }
 
+    /// Without one, it still takes token ids.
     [[nodiscard]] bool has_tokenizer() const { return self_->words.has_value(); }
     /// If there is none, throws the error that says why.
     [[nodiscard]] const weft::tokenizer& tokenizer() const {
@@ -51,6 +58,7 @@ public:
         detail::fail<value_error>("the model was given no tokenizer");
     }
 
+    /// A state that holds no tokens.
     [[nodiscard]] any_state make_state(const state_options& options = {}) const { return self_->make_state(options); }
 
     /// Feeds each sequence its tokens, all in the same passes over the weights. Each gets the bits that it would get
@@ -69,25 +77,6 @@ public:
         forward(cpu, std::array{sequence<any_state>{tokens, &state, reshape(logits, 1, logits.size())}});
     }
 
-    /// For state files.
-    [[nodiscard]] detail::fingerprint fingerprint() const { return self_->fingerprint(); }
-
-    /// For state files: what runs the model if it is on an accelerator, and otherwise null.
-    [[nodiscard]] const detail::device_model* on_device() const { return self_->on_device(); }
-
-    /// For `cpu_executor::observe`.
-    [[nodiscard]] std::vector<detail::named_matrix> matrices() const {
-        need_cpu("watching a model's layers");
-        return self_->matrices();
-    }
-
-    /// For calibration: see detail::single_pass.
-    [[nodiscard]] detail::head_input single_pass(cpu_executor& cpu,
-                                                 std::span<const std::span<const token>> texts) const {
-        need_cpu("calibration");
-        return self_->single_pass(cpu, texts);
-    }
-
     /// The model inside, or null if it is of another type.
     template <class Model>
     [[nodiscard]] const Model* get_if() const {
@@ -96,10 +85,7 @@ public:
     }
 
 private:
-    void need_cpu(std::string_view work) const {
-        if (!info().device.empty())
-            detail::fail<unsupported_error>(work, " needs the model on the CPU, but it is on ", info().device);
-    }
+    friend class detail::model_access;
 
     struct erased {
         virtual ~erased() = default;
@@ -170,4 +156,40 @@ private:
     std::shared_ptr<const erased> self_;
 };
 
-}  // namespace weft::inline WEFT_ISA
+}  // namespace WEFT_ISA
+
+/// What state files, ranks, observers and calibration need of a model. It borrows the model.
+class detail::WEFT_ISA::model_access {
+public:
+    explicit model_access(const any_model& model) : self_(*model.self_) {}
+
+    [[nodiscard]] detail::fingerprint fingerprint() const { return self_.fingerprint(); }
+
+    /// What runs the model if it is on an accelerator, and otherwise null.
+    [[nodiscard]] const device_model* on_device() const { return self_.on_device(); }
+
+    [[nodiscard]] std::vector<named_matrix> matrices() const {
+        need_cpu("watching a model's layers");
+        return self_.matrices();
+    }
+
+    [[nodiscard]] head_input single_pass(cpu_executor& cpu, std::span<const std::span<const token>> texts) const {
+        need_cpu("calibration");
+        return self_.single_pass(cpu, texts);
+    }
+
+private:
+    void need_cpu(std::string_view work) const {
+        if (!self_.info.device.empty())
+            fail<unsupported_error>(work, " needs the model on the CPU, but it is on ", self_.info.device);
+    }
+
+    const any_model::erased& self_;
+};
+
+template <>
+inline std::vector<detail::named_matrix> detail::matrices_of(const any_model& module) {
+    return model_access(module).matrices();
+}
+
+}  // namespace weft

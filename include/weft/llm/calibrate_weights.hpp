@@ -17,6 +17,7 @@
 
 namespace weft {
 
+/// How much text `calibrate_weights` uses, and how.
 struct weight_calibration_options {
     /// The most tokens to use, from 64 to 2^20. Time and memory grow with them. A longer text is sampled evenly.
     std::size_t tokens = 8192;
@@ -32,6 +33,7 @@ struct weight_calibration_options {
     std::stop_token stop{};
 };
 
+/// What `calibrate_weights` gives.
 struct calibrated_weights {
     /// By the matrix's name, row after row: what `convert_options::blocks` takes.
     std::map<std::string, std::vector<std::byte>, std::less<>> blocks{};
@@ -77,7 +79,7 @@ public:
         check_setting("calibration: window", options.window, most_context);
         if (options.tokens < block_tokens || options.tokens > std::size_t{1} << 20)
             fail<value_error>("calibration: tokens is ", options.tokens, ", but it must be from 64 to 1048576");
-        const std::vector<named_matrix> matrices = model.matrices();
+        const std::vector<named_matrix> matrices = matrices_of(model);
         for (const converted_matrix& wanted : plan) {
             const auto matrix = std::ranges::find(matrices, wanted.name, &named_matrix::name);
             if (matrix == matrices.end() || !matrix->weights.data)
@@ -114,7 +116,7 @@ public:
             const std::optional<job> done = quantise(address, input, options_.gptq);
             return done ? decoded(*done) : weight_storage{};
         };
-        const head_input head = model_.single_pass(cpu_, twice);
+        const head_input head = model_access(model_).single_pass(cpu_, twice);
         executor_access(cpu_)->stand_in = nullptr;
 
         moments_.reset();
@@ -141,7 +143,7 @@ private:
             if (id < 0 || static_cast<std::size_t>(id) >= model_.vocab_size())
                 fail<value_error>("calibration: token ", id, " is outside the vocabulary of ", model_.vocab_size());
         std::optional<token> start;
-        if (model_.has_tokenizer() && model_.tokenizer().vocab().add_bos) start = model_.tokenizer().vocab().bos;
+        if (model_.has_tokenizer() && model_.tokenizer().adds_bos()) start = model_.tokenizer().bos();
         const std::size_t window = std::min(options_.window, model_.make_state().context());
         if (window < 2) fail<value_error>("calibration: the window is ", window, ", but it must be at least 2");
         return calibration_windows(text, start, window, options_.tokens);

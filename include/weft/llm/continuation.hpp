@@ -1,14 +1,13 @@
 // Turns one sequence's logits into tokens and text, and knows when to stop. It runs no model.
 #pragma once
 
+#include <weft/llm/generation_options.hpp>
 #include <weft/text/chat_format.hpp>
 #include <weft/text/sampler.hpp>
 #include <weft/text/stop_filter.hpp>
 #include <weft/text/tokenizer.hpp>
 
 #include <algorithm>
-#include <functional>
-#include <limits>
 #include <optional>
 #include <span>
 #include <stop_token>
@@ -17,42 +16,7 @@
 #include <utility>
 #include <vector>
 
-namespace weft {
-
-struct generation_options {
-    sampling_options sampling{};
-    std::size_t max_tokens = std::numeric_limits<std::size_t>::max();
-    std::vector<std::string> stop_strings{};  ///< the text ends before the first of them
-    std::vector<token> stop_tokens{};         ///< besides the model's own
-    /// Called before each sample, with the prompt and the tokens so far. A logit of -inf bans a token.
-    std::function<void(std::span<float> logits, std::span<const token> tokens)> edit_logits{};
-    /// Called before each chunk of a prompt, with how many of its tokens the state holds. What it throws ends the text.
-    std::function<void(std::size_t tokens_fed, std::size_t prompt_tokens)> progress{};
-    /// Ends the text with stop_reason::cancelled, within a token or a chunk of the prompt.
-    std::stop_token stop{};
-    /// With a KV cache, check guesses from the earlier text beside each token. It changes only the speed.
-    bool speculate = true;
-};
-
-enum class stop_reason {
-    none,  ///< it is still going
-    stop_token,
-    stop_string,
-    max_tokens,
-    context_full,
-    cancelled,  ///< by a std::stop_token, by leaving the loop, or by an exception
-};
-
-struct generation_result {
-    std::string text{};  ///< the pieces so far
-    stop_reason reason = stop_reason::none;
-    std::size_t prompt_tokens = 0;
-    std::size_t reused_tokens = 0;     ///< those of the prompt that the state already held
-    std::size_t generated_tokens = 0;  ///< a stop token among them
-    std::size_t guessed_tokens = 0;    ///< those that were guessed right, and so needed no pass of their own
-};
-
-namespace detail {
+namespace weft::detail {
 
 /// What the new text follows, which decides whether a first space is a part of it.
 enum class text_start {
@@ -76,7 +40,7 @@ public:
         if (prompt.size() > context)
             fail<context_error>("the context is full: the prompt has ", prompt.size(), " tokens, but it holds at most ",
                                 context);
-        for (const token id : words.vocab().stop_tokens) add_stop_token(options_.stop_tokens, id);
+        for (const token id : words.stop_tokens()) add_stop_token(options_.stop_tokens, id);
         // Room for a long reply. Past it, the buffers double as the cache does.
         const std::size_t room = std::min<std::size_t>({options_.max_tokens, context - prompt.size() + 1, 4096});
         tokens_.reserve(prompt.size() + room);
@@ -141,7 +105,7 @@ private:
 /// Continues plain text. A new start token ends it too, since that opens another document.
 inline continuation continue_text(const tokenizer& words, std::span<const token> prompt, generation_options options,
                                   std::size_t context) {
-    const std::optional<token> bos = words.vocab().bos;
+    const std::optional<token> bos = words.bos();
     if (bos) options.stop_tokens.push_back(*bos);
     const bool fresh = std::all_of(prompt.begin(), prompt.end(), [&](token id) { return id == bos; });
     return {words, prompt, std::move(options), fresh ? text_start::fresh : text_start::continues, context};
@@ -150,9 +114,9 @@ inline continuation continue_text(const tokenizer& words, std::span<const token>
 /// The same for a prompt that is still text, and gets the start token that the model expects.
 inline continuation continue_text(const tokenizer& words, std::string_view prompt, generation_options options,
                                   std::size_t context) {
-    const vocabulary& vocab = words.vocab();
+    const std::optional<token> bos = words.bos();
     std::vector<token> tokens = words.encode(prompt);
-    if (vocab.bos && (vocab.add_bos || tokens.empty())) tokens.insert(tokens.begin(), *vocab.bos);
+    if (bos && (words.adds_bos() || tokens.empty())) tokens.insert(tokens.begin(), *bos);
     return continue_text(words, tokens, std::move(options), context);
 }
 
@@ -166,5 +130,4 @@ inline continuation continue_chat(const tokenizer& words, const chat_format& for
     return {words, format.encode(talk), std::move(options), start, context};
 }
 
-}  // namespace detail
-}  // namespace weft
+}  // namespace weft::detail

@@ -149,7 +149,7 @@ private:
             report.tensor_bytes += element_count(tensor.header.shape) / dtype.block_values * dtype.block_bytes;
             for (const output_part& part : tensor.parts) written.emplace(part.parameter->name, &dtype);
         }
-        report.tensors = tensors.size();
+        report.tensor_count = tensors.size();
         std::size_t requantised = 0;
         for (const source_parameter& parameter : model.parameters) {
             if (!parameter.is_matrix) continue;

@@ -14,9 +14,9 @@ namespace weft {
 
 /// One matrix of a model, and the dtype that a conversion gives it.
 struct converted_matrix {
-    std::string name;        ///< as the model's `visit` calls it
-    std::string_view dtype;  ///< the text is static
-    std::size_t rows, columns;
+    std::string name;           ///< as the model's `visit` calls it
+    std::string_view dtype;     ///< the text is static
+    std::size_t rows, columns;  ///< outputs and inputs
 };
 
 /// The scales of an int8 KV cache, one of each for every layer: value = scale * code.
@@ -24,7 +24,8 @@ struct kv_scales {
     std::vector<float> keys{}, values{};
 };
 
-/// Dtypes are named as in `load_options`, in either case. The callbacks run on the calling thread.
+/// What `convert` writes. Dtypes are named as in `load_options`, in either case. The callbacks run on the calling
+/// thread.
 struct convert_options {
     /// "gguf", "safetensors", "rwkv.cpp" or "turbomind". If empty, the output's name decides: *.gguf, *.bin, or else
     /// a folder of safetensors.
@@ -66,7 +67,8 @@ struct convert_options {
 struct convert_report {
     std::string_view format;                   ///< the text is static
     std::vector<converted_matrix> matrices{};  ///< in the order of `visit`
-    std::size_t tensors = 0, tensor_bytes = 0;
+    std::size_t tensor_count = 0;              ///< as the output holds them, so vectors too
+    std::size_t tensor_bytes = 0;              ///< without headers, padding or the tokenizer
 };
 
 }  // namespace weft

@@ -216,7 +216,7 @@ private:
         for (converted_matrix& matrix : files.matrices)
             if (is_quantised(matrix.name)) matrix.dtype = c_.bits() == 8 ? "int8" : "int4";
         const auto count = [&](std::size_t copies, std::size_t bytes) {
-            files.tensors += copies, files.tensor_bytes += copies * bytes;
+            files.tensor_count += copies, files.tensor_bytes += copies * bytes;
         };
         const std::size_t each = c_.num_layer * c_.tensor_para_size, float_bytes = floats_.block_bytes;
         count(2, c_.vocab_size * c_.width() * float_bytes);

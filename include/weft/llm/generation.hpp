@@ -15,6 +15,7 @@ namespace weft::inline WEFT_ISA {
 /// keeps alive what it needs. It is cancelled when it is destroyed, and when its maker starts another.
 class generation {
 public:
+    /// An input iterator. Advancing it runs the model, and throws what that or `edit_logits` does.
     class iterator {
     public:
         using value_type = std::string_view;

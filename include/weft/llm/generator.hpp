@@ -15,8 +15,9 @@
 
 namespace weft::inline WEFT_ISA {
 
+/// What a generator keeps for its whole life.
 struct generator_options {
-    state_options state{};
+    state_options state{};                     ///< for each prompt's state
     std::shared_ptr<cpu_executor> executor{};  ///< may be shared with others; by default it makes its own
     std::size_t batch_size = 16;               ///< the most prompts that share a pass over the weights
 };
@@ -27,7 +28,7 @@ public:
     /// Called with a prompt's index when its text ends, which is in no fixed order.
     using report_function = std::function<void(std::size_t index, const generation_result& result)>;
 
-    /// Throws what `model.tokenizer()` does.
+    /// Shares ownership of the model. Throws what `model.tokenizer()` does, and value_error for a `batch_size` of 0.
     explicit generator(const any_model& model, generator_options options = {})
         : words_(model.tokenizer()), options_(std::move(options)) {
         if (options_.batch_size == 0) detail::fail<value_error>("generator: batch_size is 0, but must be at least 1");
@@ -78,16 +79,22 @@ private:
         return {cache_, current_};
     }
 
-    /// A sequence that ends makes room for the next at once.
-    void run_all(std::size_t count, const report_function& report,
-                 const std::function<detail::continuation(std::size_t)>& make_run) const {
+    static void check_all(std::size_t count, const std::function<detail::continuation(std::size_t)>& make_run) {
         for (std::size_t index = 0; index < count; ++index) {
             try {
                 make_run(index);
             } catch (const context_error& problem) {
                 detail::fail<context_error>("prompt ", index + 1, " of ", count, ": ", problem.what());
+            } catch (const value_error& problem) {
+                detail::fail<value_error>("prompt ", index + 1, " of ", count, ": ", problem.what());
             }
         }
+    }
+
+    /// A sequence that ends makes room for the next at once.
+    void run_all(std::size_t count, const report_function& report,
+                 const std::function<detail::continuation(std::size_t)>& make_run) const {
+        check_all(count, make_run);
         const any_model& model = cache_->model();
         std::list<slot> running;
         std::vector<sequence<any_state>> batch;

@@ -23,7 +23,8 @@ inline tokenizer own_tokenizer(const checkpoint& file) {
     }
     if (is_folder(file.path)) return open_tokenizer(file.path);
     if (file.gguf)
-        if (const gguf_file whole{file.tensors, *file.gguf}; has_tokenizer(whole)) return open_tokenizer(whole);
+        if (const gguf_file whole{file.tensors, *file.gguf}; has_tokenizer(whole))
+            return tokenizer(read_gguf_vocabulary(whole));
     const std::filesystem::path folder = std::filesystem::absolute(file.path).parent_path();
     if (!has_tokenizer(folder))
         fail<file_error>(file.path, ": holds no tokenizer, and there is none beside it; name one with --tokenizer");

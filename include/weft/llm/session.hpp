@@ -12,11 +12,12 @@
 
 namespace weft::inline WEFT_ISA {
 
+/// What a session keeps for its whole life.
 struct session_options {
-    std::string system{};  ///< if empty, the model's own default, if it has one
-    chat_options chat{};
-    generation_options generation{};
-    state_options state{};
+    std::string system{};                      ///< if empty, the model's own default, if it has one
+    chat_options chat{};                       ///< how the conversation becomes a prompt
+    generation_options generation{};           ///< for each reply that is given none of its own
+    state_options state{};                     ///< the context, and the KV dtype
     std::shared_ptr<cpu_executor> executor{};  ///< may be shared with others; by default it makes its own
 };
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <weft/core/error.hpp>
+#include <weft/io/file_format.hpp>
 #include <weft/text/chat_detection.hpp>
 #include <weft/text/chat_layouts.hpp>
 #include <weft/text/tokenizer.hpp>
@@ -18,6 +19,7 @@
 
 namespace weft {
 
+/// Which chat format to use, and the settings that some formats have.
 struct chat_options {
     /// One of chat_format::names(), in any letter case. If empty, the tokenizer's chat template decides.
     std::string format{};
@@ -45,9 +47,8 @@ inline std::string chat_layout_names() {
     return names;
 }
 
-inline const chat_layout* find_chat_layout(std::string name) {
-    for (char& c : name)
-        if (c >= 'A' && c <= 'Z') c = static_cast<char>(c - 'A' + 'a');
+inline const chat_layout* find_chat_layout(std::string_view given) {
+    const std::string name = lower_case(given);
     for (const chat_layout& layout : chat_layouts)
         if (layout.name == name) return &layout;
     return nullptr;
@@ -81,14 +82,14 @@ public:
         : tokenizer_(std::move(source)), options_(std::move(options)), today_(detail::today_in_english()) {
         detail::require_utf8(options_.date, "chat: the date");
         style_ = options_.format.empty() ? detect() : choose();
-        const vocabulary& vocab = tokenizer_.vocab();
+        const detail::vocabulary& vocab = detail::vocabulary_of(tokenizer_);
         if (style_.layout->bos == detail::chat_layout::bos_use::always && !(vocab.bos && vocab.eos))
             detail::fail<unsupported_error>(vocab.source, ": has no ", vocab.bos ? "eos" : "bos", " token, which the ",
                                             name(), " chat format needs");
         stop_tokens_ = vocab.stop_tokens;
         for (const std::string_view ending : style_.layout->endings) {
             if (ending.empty()) continue;
-            if (const auto* added = tokenizer_.encoder_->find_added(ending))
+            if (const auto* added = detail::encoder_of(tokenizer_).find_added(ending))
                 detail::add_stop_token(stop_tokens_, added->id);
             else if (ending == style_.layout->endings.front())
                 stop_strings_.emplace_back(ending);
@@ -103,6 +104,7 @@ public:
         return all;
     }
 
+    /// One of names(). The text is static.
     [[nodiscard]] std::string_view name() const { return style_.layout->name; }
 
     /// The prompt for the assistant's next reply, with its start token if the format has one. No message's text becomes
@@ -110,7 +112,7 @@ public:
     [[nodiscard]] std::vector<token> encode(std::span<const chat_message> messages) const {
         const detail::prompt_text prompt = write(messages);
         std::vector<token> ids;
-        tokenizer_.encoder_->encode(prompt.text, detail::control_text::plain, prompt.markers, ids);
+        detail::encoder_of(tokenizer_).encode(prompt.text, detail::control_text::plain, prompt.markers, ids);
         return ids;
     }
 
@@ -124,20 +126,18 @@ public:
     [[nodiscard]] const std::vector<std::string>& stop_strings() const { return stop_strings_; }
 
 private:
-    [[nodiscard]] detail::mark spelling(std::optional<token> id) const {
-        return {id ? detail::piece_of(tokenizer_.vocab(), *id) : ""};
-    }
+    [[nodiscard]] detail::mark spelling(std::optional<token> id) const { return {id ? tokenizer_.piece(*id) : ""}; }
 
     [[nodiscard]] detail::prompt_text write(detail::conversation messages) const {
         detail::check_conversation(messages, *style_.layout);
-        const vocabulary& vocab = tokenizer_.vocab();
+        const detail::vocabulary& vocab = detail::vocabulary_of(tokenizer_);
         return style_.write(messages,
                             {spelling(vocab.bos), spelling(vocab.eos), options_.date, today_, options_.thinking});
     }
 
     /// The first of `layouts` that the template writes. Otherwise `why_not` is set.
     std::optional<detail::chat_style> match(std::span<const detail::chat_layout> layouts, std::string& why_not) const {
-        const vocabulary& vocab = tokenizer_.vocab();
+        const detail::vocabulary& vocab = detail::vocabulary_of(tokenizer_);
         try {
             detail::template_prober prober(vocab.chat_template, spelling(vocab.bos), spelling(vocab.eos));
             for (const detail::chat_layout& layout : layouts) {
@@ -158,13 +158,13 @@ private:
 
     [[nodiscard]] detail::chat_style usual_style(const detail::chat_layout& layout) const {
         using use = detail::chat_layout::bos_use;
-        return {&layout, layout.bos == use::always || (layout.bos == use::optional && tokenizer_.vocab().add_bos),
+        return {&layout, layout.bos == use::always || (layout.bos == use::optional && tokenizer_.adds_bos()),
                 std::nullopt};
     }
 
     [[nodiscard]] detail::chat_style detect() const {
-        const vocabulary& vocab = tokenizer_.vocab();
-        const bool world = vocab.chat_template.empty() && vocab.kind == vocabulary::scheme::longest_match;
+        const detail::vocabulary& vocab = detail::vocabulary_of(tokenizer_);
+        const bool world = vocab.chat_template.empty() && vocab.kind == detail::vocabulary::scheme::longest_match;
         // GGUF files may hold a format's name in place of a template.
         if (const auto* named = detail::find_chat_layout(world ? "rwkv-world" : vocab.chat_template))
             return usual_style(*named);

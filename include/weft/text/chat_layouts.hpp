@@ -15,6 +15,7 @@
 
 namespace weft {
 
+/// One turn of a conversation. Its content is UTF-8, and always plain text.
 struct chat_message {
     std::string role;  ///< "system", "user" or "assistant"
     std::string content;

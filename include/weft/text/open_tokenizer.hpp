@@ -82,18 +82,6 @@ inline vocabulary read_vocabulary(const std::filesystem::path& path) {
     return vocab;
 }
 
-}  // namespace detail
-
-/// Opens a tokenizer.json, a SentencePiece model, a GGUF file or RWKV's World vocabulary, or a folder that holds one
-/// under its usual name. The configs and chat template beside the first two are read too.
-/// Throws file_error, or unsupported_error for a setting that would change ids and that weft lacks.
-inline tokenizer open_tokenizer(const std::filesystem::path& path) {
-    return tokenizer(detail::read_vocabulary(detail::tokenizer_file(path)));
-}
-
-/// The tokenizer in a GGUF file that is already open. It keeps nothing of the file. Throws as the other overload does.
-inline tokenizer open_tokenizer(const gguf_file& file) { return tokenizer(detail::read_gguf_vocabulary(file)); }
-
 /// Whether the file carries a vocabulary, sound or not.
 inline bool has_tokenizer(const gguf_file& file) {
     const auto model = file.metadata.find<std::string_view>("tokenizer.ggml.model").value_or("none");
@@ -102,8 +90,17 @@ inline bool has_tokenizer(const gguf_file& file) {
 
 /// Whether a model's folder or file carries a tokenizer, sound or not. Throws file_error if a file cannot be read.
 inline bool has_tokenizer(const std::filesystem::path& model) {
-    if (detail::is_folder(model)) return !detail::tokenizer_files(model).empty();
+    if (is_folder(model)) return !tokenizer_files(model).empty();
     return detect_format(model) == file_format::gguf && has_tokenizer(read_gguf(model));
+}
+
+}  // namespace detail
+
+/// Opens a tokenizer.json, a SentencePiece model, a GGUF file or RWKV's World vocabulary, or a folder that holds one
+/// under its usual name. The configs and chat template beside the first two are read too.
+/// Throws file_error, or unsupported_error for a setting that would change ids and that weft lacks.
+inline tokenizer open_tokenizer(const std::filesystem::path& path) {
+    return tokenizer(detail::read_vocabulary(detail::tokenizer_file(path)));
 }
 
 }  // namespace weft

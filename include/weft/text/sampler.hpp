@@ -33,7 +33,7 @@ inline constexpr auto fractional_powers = [] {
 
 }  // namespace detail
 
-/// Applied in this order: penalties, temperature, top-k, top-p, min-p.
+/// How a token is drawn. They apply in this order: penalties, temperature, top-k, top-p, min-p.
 struct sampling_options {
     float temperature = 0.7f;         ///< divides the logits; 0 always takes the highest
     std::size_t top_k = 40;           ///< keeps this many of the likeliest tokens; 0 keeps all
@@ -42,7 +42,7 @@ struct sampling_options {
     float repeat_penalty = 1.0f;      ///< divides a recent token's logit, or multiplies a negative one; 1 is none
     float presence_penalty = 0.0f;    ///< is then taken from a recent token's logit
     std::size_t penalty_window = 64;  ///< how many of the last tokens are recent
-    std::uint64_t seed = 0;
+    std::uint64_t seed = 0;           ///< the same seed and logits give the same tokens
 };
 
 /// A seeded stream of choices; a copy repeats it. It uses no generator, distribution or maths function of the standard

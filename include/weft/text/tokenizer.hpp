@@ -19,6 +19,14 @@
 
 namespace weft {
 
+class tokenizer;
+
+namespace detail {
+inline const encoder& encoder_of(const tokenizer& words);
+inline const vocabulary& vocabulary_of(const tokenizer& words) { return encoder_of(words).vocab(); }
+}  // namespace detail
+
+/// How `tokenizer::encode` treats special tokens.
 struct encode_options {
     /// Add the start and end tokens that the model expects around plain text. Neither is ever doubled.
     bool add_special = false;
@@ -26,6 +34,7 @@ struct encode_options {
     bool parse_control = false;
 };
 
+/// How `tokenizer::decode` and `stream_decoder` write tokens.
 struct decode_options {
     /// Write control tokens as they are spelled. Otherwise they give no text.
     bool show_control = false;
@@ -33,22 +42,37 @@ struct decode_options {
     bool continuation = false;
 };
 
-/// Immutable: copies share their tables, and any number of threads may use one.
+/// Made by `open_tokenizer`. Immutable: copies share their tables, and any number of threads may use one.
 class tokenizer {
 public:
-    /// Throws file_error if the vocabulary contradicts itself, and unsupported_error for a pattern that weft cannot
-    /// run.
-    explicit tokenizer(vocabulary vocab)
-        : encoder_(std::make_shared<const detail::encoder>(std::move(vocab))), size_(encoder_->vocab().types.size()) {
-        while (size_ > 1 && encoder_->vocab().types[size_ - 1] == detail::token_type::unused) --size_;
-    }
-
-    [[nodiscard]] const vocabulary& vocab() const { return encoder_->vocab(); }
+    // For the loaders. Throws file_error for a vocabulary that contradicts itself, or unsupported_error.
+    explicit tokenizer(detail::vocabulary vocab)
+        : encoder_(std::make_shared<const detail::encoder>(std::move(vocab))),
+          size_(detail::used_tokens(encoder_->vocab())) {}
 
     /// One more than the highest id in use. Ids from here on are padding, even those that the vocabulary lists.
     [[nodiscard]] std::size_t size() const { return size_; }
 
-    /// The id of a piece, spelled as in vocab().
+    /// The token that starts a text, and the one that ends it, if there are such.
+    [[nodiscard]] std::optional<token> bos() const { return encoder_->vocab().bos; }
+    [[nodiscard]] std::optional<token> eos() const { return encoder_->vocab().eos; }
+
+    /// Whether the model expects plain text to start with bos().
+    [[nodiscard]] bool adds_bos() const { return encoder_->vocab().add_bos; }
+
+    /// Every id that ends a text, eos() among them.
+    [[nodiscard]] const std::vector<token>& stop_tokens() const { return encoder_->vocab().stop_tokens; }
+
+    /// A token as its vocabulary spells it: "Ġthe" or "▁the" for " the", and raw bytes in RWKV World. The view lasts as
+    /// long as the tokenizer. Throws value_error for an id outside the vocabulary.
+    [[nodiscard]] std::string_view piece(token id) const {
+        const detail::vocabulary& vocab = encoder_->vocab();
+        if (!detail::has_id(vocab, id))
+            detail::fail<value_error>("there is no token ", id, "; ids run from 0 to ", vocab.pieces.size() - 1);
+        return detail::piece_of(vocab, id);
+    }
+
+    /// The reverse of piece(), if a token has that spelling.
     [[nodiscard]] std::optional<token> find(std::string_view piece) const {
         const token id = encoder_->index().find(piece);
         return id == detail::no_token ? std::nullopt : std::optional(id);
@@ -60,7 +84,7 @@ public:
         encoder_->encode(text, options.parse_control ? detail::control_text::parsed : detail::control_text::plain, {},
                          ids);
         if (!options.add_special) return ids;
-        const vocabulary& v = vocab();
+        const detail::vocabulary& v = encoder_->vocab();
         if (v.add_eos && v.eos && (ids.empty() || ids.back() != *v.eos)) ids.push_back(*v.eos);
         if (v.add_bos && v.bos && (text.empty() || ids.empty() || ids.front() != *v.bos))
             ids.insert(ids.begin(), *v.bos);
@@ -71,10 +95,12 @@ public:
     [[nodiscard]] std::string decode(std::span<const token> ids, const decode_options& options = {}) const;
 
 private:
-    friend class chat_format;
+    friend const detail::encoder& detail::encoder_of(const tokenizer& words);
     std::shared_ptr<const detail::encoder> encoder_;
     std::size_t size_;
 };
+
+inline const detail::encoder& detail::encoder_of(const tokenizer& words) { return *words.encoder_; }
 
 /// Decodes a token at a time, and never splits a character. All its results, joined, equal tokenizer::decode's.
 class stream_decoder {
@@ -82,8 +108,8 @@ public:
     explicit stream_decoder(tokenizer source, const decode_options& options = {})
         : tokenizer_(std::move(source)),
           show_control_(options.show_control),
-          drops_space_(!options.continuation && tokenizer_.vocab().kind == vocabulary::scheme::sentencepiece &&
-                       tokenizer_.vocab().prefix != vocabulary::space_prefix::none) {}
+          drops_space_(!options.continuation && vocab().kind == scheme::sentencepiece &&
+                       vocab().prefix != detail::vocabulary::space_prefix::none) {}
 
     /// The characters that this token completes, which may be none. The view lasts until the next call.
     /// Throws value_error for an id outside the vocabulary.
@@ -91,7 +117,7 @@ public:
         append_bytes(id);
         if (drops_space_ && !pending_.empty()) {
             if (pending_.front() == ' ') pending_.erase(0, 1);
-            drops_space_ = pending_.empty() && tokenizer_.vocab().collapse_spaces;
+            drops_space_ = pending_.empty() && vocab().collapse_spaces;
         }
         text_.clear();
         pending_.erase(0, detail::append_repaired(text_, pending_));
@@ -106,21 +132,21 @@ public:
     }
 
 private:
+    using scheme = detail::vocabulary::scheme;
+
+    [[nodiscard]] const detail::vocabulary& vocab() const { return detail::vocabulary_of(tokenizer_); }
+
     void append_bytes(token id) {
-        const vocabulary& vocab = tokenizer_.vocab();
-        if (!detail::has_id(vocab, id))
-            detail::fail<value_error>("decode: there is no token ", id, "; ids run from 0 to ",
-                                      vocab.pieces.size() - 1);
-        const std::string_view piece = detail::piece_of(vocab, id);
-        const auto type = detail::type_of(vocab, id);
+        const std::string_view piece = tokenizer_.piece(id);
+        const auto type = detail::type_of(vocab(), id);
         if (type == detail::token_type::unused) return;
         if (detail::is_control(type))
             pending_ += show_control_ ? piece : "";
         else if (type == detail::token_type::byte)
             pending_ += static_cast<char>(detail::byte_of_piece(piece).value_or(0));
-        else if (vocab.kind == vocabulary::scheme::sentencepiece)
+        else if (vocab().kind == scheme::sentencepiece)
             detail::append_replaced(pending_, piece, detail::space_mark, " ");
-        else if (vocab.kind == vocabulary::scheme::byte_level && type == detail::token_type::normal)
+        else if (vocab().kind == scheme::byte_level && type == detail::token_type::normal)
             detail::append_byte_level_bytes(pending_, piece);
         else
             pending_ += piece;

@@ -15,13 +15,6 @@
 
 namespace weft::detail {
 
-/// The number of tokens before those that only pad the vocabulary.
-inline std::size_t used_tokens(const vocabulary& vocab) {
-    std::size_t count = vocab.types.size();
-    while (count > 0 && vocab.types[count - 1] == token_type::unused) --count;
-    return count;
-}
-
 inline std::string world_vocabulary_text(const vocabulary& vocab) {
     std::string text;
     for (std::size_t id = 1; id < vocab.pieces.size(); ++id)

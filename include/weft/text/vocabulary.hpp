@@ -12,7 +12,7 @@
 #include <string_view>
 #include <vector>
 
-namespace weft {
+namespace weft::detail {
 
 /// Pieces, and the rules that cut text into them. A `tokenizer` checks one and makes it usable.
 struct vocabulary {
@@ -45,7 +45,7 @@ struct vocabulary {
         /// Throws value_error once the list would pass 4 GiB.
         void push_back(std::string_view piece) {
             if (piece.size() > std::numeric_limits<std::uint32_t>::max() - bytes_.size())
-                detail::fail<value_error>("vocabulary: the pieces take more than 4 GiB");
+                fail<value_error>("vocabulary: the pieces take more than 4 GiB");
             bytes_ += piece;
             ends_.push_back(static_cast<std::uint32_t>(bytes_.size()));
         }
@@ -95,8 +95,6 @@ struct vocabulary {
     bool operator==(const vocabulary&) const = default;
 };
 
-namespace detail {
-
 using token_type = vocabulary::token_type;
 
 // The largest vocabularies in use have about 260,000 tokens, 900,000 merges and pieces of 1 KiB.
@@ -110,6 +108,13 @@ inline std::string_view piece_of(const vocabulary& vocab, token id) { return voc
 inline token_type type_of(const vocabulary& vocab, token id) { return vocab.types[index_of(id)]; }
 inline bool has_id(const vocabulary& vocab, token id) { return id >= 0 && index_of(id) < vocab.pieces.size(); }
 
+/// The number of tokens before those that only pad the vocabulary. It is at least 1 unless there are none.
+inline std::size_t used_tokens(const vocabulary& vocab) {
+    std::size_t count = vocab.types.size();
+    while (count > 1 && vocab.types[count - 1] == token_type::unused) --count;
+    return count;
+}
+
 /// Whether plain text must never spell a token of this type.
 inline bool is_control(token_type type) { return type == token_type::control || type == token_type::unknown; }
 
@@ -119,5 +124,4 @@ inline void add_stop_token(std::vector<token>& stops, token id) {
     stops.push_back(id);
 }
 
-}  // namespace detail
-}  // namespace weft
+}  // namespace weft::detail
