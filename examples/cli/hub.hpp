@@ -56,7 +56,7 @@ inline fs::path snapshot_folder(std::string name) {
 inline bool has_weights(const fs::path& folder) {
     const fs::path index = folder / "model.safetensors.index.json";
     if (!fs::exists(index)) return fs::exists(folder / "model.safetensors");
-    const auto shards = weft::detail::read_json(index)["weight_map"].members();
+    const auto shards = weft::read_json(index)["weight_map"].members();
     return std::all_of(shards.begin(), shards.end(),
                        [&](const auto& entry) { return fs::exists(folder / entry.second.template as<std::string>()); });
 }

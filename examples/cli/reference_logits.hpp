@@ -17,10 +17,10 @@ inline std::optional<weft::stored_tensor> open_logits(const std::string& path, s
     if (!std::filesystem::is_regular_file(path, absent)) return std::nullopt;
     const auto file = std::make_shared<const weft::detail::input_file>(path);
     const auto bytes = file->mapping.bytes();
-    if (weft::detail::format_of(*file) != weft::file_format::npy) {
+    if (weft::detail::format_of(*file) != weft::detail::file_format::npy) {
         // Raw floats have no magic and may begin like any text, so their size decides first.
         if (bytes.size() == vocab * sizeof(float)) return weft::stored_tensor{"", "f32", {1, vocab}, bytes, {file}};
-        if (weft::detect_format(path) != weft::file_format::unknown) return std::nullopt;
+        if (weft::detail::detect_format(path) != weft::detail::file_format::unknown) return std::nullopt;
         file->refuse("is no model and no .npy, and has ", bytes.size(),
                      " bytes where raw f32 logits for a vocabulary of ", vocab, " take ", vocab * sizeof(float));
     }

@@ -75,9 +75,9 @@ inline exit_code tokenize(const arguments& given) {
     fs::path source =
         given.tokenizer.empty() ? resolve_model(given.model, needs::tokenizer) : fs::path(given.tokenizer);
     if (!fs::is_directory(source)) {  // weights that carry no vocabulary have it beside them
-        const weft::file_format format = weft::detect_format(source);
+        const weft::detail::file_format format = weft::detail::detect_format(source);
         const fs::path folder = fs::absolute(source).parent_path();
-        if (format != weft::file_format::json && format != weft::file_format::unknown &&
+        if (format != weft::detail::file_format::json && format != weft::detail::file_format::unknown &&
             !weft::detail::has_tokenizer(source) && weft::detail::has_tokenizer(folder))
             source = folder;
     }

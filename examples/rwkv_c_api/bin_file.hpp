@@ -34,11 +34,11 @@ inline int cause_in_tensors(const weft::error& failure) {
     return dynamic_cast<const weft::unsupported_error*>(&failure) != nullptr ? RWKV_ERROR_UNSUPPORTED : RWKV_ERROR_DATA;
 }
 
-inline weft::rwkv_bin_file open_bin(const char* path) {
+inline weft::detail::rwkv_bin_file open_bin(const char* path) {
     const auto file =
         with_code(RWKV_ERROR_FILE | RWKV_ERROR_FILE_OPEN, [&] { return weft::detail::mapped_file(path); });
     try {
-        return weft::read_rwkv_bin(path);
+        return weft::detail::read_rwkv_bin(path);
     } catch (const weft::unsupported_error& failure) {
         fail(code_of_refusal(file.bytes(), RWKV_ERROR_MODEL_PARAMS | RWKV_ERROR_DATA_TYPE), failure.what());
     } catch (const weft::file_error& failure) {

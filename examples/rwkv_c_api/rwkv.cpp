@@ -31,7 +31,7 @@ thread_local error_channel thread_errors;
 std::size_t usable_threads(std::uint32_t asked) { return std::min<std::size_t>(asked, weft::usable_cores()); }
 
 model_type load_model(const char* path, std::uint32_t threads) {
-    const weft::detail::checkpoint file{path, weft::file_format::rwkv_bin, open_bin(path)};
+    const weft::detail::checkpoint file{path, weft::detail::file_format::rwkv_bin, open_bin(path)};
     try {
         return weft::detail::load_checkpoint<model_type, bin_dtypes>(file, {.threads = usable_threads(threads)});
     } catch (const weft::error& failure) {

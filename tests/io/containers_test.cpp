@@ -55,7 +55,7 @@ std::map<std::string, std::string> samples() {
     safetensors_writer safetensors(dir / "safetensors", {{"b", "bf16", {2, 2}}, {"a", "i32", {4}}}, {{"k", "v"}});
     safetensors.write(bytes_of(data));
     safetensors.finish();
-    rwkv_bin_writer bin(dir / "bin", {.vocab = 1, .dim = 32, .layers = 1, .dtype = "q5_1"});
+    detail::rwkv_bin_writer bin(dir / "bin", {.vocab = 1, .dim = 32, .layers = 1, .dtype = "q5_1"});
     bin.begin({"w", "q5_1", {1, 32}});
     bin.write(bytes_of(data));
     bin.finish();
@@ -91,16 +91,16 @@ bool opens_soundly(const std::filesystem::path& path) {
 
 TEST_CASE("formats are told by content, and failed downloads are named") {
     const test::temp_dir dir;
-    const auto detect = [&](const std::string& bytes) { return detect_format(dir.write("model.gguf", bytes)); };
+    const auto detect = [&](const std::string& bytes) { return detail::detect_format(dir.write("model.gguf", bytes)); };
     const auto files = samples();
-    CHECK(detect(files.at("gguf")) == file_format::gguf);
-    CHECK(detect(files.at("pth")) == file_format::pth);
-    CHECK(detect(files.at("npy")) == file_format::npy);
-    CHECK(detect(files.at("bin")) == file_format::rwkv_bin);
-    CHECK(detect(test::safetensors_bytes("{}" + std::string('{' - 2, ' '), 0)) == file_format::safetensors);
-    CHECK(detect("\xef\xbb\xbf\n{\"a\": 1}") == file_format::json);
-    CHECK(detect("{\"abcd\":{}}") == file_format::json);
-    CHECK(detect("plain words") == file_format::unknown);
+    CHECK(detect(files.at("gguf")) == detail::file_format::gguf);
+    CHECK(detect(files.at("pth")) == detail::file_format::pth);
+    CHECK(detect(files.at("npy")) == detail::file_format::npy);
+    CHECK(detect(files.at("bin")) == detail::file_format::rwkv_bin);
+    CHECK(detect(test::safetensors_bytes("{}" + std::string('{' - 2, ' '), 0)) == detail::file_format::safetensors);
+    CHECK(detect("\xef\xbb\xbf\n{\"a\": 1}") == detail::file_format::json);
+    CHECK(detect("{\"abcd\":{}}") == detail::file_format::json);
+    CHECK(detect("plain words") == detail::file_format::unknown);
     CHECK_REFUSED(file_error, detect("version https://git-lfs.github.com/spec/v1\noid sha256:0\n"), "Git LFS pointer");
     CHECK_REFUSED(file_error, detect("\n<!DOCTYPE html><title>404</title>"), "model.gguf: is an HTML page");
     CHECK_REFUSED(file_error, detect(""), "is empty");
@@ -305,7 +305,7 @@ TEST_CASE("a .pth view is bounded by its storage, and its pickle is only data") 
 TEST_CASE("rwkv.cpp's withdrawn dtypes and old quantised files are refused, with advice") {
     const test::temp_dir dir;
     const auto read = [&](int file_version, int dtype) {
-        return read_rwkv_bin(dir.write("m", "fmgg" + pack(file_version, 1, 1, 1, dtype)));
+        return detail::read_rwkv_bin(dir.write("m", "fmgg" + pack(file_version, 1, 1, 1, dtype)));
     };
     CHECK(read(100, 1).header.dtype == "f16");
     CHECK(read(101, 7).header.dtype == "q5_0");
@@ -322,9 +322,9 @@ TEST_CASE("each of rwkv.cpp's own files is written back byte for byte") {
     for (const std::filesystem::path& path : std::filesystem::directory_iterator(*folder)) {
         if (!path.filename().string().starts_with("tiny-rwkv")) continue;
         CAPTURE(path);
-        const rwkv_bin_file file = read_rwkv_bin(path);
+        const detail::rwkv_bin_file file = detail::read_rwkv_bin(path);
         CHECK(file.at("emb.weight").shape == extents{file.header.vocab, file.header.dim});
-        rwkv_bin_writer writer(dir / "copy", file.header);
+        detail::rwkv_bin_writer writer(dir / "copy", file.header);
         for (const stored_tensor& tensor : file.tensors()) {
             writer.begin({tensor.name, std::string(tensor.dtype), tensor.shape});
             writer.write(tensor.bytes);
@@ -355,9 +355,9 @@ TEST_CASE("a writer takes data in pieces, and exactly as much as it announced") 
                   "tensor w has the dtype q4_0");
     CHECK_REFUSED(value_error, safetensors_writer(dir / "b", {{"w", "f32", {1}}, {"w", "f32", {1}}}), "is taken");
     CHECK_REFUSED(value_error, safetensors_writer(dir / "b", {{"\xff", "f32", {1}}}), "valid UTF-8");
-    CHECK_REFUSED(value_error, rwkv_bin_writer(dir / "b", {}).begin({"w", "q4_0", {31}}), "a multiple of 32");
-    CHECK_REFUSED(value_error, rwkv_bin_writer(dir / "b", {}).begin({"w", "f32", {}}), "1 to 3 axes");
-    CHECK_REFUSED(value_error, rwkv_bin_writer(dir / "b", {.vocab = huge}), "over 32 bits");
+    CHECK_REFUSED(value_error, detail::rwkv_bin_writer(dir / "b", {}).begin({"w", "q4_0", {31}}), "a multiple of 32");
+    CHECK_REFUSED(value_error, detail::rwkv_bin_writer(dir / "b", {}).begin({"w", "f32", {}}), "1 to 3 axes");
+    CHECK_REFUSED(value_error, detail::rwkv_bin_writer(dir / "b", {.vocab = huge}), "over 32 bits");
     CHECK_REFUSED(file_error, npy_writer(dir / "absent/b", "f32", {1}), "absent/b: cannot create it");
     CHECK(count_files(dir) == 1);
 }

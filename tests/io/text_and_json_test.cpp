@@ -30,36 +30,37 @@ TEST_CASE("text reads the same with a BOM, as UTF-16 and with CRLF") {
     const std::string text = "aé€😀\r\nb\r";
     for (const std::string& bytes : {text, "\xef\xbb\xbf" + text, utf16(u"aé€😀\r\nb\r", std::endian::little),
                                      utf16(u"aé€😀\r\nb\r", std::endian::big)}) {
-        CHECK(read_text_file(dir.write("t", bytes)) == text);
-        CHECK(read_text_file(dir / "t", {.normalize_newlines = true}) == "aé€😀\nb\r");
+        CHECK(detail::read_text_file(dir.write("t", bytes)) == text);
+        CHECK(detail::read_text_file(dir / "t", {.normalize_newlines = true}) == "aé€😀\nb\r");
     }
-    CHECK(read_text_file(dir.write("t", "")).empty());
-    CHECK(read_text_file(dir.write("t", "<html>")) == "<html>");
+    CHECK(detail::read_text_file(dir.write("t", "")).empty());
+    CHECK(detail::read_text_file(dir.write("t", "<html>")) == "<html>");
 }
 
 TEST_CASE("text that cannot be read is refused with the cause") {
     const test::temp_dir dir;
-    const auto read = [&](const std::string& bytes) { return read_text_file(dir.write("t", bytes)); };
+    const auto read = [&](const std::string& bytes) { return detail::read_text_file(dir.write("t", bytes)); };
     CHECK_REFUSED(file_error, read("\xff\xfe\0\0a\0\0\0"s), "t: is UTF-32");
     CHECK_REFUSED(file_error, read("a\0b\0"s), "UTF-16 without a BOM");
     CHECK_REFUSED(file_error, read("\xff\xfez"), "middle of a character");
     CHECK_REFUSED(file_error, read("\xff\xfe\x3d\xd8"), "unpaired surrogate at byte 2");
     CHECK_REFUSED(file_error, read("\xff\xfe\x01\xdc\x01\xdc"), "unpaired surrogate at byte 2");
-    CHECK_REFUSED(file_error, read_text_file(dir.write("t", "four"), {.max_bytes = 3}), "is 4, above the limit of 3");
-    CHECK_REFUSED(file_error, read_text_file(dir / "absent"), "absent: cannot open it");
-    CHECK_REFUSED(file_error, read_text_file(dir.path()), "is a folder");
+    CHECK_REFUSED(file_error, detail::read_text_file(dir.write("t", "four"), {.max_bytes = 3}),
+                  "is 4, above the limit of 3");
+    CHECK_REFUSED(file_error, detail::read_text_file(dir / "absent"), "absent: cannot open it");
+    CHECK_REFUSED(file_error, detail::read_text_file(dir.path()), "is a folder");
 }
 
 TEST_CASE("JSON fields convert, fall back, and outlive their document") {
     const test::temp_dir dir;
     const auto path =
         dir.write("c.json", utf16(uR"({"n": 3, "x": null, "o": {"b": true, "s": ["é"]}})", std::endian::little));
-    const auto inner = detail::read_json(path)["o"];
+    const auto inner = read_json(path)["o"];
     CHECK(inner["b"].as<bool>());
     CHECK(inner["s"].as<std::vector<std::string>>() == std::vector{"é"s});
     CHECK(inner["s"].elements().at(0).name() == "o.s[0]");
     CHECK(inner.members().size() == 2);
-    const auto root = detail::read_json(path);
+    const auto root = read_json(path);
     CHECK(root["n"].value_or(1.5f) == 3.0f);
     CHECK(root["x"].exists());
     CHECK_FALSE(root["x"]);

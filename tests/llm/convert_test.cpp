@@ -32,7 +32,7 @@ bool says(const std::string& text, std::string_view part) { return text.find(par
 
 TEST_CASE("a GGUF file reads back as it was written, however its data is cut") {
     const test::temp_dir dir;
-    gguf_keys keys;
+    detail::gguf_keys keys;
     keys.set("text", 1.5);
     keys.set("text", "replaced");
     keys.set("small", std::int8_t{-3});
@@ -42,7 +42,7 @@ TEST_CASE("a GGUF file reads back as it was written, however its data is cut") {
     const std::vector<tensor_header> tensors{{"odd", "f16", {3}}, {"none", "f32", {0}}, {"blocks", "q4_0", {2, 1, 32}}};
     const std::string data = "abcdef" + std::string(36, 'q');
     for (const std::size_t step : {1U, 5U, 6U, 42U}) {
-        gguf_writer out(dir / "a.gguf", tensors, keys);
+        detail::gguf_writer out(dir / "a.gguf", tensors, keys);
         for (std::size_t at = 0; at < data.size(); at += step)
             out.write(std::as_bytes(std::span(data).subspan(at, std::min(step, data.size() - at))));
         CHECK_THROWS_AS(out.write(std::as_bytes(std::span(data).first(1))), value_error);
@@ -58,7 +58,9 @@ TEST_CASE("a GGUF file reads back as it was written, however its data is cut") {
         CHECK(file.metadata.get<std::vector<std::vector<std::string>>>("nested").front().size() == 2);
         keys.copy(file.metadata, "nested");  // for the next round
     }
-    const auto open = [&](const std::vector<tensor_header>& list) { gguf_writer(dir / "b.gguf", list, keys).finish(); };
+    const auto open = [&](const std::vector<tensor_header>& list) {
+        detail::gguf_writer(dir / "b.gguf", list, keys).finish();
+    };
     CHECK_THROWS_AS(open({{"a", "f32", {1}}}), value_error);
     CHECK_THROWS_AS(open({{"a", "u8", {0}}}), unsupported_error);
     CHECK_THROWS_AS(open({{"a", "f32", {0}}, {"a", "f32", {0}}}), value_error);

@@ -48,21 +48,25 @@ struct named_matrix {
 /// The matrices that a block or model lists in its `visit`.
 template <class Module>
 std::vector<named_matrix> matrices_of(const Module& module) {
-    std::vector<named_matrix> found;
-    const auto add = [&]<class Member>(std::string_view name, const Member& member) {
-        if constexpr (is_weights<Member>)
-            found.push_back({std::string(name), member.storage().data.get(), member.storage()});
-        else if constexpr (Member::extents.size() == 2 || Member::extents.size() == 4)
-            found.push_back({std::string(name), member.data()});
-    };
-    // Safe, since visit() only hands out its members, and they become const again here.
-    const_cast<Module&>(module).visit([&](std::string_view name, const auto& member, auto /*axis*/) {
-        if constexpr (!requires { member.has_value(); })
-            add(name, member);
-        else if (member)
-            add(name, *member);
-    });
-    return found;
+    if constexpr (requires { internals_of(module); }) {  // an any_model
+        return internals_of(module).matrices();
+    } else {
+        std::vector<named_matrix> found;
+        const auto add = [&]<class Member>(std::string_view name, const Member& member) {
+            if constexpr (is_weights<Member>)
+                found.push_back({std::string(name), member.storage().data.get(), member.storage()});
+            else if constexpr (Member::extents.size() == 2 || Member::extents.size() == 4)
+                found.push_back({std::string(name), member.data()});
+        };
+        // Safe, since visit() only hands out its members, and they become const again here.
+        const_cast<Module&>(module).visit([&](std::string_view name, const auto& member, auto /*axis*/) {
+            if constexpr (!requires { member.has_value(); })
+                add(name, member);
+            else if (member)
+                add(name, *member);
+        });
+        return found;
+    }
 }
 
 struct attached_observer {

@@ -22,8 +22,6 @@ struct calibration_cache {
 
 namespace detail {
 
-inline constexpr std::size_t calibration_cache_bytes = std::size_t{64} << 20;
-
 inline bool is_cache_word(std::string_view word) {
     return !word.empty() && std::ranges::all_of(word, [](char c) { return c > ' ' && c < 0x7f && c != '-'; });
 }
@@ -41,7 +39,7 @@ inline std::string_view take_cache_line(std::string_view& text) {
 /// else that is not a cache, for a name that comes twice, and for a file over 64 MiB.
 inline calibration_cache read_calibration_cache(const std::filesystem::path& path) {
     using detail::printable;
-    const std::string content = read_text_file(path, {.max_bytes = detail::calibration_cache_bytes});
+    const std::string content = detail::read_text_file(path, {.max_bytes = detail::limits::calibration_cache_bytes});
     std::string_view text = content;
     std::size_t number = 1;
     const auto refuse = [&](const auto&... parts) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <weft/io/input_file.hpp>
+#include <weft/io/paths.hpp>
 
 #include <algorithm>
 #include <cstdint>
@@ -10,7 +11,7 @@
 #include <string>
 #include <string_view>
 
-namespace weft {
+namespace weft::detail {
 
 /// What a file holds. `json` is any JSON object, such as a config, a tokenizer or an index of shards.
 /// `turbomind` is a whole folder, so `detect_format` never gives it.
@@ -30,8 +31,6 @@ constexpr std::string_view format_name(file_format format) {
     }
     return "unknown";
 }
-
-namespace detail {
 
 inline constexpr std::string_view gguf_magic = "GGUF";
 inline constexpr std::string_view npy_magic = "\x93NUMPY";
@@ -96,12 +95,8 @@ inline std::shared_ptr<const input_file> open_input(const std::filesystem::path&
     return file;
 }
 
-}  // namespace detail
-
 /// The format of a file, by its content alone. Throws file_error if it is unreadable, empty, a Git LFS pointer, an HTML
 /// page, or the zeros that a downloader reserves.
-inline file_format detect_format(const std::filesystem::path& path) {
-    return detail::format_of(*detail::open_input(path));
-}
+inline file_format detect_format(const std::filesystem::path& path) { return format_of(*open_input(path)); }
 
-}  // namespace weft
+}  // namespace weft::detail

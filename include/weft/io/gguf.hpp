@@ -1,10 +1,10 @@
 // Reads GGUF, versions 2 and 3, as one file or split into parts.
 #pragma once
 
+#include <weft/core/limits.hpp>
 #include <weft/io/file_format.hpp>
 #include <weft/io/gguf_metadata.hpp>
 #include <weft/io/input_file.hpp>
-#include <weft/io/limits.hpp>
 #include <weft/io/stored_dtype.hpp>
 #include <weft/io/tensor_file.hpp>
 

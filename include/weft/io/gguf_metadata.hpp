@@ -1,8 +1,8 @@
 // The typed key-value pairs at the head of a GGUF file, decoded when they are asked for.
 #pragma once
 
+#include <weft/core/limits.hpp>
 #include <weft/io/input_file.hpp>
-#include <weft/io/limits.hpp>
 
 #include <array>
 #include <concepts>
@@ -20,6 +20,8 @@
 
 namespace weft {
 namespace detail {
+
+class gguf_keys;
 
 /// The types of values, numbered as in the file.
 enum class gguf_type : std::uint8_t { u8, i8, u16, i16, u32, i32, f32, boolean, string, array, u64, i64, f64 };
@@ -145,7 +147,7 @@ private:
 /// as long as any copy of the metadata. A value of another type, or out of range, throws file_error.
 class gguf_metadata {
 public:
-    /// Reads `count` pairs from `in`, a cursor over `file`.
+    /// For read_gguf: reads `count` pairs from `in`, a cursor over `file`.
     gguf_metadata(std::shared_ptr<const detail::input_file> file, detail::byte_reader& in, std::size_t count)
         : file_(std::move(file)) {
         for (std::size_t i = 0; i < count; ++i) {
@@ -169,6 +171,7 @@ public:
         return names;
     }
 
+    /// Whether the key is there.
     [[nodiscard]] bool contains(std::string_view key) const { return entries_.contains(key); }
 
     /// Whether the key is there and holds an array, as those do that vary by layer.
@@ -194,7 +197,7 @@ public:
     }
 
 private:
-    friend class gguf_keys;  // copies values without decoding them
+    friend class detail::gguf_keys;  // copies values without decoding them
 
     struct entry {
         detail::gguf_type type;

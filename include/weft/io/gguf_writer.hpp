@@ -20,8 +20,7 @@
 #include <utility>
 #include <vector>
 
-namespace weft {
-namespace detail {
+namespace weft::detail {
 
 template <class T>
 constexpr gguf_type gguf_type_of() {
@@ -55,8 +54,6 @@ void append_gguf_value(std::string& bytes, const T& value) {
     }
 }
 
-}  // namespace detail
-
 /// The keys of a GGUF file that is about to be written, in the order that they were first set.
 class gguf_keys {
 public:
@@ -64,25 +61,25 @@ public:
     /// llama.cpp insists on the one that it expects: std::uint32_t for sizes and float for reals.
     template <class T>
     void set(std::string_view key, const T& value) {
-        detail::append_gguf_value(start(key, detail::gguf_type_of<T>()), value);
+        append_gguf_value(start(key, gguf_type_of<T>()), value);
     }
 
     /// Takes a key from a file as it is, whatever its type. Throws file_error if it is missing.
     void copy(const gguf_metadata& from, std::string_view key) {
-        if (!from.contains(key)) from.file_->refuse("key ", detail::printable(key), " is missing");
+        if (!from.contains(key)) from.file_->refuse("key ", printable(key), " is missing");
         const gguf_metadata::entry& stored = from.entries_.at(key);
-        start(key, stored.type) += detail::as_text(from.file_->range(stored.offset, stored.bytes, key));
+        start(key, stored.type) += as_text(from.file_->range(stored.offset, stored.bytes, key));
     }
 
 private:
     friend class gguf_writer;
 
     /// The key's bytes, with nothing yet after its type.
-    std::string& start(std::string_view key, detail::gguf_type type) {
+    std::string& start(std::string_view key, gguf_type type) {
         auto found = std::find_if(entries_.begin(), entries_.end(), [&](const auto& one) { return one.first == key; });
         std::string& bytes = found != entries_.end() ? found->second : entries_.emplace_back(key, "").second;
         bytes.clear();
-        detail::append_little_endian(bytes, static_cast<std::uint32_t>(type));
+        append_little_endian(bytes, static_cast<std::uint32_t>(type));
         return bytes;
     }
 
@@ -97,22 +94,21 @@ public:
     gguf_writer(const std::filesystem::path& path, const std::vector<tensor_header>& tensors,
                 const gguf_keys& keys = {})
         : out_(path) {
-        std::string header(detail::gguf_magic);
-        detail::append_little_endian<std::uint32_t>(header, 3);
-        detail::append_little_endian<std::uint64_t>(header, tensors.size());
-        detail::append_little_endian<std::uint64_t>(header, keys.entries_.size());
+        std::string header(gguf_magic);
+        append_little_endian<std::uint32_t>(header, 3);
+        append_little_endian<std::uint64_t>(header, tensors.size());
+        append_little_endian<std::uint64_t>(header, keys.entries_.size());
         for (const auto& [key, value] : keys.entries_) {
             if (key == "general.alignment") out_.refuse("key ", key, " cannot be set: it is always ", alignment);
-            if (key.empty() || key.size() > detail::limits::name_bytes)
-                out_.refuse("key ", detail::printable(key), " must have 1 to ", detail::limits::name_bytes, " bytes");
-            detail::append_gguf_value(header, key);
+            if (key.empty() || key.size() > limits::name_bytes)
+                out_.refuse("key ", printable(key), " must have 1 to ", limits::name_bytes, " bytes");
+            append_gguf_value(header, key);
             header += value;
         }
         std::set<std::string_view> names;
         std::size_t offset = 0;
         for (const tensor_header& tensor : tensors) {
-            if (!names.insert(tensor.name).second)
-                out_.refuse("the name of ", detail::tensor_field(tensor.name), " is taken");
+            if (!names.insert(tensor.name).second) out_.refuse("the name of ", tensor_field(tensor.name), " is taken");
             append_info(header, tensor, offset);
             const std::size_t size = out_.data_bytes(tensor);
             if (size > 0) sizes_.push_back(size);
@@ -142,23 +138,23 @@ private:
     static constexpr std::size_t alignment = 32, most_axes = 4, most_name_bytes = 63;
 
     void append_info(std::string& header, const tensor_header& tensor, std::size_t offset) const {
-        const std::string field = detail::tensor_field(tensor.name);
+        const std::string field = tensor_field(tensor.name);
         if (tensor.name.size() > most_name_bytes)
             out_.refuse(field, " has a name above ggml's limit of ", most_name_bytes, " bytes");
         if (tensor.shape.size() > most_axes)
             out_.refuse(field, " has the shape ", tensor.shape, ", but this format holds at most ", most_axes, " axes");
-        detail::append_gguf_value(header, tensor.name);
-        detail::append_little_endian(header, static_cast<std::uint32_t>(tensor.shape.size()));
+        append_gguf_value(header, tensor.name);
+        append_little_endian(header, static_cast<std::uint32_t>(tensor.shape.size()));
         for (std::size_t axis = tensor.shape.size(); axis-- > 0;)  // fastest first
-            detail::append_little_endian<std::uint64_t>(header, tensor.shape[axis]);
-        const std::int64_t id = out_.spelling(&detail::stored_dtype::gguf, tensor.dtype, field);
-        detail::append_little_endian(header, static_cast<std::uint32_t>(id));
-        detail::append_little_endian<std::uint64_t>(header, offset);
+            append_little_endian<std::uint64_t>(header, tensor.shape[axis]);
+        const std::int64_t id = out_.spelling(&stored_dtype::gguf, tensor.dtype, field);
+        append_little_endian(header, static_cast<std::uint32_t>(id));
+        append_little_endian<std::uint64_t>(header, offset);
     }
 
-    detail::tensor_output out_;
+    tensor_output out_;
     std::vector<std::size_t> sizes_;  // of the tensors that are not empty
     std::size_t current_ = 0, written_ = 0;
 };
 
-}  // namespace weft
+}  // namespace weft::detail

@@ -1,9 +1,9 @@
 // JSON within limits, read through typed accessors whose errors name the file and the field.
 #pragma once
 
+#include <weft/core/limits.hpp>
 #include <weft/io/file_format.hpp>
 #include <weft/io/input_file.hpp>
-#include <weft/io/limits.hpp>
 #include <weft/io/text_file.hpp>
 
 #include <nlohmann/json.hpp>
@@ -21,7 +21,7 @@
 #include <utility>
 #include <vector>
 
-namespace weft::detail {
+namespace weft {
 
 /// One value of a JSON document, which it keeps alive. A missing member is a value too, and reads as null:
 ///
@@ -44,6 +44,7 @@ public:
         static const nlohmann::json null;
         return exists() ? *node_ : null;
     }
+    /// The file that it came from.
     [[nodiscard]] const std::string& path() const { return source_->path; }
     /// Where the value is in its document, as in "model.merges[3]".
     [[nodiscard]] const std::string& name() const { return name_; }
@@ -58,7 +59,7 @@ public:
     /// One element of an array.
     [[nodiscard]] json_field at(std::size_t index) const {
         const bool within = index < size();
-        return {source_, within ? &(*node_)[index] : nullptr, message(name_, '[', index, ']')};
+        return {source_, within ? &(*node_)[index] : nullptr, detail::message(name_, '[', index, ']')};
     }
 
     /// The length of an array.
@@ -97,8 +98,8 @@ public:
                                   ? std::in_range<T>(value.get<std::uint64_t>())
                                   : value.is_number_integer() && std::in_range<T>(value.get<std::int64_t>());
             if (!fits)
-                mismatch(message("a whole number from ", std::numeric_limits<T>::min(), " to ",
-                                 std::numeric_limits<T>::max()));
+                mismatch(detail::message("a whole number from ", std::numeric_limits<T>::min(), " to ",
+                                         std::numeric_limits<T>::max()));
             return value.get<T>();
         } else if constexpr (std::floating_point<T>) {
             if (!value.is_number() || std::abs(value.get<double>()) > std::numeric_limits<T>::max())
@@ -123,7 +124,7 @@ public:
     /// Throws an Error that reads "PATH: NAME " and then the parts.
     template <class Error = file_error, class... Parts>
     [[noreturn]] void refuse(const Parts&... parts) const {
-        fail<Error>(path(), ": ", name_.empty() ? std::string("the document") : name_, ' ', parts...);
+        detail::fail<Error>(path(), ": ", name_.empty() ? std::string("the document") : name_, ' ', parts...);
     }
 
 private:
@@ -136,21 +137,23 @@ private:
         : source_(std::move(from)), node_(node), name_(std::move(name)) {}
 
     [[nodiscard]] json_field member(std::string_view key, const nlohmann::json* node) const {
-        return {source_, node, message(name_, name_.empty() ? "" : ".", printable(key))};
+        return {source_, node, detail::message(name_, name_.empty() ? "" : ".", detail::printable(key))};
     }
 
     [[noreturn]] void mismatch(std::string_view needed) const {
         if (!exists()) refuse("is missing");
         const std::string found = node_->is_structured()
-                                      ? message("an ", node_->type_name())
+                                      ? detail::message("an ", node_->type_name())
                                       : node_->dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
-        refuse("is ", printable(found), ", but must be ", needed);
+        refuse("is ", detail::printable(found), ", but must be ", needed);
     }
 
     std::shared_ptr<const source> source_;
     const nlohmann::json* node_;
     std::string name_;
 };
+
+namespace detail {
 
 /// Bounds the depth and the memory of the tree before the parser builds it.
 inline void check_json_limits(std::string_view text, std::string_view path) {
@@ -192,11 +195,13 @@ inline json_field parse_json(std::string_view text, const std::string& path) {
     }
 }
 
-/// Reads a JSON file in any encoding that read_text_file takes. Throws file_error.
+}  // namespace detail
+
+/// Reads a JSON file, such as a model's config.json, in UTF-8 or in UTF-16 with a BOM. Throws file_error.
 inline json_field read_json(const std::filesystem::path& path) {
-    const auto file = open_input(path);
-    file->at_most(limits::json_bytes, file->mapping.bytes().size(), "its size in bytes");
-    return parse_json(decode_text(as_text(file->mapping.bytes()), file->path), file->path);
+    const auto file = detail::open_input(path);
+    file->at_most(detail::limits::json_bytes, file->mapping.bytes().size(), "its size in bytes");
+    return detail::parse_json(detail::decode_text(detail::as_text(file->mapping.bytes()), file->path), file->path);
 }
 
-}  // namespace weft::detail
+}  // namespace weft

@@ -1,9 +1,9 @@
 // Reads and writes NumPy's .npy: one array after a header that is a Python dictionary.
 #pragma once
 
+#include <weft/core/limits.hpp>
 #include <weft/io/file_format.hpp>
 #include <weft/io/input_file.hpp>
-#include <weft/io/limits.hpp>
 #include <weft/io/stored_dtype.hpp>
 #include <weft/io/strided_tensor.hpp>
 #include <weft/io/tensor_file.hpp>
@@ -77,7 +77,7 @@ struct npy_header {
 /// Maps a .npy file as a tensor named "array". One in Fortran order is copied. Throws file_error, or unsupported_error
 /// for a dtype that is not a little-endian number.
 inline stored_tensor read_npy(const std::filesystem::path& path) {
-    const auto file = detail::open_input(path, file_format::npy);
+    const auto file = detail::open_input(path, detail::file_format::npy);
     detail::byte_reader in(*file, detail::npy_magic.size());
     const int major = in.read<std::uint16_t>("the version") & 0xff;
     if (major < 1 || major > 3)
@@ -105,6 +105,7 @@ inline stored_tensor read_npy(const std::filesystem::path& path) {
 /// refuses, unsupported_error for a dtype that NumPy lacks, and value_error for too much or too little data.
 class npy_writer {
 public:
+    /// Starts an array of this shape; `dtype` is as in stored_tensor.
     npy_writer(const std::filesystem::path& path, std::string_view dtype, const std::vector<std::size_t>& shape)
         : out_(path) {
         const std::string_view descr = out_.spelling(&detail::stored_dtype::npy, dtype, "the array");
@@ -123,6 +124,7 @@ public:
 
     /// Appends the next bytes of the array, in row-major order.
     void write(std::span<const std::byte> data) { out_.write(data); }
+    /// Puts the file in place.
     void finish() { out_.finish(); }
 
 private:

@@ -1,8 +1,8 @@
 // Reads a Python pickle as data. A global is only a name, and a call is only recorded: nothing is ever run.
 #pragma once
 
+#include <weft/core/limits.hpp>
 #include <weft/io/input_file.hpp>
-#include <weft/io/limits.hpp>
 
 #include <cstddef>
 #include <cstdint>

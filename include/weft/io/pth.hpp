@@ -1,9 +1,9 @@
 // Reads the tensors of a PyTorch checkpoint: a ZIP of raw storages, and a pickle that says how to view them.
 #pragma once
 
+#include <weft/core/limits.hpp>
 #include <weft/io/file_format.hpp>
 #include <weft/io/input_file.hpp>
-#include <weft/io/limits.hpp>
 #include <weft/io/pickle.hpp>
 #include <weft/io/stored_dtype.hpp>
 #include <weft/io/strided_tensor.hpp>
@@ -29,7 +29,7 @@ public:
           zip_(*file_),
           folder_(find_folder()),
           pickle_(*file_, zip_.content(folder_ + "data.pkl"), [this](std::string_view name) { check_global(name); }),
-          copy_budget_(file_->mapping.bytes().size() + limits::pth_copy_bytes) {}
+          copy_budget_(file_->mapping.bytes().size() + limits::pth_spare_bytes) {}
 
     tensor_file read() {
         const std::string order = folder_ + "byteorder";
@@ -158,7 +158,7 @@ private:
 /// Maps the tensors that torch.save wrote from a dictionary; those of a nested one get dotted names. No pickled code is
 /// run. A tensor that is not contiguous is copied. Throws file_error, or unsupported_error for anything but plain data.
 inline tensor_file read_pth(const std::filesystem::path& path) {
-    const auto file = detail::open_input(path, file_format::pth);
+    const auto file = detail::open_input(path, detail::file_format::pth);
     if (detail::as_text(file->mapping.bytes()).starts_with(detail::old_pth_magic))
         file->refuse<unsupported_error>(
             "is in PyTorch's format from before version 1.6; load it in PyTorch and save it again");

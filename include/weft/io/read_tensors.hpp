@@ -11,16 +11,15 @@
 #include <weft/io/turbomind.hpp>
 
 #include <filesystem>
-#include <system_error>
 
 namespace weft {
 
 /// The tensors of a file, an index of shards, or a Hugging Face or TurboMind folder. Metadata comes from each format's
 /// own reader. Throws what that reader throws, and file_error if the format is unknown.
 inline tensor_file read_tensors(const std::filesystem::path& path) {
-    if (detail::turbomind_weights_folder(path)) return read_turbomind(path);
-    std::error_code absent;
-    switch (std::filesystem::is_directory(path, absent) ? file_format::safetensors : detect_format(path)) {
+    using namespace detail;
+    if (turbomind_weights_folder(path)) return read_turbomind(path);
+    switch (is_folder(path) ? file_format::safetensors : detect_format(path)) {
         case file_format::gguf: return read_gguf(path);
         case file_format::json:
         case file_format::safetensors: return read_safetensors(path);
@@ -34,7 +33,7 @@ inline tensor_file read_tensors(const std::filesystem::path& path) {
         case file_format::turbomind:
         case file_format::unknown: break;
     }
-    detail::fail<file_error>(
+    fail<file_error>(
         path.string(),
         ": its first bytes are not those of GGUF, safetensors, a PyTorch .pth, an rwkv.cpp .bin or a NumPy .npy");
 }

@@ -1,9 +1,9 @@
 // Reads and writes rwkv.cpp's .bin: six numbers, then tensors to the end of the file, with no padding.
 #pragma once
 
+#include <weft/core/limits.hpp>
 #include <weft/io/file_format.hpp>
 #include <weft/io/input_file.hpp>
-#include <weft/io/limits.hpp>
 #include <weft/io/stored_dtype.hpp>
 #include <weft/io/tensor_file.hpp>
 #include <weft/io/tensor_output.hpp>
@@ -20,7 +20,7 @@
 #include <utility>
 #include <vector>
 
-namespace weft {
+namespace weft::detail {
 
 /// What the header of a .bin says. Nothing here compares it with the tensors.
 struct rwkv_bin_header {
@@ -34,8 +34,6 @@ struct rwkv_bin_header {
 struct rwkv_bin_file : tensor_file {
     rwkv_bin_header header;
 };
-
-namespace detail {
 
 inline constexpr std::uint32_t rwkv_bin_old_version = 100;
 inline constexpr std::uint32_t rwkv_bin_version = 101;
@@ -71,22 +69,19 @@ inline stored_tensor read_rwkv_bin_record(const std::shared_ptr<const input_file
     return tensor;
 }
 
-}  // namespace detail
-
 /// Maps a .bin of version 101, or of version 100 if it is not quantised. The format has no count of tensors, so a file
 /// cut between two reads as a shorter one. Throws file_error, or unsupported_error for another version or dtype.
 inline rwkv_bin_file read_rwkv_bin(const std::filesystem::path& path) {
-    const auto file = detail::open_input(path, file_format::rwkv_bin);
-    detail::byte_reader in(*file, detail::rwkv_bin_magic.size());
+    const auto file = open_input(path, file_format::rwkv_bin);
+    byte_reader in(*file, rwkv_bin_magic.size());
     const auto file_version = in.read<std::uint32_t>("the version");
-    if (file_version != detail::rwkv_bin_old_version && file_version != detail::rwkv_bin_version)
+    if (file_version != rwkv_bin_old_version && file_version != rwkv_bin_version)
         file->refuse<unsupported_error>("the file version is ", file_version, ", but only 100 and 101 are supported");
     rwkv_bin_file result{tensor_file(file->path), {}};
     for (std::size_t* size : {&result.header.vocab, &result.header.dim, &result.header.layers})
         *size = in.read<std::uint32_t>("the header");
-    result.header.dtype =
-        detail::rwkv_bin_dtype(*file, in.read<std::uint32_t>("the header"), file_version, "the header").name;
-    while (!in.at_end()) result.add(detail::read_rwkv_bin_record(file, in, file_version));
+    result.header.dtype = rwkv_bin_dtype(*file, in.read<std::uint32_t>("the header"), file_version, "the header").name;
+    while (!in.at_end()) result.add(read_rwkv_bin_record(file, in, file_version));
     return result;
 }
 
@@ -95,18 +90,16 @@ inline rwkv_bin_file read_rwkv_bin(const std::filesystem::path& path) {
 class rwkv_bin_writer {
 public:
     rwkv_bin_writer(const std::filesystem::path& path, const rwkv_bin_header& header) : out_(path) {
-        std::string bytes(detail::rwkv_bin_magic);
-        append(
-            bytes,
-            {detail::rwkv_bin_version, header.vocab, header.dim, header.layers, dtype_id(header.dtype, "the header")},
-            "the header");
+        std::string bytes(rwkv_bin_magic);
+        append(bytes, {rwkv_bin_version, header.vocab, header.dim, header.layers, dtype_id(header.dtype, "the header")},
+               "the header");
         out_.announce(bytes, 0);
     }
 
     /// Starts a tensor of 1 to 3 axes, whose bytes write() then takes.
     void begin(const tensor_header& tensor) {
-        const std::string field = detail::tensor_field(tensor.name);
-        if (tensor.shape.empty() || tensor.shape.size() > detail::rwkv_bin_max_rank)
+        const std::string field = tensor_field(tensor.name);
+        if (tensor.shape.empty() || tensor.shape.size() > rwkv_bin_max_rank)
             out_.refuse(field, " has the shape ", tensor.shape, ", but this format holds 1 to 3 axes");
         if (names_.contains(tensor.name)) out_.refuse("the name of ", field, " is taken");
         std::vector<std::size_t> numbers{tensor.shape.size(), tensor.name.size(), dtype_id(tensor.dtype, field)};
@@ -123,19 +116,19 @@ public:
 
 private:
     [[nodiscard]] std::size_t dtype_id(std::string_view dtype, std::string_view field) const {
-        return static_cast<std::size_t>(out_.spelling(&detail::stored_dtype::rwkv_bin, dtype, field));
+        return static_cast<std::size_t>(out_.spelling(&stored_dtype::rwkv_bin, dtype, field));
     }
 
     void append(std::string& bytes, const std::vector<std::size_t>& numbers, std::string_view field) const {
         for (const std::size_t number : numbers) {
             if (!std::in_range<std::uint32_t>(number))
                 out_.refuse(field, " has the size ", number, ", which needs over 32 bits");
-            detail::append_little_endian(bytes, static_cast<std::uint32_t>(number));
+            append_little_endian(bytes, static_cast<std::uint32_t>(number));
         }
     }
 
-    detail::tensor_output out_;
+    tensor_output out_;
     std::set<std::string> names_;
 };
 
-}  // namespace weft
+}  // namespace weft::detail

@@ -1,10 +1,10 @@
 // Reads safetensors, as one file or as the shards that an index lists, and writes single files.
 #pragma once
 
+#include <weft/core/limits.hpp>
 #include <weft/io/file_format.hpp>
 #include <weft/io/input_file.hpp>
 #include <weft/io/json.hpp>
-#include <weft/io/limits.hpp>
 #include <weft/io/stored_dtype.hpp>
 #include <weft/io/tensor_file.hpp>
 #include <weft/io/tensor_output.hpp>
@@ -116,7 +116,7 @@ inline safetensors_file read_safetensors(const std::filesystem::path& path) {
     std::error_code absent;
     const auto entry = std::filesystem::is_directory(path, absent) ? detail::safetensors_entry_point(path) : path;
     safetensors_file whole{tensor_file(entry.string()), {}};
-    if (detect_format(entry) == file_format::json) {
+    if (detail::detect_format(entry) == detail::file_format::json) {
         detail::add_safetensors_shards(whole, entry);
     } else {
         detail::add_safetensors(whole, entry);
@@ -128,6 +128,7 @@ inline safetensors_file read_safetensors(const std::filesystem::path& path) {
 /// refuses, unsupported_error for a dtype that the format lacks, and value_error for too much or too little data.
 class safetensors_writer {
 public:
+    /// Starts a file of these tensors, with `metadata` as its `__metadata__`.
     safetensors_writer(const std::filesystem::path& path, const std::vector<tensor_header>& tensors,
                        const std::map<std::string, std::string>& metadata = {})
         : out_(path) {
@@ -158,6 +159,7 @@ public:
 
     /// Appends the next bytes of the tensors, in the order that they were listed.
     void write(std::span<const std::byte> data) { out_.write(data); }
+    /// Puts the file in place.
     void finish() { out_.finish(); }
 
 private:

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <weft/core/error.hpp>
-#include <weft/io/limits.hpp>
+#include <weft/core/limits.hpp>
 
 #include <algorithm>
 #include <array>

@@ -1,8 +1,8 @@
 // What every container is read into: named tensors whose bytes stay in the mapped file.
 #pragma once
 
+#include <weft/core/limits.hpp>
 #include <weft/io/input_file.hpp>
-#include <weft/io/limits.hpp>
 #include <weft/io/stored_dtype.hpp>
 
 #include <algorithm>
@@ -29,11 +29,11 @@ struct tensor_source {
 
 /// A tensor as a file holds it. A copy is cheap, and keeps the bytes alive.
 struct stored_tensor {
-    std::string name;
+    std::string name;                  ///< As in the file.
     std::string_view dtype;            ///< "f32", "bf16", "q4_k", "i32" and so on; the text is static.
     std::vector<std::size_t> shape;    ///< Row-major, whichever order the format lists it in.
     std::span<const std::byte> bytes;  ///< Exactly what the dtype and shape need. They may be unaligned.
-    detail::tensor_source source;
+    detail::tensor_source source;      ///< Keeps the bytes alive.
 
     /// The file, or the shard, that holds the tensor.
     [[nodiscard]] const std::string& path() const { return source.file->path; }
@@ -42,14 +42,17 @@ struct stored_tensor {
     void release(std::span<const std::byte> part) const noexcept {
         if (!source.copy) source.file->mapping.release(part);
     }
+    /// The same for all of `bytes`.
     void release() const noexcept { release(bytes); }
 };
 
 /// The tensors of one file, or of all its shards.
 class tensor_file {
 public:
+    /// No tensors yet; errors will start with `path`.
     explicit tensor_file(std::string path) : path_(std::move(path)) {}
 
+    /// The file, or the index of its shards.
     [[nodiscard]] const std::string& path() const { return path_; }
 
     /// In the order of the file.

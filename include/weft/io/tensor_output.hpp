@@ -1,8 +1,8 @@
 // What the writers share: a file that takes exactly as many bytes of data as its headers announce.
 #pragma once
 
+#include <weft/core/limits.hpp>
 #include <weft/core/system.hpp>
-#include <weft/io/limits.hpp>
 #include <weft/io/stored_dtype.hpp>
 #include <weft/io/tensor_file.hpp>
 

@@ -1,23 +1,21 @@
 // Reads a text file as UTF-8, whichever Unicode encoding an editor saved it in.
 #pragma once
 
+#include <weft/core/limits.hpp>
 #include <weft/io/file_format.hpp>
 #include <weft/io/input_file.hpp>
-#include <weft/io/limits.hpp>
 
 #include <cstddef>
 #include <filesystem>
 #include <string>
 #include <string_view>
 
-namespace weft {
+namespace weft::detail {
 
 struct text_file_options {
-    std::size_t max_bytes = detail::limits::text_bytes;  ///< A larger file is refused unread.
-    bool normalize_newlines = false;                     ///< Turns each CRLF into LF.
+    std::size_t max_bytes = limits::text_bytes;  ///< A larger file is refused unread.
+    bool normalize_newlines = false;             ///< Turns each CRLF into LF.
 };
-
-namespace detail {
 
 inline void append_code_point(std::string& text, char32_t code) {
     const unsigned trailing = code < 0x80 ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
@@ -68,16 +66,14 @@ inline void normalize_newlines(std::string& text) {
     text.resize(kept);
 }
 
-}  // namespace detail
-
 /// A file's text without its BOM. UTF-16 becomes UTF-8; other bytes are kept as they are, valid UTF-8 or not.
 /// Throws file_error if the file is unreadable, too large, binary or UTF-32.
 inline std::string read_text_file(const std::filesystem::path& path, const text_file_options& options = {}) {
-    const detail::input_file file(path.string());
+    const input_file file(path.string());
     file.at_most(options.max_bytes, file.mapping.bytes().size(), "its size in bytes");
-    std::string text = detail::decode_text(detail::as_text(file.mapping.bytes()), file.path);
-    if (options.normalize_newlines) detail::normalize_newlines(text);
+    std::string text = decode_text(as_text(file.mapping.bytes()), file.path);
+    if (options.normalize_newlines) normalize_newlines(text);
     return text;
 }
 
-}  // namespace weft
+}  // namespace weft::detail

@@ -14,14 +14,12 @@
 #include <string_view>
 #include <vector>
 
-namespace weft {
+namespace weft::detail {
 
 /// The tensors have their files' names, such as "layers.0.attention.wo.1.weight", and `path()` is the weights' folder.
 struct turbomind_folder : tensor_file {
     turbomind_config config;  ///< with `tensor_para_size` and `int8_kv` as the files have them
 };
-
-namespace detail {
 
 /// One rank's part of one of a layer's matrices, which is stored as [inputs, outputs].
 struct turbomind_matrix {
@@ -46,9 +44,7 @@ inline std::string turbomind_name(std::size_t layer, std::string_view stem, std:
 /// The names of the tensors' files in a folder, or none if it cannot be listed. Backups and the like are left out.
 inline std::set<std::string> turbomind_files(const std::filesystem::path& folder) {
     std::set<std::string> names;
-    std::error_code absent;
-    for (const auto& entry : std::filesystem::directory_iterator(folder, absent)) {
-        const std::string name = entry.path().filename().string();
+    for (const std::string& name : names_in(folder)) {
         if (name == "tok_embeddings.weight" || name == "output.weight" || name == "norm.weight") names.insert(name);
         for (const std::string_view part : {".weight", ".bias", ".qweight", ".scales", ".zeros", ".scales_zeros"})
             if (name.starts_with("layers.") && name.ends_with(part)) names.insert(name);
@@ -189,12 +185,10 @@ private:
     std::string_view floats_;
 };
 
-}  // namespace detail
-
 /// Maps every file of a TurboMind workspace, or of the folder in it that has config.ini. Throws file_error for a file
 /// that is missing, not of the exact size or not called for, and unsupported_error for a setting that weft lacks.
 inline turbomind_folder read_turbomind(const std::filesystem::path& path) {
-    return detail::turbomind_reader(detail::turbomind_weights_folder(path).value_or(path)).read();
+    return turbomind_reader(turbomind_weights_folder(path).value_or(path)).read();
 }
 
-}  // namespace weft
+}  // namespace weft::detail

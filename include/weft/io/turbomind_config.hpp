@@ -9,9 +9,8 @@
 #include <limits>
 #include <optional>
 #include <string>
-#include <system_error>
 
-namespace weft {
+namespace weft::detail {
 
 /// The keys of a config.ini that say what its model is, under their own names.
 struct turbomind_config {
@@ -30,19 +29,13 @@ struct turbomind_config {
     [[nodiscard]] std::size_t bits() const { return weight_type == "int8" ? 8 : weight_type == "int4" ? 4 : 0; }
 };
 
-namespace detail {
-
 /// The folder that holds config.ini, if `path` is that file, that folder or the workspace around it.
 inline std::optional<std::filesystem::path> turbomind_weights_folder(const std::filesystem::path& path) {
-    std::error_code absent;
-    const auto has = [&](const std::filesystem::path& file) {
-        return std::filesystem::exists(std::filesystem::symlink_status(file, absent));
-    };
-    if (path.filename() == "config.ini" && has(path)) return path.has_parent_path() ? path.parent_path() : ".";
+    if (path.filename() == "config.ini" && is_present(path)) return folder_of(path);
     for (const std::filesystem::path& folder : {path, path / "triton_models" / "weights"})
-        if (has(folder / "config.json") || has(folder / "model.safetensors")
-                ? has(folder / "config.ini") && has(folder / "tok_embeddings.weight")
-                : has(folder / "config.ini") || has(folder / "tok_embeddings.weight"))
+        if (is_present(folder / "config.json") || is_present(folder / "model.safetensors")
+                ? is_present(folder / "config.ini") && is_present(folder / "tok_embeddings.weight")
+                : is_present(folder / "config.ini") || is_present(folder / "tok_embeddings.weight"))
             return folder;
     return std::nullopt;
 }
@@ -95,11 +88,10 @@ inline turbomind_config read_turbomind_config(const std::filesystem::path& path)
     if (c.head_num % c.kv_head_num != 0) ini.refuse("kv_head_num", "must divide head_num, ", c.head_num);
     c.size_per_head = ini.whole_number("size_per_head", 1, most / c.head_num);
     c.inter_size = ini.whole_number("inter_size", 1, most);
-    c.num_layer = ini.whole_number("num_layer", 1, limits::turbomind_layers);
+    c.num_layer = ini.whole_number("num_layer", 1, most_layers);
     c.vocab_size = ini.whole_number("vocab_size", 1, most);
     for (const std::string_view key : {"max_position_embeddings", "session_len"})  // the later one wins
-        if (const std::size_t length = ini.whole_number(key, 0, std::size_t{1} << 30, 0); length > 0)
-            c.session_len = length;
+        if (const std::size_t length = ini.whole_number(key, 0, most_context, 0); length > 0) c.session_len = length;
     c.norm_eps = positive("norm_eps", std::nullopt);
     c.rope_theta = positive("rope_theta", c.rope_theta);
     const auto id = [&](std::string_view key) {  // SentencePiece gives -1 for a token that it lacks
@@ -142,5 +134,4 @@ inline std::string turbomind_config_text(const turbomind_config& c) {
            "cache_chunk_size = 1\nuse_context_fmha = 1\n";
 }
 
-}  // namespace detail
-}  // namespace weft
+}  // namespace weft::detail

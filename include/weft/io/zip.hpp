@@ -1,9 +1,9 @@
 // Finds the uncompressed entries of a ZIP archive, ZIP64 included, in place in the mapped file.
 #pragma once
 
+#include <weft/core/limits.hpp>
 #include <weft/io/file_format.hpp>
 #include <weft/io/input_file.hpp>
-#include <weft/io/limits.hpp>
 
 #include <algorithm>
 #include <cstddef>

@@ -19,14 +19,20 @@ struct staged : Spec {
     using memory = staged_memory;
 };
 
+struct accelerator_access;
+
 }  // namespace detail
 
-/// What `cuda_accelerator()` gives, and `open_model` takes. Its members are for the loader.
+/// What `cuda_accelerator()` gives, and `open_model` takes.
 class accelerator {
 public:
     virtual ~accelerator() = default;
 
+    /// The device's own name, for reports.
     [[nodiscard]] virtual std::string name() const = 0;
+
+private:
+    friend detail::accelerator_access;
 
     /// Weights from fill(row, bytes), which writes one row's stored columns and is called from several threads.
     [[nodiscard]] virtual detail::weight_storage pack(
@@ -38,6 +44,12 @@ public:
         const llama<detail::staged<llama_spec>>& model) const = 0;
     [[nodiscard]] virtual std::unique_ptr<detail::device_model> adopt(
         const rwkv<detail::staged<rwkv_spec>>& model) const = 0;
+};
+
+/// The calls that only the loader makes.
+struct detail::accelerator_access {
+    static auto packer(const accelerator& device) { return std::bind_front(&accelerator::pack, &device); }
+    static auto adopt(const accelerator& device, const auto& model) { return device.adopt(model); }
 };
 
 }  // namespace weft

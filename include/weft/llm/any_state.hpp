@@ -18,9 +18,11 @@ inline constexpr bool is_kv_cache<basic_kv_cache<Memory>> = true;
 
 }  // namespace detail
 
-/// A value: copy it to fork a sequence. One that was moved from may only be assigned to or destroyed.
+/// The state of an any_model. It is a value: copy it to fork a sequence. One that was moved from may only be assigned
+/// to or destroyed.
 class any_state {
 public:
+    /// Where its logits arrive, wherever the model runs.
     using memory = host_memory;
 
     /// A point to rewind to. It stays good until the state is rewound to before it, or reset.
@@ -49,6 +51,7 @@ public:
     /// The memory that it takes now.
     [[nodiscard]] std::size_t bytes() const { return self_->bytes(); }
 
+    /// Where it is now, for `rewind`.
     [[nodiscard]] mark_type mark() const { return mark_type(self_->mark()); }
     /// The mark that it had at an earlier length. A KV cache knows each of them, and a recurrent state none.
     [[nodiscard]] std::optional<mark_type> mark_at(std::size_t earlier_length) const {
@@ -59,6 +62,7 @@ public:
     }
     /// Takes back the tokens since `to`. Throws value_error if that is in the future, or another kind of state's.
     void rewind(const mark_type& to) { self_->rewind(to.held_); }
+    /// Takes back every token.
     void reset() { self_->reset(); }
 
     /// The state inside, or null if it is of another type.

@@ -116,7 +116,7 @@ public:
             const std::optional<job> done = quantise(address, input, options_.gptq);
             return done ? decoded(*done) : weight_storage{};
         };
-        const head_input head = model_access(model_).single_pass(cpu_, twice);
+        const head_input head = internals_of(model_).single_pass(cpu_, twice);
         executor_access(cpu_)->stand_in = nullptr;
 
         moments_.reset();

@@ -8,7 +8,6 @@
 #include <filesystem>
 #include <optional>
 #include <string>
-#include <system_error>
 #include <utility>
 #include <vector>
 
@@ -37,26 +36,19 @@ struct checkpoint {
     }
 };
 
-inline bool path_exists(const std::filesystem::path& path) {
-    std::error_code absent;
-    return std::filesystem::exists(std::filesystem::symlink_status(path, absent));
-}
-
 /// The file of its own in which AutoGPTQ or AutoAWQ left its settings, if there is one.
 inline std::optional<std::filesystem::path> quantize_config_in(const std::filesystem::path& folder) {
     for (const char* name : {"quantize_config.json", "quant_config.json"})
-        if (path_exists(folder / name)) return folder / name;
+        if (is_present(folder / name)) return folder / name;
     return std::nullopt;
 }
 
 /// Those tools name the weights as they please, as in gptq_model-4bit-128g.safetensors.
 inline std::optional<std::filesystem::path> only_safetensors_in(const std::filesystem::path& folder) {
     std::vector<std::filesystem::path> files, indexes;
-    std::error_code absent;
-    for (const auto& entry : std::filesystem::directory_iterator(folder, absent)) {
-        const std::string name = entry.path().filename().string();
-        if (name.ends_with(".safetensors") && !name.starts_with('.')) files.push_back(entry.path());
-        if (name.ends_with(".safetensors.index.json") && !name.starts_with('.')) indexes.push_back(entry.path());
+    for (const std::string& name : names_in(folder)) {
+        if (name.ends_with(".safetensors") && !name.starts_with('.')) files.push_back(folder / name);
+        if (name.ends_with(".safetensors.index.json") && !name.starts_with('.')) indexes.push_back(folder / name);
     }
     if (!indexes.empty()) files = indexes;
     if (files.size() > 1)
@@ -68,9 +60,8 @@ inline std::optional<std::filesystem::path> only_safetensors_in(const std::files
 inline checkpoint open_checkpoint_folder(const std::filesystem::path& folder) {
     json_field config = read_json(folder / "config.json");
     const auto pickled = folder / "pytorch_model.bin";
-    const bool usual =
-        path_exists(folder / "model.safetensors") || path_exists(folder / "model.safetensors.index.json");
-    if (path_exists(pickled) && !usual)
+    const bool usual = is_present(folder / "model.safetensors") || is_present(folder / "model.safetensors.index.json");
+    if (is_present(pickled) && !usual)
         return {folder.string(), file_format::pth, read_pth(pickled), std::nullopt, std::move(config)};
     const bool any_name = !usual && (config["quantization_config"] || quantize_config_in(folder));
     const std::filesystem::path weights = any_name ? only_safetensors_in(folder).value_or(folder) : folder;
@@ -87,8 +78,7 @@ inline checkpoint open_checkpoint(const std::filesystem::path& path) {
                 .written_for_ranks = folder.config.tensor_para_size,
                 .turbomind = folder.config};
     }
-    std::error_code absent;
-    if (std::filesystem::is_directory(path, absent)) return open_checkpoint_folder(path);
+    if (is_folder(path)) return open_checkpoint_folder(path);
     const file_format format = detect_format(path);
     if (format == file_format::gguf) {
         const gguf_file file = read_gguf(path);
@@ -97,7 +87,7 @@ inline checkpoint open_checkpoint(const std::filesystem::path& path) {
     checkpoint opened{path.string(), format == file_format::json ? file_format::safetensors : format,
                       read_tensors(path)};
     const auto beside = path.parent_path() / "config.json";
-    if (opened.format == file_format::safetensors && path_exists(beside)) opened.config = read_json(beside);
+    if (opened.format == file_format::safetensors && is_present(beside)) opened.config = read_json(beside);
     return opened;
 }
 

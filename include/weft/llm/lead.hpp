@@ -25,7 +25,7 @@ inline void agree_on_model(const any_model& share, rank_group& ranks) {
     };
     for (const auto& [name, value] : info.settings) add_number(name, value);
     add_number("the dtypes' block size", info.place.block);
-    for (const auto& [name, values] : model_access(share).fingerprint())
+    for (const auto& [name, values] : internals_of(share).fingerprint())
         if (name.starts_with("config.") || std::ranges::find(info.unsplit, name) != info.unsplit.end())
             facts.emplace_back(name, values);
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <weft/llm/gguf_settings.hpp>
+#include <weft/llm/respelling.hpp>
 #include <weft/llm/tensor_reader.hpp>
 #include <weft/nn/llama_config.hpp>
 
@@ -16,7 +17,7 @@ inline constexpr std::string_view gguf_rope_divisors = "rope_freqs.weight";
 
 /// GGUF's name for a parameter of `llama`.
 inline std::string llama_gguf_name(std::string_view parameter) {
-    constexpr auto spellings = std::to_array<std::pair<std::string_view, std::string_view>>({
+    constexpr auto spellings = std::to_array<respelling>({
         {"model.embed_tokens", "token_embd"},
         {"model.norm", "output_norm"},
         {"lm_head", "output"},
@@ -28,10 +29,7 @@ inline std::string llama_gguf_name(std::string_view parameter) {
         {"mlp.", "ffn_"},
         {"_proj", ""},
     });
-    std::string name(parameter);
-    for (const auto& [ours, theirs] : spellings)
-        if (const std::size_t at = name.find(ours); at != std::string::npos) name.replace(at, ours.size(), theirs);
-    return name;
+    return respelled(parameter, spellings);
 }
 
 inline rope_config read_rope_gguf(gguf_settings& keys, const tensor_file& tensors, const llama_config& c) {

@@ -4,6 +4,7 @@
 #include <weft/io/turbomind.hpp>
 #include <weft/llm/parameter_source.hpp>
 #include <weft/llm/piece_reader.hpp>
+#include <weft/llm/respelling.hpp>
 #include <weft/nn/llama_config.hpp>
 #include <weft/text/vocabulary.hpp>
 
@@ -80,17 +81,14 @@ inline std::array<turbomind_linear, 7> turbomind_linears(const turbomind_config&
 
 /// The file of a parameter that ranks do not split.
 inline std::string llama_turbomind_name(std::string_view parameter) {
-    constexpr auto spellings = std::to_array<std::pair<std::string_view, std::string_view>>({
+    constexpr auto spellings = std::to_array<respelling>({
         {"model.", ""},
         {"embed_tokens", "tok_embeddings"},
         {"lm_head", "output"},
         {"input_layernorm", "attention_norm"},
         {"post_attention_layernorm", "ffn_norm"},
     });
-    std::string name(parameter);
-    for (const auto& [ours, theirs] : spellings)
-        if (const std::size_t at = name.find(ours); at != std::string::npos) name.replace(at, ours.size(), theirs);
-    return name;
+    return respelled(parameter, spellings);
 }
 
 inline pieced_matrix join_turbomind_matrix(const tensor_file& tensors, const turbomind_config& c, std::size_t layer,

@@ -12,7 +12,7 @@
 
 namespace weft {
 
-/// The callbacks run on the calling thread.
+/// For `open_model`, `load` and `load_parameters`. The callbacks run on the calling thread.
 struct load_options {
     /// A dtype's name, such as "q4_0", to convert every matrix to. If empty, each keeps the dtype that it is stored in.
     /// A matrix whose width is not whole blocks of it takes the next larger dtype that fits, and `notify` is told.

@@ -10,7 +10,9 @@
 
 namespace weft {
 
+/// What `any_model::info()` gives.
 struct model_info {
+    /// One of the members that the model's `visit` lists.
     struct parameter {
         std::string name;
         std::vector<std::size_t> shape;
@@ -18,10 +20,11 @@ struct model_info {
         std::size_t values, bytes;
     };
 
+    /// As given to `open_model`; "GGUF", "safetensors" and so on; "llama", "rwkv7" and so on.
     std::string path{}, format{}, architecture{};
     std::vector<std::pair<std::string, std::size_t>> settings{};  ///< "layers", "dim" and so on
     std::vector<parameter> parameters{};                          ///< tied ones once
-    std::size_t weight_bytes = 0;
+    std::size_t weight_bytes = 0;                                 ///< of all the parameters, in memory
     /// What one decode step reads: all but the embeddings, of which it reads one row unless they are also the head.
     std::size_t weight_bytes_per_token = 0;
     /// In the matrices of the blocks, so without the embeddings, the head and attention.

@@ -25,7 +25,7 @@ inline tokenizer own_tokenizer(const checkpoint& file) {
     if (file.gguf)
         if (const gguf_file whole{file.tensors, *file.gguf}; has_tokenizer(whole))
             return tokenizer(read_gguf_vocabulary(whole));
-    const std::filesystem::path folder = std::filesystem::absolute(file.path).parent_path();
+    const std::filesystem::path folder = folder_of(file.path);
     if (!has_tokenizer(folder))
         fail<file_error>(file.path, ": holds no tokenizer, and there is none beside it; name one with --tokenizer");
     return open_tokenizer(folder);

@@ -14,7 +14,7 @@ public:
     using state_type = any_state;
 
     accelerated_model(Staged model, const accelerator& device)
-        : staged_(std::move(model)), running_(device.adopt(staged_)) {}
+        : staged_(std::move(model)), running_(accelerator_access::adopt(device, staged_)) {}
 
     [[nodiscard]] std::size_t vocab_size() const { return staged_.vocab_size(); }
     [[nodiscard]] any_state make_state(const state_options& options) const { return running_->make_state(options); }
@@ -45,7 +45,7 @@ template <class Dtypes = default_dtypes>
 any_model open_model(const std::filesystem::path& path, const accelerator& device, const load_options& options = {}) {
     using namespace detail;
     const checkpoint file = open_checkpoint(path);
-    const matrix_packer pack = std::bind_front(&accelerator::pack, &device);
+    const matrix_packer pack = accelerator_access::packer(device);
     const auto open = [&]<class Model>(std::type_identity<Model>) {
         return open_as<Model, Dtypes>(file, options, pack, [&](Model model, model_info& info) {
             info.device = device.name();

@@ -15,8 +15,10 @@ namespace detail {
 struct pieced_matrix;
 }  // namespace detail
 
-/// By default the tensor has the parameter's shape, extents of 1 aside, and its values as they are.
+/// Where a parameter's values are. By default the tensor has the parameter's shape, extents of 1 aside, and its values
+/// as they are.
 struct parameter_source {
+    /// From the file; its `bytes` and `shape` may be narrowed to a part of it.
     stored_tensor tensor;
     /// The index along the tensor's first axis of each of the parameter's rows, if they are in another order.
     std::function<std::size_t(std::size_t row)> stored_row{};

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <weft/llm/checkpoint.hpp>
+#include <weft/llm/respelling.hpp>
 
 #include <algorithm>
 #include <array>
@@ -31,15 +32,6 @@ inline std::optional<rwkv_dialect> rwkv_dialect_of(const checkpoint& file) {
     if (file.architecture() == "rwkv" || (!file.config && has_prefix("rwkv.blocks.")))
         return rwkv_dialect::transformers;
     return std::nullopt;
-}
-
-using respelling = std::pair<std::string_view, std::string_view>;
-
-inline std::string respelled(std::string_view original, std::span<const respelling> in_turn) {
-    std::string name(original);
-    for (const auto& [ours, theirs] : in_turn)
-        if (const std::size_t at = name.find(ours); at != std::string::npos) name.replace(at, ours.size(), theirs);
-    return name;
 }
 
 /// A dialect's name for the tensor that the authors call `name`.

@@ -24,7 +24,7 @@ inline vocabulary read_rwkv_vocabulary(const checkpoint& file, std::size_t vocab
         if (const gguf_file whole{file.tensors, *file.gguf}; has_tokenizer(whole)) return read_gguf_vocabulary(whole);
     const std::filesystem::path folder = !chosen.empty()        ? chosen
                                          : is_folder(file.path) ? std::filesystem::path(file.path)
-                                                                : std::filesystem::absolute(file.path).parent_path();
+                                                                : folder_of(file.path);
     const std::string_view usual = usual_rwkv_vocabulary(vocab);
     if (!usual.empty() && is_present(folder / usual)) return read_vocabulary(folder / usual);
     if (!chosen.empty()) return read_vocabulary(tokenizer_file(chosen));

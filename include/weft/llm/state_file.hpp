@@ -18,8 +18,9 @@ Result with_savable_state(const any_state& state, const auto& f) {
 inline namespace WEFT_ISA {
 
 inline any_state fresh_host_state(const any_model& model, const state_options& options) {
-    const device_model* device = model_access(model).on_device();
-    return device != nullptr ? device->state_to_host(model.make_state(options)) : model.make_state(options);
+    if (internals_of(model).on_device() != nullptr)
+        return internals_of(model).on_device()->state_to_host(model.make_state(options));
+    return model.make_state(options);
 }
 
 }  // namespace WEFT_ISA
@@ -46,27 +47,27 @@ template <language_model Model>
 
 /// The same for a model from `open_model`. A state that is no KV cache and no RWKV state throws unsupported_error.
 inline void save_state(const any_model& model, const any_state& state, const std::filesystem::path& path) {
-    const detail::model_access inner(model);
-    const detail::device_model* device = inner.on_device();
+    const detail::device_model* device = internals_of(model).on_device();
     const auto write = [&]<class State>(const State& held) {
         state_options options{.context = held.context()};
         if constexpr (std::same_as<State, kv_cache>) options.kv = held.config().type;
         const any_state fresh = detail::fresh_host_state(model, options);
         if (fresh.get_if<State>() == nullptr || fresh.get_if<State>()->config() != held.config())
             detail::fail<shape_error>("save_state: the state is of another kind or shape than the model's");
-        detail::write_state(path, inner.fingerprint(), held);
+        detail::write_state(path, internals_of(model).fingerprint(), held);
     };
     if (device == nullptr) return detail::with_savable_state<void>(state, write);
     detail::with_savable_state<void>(device->state_to_host(state), write);
 }
 
+/// The same for a model from `open_model`.
 [[nodiscard]] inline any_state load_state(const any_model& model, const std::filesystem::path& path,
                                           const state_options& options = {}) {
-    const detail::model_access inner(model);
-    any_state loaded = detail::with_savable_state<any_state>(
-        detail::fresh_host_state(model, options),
-        [&](const auto& fresh) { return any_state(detail::read_state(path, inner.fingerprint(), fresh, options.kv)); });
-    if (inner.on_device() != nullptr) return inner.on_device()->state_from_host(loaded);
+    any_state loaded =
+        detail::with_savable_state<any_state>(detail::fresh_host_state(model, options), [&](const auto& fresh) {
+            return any_state(detail::read_state(path, internals_of(model).fingerprint(), fresh, options.kv));
+        });
+    if (internals_of(model).on_device() != nullptr) return internals_of(model).on_device()->state_from_host(loaded);
     return loaded;
 }
 

@@ -1,6 +1,7 @@
 // The types that a block takes from its spec, and how it lists its parameters.
 #pragma once
 
+#include <weft/core/limits.hpp>
 #include <weft/expr/node.hpp>
 #include <weft/parallel/communicator.hpp>
 #include <weft/tensor/weights.hpp>
@@ -100,10 +101,6 @@ inline void check_setting(std::string_view name, std::size_t value, std::size_t 
     if (value < 1 || value > most) fail<value_error>(name, " is ", value, ", but it must be from 1 to ", most);
     if (!may_equal(value, fixed)) fail<shape_error>(name, " is ", value, ", but the spec fixes it at ", fixed);
 }
-
-/// Limits on any model's config: far above real models, and low enough that no product of them overflows.
-inline constexpr std::size_t most_layers = 1024, most_width = std::size_t{1} << 20, most_vocab = std::size_t{1} << 24;
-inline constexpr std::size_t most_context = std::size_t{1} << 30;
 
 }  // namespace detail
 }  // namespace weft

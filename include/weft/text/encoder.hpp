@@ -22,9 +22,6 @@
 
 namespace weft::detail {
 
-/// Normalising at most triples a text, which keeps offsets within 32 bits.
-inline constexpr std::size_t max_text_bytes = std::size_t{1} << 30;
-
 /// A range of a text that is to be one added token, if the vocabulary has one with that spelling.
 struct marker {
     std::size_t offset, size;
@@ -73,8 +70,8 @@ public:
     /// Appends the tokens of `text`. The markers are in order and do not overlap. Throws value_error.
     void encode(std::string_view text, control_text control, std::span<const marker> markers,
                 std::vector<token>& out) const {
-        if (text.size() > max_text_bytes)
-            fail<value_error>("encode: the text has ", text.size(), " bytes, but the limit is ", max_text_bytes);
+        if (text.size() > limits::text_bytes)
+            fail<value_error>("encode: the text has ", text.size(), " bytes, but the limit is ", limits::text_bytes);
         require_utf8(text, "encode: the text");
         job work{control, out, true, {}, {}};
         const auto encode_part = [&](std::string_view part) {

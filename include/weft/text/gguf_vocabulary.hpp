@@ -67,9 +67,9 @@ std::vector<T> read_gguf_per_token(const gguf_file& file, std::string_view key, 
 
 inline void read_gguf_pieces(const gguf_file& file, vocabulary& vocab) {
     const auto pieces = file.metadata.get<std::vector<std::string_view>>("tokenizer.ggml.tokens");
-    if (pieces.empty() || pieces.size() > max_tokens)
+    if (pieces.empty() || pieces.size() > limits::tokens)
         fail<file_error>(file.path(), ": key tokenizer.ggml.tokens has ", pieces.size(), " tokens, but needs 1 to ",
-                         max_tokens);
+                         limits::tokens);
     const auto types = read_gguf_per_token<std::int32_t>(file, "tokenizer.ggml.token_type", pieces.size(), 1);
     for (std::size_t id = 0; id < pieces.size(); ++id) {
         const std::string_view piece = pieces[id];

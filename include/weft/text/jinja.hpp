@@ -2,7 +2,7 @@
 #pragma once
 
 #include <weft/core/error.hpp>
-#include <weft/io/limits.hpp>
+#include <weft/core/limits.hpp>
 #include <weft/text/jinja_expression.hpp>
 #include <weft/text/jinja_lexer.hpp>
 #include <weft/text/jinja_value.hpp>
@@ -17,15 +17,13 @@
 
 namespace weft::detail::jinja {
 
-inline constexpr std::size_t max_template_bytes = std::size_t{1} << 18;
-
 /// A branch that is not taken, such as one for tools, may hold any syntax. All renderings share one budget.
 /// Throws unsupported_error, with a message that calls the template "it".
 class program {
 public:
     explicit program(const std::string& source) {
-        if (source.size() > max_template_bytes)
-            fail<unsupported_error>("it has ", source.size(), " bytes, but the limit is ", max_template_bytes);
+        if (source.size() > limits::template_bytes)
+            fail<unsupported_error>("it has ", source.size(), " bytes, but the limit is ", limits::template_bytes);
         if (valid_utf8_size(source) != source.size()) fail<unsupported_error>("it is not valid UTF-8");
         tags_ = lex_jinja(source);
     }

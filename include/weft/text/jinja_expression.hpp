@@ -2,7 +2,7 @@
 #pragma once
 
 #include <weft/core/error.hpp>
-#include <weft/io/limits.hpp>
+#include <weft/core/limits.hpp>
 #include <weft/text/jinja_lexer.hpp>
 #include <weft/text/jinja_value.hpp>
 #include <weft/text/spelling.hpp>
@@ -18,15 +18,13 @@
 
 namespace weft::detail::jinja {
 
-inline constexpr std::size_t max_string_bytes = std::size_t{1} << 16;
-
 inline std::size_t bytes_of(const value& v) { return v.is_string() ? text_of(v).size() : 0; }
 
 /// The variables in scope, and what a template may still spend.
 struct environment {
-    values scopes;                              // objects, innermost last
-    std::string today;                          // what strftime_now gives
-    std::size_t budget = std::size_t{1} << 26;  // in bytes made or read
+    values scopes;                                     // objects, innermost last
+    std::string today;                                 // what strftime_now gives
+    std::size_t budget = limits::template_work_bytes;  // in bytes made or read
 
     void spend(std::size_t cost) {
         if (cost > budget) lacks("too much time or memory");
@@ -36,7 +34,8 @@ struct environment {
     /// Charges for about the bytes that a value takes.
     void spend_on(const value& v, std::size_t depth = 0) {
         if (depth > limits::nesting) lacks("values nested more than ", limits::nesting, " deep");
-        if (bytes_of(v) > max_string_bytes) lacks("a string of more than ", max_string_bytes, " bytes");
+        if (bytes_of(v) > limits::template_string_bytes)
+            lacks("a string of more than ", limits::template_string_bytes, " bytes");
         spend(16 + bytes_of(v));
         if (!v.is_structured()) return;
         for (const value& part : v) spend_on(part, depth + 1);

@@ -24,7 +24,7 @@ public:
         return given_[places_[id].index];
     }
 
-    /// `id` is under max_tokens.
+    /// `id` is under limits::tokens.
     void set(std::size_t id, std::string_view piece, token_type type) {
         if (id >= places_.size()) places_.resize(id + 1);
         places_[id] = {static_cast<std::uint32_t>(given_.size()), type};

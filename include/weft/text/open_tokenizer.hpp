@@ -2,9 +2,9 @@
 #pragma once
 
 #include <weft/core/error.hpp>
+#include <weft/core/limits.hpp>
 #include <weft/io/file_format.hpp>
 #include <weft/io/gguf.hpp>
-#include <weft/io/limits.hpp>
 #include <weft/io/text_file.hpp>
 #include <weft/io/turbomind_config.hpp>
 #include <weft/text/gguf_vocabulary.hpp>
@@ -23,11 +23,6 @@
 
 namespace weft {
 namespace detail {
-
-inline bool is_folder(const std::filesystem::path& path) {
-    std::error_code ignored;
-    return std::filesystem::is_directory(path, ignored);
-}
 
 /// The files that may be a folder's tokenizer: one, unless it has none or both of RWKV's.
 /// A TurboMind workspace has it with the weights, or in a folder beside theirs.

@@ -60,7 +60,7 @@ void for_each_proto_field(std::string_view bytes, std::string_view where, Visit 
 inline void read_sentencepiece_piece(std::string_view bytes, vocabulary& vocab) {
     const auto id = static_cast<token>(vocab.pieces.size());
     const std::string where = message(vocab.source, ": pieces[", id, ']');
-    if (index_of(id) == max_tokens) fail<file_error>(where, " is past the limit of ", max_tokens, " tokens");
+    if (index_of(id) == limits::tokens) fail<file_error>(where, " is past the limit of ", limits::tokens, " tokens");
     std::string_view piece;
     float score = 0;
     std::uint64_t type = 1;
@@ -70,8 +70,8 @@ inline void read_sentencepiece_piece(std::string_view bytes, vocabulary& vocab) 
         if (field.number == 3) type = field.value;
     });
     if (piece.empty()) fail<file_error>(where, ".piece is empty");
-    if (piece.size() > max_piece_bytes)
-        fail<file_error>(where, ".piece is above the limit of ", max_piece_bytes, " bytes");
+    if (piece.size() > limits::piece_bytes)
+        fail<file_error>(where, ".piece is above the limit of ", limits::piece_bytes, " bytes");
     if (type < 1 || type > 6) fail<file_error>(where, ".type is ", type, ", but must be from 1 to 6");
     const auto kind = static_cast<token_type>(type);
     vocab.pieces.push_back(piece);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <weft/core/error.hpp>
+#include <weft/core/limits.hpp>
 #include <weft/text/utf8.hpp>
 
 #ifndef PCRE2_CODE_UNIT_WIDTH
@@ -35,8 +36,6 @@ inline constexpr std::string_view tekken_pattern =
 inline constexpr std::string_view digit_pattern = R"(\p{N})";
 inline constexpr std::string_view digits_pattern = R"(\p{N}+)";
 inline constexpr std::string_view space_mark_pattern = R"(\x{2581}[^\x{2581}]*)";
-
-inline constexpr std::size_t max_pattern_bytes = 8192;
 
 /// Rewrites a pattern from the dialect of tokenizer files, Oniguruma's, into PCRE2's. Throws unsupported_error,
 /// starting with `where`, for a construct that the two read differently.
@@ -103,8 +102,8 @@ public:
     /// Throws file_error or unsupported_error, starting with `source`.
     splitter(std::string_view pattern, const std::string& source)
         : where_(message(source, ": split pattern ", excerpt(pattern))) {
-        if (pattern.size() > max_pattern_bytes)
-            fail<file_error>(where_, " has ", pattern.size(), " bytes, but the limit is ", max_pattern_bytes);
+        if (pattern.size() > limits::pattern_bytes)
+            fail<file_error>(where_, " has ", pattern.size(), " bytes, but the limit is ", limits::pattern_bytes);
         const std::string translated = to_pcre2_dialect(pattern, where_);
         int status = 0;
         PCRE2_SIZE offset = 0;
@@ -119,7 +118,8 @@ public:
     template <class Visit>
     void split(std::string_view text, workspace& work, Visit visit) const {
         // The patterns in use take a few steps for each byte of the longest run.
-        const auto steps = static_cast<std::uint32_t>(std::min<std::size_t>(100'000 + 64 * text.size(), UINT32_MAX));
+        const auto steps = static_cast<std::uint32_t>(
+            std::min<std::size_t>(limits::match_steps + limits::match_steps_per_byte * text.size(), UINT32_MAX));
         std::size_t done = 0;
         for (std::size_t from = 0; from < text.size();) {
             pcre2_set_match_limit_8(work.context_.get(), steps);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <weft/core/error.hpp>
+#include <weft/core/limits.hpp>
 #include <weft/text/utf8.hpp>
 
 #include <algorithm>
@@ -19,7 +20,7 @@ class stop_filter {
 public:
     /// Throws value_error unless each string is valid UTF-8 of 1 to 1024 bytes.
     explicit stop_filter(std::vector<std::string> stops) : stops_(std::move(stops)) {
-        constexpr std::size_t max_bytes = 1024;
+        constexpr std::size_t max_bytes = detail::limits::stop_string_bytes;
         for (const std::string& stop : stops_) {
             if (stop.empty() || stop.size() > max_bytes)
                 detail::fail<value_error>("a stop string has ", stop.size(), " bytes, but needs 1 to ", max_bytes);

@@ -20,12 +20,6 @@
 
 namespace weft::detail {
 
-/// A link to nothing counts as present, so that reading it reports the broken download.
-inline bool is_present(const std::filesystem::path& path) {
-    std::error_code ignored;
-    return std::filesystem::exists(std::filesystem::symlink_status(path, ignored));
-}
-
 /// The document, or null if there is no such file.
 inline json_field read_json_if_present(const std::filesystem::path& path) {
     return is_present(path) ? read_json(path) : json_field(nullptr, path.string());
@@ -74,7 +68,7 @@ inline std::optional<token> named_token(const json_field& name, const vocabulary
 inline std::vector<token> listed_ids(const json_field& ids, const vocabulary& vocab) {
     if (!ids) return {};
     auto listed = ids.raw().is_array() ? ids.as<std::vector<token>>() : std::vector{ids.as<token>()};
-    constexpr std::size_t max_ids = 1024;
+    constexpr std::size_t max_ids = limits::listed_ids;
     if (listed.size() > max_ids) ids.refuse("has ", listed.size(), " ids, but the limit is ", max_ids);
     std::erase_if(listed, [&](token id) { return !has_id(vocab, id); });
     return listed;

@@ -119,7 +119,7 @@ inline void read_post_processor(const json_field& stage, vocabulary& vocab) {
 
 /// One entry of `added_tokens`, or of a config's `added_tokens_decoder`.
 inline void read_added_token(const json_field& entry, std::size_t id, piece_draft& pieces, vocabulary& vocab) {
-    if (id >= max_tokens) entry.refuse("has the id ", id, ", but the limit is ", max_tokens - 1);
+    if (id >= limits::tokens) entry.refuse("has the id ", id, ", but the limit is ", limits::tokens - 1);
     const auto content = entry["content"].as<std::string_view>();
     if (const auto other = pieces.at(id); other && *other != content)
         entry.refuse("gives the id ", id, " to ", excerpt(content), ", but it belongs to ", excerpt(*other));

@@ -43,7 +43,7 @@ public:
     }
 
     bool number_unsigned(std::uint64_t id) {
-        if (inside_ != list::vocab || id >= max_tokens) return add(id);
+        if (inside_ != list::vocab || id >= limits::tokens) return add(id);
         if (const auto other = pieces.at(id))
             fail<file_error>(path_, ": model.vocab gives the id ", id, " to ", excerpt(*other), " and ", excerpt(key_));
         pieces.set(id, key_, token_type::normal);
@@ -90,7 +90,7 @@ private:
 
     [[noreturn]] void refuse_entry() const {
         if (inside_ == list::vocab)
-            fail<file_error>(path_, ": model.vocab[", excerpt(key_), "] must be an id from 0 to ", max_tokens - 1);
+            fail<file_error>(path_, ": model.vocab[", excerpt(key_), "] must be an id from 0 to ", limits::tokens - 1);
         const std::size_t index = merge_sides.size() / 2 - (inside_ == list::merge_pair && sides_ >= 2 ? 1 : 0);
         fail<file_error>(path_, ": model.merges[", index, R"(] must be two pieces, as "a b" or ["a", "b"])");
     }

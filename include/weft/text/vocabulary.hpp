@@ -2,6 +2,7 @@
 #pragma once
 
 #include <weft/core/error.hpp>
+#include <weft/core/limits.hpp>
 #include <weft/text/token.hpp>
 
 #include <cstddef>
@@ -98,10 +99,6 @@ struct vocabulary {
 using token_type = vocabulary::token_type;
 
 // The largest vocabularies in use have about 260,000 tokens, 900,000 merges and pieces of 1 KiB.
-inline constexpr std::size_t max_tokens = std::size_t{1} << 22;
-inline constexpr std::size_t max_merges = std::size_t{1} << 23;
-inline constexpr std::size_t max_piece_bytes = 4096;
-inline constexpr std::size_t max_split_patterns = 16;
 
 inline std::size_t index_of(token id) { return static_cast<std::size_t>(id); }
 inline std::string_view piece_of(const vocabulary& vocab, token id) { return vocab.pieces[index_of(id)]; }

@@ -18,7 +18,8 @@ inline void check_piece(const vocabulary& vocab, std::size_t id) {
     const auto refuse = [&](const auto&... cause) {
         fail<file_error>(vocab.source, ": token ", id, " (", excerpt(piece), ") ", cause...);
     };
-    if (piece.size() > max_piece_bytes) refuse("has ", piece.size(), " bytes, but the limit is ", max_piece_bytes);
+    if (piece.size() > limits::piece_bytes)
+        refuse("has ", piece.size(), " bytes, but the limit is ", limits::piece_bytes);
     if (type < token_type::normal || type > token_type::byte) refuse("has the unknown type ", static_cast<int>(type));
     if (type == token_type::byte && !byte_of_piece(piece)) refuse("is a byte token, but is not spelled <0xNN>");
     if (!vocab.scores.empty() && std::isnan(vocab.scores[id])) refuse("has a score of NaN");
@@ -35,9 +36,9 @@ inline void check_vocabulary(const vocabulary& vocab) {
         if (count > limit) refuse("there are ", count, " ", what, ", but the limit is ", limit);
     };
     if (size == 0) refuse("there are no tokens");
-    check_count(size, max_tokens, "tokens");
-    check_count(vocab.merges.size(), max_merges, "merges");
-    check_count(vocab.split_patterns.size(), max_split_patterns, "split patterns");
+    check_count(size, limits::tokens, "tokens");
+    check_count(vocab.merges.size(), limits::merges, "merges");
+    check_count(vocab.split_patterns.size(), limits::split_patterns, "split patterns");
     if (vocab.types.size() != size) refuse("there are ", vocab.types.size(), " token types for ", size, " tokens");
     if (!vocab.scores.empty()) {
         if (vocab.scores.size() != size) refuse("there are ", vocab.scores.size(), " scores for ", size, " tokens");

@@ -47,7 +47,7 @@ inline vocabulary read_world_vocabulary(std::string_view text, const std::string
         if (first == last) refuse("is not an id, a literal and a length");
         const std::size_t id = parse_digits(line.substr(0, first), 10).value_or(0);
         const std::string piece = parse_python_literal(line.substr(first + 1, last - first - 1)).value_or("");
-        if (id == 0 || id >= max_tokens) refuse("must start with an id from 1 to ", max_tokens - 1);
+        if (id == 0 || id >= limits::tokens) refuse("must start with an id from 1 to ", limits::tokens - 1);
         if (pieces.at(id)) refuse("repeats the id ", id);
         if (piece.empty()) refuse("has an empty or malformed literal");
         if (parse_digits(line.substr(last + 1), 10) != piece.size())
