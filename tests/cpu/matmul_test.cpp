@@ -17,6 +17,9 @@ using matrix = tensor<f32, dyn, dyn>;
 template <class Level>
 struct octal {};
 
+/// The same with levels that no unit divides.
+struct irregular {};
+
 }  // namespace
 
 template <class Level>
@@ -24,7 +27,9 @@ struct weft::dtype_traits<octal<Level>> {
     static constexpr std::string_view name = "octal";
     static constexpr std::size_t group_size = 16;
     static constexpr int code_bits = 3;
-    static constexpr std::array<Level, 8> values{-128, -50, -20, 0, 10, 30, 70, 127};
+    // As floats they are whole only in units of 1.25, which the integer loop must find.
+    static constexpr auto values = std::same_as<Level, i8> ? std::array<Level, 8>{-128, -50, -20, 0, 10, 30, 70, 127}
+                                                           : std::array<Level, 8>{-125, -50, -20, 0, 10, 30, 70, 120};
     struct block {
         float scale;
         std::array<std::uint8_t, 16> codes;
@@ -37,6 +42,11 @@ struct weft::dtype_traits<octal<Level>> {
             while (b.codes[i] < 7 && static_cast<float>(values[b.codes[i]]) * b.scale < weights[i]) ++b.codes[i];
         return b;
     }
+};
+
+template <>
+struct weft::dtype_traits<irregular> : dtype_traits<octal<float>> {
+    static constexpr std::array<float, 8> values{-1, -0.6961F, -0.2844F, 0, 0.0796F, 0.3379F, 0.5626F, 0.9F};
 };
 
 namespace {
@@ -95,8 +105,23 @@ TEST_CASE_TEMPLATE("linear matches float64, with the same bits for any chunks an
                    octal<float>) {
     for (const std::size_t rows : {1U, 83U}) {
         const tensor<T, dyn, dyn> blocks = normal(3, rows, detail::round_up(rows == 1 ? 555 : 43, block_size<T>));
-        check_weights(any_weights(blocks), values(blocks), packed_dtype<T> && !std::same_as<T, octal<float>>);
+        check_weights(any_weights(blocks), values(blocks), packed_dtype<T>);
     }
+}
+
+TEST_CASE("a table of floats is exact with f32 activations, and within 1/254 of its peak with int8 ones") {
+    tensor<irregular, dyn, dyn> blocks(8, 16);
+    for (std::uint8_t code = 0; code < 8; ++code) blocks.data()[code] = {1, {code}};
+    matrix x(1, 16);
+    x(0, 0) = 127;
+    const list right = reference::linear(values(x), values(blocks), 16);
+    const list exact = values(multiply({1, activation_dtype::float32}, x, any_weights(blocks)));
+    const list fast = values(multiply({1}, x, any_weights(blocks)));
+    for (std::size_t code = 0; code < 8; ++code) {
+        CHECK(std::abs(exact[code] - right[code]) / 127 < 1e-7);
+        CHECK(std::abs(fast[code] - right[code]) / 127 <= 1.0 / 254);
+    }
+    CHECK(fast != exact);
 }
 
 TEST_CASE("weights with a column order take each input where it is stored, and zeros for padding") {

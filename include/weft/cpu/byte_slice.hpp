@@ -3,6 +3,7 @@
 #pragma once
 
 #include <weft/cpu/byte_codes.hpp>
+#include <weft/cpu/byte_table.hpp>
 #include <weft/cpu/panel_job.hpp>
 
 namespace weft::detail::inline WEFT_ISA {
@@ -20,12 +21,14 @@ struct byte_slice {
         WEFT_UNROLL
         for (std::size_t step = 0; step < slice_steps; ++step) {
             simd::ints bytes = reader.codes(step);
-            if constexpr (packed_traits<T>::has_values) bytes = simd::look_up_bytes(unsigned_values<T>.data(), bytes);
+            if constexpr (packed_traits<T>::has_values)
+                bytes = simd::look_up_bytes(byte_table_of<T>.bytes.data(), bytes);
             codes.set(step, v, bytes);
         }
         WEFT_UNROLL
         for (std::size_t group = 0; group < Scheme::groups; ++group) {
             scale[group][v] = reader.scale(group);
+            if constexpr (float_table<T>) scale[group][v] = simd::product(scale[group][v], byte_table_of<T>.unit);
             if constexpr (Scheme::has_offset) offset[group][v] = reader.offset(group);
         }
     }
@@ -66,15 +69,6 @@ struct byte_slice {
                                                WEFT_INLINE_LAMBDA { return set.sums(v) + (first + t) * stride; });
             });
     }
-
-private:
-    template <class T>
-    static constexpr auto unsigned_values = [] {
-        std::array<std::uint8_t, 16> table{};
-        for (std::size_t i = 0; i < dtype_traits<T>::values.size(); ++i)
-            table[i] = static_cast<std::uint8_t>(dtype_traits<T>::values[i] + 128);
-        return table;
-    }();
 };
 
 }  // namespace weft::detail::inline WEFT_ISA

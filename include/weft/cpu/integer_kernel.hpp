@@ -66,17 +66,10 @@ void multiply_integers(const panel_job& job) {
     });
 }
 
-/// Whether every level of a dtype is an integer, as the integer loop needs.
-template <class T>
-concept integer_levels = packed_dtype<T> &&(!packed_traits<T>::has_values || requires {
-    requires std::same_as<typename decltype(dtype_traits<T>::values)::value_type, std::int8_t>;
-});
-
-template <integer_levels T>
+template <packed_dtype T>
 constexpr panel_kernel integer_kernel() {
     constexpr std::size_t groups = scheme_of<T>::groups;
-    constexpr int zero_code =
-        packed_traits<T>::zero_code + (packed_traits<T>::has_values ? 128 : 0) - (scheme_of<T>::is_signed ? 128 : 0);
+    constexpr int zero_code = zero_byte<T>() - (scheme_of<T>::is_signed ? 128 : 0);
     constexpr auto pack = scheme_of<T>::is_wide ? pack_int16<groups> : pack_int8<groups>;
     return {{pack, sizeof(typename scheme_of<T>::input), zero_code}, multiply_integers<T>};
 }

@@ -14,7 +14,7 @@ inline constexpr panel_format panel_format_of = [] {
     using layout = panel_layout<T>;
     panel_format format{{dtype_name<T>},    layout::panel_bytes, layout::pack_row,
                         layout::decode_row, float_kernel<T>(),   float_kernel<T>()};
-    if constexpr (integer_levels<T>) format.with_int8 = integer_kernel<T>();
+    if constexpr (packed_dtype<T>) format.with_int8 = integer_kernel<T>();
     return format;
 }();
 

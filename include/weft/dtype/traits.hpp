@@ -6,6 +6,7 @@
 #include <cmath>
 #include <concepts>
 #include <cstddef>
+#include <cstdint>
 #include <cstring>
 #include <span>
 #include <string_view>
@@ -94,6 +95,9 @@ inline constexpr std::string_view dtype_name = dtype_traits<std::remove_const_t<
 
 namespace detail {
 
+template <class T>
+concept table_entry = std::same_as<T, std::int8_t> || std::same_as<T, float>;
+
 /// A packed dtype's traits with the optional parts filled in.
 template <packed_dtype T>
 struct packed_traits {
@@ -121,6 +125,12 @@ struct packed_traits {
                   "weft::dtype_traits: group_size and block_size must each be 16 or a multiple of 32, and a block "
                   "must hold whole groups");
     static_assert(!has_values || traits::code_bits <= 4, "weft::dtype_traits: a table of values needs 4 bits or fewer");
+    static_assert(
+        !has_values || requires { requires traits::values.size() == 1U << traits::code_bits; },
+        "weft::dtype_traits: the table of values must have one entry for each code");
+    static_assert(
+        !has_values || requires { requires table_entry<typename decltype(traits::values)::value_type>; },
+        "weft::dtype_traits: the table's values must be std::int8_t or float");
 
     /// What a code stands for, before any scale.
     static constexpr float level(int code) {

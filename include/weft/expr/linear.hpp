@@ -11,7 +11,7 @@ namespace weft {
 
 /// What quantised weights are multiplied by. Float weights always meet f32.
 enum class activation_dtype {
-    int8,     ///< each 32 inputs are rounded to bytes with one f32 scale: the fast path
+    int8,     ///< the fast path: each 32 inputs are rounded to bytes with one f32 scale, as is a table of floats
     float32,  ///< inputs stay as they are, and weights are decoded
 };
 
