@@ -16,10 +16,17 @@ enum exit_code { success, failed_comparison, bad_input };
 struct arguments {
     std::string model, images, calibration_images, cache, output, float_output;
     observer_method method = observer_method::minmax;
+    std::vector<std::pair<std::string, std::string>> exceptions;  // a tensor, and its own method
     bool channels_last = false, fake_quant = false, json = false, time = false;
     std::size_t batch = 64, calibration_batch = 1, threads = 0;
     double mse_limit = HUGE_VAL;
 };
+
+const std::map<std::string, observer_method> methods{{"minmax", observer_method::minmax},
+                                                     {"moving-average", observer_method::moving_average},
+                                                     {"percentile", observer_method::percentile},
+                                                     {"mse", observer_method::mse},
+                                                     {"entropy", observer_method::entropy}};
 
 void tell(const std::string& line) { std::fprintf(stderr, "weft-cifar: %s\n", line.c_str()); }
 
@@ -28,8 +35,12 @@ void tell(const std::string& line) { std::fprintf(stderr, "weft-cifar: %s\n", li
 template <image_layout Layout>
 calibrator choose_scales(cpu_executor& cpu, const checkpoint& saved, const arguments& given) {
     const shape<4> input = batch_shape(Layout, dyn);
-    calibrator calibrated({{"input", {input.begin(), input.end()}}},
-                          {.method = given.method, .symmetric = !given.cache.empty(), .min_scale = 0x1p-12F});
+    observer_options options{.method = given.method, .symmetric = !given.cache.empty(), .min_scale = 0x1p-12F};
+    calibrator calibrated({{"input", {input.begin(), input.end()}}}, options);
+    for (const auto& [tensor, method] : given.exceptions) {
+        options.method = methods.at(method);
+        calibrated.use_observer(tensor, options);
+    }
     if (!given.cache.empty() && (given.calibration_images.empty() || std::filesystem::exists(given.cache))) {
         calibrated.use_scales(read_calibration_cache(given.cache).scales);
         if (!given.calibration_images.empty()) tell("the scales come from " + given.cache + "; delete it to calibrate");
@@ -103,6 +114,15 @@ report compare(const arguments& given) {
     const int8_net<Layout> integers(saved, calibrated);
 
     report found;
+    for (const std::string_view name : quantised_tensors)
+        if (calibrated.has(name)) found.tensors.push_back({name, calibrated.parameters(name)});
+    const auto measure = [&](std::string_view name, const auto& values) {
+        for (tensor_run& run : found.tensors)
+            if (run.name == name) run.rounding.add({values.data(), values.size()});
+    };
+    const auto measure_output = [&](const conv2d_call& call) {
+        measure(std::string(call.name) + ".output", call.output);
+    };
     maps<f32> batch;
     activations<f32> float_state;
     int8_state state;
@@ -111,7 +131,11 @@ report compare(const arguments& given) {
     const auto run_integers = [&] { integers.forward(cpu, batch, state, actual); };
     for (std::size_t first = 0; first < images.size(); first += given.batch) {
         batch = images.batch(Layout, first, given.batch);
-        run_floats();
+        measure("input", batch);
+        {
+            const auto watching = cpu.observe(floats, {.conv2d = measure_output});
+            run_floats();
+        }
         run_integers();
         float_file.write(expected);
         int8_file.write(actual);
@@ -128,12 +152,8 @@ report compare(const arguments& given) {
     for (const auto& [name, dtype] : found.layers)
         if (dtype != dtype_name<i8> && name != "softmax")
             found.failures.push_back(detail::message(name, " ran in ", dtype));
-    for (const std::string_view name : quantised_tensors) {
-        if (calibrated.has(name))
-            found.tensors.emplace_back(name, calibrated.parameters(name));
-        else
-            found.failures.push_back(detail::message("the cache has no scale for ", name));
-    }
+    for (const std::string_view name : quantised_tensors)
+        if (!calibrated.has(name)) found.failures.push_back(detail::message("the cache has no scale for ", name));
     for (std::string& failure : found.errors.failures(given.mse_limit)) found.failures.push_back(std::move(failure));
     float_file.finish();
     int8_file.finish();
@@ -141,11 +161,6 @@ report compare(const arguments& given) {
 }
 
 void add_options(CLI::App& app, arguments& given) {
-    static const std::map<std::string, observer_method> methods{{"minmax", observer_method::minmax},
-                                                                {"moving-average", observer_method::moving_average},
-                                                                {"percentile", observer_method::percentile},
-                                                                {"mse", observer_method::mse},
-                                                                {"entropy", observer_method::entropy}};
     const CLI::Range batch_sizes(1, 4096);
     app.add_option("MODEL", given.model, "CifarNet's .pth")->required();
     app.add_option("IMAGES", given.images, "Images to classify, in CIFAR-10's binary format")->required();
@@ -153,6 +168,10 @@ void add_options(CLI::App& app, arguments& given) {
     app.add_option_function<std::string>(
            "--observer", [&](const std::string& name) { given.method = methods.at(name); }, "By default minmax")
         ->transform(CLI::IsMember(methods, CLI::ignore_case));
+    app.add_option("--observer-for", given.exceptions, "A tensor, and another observer for it alone")
+        ->allow_extra_args(false)
+        ->check(CLI::IsMember(quantised_tensors).application_index(0))
+        ->transform(CLI::IsMember(methods, CLI::ignore_case).application_index(1));
     app.add_flag("--fake-quant", given.fake_quant, "Quantise while observing, as quantisation-aware training does");
     app.add_option("--calibration-batch", given.calibration_batch,
                    "Images that an observer sees at a time; by default 1")

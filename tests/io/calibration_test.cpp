@@ -2,6 +2,7 @@
 #include <weft/io/calibration_cache.hpp>
 #include <weft/quant/calibrator.hpp>
 #include <weft/quant/classifier_meter.hpp>
+#include <weft/quant/rounding_meter.hpp>
 
 #include <support/files.hpp>
 #include <support/numbers.hpp>
@@ -130,6 +131,44 @@ TEST_CASE("a calibrator watches a user's model through every batch, and changes 
     cached.use_scales(scales);
     CHECK((cached.scales() == scales && cached.parameters("image") == quantization{40.0F / 127, 0}));
     CHECK_THROWS_AS(static_cast<void>(cached.parameters("tail.output")), value_error);
+}
+
+TEST_CASE("a dead ReLU gets a positive scale, gives zeros, and is reported") {
+    const tensor<f32, dyn> dead = relu(-abs(test::normal(1, 100)));
+    for (const observer_method method : {observer_method::minmax, observer_method::mse, observer_method::entropy}) {
+        calibrator calibrated({}, {.method = method});
+        calibrated.observe("relu", dead);
+        const quantization q = calibrated.parameters("relu");
+        CHECK((std::isnormal(q.scale) && q.scale > 0));
+        CHECK(test::values(fake_quantize(dead, q)) == std::vector<double>(100));
+        rounding_meter meter(q);
+        meter.add({dead.data(), dead.size()});
+        CHECK((meter.metrics().always_zero && meter.metrics().values == 100 && meter.metrics().relative_error == 0));
+    }
+}
+
+TEST_CASE("clipping rare peaks shows in the report, and one tensor can be given another observer") {
+    std::vector<float> peaked(100000);
+    test::fill_normal(peaked, 1, 0.002F);
+    for (std::size_t i = 0; i < 100; ++i) peaked[1000 * i] = 1;
+    calibrator calibrated({}, {.method = observer_method::percentile, .percentile = 99.8});
+    calibrated.use_observer("kept", {.method = observer_method::minmax});
+    const auto lost = [&](std::string_view name) {
+        calibrated.observe(name, std::span<const float>(peaked));
+        rounding_meter meter(calibrated.parameters(name));
+        meter.add(peaked);
+        return meter.metrics();
+    };
+    const rounding_metrics clipped = lost("clipped"), kept = lost("kept");
+    CHECK((clipped.clipped_share >= 0.001 && clipped.relative_error > 0.95 && !clipped.always_zero));
+    CHECK((kept.clipped_share == 0 && kept.relative_error < 0.05));
+    CHECK_THROWS_AS(calibrated.use_observer("clipped", {}), value_error);
+
+    rounding_meter known({1, 0});
+    known.add(std::array{127.25F, -131.0F});
+    CHECK(known.metrics().clipped_share == 0.5);
+    CHECK(known.metrics().relative_error == doctest::Approx(std::hypot(0.25, 3) / std::hypot(127.25, 131)));
+    CHECK_THROWS_AS(rounding_meter({0, 0}), value_error);
 }
 
 TEST_CASE("real TensorRT caches are written back byte for byte") {

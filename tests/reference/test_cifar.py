@@ -81,6 +81,24 @@ def test_histogram_observers_clip_and_stay_near_float(cifar, data, few, observer
     assert report["top1_agreement"] >= 0.9
 
 
+def test_the_report_shows_what_is_clipped_and_one_tensor_can_have_another_observer(cifar, few):
+    flags = "--observer=moving-average", "--json"
+    before = cifar(*flags, images=few)["tensors"]
+    after = cifar(*flags, "--observer-for", "conv2.output", "MinMax", images=few)["tensors"]
+    assert after.pop("conv2.output")["clipped_share"] < before.pop("conv2.output")["clipped_share"] / 10
+    assert after == before
+    assert all(0 < tensor["relative_error"] < 0.5 and not tensor["always_zero"] for tensor in before.values())
+    assert "conv9" in cifar("--observer-for", "conv9", "mse", code=2)
+
+
+def test_a_layer_that_is_always_zero_is_named(cifar, data, few, tmp_path):
+    torch = pytest.importorskip("torch")
+    saved = torch.load(data / "cifar_net.pth", weights_only=True)
+    torch.save({name: value * ("conv3" not in name) for name, value in saved.items()}, tmp_path / "dead.pth")
+    lines = cifar(model=tmp_path / "dead.pth", images=few).splitlines()
+    assert [line.split()[0] for line in lines if line.endswith("always zero")] == ["conv3.output"]
+
+
 def test_a_cache_stands_in_for_the_data_and_a_gap_in_it_fails(cifar, few, tmp_path):
     cache = tmp_path / "cifar.cache"
     first = cifar("--cache", cache, "--json", images=few)

@@ -27,4 +27,15 @@ struct quantization {
     friend bool operator==(const quantization&, const quantization&) = default;
 };
 
+namespace detail {
+
+inline void check_quantization(std::string_view what, const quantization& q, code_range codes = {}) {
+    if (!std::isnormal(q.scale) || q.scale < 0)
+        fail<value_error>(what, ": the scale is ", q.scale, ", but it must be positive and finite");
+    if (codes.min < -65536 || codes.max > 65536 || q.zero_point < codes.min || q.zero_point > codes.max)
+        fail<value_error>(what, ": the zero point is ", q.zero_point, " and the codes run from ", codes.min, " to ",
+                          codes.max, ", but it must be one of them, and they must be within 65536 of 0");
+}
+
+}  // namespace detail
 }  // namespace weft

@@ -21,6 +21,13 @@ public:
                 detail::fail<value_error>("calibrator: input ", input.name, " is listed twice");
     }
 
+    /// Gives one tensor other options than the rest. Throws value_error for one out of range, or if it has been seen.
+    void use_observer(std::string name, const observer_options& options) {
+        if (seen_.observers.contains(name))
+            detail::fail<value_error>("calibrator: tensor ", name, " has been observed with other options already");
+        exceptions_.insert_or_assign(std::move(name), observer(options));
+    }
+
     /// Checks a batch, then calls forward(batch), which runs `model` on `exec` as it always does, and watches.
     /// Batches may differ in size; one with no elements is skipped. An error names the batch and the tensor:
     /// value_error for a wrong name or a value that is not finite, and shape_error for a wrong shape. Nothing of that
@@ -64,7 +71,8 @@ public:
     template <class... Values>
     void observe(std::string_view name, const Values&... values) {
         const auto known = seen_.observers.find(name);
-        observer first = fresh_;
+        const auto exception = exceptions_.find(name);
+        observer first = exception != exceptions_.end() ? exception->second : fresh_;
         observer& watcher = known != seen_.observers.end() ? known->second : first;
         explained(detail::message("tensor ", name, ": "), [&] { watcher.observe(values...); });
         if (first.batches() == 0) return;
@@ -145,6 +153,7 @@ private:
 
     std::vector<input_spec> inputs_;
     observer fresh_;
+    std::map<std::string, observer, std::less<>> exceptions_;  // fresh too
     record seen_;
     std::map<std::string, float, std::less<>> cached_;
     std::size_t batches_ = 0;
