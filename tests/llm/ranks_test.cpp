@@ -155,7 +155,8 @@ TEST_CASE("each query head and hidden unit counts on exactly one rank, which has
                 std::size_t next_head = 0, next_unit = 0;
                 bool sound = true;
                 for (std::size_t r = 0; r < size; ++r) {
-                    const auto [q, kv, hidden] = llama_shares(heads, kv_heads, head_size, ffn, {r, size, block});
+                    const auto [q, kv, hidden] =
+                        detail::llama_shares(heads, kv_heads, head_size, ffn, {r, size, block});
                     sound &= q.count > 0 && q.count % kv.count == 0 && q.end() <= heads && hidden.end() <= ffn;
                     for (std::size_t i = 0; sound && i < q.count; ++i)
                         sound &= (q.first + i) / (heads / kv_heads) == kv.first + i / (q.count / kv.count);
@@ -172,13 +173,13 @@ TEST_CASE("cuts fall between quantised blocks while there are enough of those") 
     // Llama 3.2 3B, whose KV heads each feed 384 inputs.
     for (std::size_t size = 2; size <= 4; ++size) {
         for (std::size_t r = 0; r < size; ++r) {
-            const llama_share own = llama_shares(24, 8, 128, 8192, {r, size, 256});
+            const detail::llama_share own = detail::llama_shares(24, 8, 128, 8192, {r, size, 256});
             CHECK(own.heads.first * 128 % 256 == 0);
             CHECK(own.ffn.first % 256 == 0);
         }
     }
-    CHECK(llama_shares(24, 8, 128, 8192, {5, 8, 256}).heads == share{15, 3, 24});
-    CHECK(llama_shares(32, 8, 128, 11008, {1, 4, 1}).ffn == share{2752, 2752, 11008});
+    CHECK(detail::llama_shares(24, 8, 128, 8192, {5, 8, 256}).heads == share{15, 3, 24});
+    CHECK(detail::llama_shares(32, 8, 128, 11008, {1, 4, 1}).ffn == share{2752, 2752, 11008});
     CHECK_THROWS_AS(share_of(8, {2, 2}), value_error);
 }
 

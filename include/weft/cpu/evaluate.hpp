@@ -20,14 +20,6 @@
 
 namespace weft::detail::inline WEFT_ISA {
 
-template <class X, class Op>
-concept node_of = std::derived_from<typename X::op_type, Op>;
-
-template <class X>
-concept stored = requires(const X& x) {
-    x.elements;
-};
-
 template <class X>
 concept by_rows = node_of<X, row_op> || node_of<X, rope_op> || node_of<X, embedding_op<host_memory>> ||
     node_of<X, plain_embedding_op>;

@@ -4,11 +4,13 @@
 #include <weft/cpu/cores.hpp>
 #include <weft/cpu/evaluate.hpp>
 #include <weft/cpu/wkv.hpp>
+#include <weft/tensor/scratch.hpp>
 
 #include <mutex>
 
 namespace weft {
 
+/// Settings for a cpu_executor.
 struct cpu_options {
     std::size_t threads = 0;  ///< 0 means usable_cores(); at most 1024
     activation_dtype activations = activation_dtype::int8;
@@ -23,27 +25,12 @@ inline namespace WEFT_ISA {
 /// Owns threads and scratch memory, and evaluates expressions with them: `y.on(cpu) = expression`.
 /// Several threads may share one; their calls then take turns.
 class cpu_executor {
-    /// Holds the executor's turn, and a scope of its scratch.
-    struct loan {
-        explicit loan(cpu_executor& owner) : turn(owner.mutex_), scope(owner.engine_.scratch) {}
-        std::lock_guard<std::recursive_mutex> turn;
-        detail::arena::scope scope;
+    struct loan : detail::loan<host_memory> {
+        explicit loan(cpu_executor& owner) : detail::loan<host_memory>(owner.mutex_, owner.engine_.scratch) {}
     };
 
 public:
     using memory = host_memory;
-
-    /// A view of scratch memory, which is given back at the end of its scope. It cannot be moved, and other threads
-    /// wait for the executor while it lives.
-    template <class T, std::size_t... Extents>
-    class scratch_tensor : private loan, public view<T, Extents...> {
-    public:
-        scratch_tensor(cpu_executor& owner, const weft::shape<sizeof...(Extents)>& sizes)
-            : loan(owner),
-              view<T, Extents...>(owner.engine_.scratch.take<block_t<T>>(detail::element_count(sizes) / block_size<T>),
-                                  sizes) {}
-        using view<T, Extents...>::operator=;
-    };
 
     /// Keeps hooks attached to an executor, which must outlive it, until the end of its scope.
     class observation {
@@ -82,10 +69,11 @@ public:
         return now;
     }
 
-    /// Uninitialised elements, with a size for every axis or for each dyn axis.
+    /// A view of uninitialised elements, with a size for every axis or for each dyn axis. They are given back at the
+    /// end of its scope. It cannot be moved, and other threads wait for the executor while it lives.
     template <class T, std::size_t... Extents, std::integral... Sizes>
-    [[nodiscard]] scratch_tensor<T, Extents...> scratch(Sizes... sizes) {
-        return {*this, detail::make_shape<Extents...>(sizes...)};
+    [[nodiscard]] detail::scratch_view<T, memory, Extents...> scratch(Sizes... sizes) {
+        return {mutex_, engine_.scratch, detail::make_shape<Extents...>(sizes...)};
     }
 
     /// While the result lives, the hooks see each `linear` whose matrix the block or model now lists in its `visit`,
@@ -103,7 +91,7 @@ public:
         return !engine_.observers.empty();
     }
 
-    /// What `y.on(executor) = x` and `cache.append(executor, k, v)` call, once the shapes have been checked.
+    /// Internal: what `y.on(executor) = x` and `cache.append(executor, k, v)` call, once the shapes have been checked.
     template <class View, class Node>
     void assign(const View& to, const Node& from) {
         const loan turn(*this);

@@ -22,11 +22,6 @@ struct dynamic_view_of {  // nvcc cannot substitute into the alias alone
 template <class T, std::size_t Rank>
 using dynamic_view = typename dynamic_view_of<T, Rank>::type;
 
-template <class X>
-concept stored = requires(const X& x) {
-    x.elements;
-};
-
 inline auto getter(const cached_sequences& cache) {
     return [&cache](std::size_t i) { return cache[i]; };
 }

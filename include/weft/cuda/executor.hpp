@@ -2,11 +2,13 @@
 #pragma once
 
 #include <weft/cuda/evaluate.hpp>
+#include <weft/tensor/scratch.hpp>
 
 #include <mutex>
 
 namespace weft {
 
+/// Settings for a cuda_executor.
 struct cuda_options {
     /// With float32, every product is in f32. Otherwise a few rows meet quantised weights as int8, and many rows meet
     /// all but f32 weights as f16.
@@ -28,27 +30,8 @@ struct cuda_counters {
 class cuda_executor {
     using turn = std::lock_guard<std::recursive_mutex>;
 
-    /// Holds the executor's turn, and a scope of its scratch.
-    struct loan {
-        explicit loan(cuda_executor& owner) : held(owner.mutex_), scope(owner.engine_.scratch) {}
-        turn held;
-        detail::cuda::device_arena::scope scope;
-    };
-
 public:
     using memory = device_memory;
-
-    /// A view of scratch memory, which is given back at the end of its scope. It cannot be moved, and other threads
-    /// wait for the executor while it lives.
-    template <class T, std::size_t... Extents>
-    class scratch_tensor : private loan, public basic_view<T, memory, Extents...> {
-    public:
-        scratch_tensor(cuda_executor& owner, const weft::shape<sizeof...(Extents)>& sizes)
-            : loan(owner),
-              basic_view<T, device_memory, Extents...>(
-                  owner.engine_.scratch.take<block_t<T>>(detail::element_count(sizes) / block_size<T>), sizes) {}
-        using basic_view<T, device_memory, Extents...>::operator=;
-    };
 
     explicit cuda_executor(const cuda_options& options = {})
         : stream_(detail::cuda::make_stream(cudaStreamDefault)), engine_(stream_.get(), options.activations) {}
@@ -71,10 +54,11 @@ public:
                 engine_.work.replayed_launches};
     }
 
-    /// Uninitialised elements, with a size for every axis or for each dyn axis.
+    /// A view of uninitialised elements, with a size for every axis or for each dyn axis. They are given back at the
+    /// end of its scope. It cannot be moved, and other threads wait for the executor while it lives.
     template <class T, std::size_t... Extents, std::integral... Sizes>
-    [[nodiscard]] scratch_tensor<T, Extents...> scratch(Sizes... sizes) {
-        return {*this, detail::make_shape<Extents...>(sizes...)};
+    [[nodiscard]] detail::scratch_view<T, memory, Extents...> scratch(Sizes... sizes) {
+        return {mutex_, engine_.scratch, detail::make_shape<Extents...>(sizes...)};
     }
 
     /// Calls `body`, and runs its statements as CUDA graphs if the same ones, on the same memory, have run before.
@@ -87,7 +71,7 @@ public:
         engine_.work.collect(true, body);
     }
 
-    /// What `y.on(executor) = x` and `cache.append(executor, k, v)` call, once the shapes have been checked.
+    /// Internal: what `y.on(executor) = x` and `cache.append(executor, k, v)` call, once the shapes have been checked.
     template <class View, class Node>
     void assign(const View& to, const Node& from) {
         const turn held(mutex_);

@@ -10,9 +10,6 @@
 
 namespace weft::detail::cuda {
 
-template <class X, class Op>
-concept node_of = std::derived_from<typename X::op_type, Op>;
-
 template <class X, function F>
 concept call_of = node_of<X, builtin_op<F>>;
 

@@ -31,6 +31,7 @@ struct kv_head_scales {
     bool operator==(const kv_head_scales&) const = default;
 };
 
+/// The name that `--kv` takes.
 constexpr std::string_view name_of(kv_dtype type) {
     return type == kv_dtype::float32 ? "f32" : type == kv_dtype::float16 ? "f16" : type == kv_dtype::q8 ? "q8_0" : "i8";
 }
@@ -151,7 +152,7 @@ public:
         exec.append(sequences_, detail::hold(std::forward<K>(keys)), detail::hold(std::forward<V>(values)));
     }
 
-    /// For back ends.
+    /// Internal.
     [[nodiscard]] const detail::cached_sequences& sequences() const { return sequences_; }
 
 private:

@@ -66,7 +66,7 @@ public:
 
     [[nodiscard]] bool has_values() const { return bank_ != nullptr; }
 
-    /// For back ends and observers.
+    /// Internal, both.
     [[nodiscard]] const filter_bank* data() const { return bank_.get(); }
     [[nodiscard]] const std::shared_ptr<const filter_bank>& bank(std::string_view operation) const {
         if (!has_values()) fail<value_error>(operation, ": the weights have no values yet");

@@ -32,6 +32,15 @@ struct node : lazy_expression {
     [[nodiscard]] const auto& shape() const { return sizes; }
 };
 
+template <class X, class Op>
+concept node_of = std::derived_from<typename X::op_type, Op>;
+
+/// A leaf.
+template <class X>
+concept stored = requires(const X& x) {
+    x.elements;
+};
+
 /// The defaults for an Op: its result is f32, and it holds nothing in any memory space.
 struct basic_op {
     using value_type = f32;

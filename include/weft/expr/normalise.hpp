@@ -19,6 +19,10 @@ struct layer_norm_op : row_op {
     float eps;
     bool operator==(const layer_norm_op&) const = default;
 };
+struct l2_norm_op : row_op {
+    float eps;
+    bool operator==(const l2_norm_op&) const = default;
+};
 struct softmax_op : row_op {};
 
 template <class Op, class X, class... Parameters>
@@ -53,6 +57,12 @@ template <expression X, expression Gain, expression Bias>
 auto layer_norm(X&& x, Gain&& gain, Bias&& bias, float eps = 1e-5F) {
     return detail::norm_node("layer_norm", detail::layer_norm_op{{}, eps}, detail::hold(std::forward<X>(x)),
                              detail::hold(std::forward<Gain>(gain)), detail::hold(std::forward<Bias>(bias)));
+}
+
+/// x / max(sqrt(sum(x^2)), eps) over the last axis, which is PyTorch's `normalize`.
+template <expression X>
+auto l2_norm(X&& x, float eps = 1e-12F) {
+    return detail::norm_node("l2_norm", detail::l2_norm_op{{}, eps}, detail::hold(std::forward<X>(x)));
 }
 
 /// exp(x) / sum(exp(x)), without overflow. A row that is all -infinity gives zeros.

@@ -1,4 +1,4 @@
-// RWKV's recurrences, token shift and the norm of its keys.
+// RWKV's recurrences and token shift.
 //
 // `state` is `step.recurrent(layer, part)` in a block, or else a contiguous f32 tensor or view, which is borrowed and
 // must not overlap anything else in the assignment. Each evaluation advances it past all the tokens, so evaluate such
@@ -20,11 +20,6 @@ template <class Memory>
 struct wkv6_op : recurrent_op<Memory> {};
 template <class Memory>
 struct wkv7_op : recurrent_op<Memory> {};
-
-struct l2_norm_op : row_op {
-    float eps;
-    bool operator==(const l2_norm_op&) const = default;
-};
 
 /// The shapes of states, from the shape of the first input.
 inline constexpr auto one_row = [](const auto& x) { return shape<1>{from_back(x)}; };
@@ -100,12 +95,6 @@ auto wkv7(R&& r, K&& k, V&& v, W&& w, Kappa&& kappa, A&& a, State&& state) {
     return recurrent_node<wkv7_op>("wkv7", head_squares, std::forward<State>(state), hold(std::forward<R>(r)),
                                    hold(std::forward<K>(k)), hold(std::forward<V>(v)), hold(std::forward<W>(w)),
                                    hold(std::forward<Kappa>(kappa)), hold(std::forward<A>(a)));
-}
-
-/// x / max(sqrt(sum(x^2)), eps) over the last axis, which is PyTorch's `normalize`.
-template <expression X>
-auto l2_norm(X&& x, float eps = 1e-12F) {
-    return detail::norm_node("l2_norm", detail::l2_norm_op{{}, eps}, detail::hold(std::forward<X>(x)));
 }
 
 }  // namespace weft

@@ -1,20 +1,14 @@
 // The state of an attention model: every earlier position's keys and values.
 #pragma once
 
-#include <weft/expr/cache_layer.hpp>
 #include <weft/nn/spec.hpp>
+#include <weft/nn/state.hpp>
 
-#include <optional>
 #include <vector>
 
 namespace weft {
 
-/// For `model.make_state`. A model ignores what does not apply to it.
-struct state_options {
-    std::optional<kv_dtype> kv = std::nullopt;  ///< by default the spec's, or int8 if the model asks for it
-    std::size_t context = 0;                    ///< the most tokens to hold; 0 means the model's own limit
-};
-
+/// The shape of a cache, for a model of your own to make one.
 struct kv_cache_config {
     std::size_t layers = 0, heads = 0, head_size = 0;
     std::size_t context = 0;
@@ -62,18 +56,14 @@ public:
     [[nodiscard]] mark_type mark() const { return {length_}; }
     /// Takes back the tokens since `to`. Throws value_error if that is in the future.
     void rewind(const mark_type& to) {
-        if (to.length > length_)
-            detail::fail<value_error>("rewind: the mark is at token ", to.length, ", but the state holds only ",
-                                      length_);
+        detail::check_mark(to.length, length_);
         length_ = to.length;
     }
     void reset() { length_ = 0; }
 
     /// Makes room for `tokens` more. Throws context_error if they do not fit the context.
     void prepare(std::size_t tokens) {
-        if (tokens > context() - length_)
-            detail::fail<context_error>("the context is full: it holds ", length_, " of at most ", context(),
-                                        " tokens, and ", tokens, " more do not fit");
+        detail::check_room(length_, context(), tokens);
         const std::size_t needed = layout().bytes(length_ + tokens);
         // Growing by a quarter, one layer at a time, keeps both the copying and the peak of memory small.
         const std::size_t roomy =
@@ -89,7 +79,7 @@ public:
     /// Counts `tokens` prepared tokens as held. Until then, what steps append is not part of the state.
     void commit(std::size_t tokens) noexcept { length_ += tokens; }
 
-    /// For `step::cache`.
+    /// Internal: for `step::cache`.
     [[nodiscard]] detail::cached_sequence rows_in_layer(std::size_t layer, std::size_t first_row, std::size_t rows,
                                                         std::size_t position) {
         if (layer >= layers_.size())
@@ -106,7 +96,7 @@ public:
                 scales != nullptr ? scales + layer * config_.heads : nullptr};
     }
 
-    /// For state files: where the elements of a layer lie.
+    /// Internal, both: where the elements of a layer lie.
     [[nodiscard]] detail::kv_layout layout() const {
         return {config_.type, config_.heads, config_.head_size, config_.head_size};
     }
@@ -136,6 +126,7 @@ private:
     std::size_t length_ = 0;
 };
 
+/// A cache in host memory.
 using kv_cache = basic_kv_cache<host_memory>;
 
 }  // namespace weft

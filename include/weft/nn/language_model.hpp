@@ -64,10 +64,10 @@ auto ranks_of(const Model& model) {
 }  // namespace detail
 
 /// Gives a model its `forward`. The model provides:
-///   vocab_size(), width()
-///   check_state(state)                      throws if the state is another model's
+///   vocab_size(), width(), make_state(options)
 ///   hidden_states(exec, step, ids, x)       sets x, [rows, width], to the last layer's output
 ///   logits(x)                               an expression for the logits of some of those rows
+///   check_state(state), if it likes         throws before any work if the state is another model's
 ///   ranks(), if it can be split             its communicator; logits(x) then covers share_of(vocab_size(), place)
 /// and its state provides `prepare(tokens)` and `commit(tokens)`, and changes only in the latter.
 template <class Model, class State>
@@ -83,7 +83,8 @@ public:
     template <executor Executor>
     void forward(Executor& exec, std::span<const sequence<State>> batch) const {
         detail::check_batch(batch, model().vocab_size());
-        for (const auto& one : batch) model().check_state(*one.state);
+        if constexpr (requires(const State& state) { model().check_state(state); })
+            for (const auto& one : batch) model().check_state(*one.state);
         for (const auto& one : batch) one.state->prepare(one.tokens.size());
         pending_step next;
         for (const auto& one : batch) {

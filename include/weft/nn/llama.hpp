@@ -3,24 +3,19 @@
 
 #include <weft/nn/language_model.hpp>
 #include <weft/nn/llama_block.hpp>
+#include <weft/nn/shareable_model.hpp>
 
 namespace weft {
 
-/// `forward` comes from language_model_base, and the state is a KV cache.
+/// It has config(), vocab_size(), width(), ranks() and place(). `forward` comes from language_model_base, and the state
+/// is a KV cache.
 template <class Spec = llama_spec>
-class llama : public language_model_base<llama<Spec>, basic_kv_cache<typename Spec::memory>> {
-public:
-    using ranks_type = typename detail::ranks_in<Spec>::type;
-
-private:
-    llama_config config_;
-    ranks_type ranks_;
-    rank_place place_;
-    share vocabulary_;
+class llama : public language_model_base<llama<Spec>, basic_kv_cache<typename Spec::memory>>,
+              public detail::shareable_model<Spec, llama_config> {
+    using base = detail::shareable_model<Spec, llama_config>;
+    using base::config_, base::place_, base::vocabulary_;
 
 public:
-    using spec = Spec;
-    using config_type = llama_config;
     using state_type = basic_kv_cache<typename Spec::memory>;
 
     static_assert(dtype_name<typename Spec::kv> == name_of(detail::kv_dtype_named(dtype_name<typename Spec::kv>)),
@@ -33,32 +28,18 @@ public:
 
     /// This rank's shapes with no weights yet, for `visit` to fill. `block` is rank_place's. Throws as
     /// llama_config::checked does.
-    explicit llama(const llama_config& settings = llama_config::of<Spec>(), const ranks_type& among = {},
+    explicit llama(const llama_config& settings = llama_config::of<Spec>(), const typename base::ranks_type& among = {},
                    std::size_t block = rank_place{}.block)
-        : config_(settings.checked<Spec>()),
-          ranks_(among),
-          place_{among.rank(), among.size(), block},
-          vocabulary_(detail::vocabulary_share(config_.vocab, place_)),
-          embeddings(vocabulary_.count, config_.dim),
-          output_norm(config_.dim) {
+        : base(settings, among, block), embeddings(vocabulary_.count, config_.dim), output_norm(config_.dim) {
         blocks.reserve(config_.layers);
         for (std::size_t layer = 0; layer < config_.layers; ++layer) blocks.emplace_back(config_, layer, place_);
         if (!config_.tied_embeddings) head.emplace(vocabulary_.count, config_.dim);
     }
 
-    [[nodiscard]] const llama_config& config() const { return config_; }
-    [[nodiscard]] std::size_t vocab_size() const { return config_.vocab; }
-    [[nodiscard]] std::size_t width() const { return config_.dim; }
-    [[nodiscard]] const ranks_type& ranks() const { return ranks_; }
-    [[nodiscard]] const rank_place& place() const { return place_; }
-    /// What this rank holds of each layer.
-    [[nodiscard]] llama_share shares() const {
-        return llama_shares(config_.heads, config_.kv_heads, config_.head_size, config_.ffn, place_);
-    }
-
+    /// An empty cache. Throws value_error for an i8 one if the config has no scales.
     [[nodiscard]] state_type make_state(const state_options& options = {}) const {
         constexpr kv_dtype usual = detail::kv_dtype_named(dtype_name<typename Spec::kv>);
-        const share heads = shares().kv_heads;
+        const share heads = kv_heads();
         kv_cache_config cache{
             config_.layers, heads.count, config_.head_size, options.context > 0 ? options.context : config_.context,
             options.kv.value_or(config_.int8_cache && usual == kv_dtype::float16 ? kv_dtype::int8 : usual)};
@@ -70,7 +51,7 @@ public:
 
     void check_state(const state_type& state) const {
         const shape<3> has{state.config().layers, state.config().heads, state.config().head_size};
-        const shape<3> needs{config_.layers, shares().kv_heads.count, config_.head_size};
+        const shape<3> needs{config_.layers, kv_heads().count, config_.head_size};
         if (has != needs)
             detail::fail<shape_error>("llama: the state's layers, heads and head size are ", has,
                                       ", but the model's are ", needs);
@@ -98,6 +79,11 @@ public:
         f("model.norm.weight", output_norm, split::none);
         for (auto& block : blocks)
             block.visit(with_prefix(detail::message("model.layers.", block.layer, '.'), visitor));
+    }
+
+private:
+    [[nodiscard]] share kv_heads() const {
+        return detail::llama_shares(config_.heads, config_.kv_heads, config_.head_size, config_.ffn, place_).kv_heads;
     }
 };
 

@@ -7,10 +7,12 @@
 #include <weft/expr/normalise.hpp>
 #include <weft/expr/rope.hpp>
 #include <weft/nn/llama_config.hpp>
+#include <weft/nn/llama_share.hpp>
 #include <weft/nn/step.hpp>
 
 namespace weft {
 
+/// One layer, for `llama` or for a model of your own.
 template <class Spec = llama_spec>
 struct llama_block {
     using rows = rows_of<Spec, Spec::dim>;
@@ -26,14 +28,14 @@ struct llama_block {
     std::size_t layer, head_size, window;
     float eps;
     rank_place place;
-    llama_share own;
+    detail::llama_share own;
 
     /// One rank's share of layer `index`, with shapes but no weights yet. Throws as llama_config::checked does.
     explicit llama_block(const llama_config& settings = llama_config::of<Spec>(), std::size_t index = 0,
                          const rank_place& among = {})
         : layer(index), place(among) {
         const llama_config c = settings.checked<Spec>();
-        own = llama_shares(c.heads, c.kv_heads, c.head_size, c.ffn, place);
+        own = detail::llama_shares(c.heads, c.kv_heads, c.head_size, c.ffn, place);
         const std::size_t q_width = own.heads.count * c.head_size;
         const std::size_t kv_width = own.kv_heads.count * c.head_size;
         const std::size_t ffn = own.ffn.count;

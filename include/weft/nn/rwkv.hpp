@@ -7,6 +7,7 @@
 #include <weft/nn/rwkv6_block.hpp>
 #include <weft/nn/rwkv7_block.hpp>
 #include <weft/nn/rwkv_state.hpp>
+#include <weft/nn/shareable_model.hpp>
 
 #include <variant>
 
@@ -21,23 +22,16 @@ using rwkv_block_for = std::conditional_t<
 
 }  // namespace detail
 
-/// `forward` comes from language_model_base, and the state is an rwkv_state.
+/// It has config(), vocab_size(), width(), ranks() and place(). `forward` comes from language_model_base, and the state
+/// is an rwkv_state.
 template <class Spec = rwkv_spec>
-class rwkv : public language_model_base<rwkv<Spec>, basic_rwkv_state<typename Spec::memory>> {
+class rwkv : public language_model_base<rwkv<Spec>, basic_rwkv_state<typename Spec::memory>>,
+             public detail::shareable_model<Spec, rwkv_config> {
+    using base = detail::shareable_model<Spec, rwkv_config>;
+    using base::config_, base::place_, base::vocabulary_;
     static constexpr bool any_version = Spec::version == rwkv_version::any;
 
 public:
-    using ranks_type = typename detail::ranks_in<Spec>::type;
-
-private:
-    rwkv_config config_;
-    ranks_type ranks_;
-    rank_place place_;
-    share vocabulary_;
-
-public:
-    using spec = Spec;
-    using config_type = rwkv_config;
     using state_type = basic_rwkv_state<typename Spec::memory>;
     /// The block of the spec's version, or else a variant of all four.
     using block_type =
@@ -53,12 +47,9 @@ public:
 
     /// This rank's shapes with no weights yet, for `visit` to fill. `block` is rank_place's. Throws as
     /// rwkv_config::checked does.
-    explicit rwkv(const rwkv_config& settings = rwkv_config::of<Spec>(), const ranks_type& among = {},
+    explicit rwkv(const rwkv_config& settings = rwkv_config::of<Spec>(), const typename base::ranks_type& among = {},
                   std::size_t block = rank_place{}.block)
-        : config_(settings.checked<Spec>()),
-          ranks_(among),
-          place_{among.rank(), among.size(), block},
-          vocabulary_(detail::vocabulary_share(config_.vocab, place_)),
+        : base(settings, among, block),
           embeddings(vocabulary_.count, config_.dim),
           input_norm(config_.dim, config_.eps),
           output_norm(config_.dim, config_.eps),
@@ -66,12 +57,6 @@ public:
         blocks.reserve(config_.layers);
         for (std::size_t layer = 0; layer < config_.layers; ++layer) blocks.push_back(make_block(layer));
     }
-
-    [[nodiscard]] const rwkv_config& config() const { return config_; }
-    [[nodiscard]] std::size_t vocab_size() const { return config_.vocab; }
-    [[nodiscard]] std::size_t width() const { return config_.dim; }
-    [[nodiscard]] const ranks_type& ranks() const { return ranks_; }
-    [[nodiscard]] const rank_place& place() const { return place_; }
 
     /// The model has no limit of its own on the context, and no use for `kv`.
     [[nodiscard]] state_type make_state(const state_options& options = {}) const {

@@ -53,7 +53,7 @@ struct rwkv4_time_mix : rwkv_projections<Spec> {
 
 }  // namespace detail
 
-/// Its members are those of detail::rwkv_block.
+/// Its constructor, `forward`, `mix_time`, `mix_channels` and `visit` are described in rwkv_block.hpp.
 template <class Spec = rwkv_spec>
 using rwkv4_block = detail::rwkv_block<Spec, detail::rwkv4_time_mix<Spec>>;
 

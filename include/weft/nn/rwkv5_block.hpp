@@ -83,7 +83,8 @@ struct rwkv5_time_mix : rwkv_projections<Spec> {
 
 }  // namespace detail
 
-/// Version 5.1 or 5.2, as its config says. Its members are those of detail::rwkv_block.
+/// Version 5.1 or 5.2, as its config says. Its constructor, `forward`, `mix_time`, `mix_channels` and `visit` are
+/// described in rwkv_block.hpp.
 template <class Spec = rwkv_spec>
 using rwkv5_block = detail::rwkv_block<Spec, detail::rwkv5_time_mix<Spec>>;
 

@@ -92,7 +92,7 @@ struct rwkv6_time_mix : rwkv_projections<Spec> {
 
 }  // namespace detail
 
-/// Its members are those of detail::rwkv_block.
+/// Its constructor, `forward`, `mix_time`, `mix_channels` and `visit` are described in rwkv_block.hpp.
 template <class Spec = rwkv_spec>
 using rwkv6_block = detail::rwkv_block<Spec, detail::rwkv6_time_mix<Spec>>;
 

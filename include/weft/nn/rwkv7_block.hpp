@@ -95,7 +95,7 @@ struct rwkv7_time_mix : rwkv_projections<Spec> {
 
 }  // namespace detail
 
-/// Its members are those of detail::rwkv_block.
+/// Its constructor, `forward`, `mix_time`, `mix_channels` and `visit` are described in rwkv_block.hpp.
 template <class Spec = rwkv_spec>
 using rwkv7_block = detail::rwkv_block<Spec, detail::rwkv7_time_mix<Spec>>;
 

@@ -3,11 +3,13 @@
 
 #include <weft/expr/wkv.hpp>
 #include <weft/nn/rwkv_config.hpp>
+#include <weft/nn/state.hpp>
 
 #include <vector>
 
 namespace weft {
 
+/// The shape of a state, for a model of your own to make one.
 struct rwkv_state_config {
     rwkv_version version = rwkv_version::any;
     std::size_t layers = 0, dim = 0;
@@ -75,9 +77,7 @@ public:
     [[nodiscard]] mark_type mark() const { return {length_, values_}; }
     /// Takes back the tokens since `to`. Throws value_error if that is in the future.
     void rewind(const mark_type& to) {
-        if (to.length > length_)
-            detail::fail<value_error>("rewind: the mark is at token ", to.length, ", but the state holds only ",
-                                      length_);
+        detail::check_mark(to.length, length_);
         restore(to.values, to.length);
     }
 
@@ -92,9 +92,7 @@ public:
 
     /// Gets ready for `tokens` more. Throws context_error if they do not fit the context.
     void prepare(std::size_t tokens) {
-        if (tokens > context() - length_)
-            detail::fail<context_error>("the context is full: it holds ", length_, " of at most ", context(),
-                                        " tokens, and ", tokens, " more do not fit");
+        detail::check_room(length_, context(), tokens);
         if (next_.values.size() != values_.size()) next_.values = values_;
     }
 
@@ -104,7 +102,7 @@ public:
         length_ += tokens;
     }
 
-    /// For `step::recurrent`.
+    /// Internal: for `step::recurrent`.
     [[nodiscard]] detail::carried_sequence rows_in_layer(std::size_t layer, recurrent_part part, std::size_t first_row,
                                                          std::size_t rows, std::size_t position) {
         if (layer >= config_.layers)
@@ -123,9 +121,8 @@ private:
         spare() = default;
         spare(const spare& /*other*/) {}
         spare(spare&&) noexcept = default;
-        spare& operator=(const spare& /*other*/) {
-            return *this;
-        }  // NOLINT(*-unhandled-self-assignment, cert-oop54-cpp)
+        // NOLINTNEXTLINE(*-unhandled-self-assignment, cert-oop54-cpp): nothing is copied
+        spare& operator=(const spare& /*other*/) { return *this; }
         spare& operator=(spare&&) noexcept = default;
         ~spare() = default;
 
@@ -143,6 +140,7 @@ private:
     std::size_t length_ = 0;
 };
 
+/// A state in host memory.
 using rwkv_state = basic_rwkv_state<host_memory>;
 
 }  // namespace weft

@@ -76,23 +76,6 @@ void visit_parameters(const Module& module, Visitor&& visitor) {
 
 namespace detail {
 
-/// The spec's `ranks`, which one that does not derive from model_spec may lack.
-template <class Spec>
-struct ranks_in {
-    using type = single_rank;
-};
-template <class Spec>
-requires requires { typename Spec::ranks; }
-struct ranks_in<Spec> {
-    using type = typename Spec::ranks;
-};
-
-/// A rank's rows of the embeddings and the head. Throws value_error if some rank would have none.
-inline share vocabulary_share(std::size_t vocab, const rank_place& place) {
-    if (place.size > vocab) fail<value_error>("a vocabulary of ", vocab, " cannot be shared by ", place.size, " ranks");
-    return share_of(vocab, place);
-}
-
 /// A spec's extent as a default for its config, where 0 means unset.
 constexpr std::size_t fixed_or_zero(std::size_t extent) { return extent == dyn ? 0 : extent; }
 

@@ -27,8 +27,8 @@ struct step {
     std::span<const sequence_rows<State>> sequences;
     basic_view<const i32, memory, dyn> positions;
     Ranks ranks = {};
-    std::size_t first_read_row =
-        0;  ///< nothing reads the model's output for earlier rows, so it may leave them unfinished
+    /// Nothing reads the model's output for earlier rows, so it may leave them unfinished.
+    std::size_t first_read_row = 0;
 
     /// Throws value_error unless a block that was made for this place may run in the step.
     void check_place(const rank_place& place) const {

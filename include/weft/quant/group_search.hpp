@@ -115,11 +115,6 @@ private:
                              simd::divide(floats(1), x));
     }
 
-    static floats nearest_integer(floats x, float least, float most) {
-        const floats bias(simd::integer_bias);
-        return (xsimd::min(xsimd::max(x, floats(least)), floats(most)) + bias) - bias;
-    }
-
     [[nodiscard]] floats stored(floats scale) const {
         if (!format_.half_scales) return scale;
         std::array<f16, simd::lanes> halves;
@@ -129,8 +124,8 @@ private:
 
     [[nodiscard]] floats factor(floats value, floats unit, const block_format::factor_range& range) const {
         if (free_scales()) return stored(value);
-        return nearest_integer(value * reciprocal(unit), static_cast<float>(range.least),
-                               static_cast<float>(range.most));
+        return simd::round_within(value * reciprocal(unit), static_cast<float>(range.least),
+                                  static_cast<float>(range.most));
     }
 
     /// Candidates clip or overshoot the group's extremes by amounts that are spread evenly, as multiples of an
@@ -159,7 +154,7 @@ private:
     }
 
     [[nodiscard]] WEFT_INLINE floats nearest_level(floats x) const {
-        if (even_) return nearest_integer(x, lowest_, highest_);
+        if (even_) return simd::round_within(x, lowest_, highest_);
         floats level(lowest_);
         for (std::size_t i = 1; i < levels_.size(); ++i)
             level = xsimd::select(x + x > floats(levels_[i - 1] + levels_[i]), floats(levels_[i]), level);

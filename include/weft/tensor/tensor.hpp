@@ -159,7 +159,7 @@ public:
     requires std::convertible_to<const_view, basic_view<const T, Memory, Others...>>
     operator basic_view<const T, Memory, Others...>() const& { return as_view(); }
 
-    /// This tensor as an expression holds it: borrowed if it has a name, and kept alive if it is a temporary.
+    /// Internal: this tensor as an expression holds it, borrowed if it has a name and kept alive if it is a temporary.
     [[nodiscard]] auto as_leaf() const& { return as_view().as_leaf(); }
     [[nodiscard]] auto as_leaf() const&& { return basic_tensor(*this).as_leaf(); }
     [[nodiscard]] auto as_leaf() && {

@@ -152,7 +152,7 @@ public:
 
     [[nodiscard]] basic_view as_view() const { return *this; }
 
-    /// This view as an expression holds it.
+    /// Internal: this view as an expression holds it.
     [[nodiscard]] detail::leaf<value_type, Memory, Extents...> as_leaf() const { return {*this, nullptr}; }
 
 private:

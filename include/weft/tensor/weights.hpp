@@ -66,6 +66,7 @@ public:
             basic_weights(const basic_weights<U, Memory, OtherRows, OtherColumns>& other)
         : basic_weights(other.storage()) {}
 
+    /// Internal.
     explicit basic_weights(detail::weight_storage storage) : storage_(std::move(storage)) {
         detail::check_extents(extents, shape());
     }
@@ -79,7 +80,7 @@ public:
     /// The memory that the values take.
     [[nodiscard]] std::size_t bytes() const { return storage_.bytes; }
 
-    /// For back ends.
+    /// Internal.
     [[nodiscard]] const detail::weight_storage& storage() const { return storage_; }
 
 private:

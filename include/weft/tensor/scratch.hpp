@@ -1,0 +1,34 @@
+// What an executor's `scratch` lends.
+#pragma once
+
+#include <weft/core/arena.hpp>
+#include <weft/tensor/view.hpp>
+
+#include <mutex>
+
+namespace weft::detail {
+
+/// Holds an executor's turn, and a scope of its scratch.
+template <class Memory>
+class loan {
+public:
+    loan(std::recursive_mutex& turns, basic_arena<Memory>& scratch) : turn_(turns), scope_(scratch) {}
+
+private:
+    std::lock_guard<std::recursive_mutex> turn_;
+    typename basic_arena<Memory>::scope scope_;
+};
+
+/// A view that holds a loan, and so cannot be moved.
+template <class T, class Memory, std::size_t... Extents>
+class scratch_view : private loan<Memory>, public basic_view<T, Memory, Extents...> {
+public:
+    scratch_view(std::recursive_mutex& turns, basic_arena<Memory>& scratch,
+                 const weft::shape<sizeof...(Extents)>& sizes)
+        : loan<Memory>(turns, scratch),
+          basic_view<T, Memory, Extents...>(scratch.template take<block_t<T>>(element_count(sizes) / block_size<T>),
+                                            sizes) {}
+    using basic_view<T, Memory, Extents...>::operator=;
+};
+
+}  // namespace weft::detail
