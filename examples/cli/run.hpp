@@ -56,21 +56,16 @@ inline json describe(const weft::generation_result& result) {
 inline void stream(weft::generation text, const arguments& given) {
     if (given.json) return print_json(describe(text.finish()));
     const weft::generation_result& result = text.result();
-    const stopwatch clock;
-    auto piece = text.begin();
-    const double first_seconds = clock.seconds();
-    const std::size_t first_tokens = result.generated_tokens;
-    for (; piece != text.end(); ++piece) print(*piece);
-    const double rest_seconds = clock.seconds() - first_seconds;
+    for (const std::string_view piece : text) print(piece);
     print('\n');
 
     if (result.reason == weft::stop_reason::context_full)
         tell("weft: the context is full at ", result.prompt_tokens + result.generated_tokens - 1,
              " tokens, so the text is cut short; --context sets its size");
-    if (result.generated_tokens > first_tokens)
-        tell("[prompt: ", result.prompt_tokens - result.reused_tokens, " tokens in ", decimal(1000 * first_seconds),
-             " ms; reply: ", result.generated_tokens, " tokens at ",
-             decimal(static_cast<double>(result.generated_tokens - first_tokens) / rest_seconds), " a second]");
+    if (result.decode_seconds > 0)
+        tell("[prompt: ", result.prompt_tokens - result.reused_tokens, " tokens in ",
+             decimal(1000 * result.prompt_seconds), " ms; reply: ", result.generated_tokens, " tokens at ",
+             decimal(result.decode_speed()), " a second]");
 }
 
 /// The "prompt" of each line that is not blank.

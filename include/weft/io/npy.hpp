@@ -8,6 +8,7 @@
 #include <weft/io/strided_tensor.hpp>
 #include <weft/io/tensor_file.hpp>
 #include <weft/io/tensor_output.hpp>
+#include <weft/tensor/view.hpp>
 
 #include <algorithm>
 #include <charconv>
@@ -130,5 +131,16 @@ public:
 private:
     detail::tensor_output out_;
 };
+
+/// Writes a tensor or view. Throws shape_error if there are gaps between its elements, and as npy_writer does.
+template <expression X>
+requires scalar_dtype<typename X::value_type> && std::same_as<typename X::memory, host_memory>
+void write_npy(const std::filesystem::path& path, const X& x) {
+    if (!x.as_view().is_contiguous())
+        detail::fail<shape_error>("write_npy: the view has gaps between its elements; copy it into a tensor first");
+    npy_writer file(path, dtype_name<typename X::value_type>, {x.shape().begin(), x.shape().end()});
+    file.write(std::as_bytes(std::span(x.data(), x.size())));
+    file.finish();
+}
 
 }  // namespace weft

@@ -80,11 +80,16 @@ private:
 
     void next_token() {
         if (run_->stop().stop_requested()) return run_->cancel();
-        if (result().generated_tokens == 0)
+        const bool first = result().generated_tokens == 0;
+        const std::int64_t start = detail::steady_nanoseconds();
+        if (first)
             run_->result.reused_tokens = cache_->start(run_->tokens(), run_->stop(), run_->progress());
         else if (cache_->extend(run_->tokens(), run_->guess_limit()))
             ++run_->result.guessed_tokens;
-        if (!run_->stop().stop_requested()) run_->advance(cache_->logits());
+        if (run_->stop().stop_requested()) return;
+        run_->advance(cache_->logits());
+        const double seconds = static_cast<double>(detail::steady_nanoseconds() - start) * 1e-9;
+        (first ? run_->result.prompt_seconds : run_->result.decode_seconds) += seconds;
     }
 
     std::shared_ptr<detail::prefix_cache> cache_;

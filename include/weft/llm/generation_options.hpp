@@ -63,6 +63,13 @@ struct generation_result {
     std::size_t reused_tokens = 0;     ///< those of the prompt that the state already held
     std::size_t generated_tokens = 0;  ///< a stop token among them
     std::size_t guessed_tokens = 0;    ///< those that were guessed right, and so needed no pass of their own
+    /// The time that the first token took, and all the others, without the reader's own. In a batch both are 0.
+    double prompt_seconds = 0, decode_seconds = 0;
+
+    /// Tokens a second after the first, or 0 if none were timed.
+    [[nodiscard]] double decode_speed() const {
+        return decode_seconds > 0 ? static_cast<double>(generated_tokens - 1) / decode_seconds : 0;
+    }
 };
 
 }  // namespace weft
