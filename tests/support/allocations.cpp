@@ -1,6 +1,8 @@
 // Replaces the global allocation functions with ones that count.
 #include <support/allocations.hpp>
 
+#include <malloc.h>
+
 #include <algorithm>
 #include <atomic>
 #include <cstdlib>
@@ -8,12 +10,22 @@
 
 namespace {
 
-std::atomic<std::size_t> count;
+std::atomic<std::size_t> count, live_blocks, live_bytes;
 
 void* allocate(std::size_t bytes, std::size_t alignment) noexcept {
     ++count;
     void* start = nullptr;
-    return ::posix_memalign(&start, std::max(alignment, alignof(std::max_align_t)), bytes) == 0 ? start : nullptr;
+    if (::posix_memalign(&start, std::max(alignment, alignof(std::max_align_t)), bytes) != 0) return nullptr;
+    ++live_blocks;
+    live_bytes += ::malloc_usable_size(start);
+    return start;
+}
+
+void release(void* start) noexcept {
+    if (start == nullptr) return;
+    --live_blocks;
+    live_bytes -= ::malloc_usable_size(start);
+    std::free(start);
 }
 
 void* or_throw(void* start) { return start != nullptr ? start : throw std::bad_alloc(); }
@@ -21,13 +33,14 @@ void* or_throw(void* start) { return start != nullptr ? start : throw std::bad_a
 }  // namespace
 
 std::size_t weft::test::allocations() { return count; }
+weft::test::heap_use weft::test::live_allocations() { return {live_blocks, live_bytes}; }
 
 void* operator new(std::size_t bytes) { return or_throw(allocate(bytes, 1)); }
 void* operator new(std::size_t bytes, const std::nothrow_t& /*tag*/) noexcept { return allocate(bytes, 1); }
 void* operator new(std::size_t bytes, std::align_val_t to) {
     return or_throw(allocate(bytes, static_cast<std::size_t>(to)));
 }
-void operator delete(void* start) noexcept { std::free(start); }
-void operator delete(void* start, std::size_t /*bytes*/) noexcept { std::free(start); }
-void operator delete(void* start, std::align_val_t /*alignment*/) noexcept { std::free(start); }
-void operator delete(void* start, std::size_t /*bytes*/, std::align_val_t /*alignment*/) noexcept { std::free(start); }
+void operator delete(void* start) noexcept { release(start); }
+void operator delete(void* start, std::size_t /*bytes*/) noexcept { release(start); }
+void operator delete(void* start, std::align_val_t /*alignment*/) noexcept { release(start); }
+void operator delete(void* start, std::size_t /*bytes*/, std::align_val_t /*alignment*/) noexcept { release(start); }
