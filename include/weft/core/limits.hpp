@@ -48,7 +48,8 @@ inline constexpr std::size_t stop_string_bytes = 1024;
 // Chat templates
 inline constexpr std::size_t template_bytes = std::size_t{1} << 18;
 inline constexpr std::size_t template_string_bytes = std::size_t{1} << 16;
-inline constexpr std::size_t template_work_bytes = std::size_t{1} << 26;  // made or read in one rendering
+inline constexpr std::size_t template_render_bytes = std::size_t{1} << 20;  // made or read in one rendering
+inline constexpr std::size_t template_work_bytes = std::size_t{1} << 23;    // in all; Qwen3's takes a tenth of it
 
 }  // namespace limits
 }  // namespace weft::detail

@@ -17,7 +17,7 @@
 
 namespace weft::detail::jinja {
 
-/// A branch that is not taken, such as one for tools, may hold any syntax. All renderings share one budget.
+/// A branch that is not taken, such as one for tools, may hold any syntax. Each rendering has a budget, as have all.
 /// Throws unsupported_error, with a message that calls the template "it".
 class program {
 public:
@@ -43,7 +43,7 @@ public:
         env_.scopes.assign(1, variables);
         env_.today = std::move(today);
         out_.clear();
-        at_ = depth_ = 0;
+        at_ = depth_ = env_.spent = 0;
         if (const std::string_view stray = run_block(true); !stray.empty()) lacks("a stray ", excerpt(stray));
         return out_;
     }

@@ -22,13 +22,15 @@ inline std::size_t bytes_of(const value& v) { return v.is_string() ? text_of(v).
 
 /// The variables in scope, and what a template may still spend.
 struct environment {
-    values scopes;                                     // objects, innermost last
-    std::string today;                                 // what strftime_now gives
-    std::size_t budget = limits::template_work_bytes;  // in bytes made or read
+    values scopes;                            // objects, innermost last
+    std::string today;                        // what strftime_now gives
+    std::size_t spent = 0, spent_in_all = 0;  // bytes made or read, by this rendering and by all
 
     void spend(std::size_t cost) {
-        if (cost > budget) lacks("too much time or memory");
-        budget -= cost;
+        spent += cost;
+        spent_in_all += cost;
+        if (spent > limits::template_render_bytes || spent_in_all > limits::template_work_bytes)
+            lacks("too much time or memory");
     }
 
     /// Charges for about the bytes that a value takes.
