@@ -36,18 +36,35 @@ def llama_cpp():
     return Path(folder)
 
 
-@pytest.fixture(scope="session")
-def smollm2():
-    """The default model's folder in the Hugging Face cache, downloaded if need be."""
+def hub_folder(name):
+    """A model's folder in the Hugging Face cache, downloaded if need be."""
     hub = pytest.importorskip("huggingface_hub")
     for options in ({"local_files_only": True}, {}):
         try:
-            patterns = ["*config.json", "tokenizer.json", "special_tokens_map.json", "*.jinja", "model.safetensors"]
-            folder = Path(hub.snapshot_download(SMOLLM2, allow_patterns=patterns, **options))
+            patterns = [
+                "config.json",
+                "*_config.json",
+                "tokenizer.json",
+                "special_tokens_map.json",
+                "*.jinja",
+                "model.safetensors",
+            ]
+            folder = Path(hub.snapshot_download(name, allow_patterns=patterns, **options))
         except OSError as failure:  # the hub's own errors, for no network and for a refusal alike
             cause = str(failure).partition("\n")[0]
             continue
-        if all((folder / name).is_file() for name in ("config.json", "tokenizer.json", "model.safetensors")):
+        if all((folder / file).is_file() for file in ("config.json", "tokenizer.json", "model.safetensors")):
             return folder
         cause = f"{folder} is incomplete"
-    pytest.skip(f"needs {SMOLLM2}, which could not be downloaded: {cause}")
+    pytest.skip(f"needs {name}, which could not be downloaded: {cause}")
+
+
+@pytest.fixture(scope="session")
+def smollm2():
+    """The default model."""
+    return hub_folder(SMOLLM2)
+
+
+@pytest.fixture(scope="session")
+def gpt2():
+    return hub_folder("openai-community/gpt2")
