@@ -3,7 +3,7 @@
 
 #include "terminal.hpp"
 
-#include <weft/io/json.hpp>
+#include <weft/io/safetensors.hpp>
 
 #include <fcntl.h>
 #include <spawn.h>
@@ -56,9 +56,9 @@ inline fs::path snapshot_folder(std::string name) {
 inline bool has_weights(const fs::path& folder) {
     const fs::path index = folder / "model.safetensors.index.json";
     if (!fs::exists(index)) return fs::exists(folder / "model.safetensors");
-    const auto shards = weft::read_json(index)["weight_map"].members();
-    return std::all_of(shards.begin(), shards.end(),
-                       [&](const auto& entry) { return fs::exists(folder / entry.second.template as<std::string>()); });
+    const weft::json_field weight_map = weft::read_json(index)["weight_map"];
+    return std::ranges::all_of(weft::detail::shard_names(weight_map),
+                               [&](std::string_view shard) { return fs::exists(folder / shard); });
 }
 
 /// The settings come first and the weights last, so a snapshot with weights has all that its repository offers.

@@ -27,6 +27,7 @@ inline int code_of_refusal(std::span<const std::byte> bytes, int in_tensors) {
 inline int cause_in_tensors(const weft::error& failure) {
     const std::string_view text = failure.what();
     const auto says = [&](std::string_view words) { return text.find(words) != std::string_view::npos; };
+    if (dynamic_cast<const weft::memory_error*>(&failure) != nullptr) return RWKV_ERROR_ALLOC;
     if (text.ends_with(" is missing")) return RWKV_ERROR_PARAM_MISSING;
     if (says(" has the shape "))
         return says(", but the model's settings need ") ? RWKV_ERROR_DIMENSION : RWKV_ERROR_SHAPE;

@@ -48,6 +48,8 @@ struct error_channel {
             return true;
         } catch (const coded_error& failure) {
             report(failure.code, failure.what());
+        } catch (const weft::memory_error& failure) {
+            report(kind | RWKV_ERROR_ALLOC, failure.what());
         } catch (const std::bad_alloc&) {
             report(kind | RWKV_ERROR_ALLOC, "out of memory");
         } catch (const std::exception& failure) {

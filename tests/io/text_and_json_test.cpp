@@ -30,25 +30,26 @@ TEST_CASE("text reads the same with a BOM, as UTF-16 and with CRLF") {
     const std::string text = "aé€😀\r\nb\r";
     for (const std::string& bytes : {text, "\xef\xbb\xbf" + text, utf16(u"aé€😀\r\nb\r", std::endian::little),
                                      utf16(u"aé€😀\r\nb\r", std::endian::big)}) {
-        CHECK(detail::read_text_file(dir.write("t", bytes)) == text);
-        CHECK(detail::read_text_file(dir / "t", {.normalize_newlines = true}) == "aé€😀\nb\r");
+        std::string read = detail::read_text_file(dir.write("t", bytes), 99);
+        CHECK(read == text);
+        detail::normalize_newlines(read);
+        CHECK(read == "aé€😀\nb\r");
     }
-    CHECK(detail::read_text_file(dir.write("t", "")).empty());
-    CHECK(detail::read_text_file(dir.write("t", "<html>")) == "<html>");
+    CHECK(detail::read_text_file(dir.write("t", ""), 99).empty());
+    CHECK(detail::decode_text("<html>", "a prompt") == "<html>");
 }
 
 TEST_CASE("text that cannot be read is refused with the cause") {
     const test::temp_dir dir;
-    const auto read = [&](const std::string& bytes) { return detail::read_text_file(dir.write("t", bytes)); };
+    const auto read = [&](const std::string& bytes) { return detail::read_text_file(dir.write("t", bytes), 99); };
     CHECK_REFUSED(file_error, read("\xff\xfe\0\0a\0\0\0"s), "t: is UTF-32");
     CHECK_REFUSED(file_error, read("a\0b\0"s), "UTF-16 without a BOM");
     CHECK_REFUSED(file_error, read("\xff\xfez"), "middle of a character");
     CHECK_REFUSED(file_error, read("\xff\xfe\x3d\xd8"), "unpaired surrogate at byte 2");
     CHECK_REFUSED(file_error, read("\xff\xfe\x01\xdc\x01\xdc"), "unpaired surrogate at byte 2");
-    CHECK_REFUSED(file_error, detail::read_text_file(dir.write("t", "four"), {.max_bytes = 3}),
-                  "is 4, above the limit of 3");
-    CHECK_REFUSED(file_error, detail::read_text_file(dir / "absent"), "absent: cannot open it");
-    CHECK_REFUSED(file_error, detail::read_text_file(dir.path()), "is a folder");
+    CHECK_REFUSED(file_error, detail::read_text_file(dir.write("t", "four"), 3), "is 4, above the limit of 3");
+    CHECK_REFUSED(file_error, detail::read_text_file(dir / "absent", 99), "absent: cannot open it");
+    CHECK_REFUSED(file_error, detail::read_text_file(dir.path(), 99), "is a folder");
 }
 
 TEST_CASE("JSON fields convert, fall back, and outlive their document") {

@@ -147,19 +147,44 @@ TEST_CASE_FIXTURE(saved, "a damaged state file is refused, naming the field") {
     check_refused<unsupported_error>(model, with(R"("version":"1")", R"("version":"2")"), "version is 2");
     check_refused(model, with(R"("version")", R"("vershun")"), "version is missing");
     check_refused(model, with("weft-state", "warp-state"), "is no saved state");
-    check_refused(model, with(R"("length":"5")", R"("length":"x")"), "length is \"x\"");
-    check_refused(model, with(R"("length":"5")", R"("length":"6")"),
-                  "tensor layers.0.keys is [5, 2, 8] of f32, but it must be [6, 2, 8] of f32");
+    check_refused(model, with(R"("length":"5")", R"("length":"6")"), "length does not match its checksum");
     check_refused(model, with("layers.1.values", "layers.2.values"), "tensor layers.1.values is missing");
-    check_refused(model, with("fingerprint", "thumbprint_"), "tensor fingerprint is missing");
+    check_refused(model, with("fingerprint", "fingerprinz"), "tensor fingerprint is missing");
+    check_refused(model, with("checksums", "checksumz"), "tensor checksums is missing");
     check_refused(model, with("F64", "I64"), "tensor fingerprint is");
     check_refused(model, folder / "absent", "cannot open");
 
     const std::string whole = test::read_bytes(path);
-    check_refused(model, folder.write("nan", whole.substr(0, whole.size() - 4) + "\xff\xff\xff\x7f"),
-                  "tensor layers.1.values holds the value nan");
+    const std::size_t data = 8 + detail::read_bytes<std::uint64_t>(reinterpret_cast<const std::byte*>(whole.data()));
+    for (std::size_t at = data; at < whole.size(); at += 23) {
+        std::string altered = whole;
+        altered[at] ^= 1;
+        check_refused(model, folder.write("altered", altered), "does not match its checksum");
+    }
     for (std::size_t size = 0; size < whole.size(); size += 97)
         check_refused(model, folder.write("cut", whole.substr(0, size)), "");
+}
+
+TEST_CASE_FIXTURE(saved, "a state file with sound checksums is still checked against its model") {
+    const auto write = [&](std::size_t length, float value) {
+        std::vector<tensor_header> tensors;
+        for (const char* name : {"layers.0.keys", "layers.0.values", "layers.1.keys", "layers.1.values"})
+            tensors.push_back({name, "f32", {1, 2, 8}});
+        detail::state_writer out(path, internals_of(model).fingerprint(), "kv_cache", length, tensors);
+        const std::vector<float> values(64, value);
+        out.write(std::as_bytes(std::span(values)));
+        out.finish();
+        return path;
+    };
+    CHECK(load_state(model, write(1, 1)).length() == 1);
+    check_refused(model, write(2, 1), "tensor layers.0.keys is [1, 2, 8] of f32, but it must be [2, 2, 8] of f32");
+    check_refused(model, write(1, std::nanf("")), "tensor layers.0.keys holds the value nan");
+}
+
+TEST_CASE("the checksum is zlib's CRC-32, wherever its input is cut") {
+    const auto bytes = std::as_bytes(std::span(std::string_view("The quick brown fox jumps over the lazy dog")));
+    for (std::size_t cut = 0; cut <= bytes.size(); ++cut)
+        CHECK(detail::crc32(bytes.subspan(cut), detail::crc32(bytes.first(cut))) == 0x414fa339);
 }
 
 TEST_CASE_FIXTURE(saved, "a state that does not fit the model is not saved, and the file stays as it was") {

@@ -420,7 +420,9 @@ def large(tmp_path_factory):
             header[name] = {"dtype": "F32", "shape": value.shape, "data_offsets": [end, end := end + 4 * value.numel()]}
     text = json.dumps(header).encode()
     (folder / "model.safetensors").write_bytes(struct.pack("<Q", len(text)) + text)
-    os.truncate(folder / "model.safetensors", 8 + len(text) + end)
+    os.truncate(folder / "model.safetensors", 8 + len(text) + end - 4)
+    with open(folder / "model.safetensors", "ab") as file:
+        file.write(struct.pack("<f", 1))  # a tail of zeros is a half-finished download
     return folder
 
 

@@ -1,6 +1,7 @@
 """State files: resuming through the weft program, and the format as docs/states.md defines it."""
 
 import subprocess
+import zlib
 
 import numpy as np
 import pytest
@@ -56,6 +57,11 @@ def sketch(values):
     return [values @ np.array(signs), np.linalg.norm(values)]
 
 
+def checksums(tensors, metadata):
+    parts = [metadata["length"].encode(), *(tensors[key].tobytes() for key in sorted(tensors))]
+    return np.array([zlib.crc32(part) for part in parts], np.uint32)
+
+
 def test_a_file_made_from_the_definition_and_transformers_cache_is_the_same_state(logits, shared, tmp_path):
     import torch
     from transformers import AutoModelForCausalLM
@@ -74,12 +80,14 @@ def test_a_file_made_from_the_definition_and_transformers_cache_is_the_same_stat
         for part in ("keys", "values"):
             tensors[f"layers.{index}.{part}"] = getattr(layer, part)[0].transpose(0, 1).contiguous().numpy()
     metadata = {"format": "weft-state", "version": "1", "kind": "kv_cache", "length": "70"}
-    save_file(tensors, tmp_path / "theirs", metadata)
+    save_file(tensors | {"checksums": checksums(tensors, metadata)}, tmp_path / "theirs", metadata)
 
     logits(name, TOKENS[:70], "--kv", "f32", "--save-state", tmp_path / "ours")
     with safe_open(tmp_path / "ours", "np") as ours:
         assert ours.metadata() == metadata
-        assert sorted(ours.keys()) == sorted(tensors)
+        assert sorted(ours.keys()) == ["checksums", *sorted(tensors)]
+        written = {key: ours.get_tensor(key) for key in tensors}
+        np.testing.assert_array_equal(ours.get_tensor("checksums"), checksums(written, metadata), strict=True)
         for key, expected in tensors.items():
             np.testing.assert_allclose(ours.get_tensor(key), expected, rtol=1e-4, atol=1e-4, strict=True)
     resumed = logits(name, TOKENS[70:], "--load-state", tmp_path / "theirs")

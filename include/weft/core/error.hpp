@@ -45,6 +45,11 @@ struct context_error : error {
     using error::error;
 };
 
+/// Weights or a cache that the process's memory cannot hold. The message has the sizes, and names the limit.
+struct memory_error : error {
+    using error::error;
+};
+
 /// A stop was requested through a std::stop_token.
 struct cancelled_error : error {
     using error::error;

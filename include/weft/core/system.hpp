@@ -6,6 +6,7 @@
 #include <fcntl.h>
 #include <sched.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -29,6 +30,19 @@ namespace weft::detail {
 inline constexpr std::size_t huge_page_bytes = std::size_t{2} << 20;
 
 inline std::size_t page_bytes() { return static_cast<std::size_t>(::sysconf(_SC_PAGESIZE)); }
+
+/// A size for a message, as in "3.5 GiB".
+inline std::string in_units(std::size_t bytes) {
+    const bool giga = bytes >= std::size_t{1} << 30;
+    const std::size_t unit_kib = giga ? 1 << 20 : 1 << 10, tenths = (bytes / 1024 * 10 + unit_kib / 2) / unit_kib;
+    return message(tenths / 10, '.', tenths % 10, giga ? " GiB" : " MiB");
+}
+
+/// The limit on RLIMIT_AS or RLIMIT_DATA in bytes, or SIZE_MAX if there is none.
+inline std::size_t resource_limit(decltype(RLIMIT_AS) resource) {
+    ::rlimit limit{};
+    return ::getrlimit(resource, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY ? limit.rlim_cur : SIZE_MAX;
+}
 
 /// Zeroed pages that become resident when first written. They start on a huge-page boundary, and use huge pages where
 /// the system offers them. `bytes` is at most half the address space. Throws std::bad_alloc.
@@ -65,7 +79,7 @@ private:
     int fd_;
 };
 
-/// A whole regular file, mapped read-only. Throws file_error.
+/// A whole regular file, mapped read-only. Throws file_error, or memory_error if `ulimit -v` leaves it no room.
 class mapped_file {
 public:
     explicit mapped_file(const std::string& path) {
@@ -80,6 +94,9 @@ public:
         if (status.st_size == 0) return;
         const auto size = static_cast<std::size_t>(status.st_size);
         void* start = ::mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.get(), 0);
+        if (start == MAP_FAILED && errno == ENOMEM && resource_limit(RLIMIT_AS) != SIZE_MAX)
+            fail<memory_error>(path, ": mapping it needs ", in_units(size), " of memory, but less is left of the ",
+                               in_units(resource_limit(RLIMIT_AS)), " that ulimit -v allows");
         if (start == MAP_FAILED) refuse("map");
         bytes_ = {static_cast<std::byte*>(start), size};
     }

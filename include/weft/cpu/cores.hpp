@@ -1,26 +1,17 @@
 // How many threads are worth starting.
 #pragma once
 
+#include <weft/core/control_groups.hpp>
 #include <weft/core/system.hpp>
 
 #include <algorithm>
 #include <charconv>
-#include <limits>
 #include <string>
 #include <string_view>
 #include <vector>
 
 namespace weft {
 namespace detail {
-
-inline constexpr std::size_t no_limit = std::numeric_limits<std::size_t>::max();
-
-/// Cuts the text before the first `separator` off the front.
-inline std::string_view cut_field(std::string_view& text, char separator) {
-    const std::string_view field = text.substr(0, text.find(separator));
-    text.remove_prefix(std::min(text.size(), field.size() + 1));
-    return field;
-}
 
 /// Whole cores in a quota. It rounds down, because one throttled thread stalls the others at every barrier.
 inline std::size_t cores_in_quota(std::string_view quota, std::string_view period) {
@@ -34,24 +25,14 @@ inline std::size_t cores_in_quota(std::string_view quota, std::string_view perio
 /// The tightest CPU quota of this process's control groups, version 1 or 2, and of their parents.
 inline std::size_t cgroup_cores(const std::string& root) {
     std::size_t cores = no_limit;
-    const std::string groups = read_system_file(root + "/proc/self/cgroup");
-    for (std::string_view lines = groups; !lines.empty();) {
-        std::string_view path = cut_field(lines, '\n');  // id:controllers:path
-        cut_field(path, ':');
-        const std::string_view controllers = cut_field(path, ':');
-        if (!controllers.empty() && message(',', controllers, ',').find(",cpu,") == std::string::npos) continue;
-        while (true) {
-            const std::string folder = message(root, "/sys/fs/cgroup/", controllers, path);
-            const std::string both = read_system_file(folder + "/cpu.max");
-            std::string_view period = both;
-            const std::string_view quota = cut_field(period, ' ');
-            cores = std::min({cores, cores_in_quota(quota, period),
-                              cores_in_quota(read_system_file(folder + "/cpu.cfs_quota_us"),
-                                             read_system_file(folder + "/cpu.cfs_period_us"))});
-            if (path.find('/') == std::string_view::npos) break;
-            path = path.substr(0, path.rfind('/'));
-        }
-    }
+    for_each_control_group(root, "cpu", [&](const std::string& folder) {
+        const std::string both = read_system_file(folder + "/cpu.max");
+        std::string_view period = both;
+        const std::string_view quota = cut_field(period, ' ');
+        cores = std::min({cores, cores_in_quota(quota, period),
+                          cores_in_quota(read_system_file(folder + "/cpu.cfs_quota_us"),
+                                         read_system_file(folder + "/cpu.cfs_period_us"))});
+    });
     return cores;
 }
 

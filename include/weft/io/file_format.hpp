@@ -1,10 +1,10 @@
-// Tells a file's format from its first bytes, and names what a failed download leaves in a model's place.
+// Tells a file's format from its first bytes.
 #pragma once
 
+#include <weft/io/failed_download.hpp>
 #include <weft/io/input_file.hpp>
 #include <weft/io/paths.hpp>
 
-#include <algorithm>
 #include <cstdint>
 #include <filesystem>
 #include <memory>
@@ -37,40 +37,6 @@ inline constexpr std::string_view npy_magic = "\x93NUMPY";
 inline constexpr std::string_view rwkv_bin_magic = "fmgg";
 inline constexpr std::string_view zip_magic = "PK\x03\x04";
 inline constexpr std::string_view old_pth_magic = "\x80\x02\x8a\x0a\x6c\xfc\x9c\x46";
-inline constexpr std::string_view utf8_bom = "\xef\xbb\xbf";
-
-inline std::string lower_case(std::string_view text) {
-    std::string result(text);
-    for (char& c : result)
-        if (c >= 'A' && c <= 'Z') c = static_cast<char>(c - 'A' + 'a');
-    return result;
-}
-
-/// The first characters of what may be text, in lower case and without a BOM or leading white space.
-inline std::string opening_text(std::string_view content) {
-    if (content.starts_with(utf8_bom)) content.remove_prefix(utf8_bom.size());
-    content = content.substr(0, 4096);
-    return lower_case(content.substr(std::min(content.find_first_not_of(" \t\r\n"), content.size()), 64));
-}
-
-/// Throws file_error if `content` is what a failed download leaves behind.
-inline void refuse_failed_download(std::string_view content, std::string_view path) {
-    if (content.empty()) fail<file_error>(path, ": is empty; if it was downloaded, download it again");
-    const std::string opening = opening_text(content);
-    if (opening.starts_with("version https://git-lfs"))
-        fail<file_error>(path, ": is a Git LFS pointer, not the file itself; run `git lfs pull` to fetch it");
-    if (opening.starts_with("<!doctype html") || opening.starts_with("<html"))
-        fail<file_error>(path, ": is an HTML page; the download fetched a web or error page in place of the file");
-    if (content.substr(0, 4096).find_first_not_of('\0') == std::string_view::npos)
-        fail<file_error>(path, ": starts with nothing but zeros: it is a half-finished download, or damaged");
-}
-
-/// Maps a file that should hold a model or a part of one. Throws file_error, also for a failed download.
-inline std::shared_ptr<const input_file> open_input(const std::filesystem::path& path) {
-    auto file = std::make_shared<const input_file>(path.string());
-    refuse_failed_download(as_text(file->mapping.bytes()), file->path);
-    return file;
-}
 
 inline file_format format_of(const input_file& file) {
     const std::string_view content = as_text(file.mapping.bytes());
@@ -95,8 +61,7 @@ inline std::shared_ptr<const input_file> open_input(const std::filesystem::path&
     return file;
 }
 
-/// The format of a file, by its content alone. Throws file_error if it is unreadable, empty, a Git LFS pointer, an HTML
-/// page, or the zeros that a downloader reserves.
+/// The format of a file, by its content alone. Throws file_error as open_input does.
 inline file_format detect_format(const std::filesystem::path& path) { return format_of(*open_input(path)); }
 
 }  // namespace weft::detail

@@ -97,7 +97,9 @@ inline gguf_file join_gguf_parts(const gguf_file& given, std::size_t count) {
         fail<file_error>(path, ": keys split.no and split.count make it one of several parts, so its name must end in ",
                          suffix);
     const auto read_part = [&](std::size_t index) {
-        gguf_file part = read_gguf_part(path.substr(0, path.size() - suffix.size()) + gguf_part_suffix(index, count));
+        const std::string name = path.substr(0, path.size() - suffix.size()) + gguf_part_suffix(index, count);
+        require_shard(name, count);
+        gguf_file part = read_gguf_part(name);
         if (part.metadata.get<std::size_t>("split.no") != index ||
             part.metadata.get<std::size_t>("split.count") != count)
             fail<file_error>(part.path(), ": keys split.no and split.count disagree with the file's name");

@@ -83,8 +83,9 @@ public:
         } else {
             if (from != gguf_type::array) mismatch(from, "an array");
             const gguf_type element = type();
-            T values(length(limits::gguf_array_length));
-            for (auto&& value : values) value = read<typename T::value_type>(element);
+            T values;  // not sized at once: the elements may be of a far smaller type
+            for (std::size_t left = length(limits::gguf_array_length); left > 0; --left)
+                values.push_back(read<typename T::value_type>(element));
             return values;
         }
     }

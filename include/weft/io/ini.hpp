@@ -21,7 +21,7 @@ public:
     /// `name` is in lower case. Throws file_error.
     ini_section(const std::filesystem::path& path, std::string_view name) : path_(path.string()) {
         open_input(path);
-        const std::string text = read_text_file(path, {.max_bytes = limits::ini_bytes});
+        const std::string text = read_text_file(path, limits::ini_bytes);
         std::string section;
         bool found = false;
         for (std::size_t start = 0, number = 1; start < text.size(); ++number) {

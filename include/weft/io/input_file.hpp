@@ -18,23 +18,48 @@ inline std::string_view as_text(std::span<const std::byte> bytes) {
     return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
 }
 
-/// Text from a file, made fit for a message: cut short, and with control characters replaced.
+/// How the message about a file ends, if a download that stopped would explain its fault.
+inline constexpr std::string_view half_finished = ": it is a half-finished download, or damaged";
+
+/// Whether the last `count` bytes are zeros, as where a downloader has reserved room that it never filled.
+inline bool ends_in_zeros(std::string_view content, std::size_t count) {
+    return content.size() >= count && content.find_first_not_of('\0', content.size() - count) == content.npos;
+}
+
+/// The bytes of the character that starts `text`, or 0 if that is a control character or no valid UTF-8.
+inline std::size_t printable_bytes(std::string_view text) {
+    const auto at = [&](std::size_t i) { return i < text.size() ? static_cast<unsigned char>(text[i]) : 0U; };
+    const unsigned lead = at(0);
+    if (lead < 0xc2 || lead > 0xf4) return lead >= 0x20 && lead < 0x7f ? 1 : 0;
+    const std::size_t size = lead < 0xe0 ? 2 : lead < 0xf0 ? 3 : 4;
+    // The second byte rules out control characters, overlong forms, surrogates and what lies beyond Unicode.
+    const unsigned least = lead == 0xc2 || lead == 0xe0 ? 0xa0 : lead == 0xf0 ? 0x90 : 0x80;
+    const unsigned most = lead == 0xed ? 0x9f : lead == 0xf4 ? 0x8f : 0xbf;
+    for (std::size_t i = 2; i < size; ++i)
+        if ((at(i) & 0xc0) != 0x80) return 0;
+    return at(1) >= least && at(1) <= most ? size : 0;
+}
+
+/// Text from a file, made fit for a message: cut short, valid UTF-8, and with control characters replaced.
 inline std::string printable(std::string_view text) {
     constexpr std::size_t longest = 160;
-    std::string shown(text.substr(0, longest));
-    for (char& c : shown)
-        if (static_cast<unsigned char>(c) < 0x20 || c == 0x7f) c = '?';
-    return text.size() > longest ? shown + "..." : shown;
+    std::string shown;
+    while (!text.empty() && shown.size() < longest) {
+        const std::size_t size = printable_bytes(text);
+        shown += size > 0 ? text.substr(0, size) : "?";
+        text.remove_prefix(size > 0 ? size : 1);
+    }
+    return text.empty() ? shown : shown + "...";
 }
 
 /// A whole file in memory. Throws file_error.
 struct input_file {
     explicit input_file(std::string file_path) : path(std::move(file_path)), mapping(path) {}
 
-    /// Throws an Error that starts with the path.
+    /// Throws an Error that starts with the path. It mentions a tail of zeros, which may be what was misread.
     template <class Error = file_error, class... Parts>
     [[noreturn]] void refuse(const Parts&... parts) const {
-        fail<Error>(path, ": ", parts...);
+        fail<Error>(with_likely_cause(message(path, ": ", parts...)));
     }
 
     /// The `size` bytes at `offset`, which the file calls `field`.
@@ -42,7 +67,7 @@ struct input_file {
         const std::size_t file_size = mapping.bytes().size();
         if (offset > file_size || size > file_size - offset)
             refuse(field, " needs ", size, " bytes from byte ", offset, ", but the file has only ", file_size,
-                   ": it is a half-finished download, or damaged");
+                   half_finished);
         return mapping.bytes().subspan(offset, size);
     }
 
@@ -54,6 +79,12 @@ struct input_file {
 
     std::string path;
     mapped_file mapping;
+
+private:
+    [[nodiscard]] std::string with_likely_cause(std::string fault) const {
+        if (fault.ends_with(half_finished) || !ends_in_zeros(as_text(mapping.bytes()), 256)) return fault;
+        return fault.append("; the file ends in zeros, as a half-finished download does");
+    }
 };
 
 /// Reads little-endian values one after another. Each call names its field, for the error if the file ends there.

@@ -161,6 +161,8 @@ inline void check_json_limits(std::string_view text, std::string_view path) {
         if (value > limit) fail<file_error>(path, ": its JSON is above the limit of ", limit, ' ', unit);
     };
     at_most(limits::json_bytes, text.size(), "bytes");
+    if (const std::size_t zero = text.find('\0'); zero != text.npos)  // the parser would stop there, and be content
+        fail<file_error>(path, ": its JSON has a zero at byte ", zero, half_finished);
     std::size_t depth = 0;
     std::size_t values = 0;
     bool in_string = false;
@@ -188,10 +190,10 @@ inline json_field parse_json(std::string_view text, const std::string& path) {
         return {nlohmann::json::parse(text.begin(), text.end()), path};
     } catch (const nlohmann::json::exception& failure) {
         const std::string_view cause = failure.what();  // "[json.exception.parse_error.101] parse error at line ..."
-        const bool cut_short = cause.find("unexpected end of input") != std::string_view::npos ||
-                               cause.find("missing closing quote") != std::string_view::npos;
+        const auto* syntax = dynamic_cast<const nlohmann::json::parse_error*>(&failure);
+        const bool cut_short = syntax != nullptr && syntax->byte > text.size();  // it counts from 1
         fail<file_error>(path, ": its JSON is not valid: ", printable(cause.substr(cause.find(' ') + 1)),
-                         cut_short ? ": it is a half-finished download, or damaged" : "");
+                         cut_short ? half_finished : "");
     }
 }
 
@@ -201,6 +203,7 @@ inline json_field parse_json(std::string_view text, const std::string& path) {
 inline json_field read_json(const std::filesystem::path& path) {
     const auto file = detail::open_input(path);
     file->at_most(detail::limits::json_bytes, file->mapping.bytes().size(), "its size in bytes");
+    detail::refuse_zeroed_text(*file);
     return detail::parse_json(detail::decode_text(detail::as_text(file->mapping.bytes()), file->path), file->path);
 }
 

@@ -3,6 +3,7 @@
 
 #include <weft/core/system.hpp>
 #include <weft/io/input_file.hpp>
+#include <weft/io/paths.hpp>
 
 #include <algorithm>
 #include <filesystem>
@@ -46,7 +47,9 @@ public:
     output_folder(const std::filesystem::path& path, std::span<const std::string_view> replaceable)
         : path_(path), replaceable_(replaceable) {
         std::error_code problem;
-        target_ = std::filesystem::weakly_canonical(std::filesystem::absolute(path), problem);  // a link stays one
+        const std::filesystem::path whole = std::filesystem::absolute(path, problem);
+        check(problem, "create");
+        target_ = std::filesystem::weakly_canonical(whole, problem);  // a link stays one
         if (!target_.has_filename()) target_ = target_.parent_path();
         // An empty folder is filled, not replaced: it may be a mount point, or someone's working directory.
         inside_ = !check_replaceable(path, replaceable) && std::filesystem::is_directory(target_, problem);
@@ -64,8 +67,12 @@ public:
         std::filesystem::remove_all(staging_, ignored);
     }
 
-    /// Where to write the file of this name.
-    std::filesystem::path add(std::string_view name) { return staging_ / names_.emplace_back(name); }
+    /// Where to write the file of this name. Throws value_error for one that would lie elsewhere.
+    std::filesystem::path add(std::string_view name) {
+        if (!is_plain_name(name))
+            fail<value_error>(path_.string(), ": \"", printable(name), "\" is not the name of a file in this folder");
+        return staging_ / names_.emplace_back(name);
+    }
 
     void add(std::string_view name, std::string_view content) {
         output_file file(add(name).string());

@@ -1,6 +1,7 @@
 // Questions about paths, none of which throws.
 #pragma once
 
+#include <algorithm>
 #include <filesystem>
 #include <string>
 #include <string_view>
@@ -37,7 +38,11 @@ inline std::vector<std::string> names_in(const std::filesystem::path& folder) {
 /// Whether `folder / name` is in that folder. The name is judged as text and not resolved, since a Hugging Face cache
 /// is all links.
 inline bool is_plain_name(std::string_view name) {
-    return !name.empty() && name != "." && name != ".." && name.find_first_of({"/\\\0", 3}) == name.npos;
+    constexpr std::size_t longest = 255;  // in any file system
+    const auto plain = [](char c) {
+        return c != '/' && c != '\\' && static_cast<unsigned char>(c) >= 0x20 && c != 0x7f;
+    };
+    return !name.empty() && name.size() <= longest && name != "." && name != ".." && std::ranges::all_of(name, plain);
 }
 
 }  // namespace weft::detail

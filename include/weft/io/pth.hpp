@@ -87,9 +87,18 @@ private:
                 collect(value, name + '.', depth + 1, result);
             } else {
                 name_ = name;
-                result.add(tensor(value));
+                add(tensor(value), result);
             }
         }
+    }
+
+    /// Tensors may share a storage, and a few opcodes repeat one, so a small file could pose as a huge model.
+    void add(stored_tensor next, tensor_file& result) {
+        file_->at_most(limits::pth_tensors, result.tensors().size() + 1, "the number of tensors");
+        viewed_bytes_ += next.bytes.size();
+        file_->at_most(limits::pth_views * file_->mapping.bytes().size() + limits::pth_spare_bytes, viewed_bytes_,
+                       "the size in bytes of all its tensors");
+        result.add(std::move(next));
     }
 
     /// _rebuild_tensor_v2(storage, offset, shape, strides, requires_grad, hooks[, flags]), perhaps as a parameter.
@@ -148,7 +157,7 @@ private:
     zip_archive zip_;
     std::string folder_;
     pickle pickle_;
-    std::size_t copy_budget_;
+    std::size_t copy_budget_, viewed_bytes_ = 0;
     std::set<const pickle_object*> visited_;
     std::string name_;  // of the tensor being read
 };

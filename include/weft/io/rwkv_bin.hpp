@@ -58,7 +58,7 @@ inline stored_tensor read_rwkv_bin_record(const std::shared_ptr<const input_file
                                           std::uint32_t version) {
     const std::string record = message("the tensor at byte ", in.offset());
     std::vector<std::size_t> shape(in.count<std::uint32_t>(rwkv_bin_max_rank, "the rank of " + record));
-    if (shape.empty()) file->refuse("the rank of ", record, " is 0: it is a half-finished download, or damaged");
+    if (shape.empty()) file->refuse("the rank of ", record, " is 0", half_finished);
     const std::size_t name_bytes = in.count<std::uint32_t>(limits::name_bytes, "the length of the name of " + record);
     const auto id = in.read<std::uint32_t>(record);
     for (std::size_t axis = shape.size(); axis-- > 0;) shape[axis] = in.read<std::uint32_t>(record);  // fastest first

@@ -19,7 +19,6 @@
 #include <span>
 #include <string>
 #include <string_view>
-#include <system_error>
 #include <utility>
 #include <vector>
 
@@ -57,7 +56,9 @@ inline void add_safetensors(safetensors_file& whole, const std::filesystem::path
     const auto file = open_input(path, file_format::safetensors);
     byte_reader in(*file);
     const std::size_t length = in.count<std::uint64_t>(limits::json_bytes, "the header's length");
-    const json_field header = parse_json(in.text(length, "the header"), file->path);
+    const std::string_view text = in.text(length, "the header");
+    if (text.ends_with('\0')) file->refuse("the header ends in zeros", half_finished);
+    const json_field header = parse_json(text, file->path);
     file->at_most(limits::tensors, header.raw().size(), "the number of tensors");
 
     std::vector<stored_tensor> tensors;
@@ -76,24 +77,30 @@ inline void add_safetensors(safetensors_file& whole, const std::filesystem::path
     for (stored_tensor& tensor : tensors) whole.add(std::move(tensor));
 }
 
-/// Adds the shards that an index lists. A name is checked as text, not resolved: the Hugging Face cache is all links.
-inline void add_safetensors_shards(safetensors_file& whole, const std::filesystem::path& index_path) {
-    const json_field weight_map = read_json(index_path)["weight_map"];
+/// The names of the files that an index's `weight_map` lists, which all lie in its folder.
+inline std::set<std::string_view> shard_names(const json_field& weight_map) {
     if (!weight_map) weight_map.refuse("is missing, so this is no index of safetensors shards");
-    const auto entries = weight_map.members();
+    if (weight_map.raw().size() > limits::tensors)
+        weight_map.refuse("is above the limit of ", limits::tensors, " tensors");
     std::set<std::string_view> shards;
-    for (const auto& [name, entry] : entries) {
+    for (const auto& [name, entry] : weight_map.members()) {
         const auto shard = entry.as<std::string_view>();
-        if (shard.empty() || shard == "." || shard == ".." ||
-            shard.find_first_of({"/\\\0", 3}) != std::string_view::npos)
+        if (!is_plain_name(shard))
             entry.refuse("is \"", printable(shard), "\", but must be the name of a file in the same folder");
         shards.insert(shard);
     }
     if (shards.size() > limits::shards)
         weight_map.refuse("names ", shards.size(), " shards, above the limit of ", limits::shards);
+    return shards;
+}
+
+inline void add_safetensors_shards(safetensors_file& whole, const std::filesystem::path& index_path) {
+    const json_field weight_map = read_json(index_path)["weight_map"];
+    const std::set<std::string_view> shards = shard_names(weight_map);
     const std::filesystem::path folder = index_path.parent_path();
+    for (const std::string_view shard : shards) require_shard(folder / shard, shards.size());
     for (const std::string_view shard : shards) add_safetensors(whole, folder / shard);
-    for (const auto& [name, entry] : entries) {
+    for (const auto& [name, entry] : weight_map.members()) {
         const stored_tensor* tensor = whole.find(name);
         if (tensor == nullptr || tensor->path() != (folder / entry.as<std::string_view>()).string())
             entry.refuse("is ", printable(entry.as<std::string_view>()), ", which does not hold that tensor");
@@ -102,10 +109,10 @@ inline void add_safetensors_shards(safetensors_file& whole, const std::filesyste
 
 /// The file in a Hugging Face folder that leads to its weights.
 inline std::filesystem::path safetensors_entry_point(const std::filesystem::path& folder) {
-    std::error_code absent;
     for (const char* name : {"model.safetensors", "model.safetensors.index.json"})
-        if (std::filesystem::exists(std::filesystem::symlink_status(folder / name, absent))) return folder / name;
-    fail<file_error>(folder.string(), ": holds neither model.safetensors nor model.safetensors.index.json");
+        if (is_present(folder / name)) return folder / name;
+    fail<file_error>(folder.string(), ": holds neither model.safetensors nor model.safetensors.index.json",
+                     sign_of_download(folder));
 }
 
 }  // namespace detail
@@ -113,8 +120,7 @@ inline std::filesystem::path safetensors_entry_point(const std::filesystem::path
 /// Maps a safetensors file, the shards of an index, or a folder's `model.safetensors` or
 /// `model.safetensors.index.json`. Throws file_error, or unsupported_error for an unknown dtype.
 inline safetensors_file read_safetensors(const std::filesystem::path& path) {
-    std::error_code absent;
-    const auto entry = std::filesystem::is_directory(path, absent) ? detail::safetensors_entry_point(path) : path;
+    const auto entry = detail::is_folder(path) ? detail::safetensors_entry_point(path) : path;
     safetensors_file whole{tensor_file(entry.string()), {}};
     if (detail::detect_format(entry) == detail::file_format::json) {
         detail::add_safetensors_shards(whole, entry);

@@ -12,11 +12,6 @@
 
 namespace weft::detail {
 
-struct text_file_options {
-    std::size_t max_bytes = limits::text_bytes;  ///< A larger file is refused unread.
-    bool normalize_newlines = false;             ///< Turns each CRLF into LF.
-};
-
 inline void append_code_point(std::string& text, char32_t code) {
     const unsigned trailing = code < 0x80 ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
     const unsigned lead = trailing == 0 ? 0 : 0xff80U >> trailing;
@@ -59,6 +54,7 @@ inline std::string decode_text(std::string_view content, std::string_view path) 
     return std::string(content.substr(content.starts_with(utf8_bom) ? utf8_bom.size() : 0));
 }
 
+/// Turns each CRLF into LF.
 inline void normalize_newlines(std::string& text) {
     std::size_t kept = 0;
     for (std::size_t i = 0; i < text.size(); ++i)
@@ -67,13 +63,13 @@ inline void normalize_newlines(std::string& text) {
 }
 
 /// A file's text without its BOM. UTF-16 becomes UTF-8; other bytes are kept as they are, valid UTF-8 or not.
-/// Throws file_error if the file is unreadable, too large, binary or UTF-32.
-inline std::string read_text_file(const std::filesystem::path& path, const text_file_options& options = {}) {
+/// Throws file_error if the file is unreadable, too large, binary, UTF-32 or a failed download.
+inline std::string read_text_file(const std::filesystem::path& path, std::size_t most_bytes) {
     const input_file file(path.string());
-    file.at_most(options.max_bytes, file.mapping.bytes().size(), "its size in bytes");
-    std::string text = decode_text(as_text(file.mapping.bytes()), file.path);
-    if (options.normalize_newlines) normalize_newlines(text);
-    return text;
+    file.at_most(most_bytes, file.mapping.bytes().size(), "its size in bytes");
+    if (!file.mapping.bytes().empty()) refuse_failed_download(as_text(file.mapping.bytes()), file.path);
+    refuse_zeroed_text(file);
+    return decode_text(as_text(file.mapping.bytes()), file.path);
 }
 
 }  // namespace weft::detail

@@ -162,18 +162,19 @@ private:
     void add(const std::string& name, std::string_view dtype, std::vector<std::size_t> shape) {
         const std::size_t ranks = result_.config.tensor_para_size;
         if (unread_.erase(name) == 0)
-            fail<file_error>(
-                path_of(name), ": is missing",
-                name.find(".past_kv_scale.") != name.npos ? ", though other layers or ranks have theirs" : "");
+            fail<file_error>(path_of(name), ": is missing",
+                             name.find(".past_kv_scale.") != name.npos ? ", though other layers or ranks have theirs"
+                                                                       : ", as after a half-finished download");
         const auto file = std::make_shared<const input_file>(path_of(name));
+        if (const std::string_view start = as_text(file->mapping.bytes()).substr(0, 512);
+            start.find('\0') == start.npos)
+            refuse_failed_download(start, file->path);  // zeros may be values here
         const stored_dtype& type = *find_stored_dtype(&stored_dtype::name, dtype);
         const std::size_t needed = stored_bytes<file_error>(type, shape, file->path, "its tensor");
         if (const std::size_t size = file->mapping.bytes().size(); size != needed) {
-            if (size < needed && as_text(file->mapping.bytes()).find('\0') == std::string_view::npos)
-                refuse_failed_download(as_text(file->mapping.bytes()), file->path);
             file->refuse(size < needed ? "is too short" : "is too long", ": it has ", size,
                          " bytes, but config.ini with ", ranks, ranks == 1 ? " rank" : " ranks", " makes it ", shape,
-                         " of ", dtype, ", which takes ", needed);
+                         " of ", dtype, ", which takes ", needed, size < needed ? half_finished : "");
         }
         result_.add(map_tensor(file, name, type, std::move(shape), 0));
     }

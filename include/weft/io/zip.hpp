@@ -68,7 +68,7 @@ private:
         const std::size_t tail = whole.size() - std::min(whole.size(), end_bytes + UINT16_MAX);  // a comment may follow
         const std::size_t found = whole.substr(tail).rfind("PK\x05\x06");
         if (found == std::string_view::npos || tail + found + end_bytes > whole.size())
-            file_->refuse("the ZIP directory is missing: it is a half-finished download, or damaged");
+            file_->refuse("the ZIP directory is missing", half_finished);
         const std::size_t end = tail + found;
 
         if (end >= locator_bytes && whole.substr(end - locator_bytes).starts_with("PK\x06\x07")) {

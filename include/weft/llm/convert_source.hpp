@@ -4,6 +4,7 @@
 #include <weft/llm/convert_options.hpp>
 #include <weft/llm/llama_architecture.hpp>
 #include <weft/llm/rwkv_architecture.hpp>
+#include <weft/llm/zeroed_tail.hpp>
 #include <weft/text/open_tokenizer.hpp>
 
 #include <algorithm>
@@ -46,6 +47,7 @@ public:
             rwkv_settings = list_parameters<rwkv<>>();
         else
             refuse_architecture(file, message(architecture<llama<>>::names, ", ", architecture<rwkv<>>::names));
+        check_zeroed_tails(file.tensors, {});
         if (find(head) == nullptr) head = embedding;
     }
 

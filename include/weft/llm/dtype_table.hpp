@@ -65,6 +65,8 @@ dtype_table dtype_table_of(dtype_list<Ts...> /*list*/) {
     return entries;
 }
 
+inline const dtype_entry& f32_entry() { return dtype_table_of<false>(dtype_list<f32>{}).front(); }
+
 inline const dtype_entry* find_dtype(dtype_table table, std::string_view name) {
     for (const dtype_entry& entry : table)
         if (entry.name == name) return &entry;

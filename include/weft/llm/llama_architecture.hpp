@@ -62,12 +62,10 @@ constexpr bool is_rotated(std::string_view parameter) {
 }
 
 inline llama_config read_llama_config(const checkpoint& file) {
-    llama_config c = file.gguf        ? read_llama_gguf(file)
-                     : file.turbomind ? read_llama_turbomind(file.tensors, *file.turbomind)
-                                      : read_llama_json(*file.config);
-    c = naming_file(file.settings_path(), [&] { return c.checked(); });
-    if (!file.turbomind) c.cache_scales = recorded_cache_scales(file, c);
-    return c;
+    const llama_config c = file.gguf        ? read_llama_gguf(file)
+                           : file.turbomind ? read_llama_turbomind(file.tensors, *file.turbomind)
+                                            : read_llama_json(*file.config);
+    return naming_file(file.settings_path(), [&] { return c.checked(); });
 }
 
 inline load_plan<llama_config> plan_llama(const checkpoint& file) {
@@ -107,6 +105,8 @@ inline load_plan<llama_config> plan_llama(const checkpoint& file) {
     };
     load_plan<llama_config> plan{c, {find, ignore}};
     check_llama_sizes(file.tensors, plan);
+    // Only now, since they take memory for each head of each layer that the config claims.
+    if (!turbomind) plan.config.cache_scales = recorded_cache_scales(file, c);
     return plan;
 }
 

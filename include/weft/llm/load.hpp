@@ -28,7 +28,7 @@ inline namespace WEFT_ISA {
 /// Loads a Hugging Face folder or a model's file, converting its matrices to the spec's dtype if that is fixed.
 /// With `options.ranks`, it loads this rank's share.
 /// Throws shape_error if the spec fixes an extent at another value, unsupported_error for another architecture or a
-/// setting that weft lacks, and otherwise as `load_parameters` does.
+/// setting that weft lacks, file_error for a half-finished download, and otherwise as `load_parameters` does.
 template <class Model, class Dtypes = default_dtypes>
 Model load(const std::filesystem::path& path, const load_options& options = {}) {
     const detail::checkpoint file = detail::open_checkpoint(path);

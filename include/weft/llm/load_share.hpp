@@ -3,6 +3,7 @@
 
 #include <weft/llm/architecture.hpp>
 #include <weft/llm/load_parameters.hpp>
+#include <weft/llm/zeroed_tail.hpp>
 
 #include <algorithm>
 
@@ -43,7 +44,10 @@ Model load_share(const checkpoint& file, const load_plan<Config>& plan, const lo
         }
     };
     Model model = naming_file(file.settings_path(), make);
-    fill_parameters<Dtypes>(model, file.tensors, options, plan.parameters, pack);
+    const parameter_loader loader(file.tensors, plan.parameters, options, slots_of<Dtypes>(model, pack),
+                                  dtype_table_of<false>(Dtypes{}));
+    check_zeroed_tails(file.tensors, options.notify);
+    loader.run();
     return model;
 }
 

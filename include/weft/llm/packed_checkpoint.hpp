@@ -90,7 +90,7 @@ inline void check_groups(const matrix_piece& piece, std::size_t count) {
     if (highest >= count || (highest == 0 && count > 1))
         fail<file_error>(groups.path(), ": ", tensor_field(groups.name),
                          highest == 0 ? " is all 0" : " has an entry out of range", ", but there are scales for ",
-                         count, " groups");
+                         count, " groups", highest == 0 ? half_finished : "");
 }
 
 /// The matrix that stands in for a `.weight`, if there is a `.qweight`.

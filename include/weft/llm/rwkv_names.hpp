@@ -83,6 +83,8 @@ struct rwkv_tensors {
     [[nodiscard]] bool has(std::string_view name) const { return find(name) != nullptr; }
     /// Throws file_error if it is missing.
     [[nodiscard]] const stored_tensor& at(std::string_view name) const {
+        if (dialect == rwkv_dialect::rwkv_cpp && !has(name))  // the format has no count of tensors
+            fail<file_error>(file->path(), ": may be a half-finished download: ", tensor_field(name), " is missing");
         return file->at(rwkv_stored_name(dialect, name));
     }
     /// Whether its low-rank matrices are [inputs, outputs].

@@ -1,11 +1,13 @@
-// What every state file has, whatever its kind: the metadata, and the fingerprint of its model.
+// What every state file has, whatever its kind: the metadata, the fingerprint of its model, and checksums.
 #pragma once
 
+#include <weft/io/crc32.hpp>
 #include <weft/io/safetensors.hpp>
 #include <weft/llm/fingerprint.hpp>
 
 #include <charconv>
 #include <filesystem>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -17,30 +19,62 @@ inline std::string layer_tensor(std::size_t layer, std::string_view part) {
     return message("layers.", layer, '.', part);
 }
 
-/// Writes the header and the fingerprint. write() then takes the bytes of `tensors`.
-class state_writer : public safetensors_writer {
+/// Writes the header and the fingerprint. write() then takes the bytes of `tensors`, and finish() adds the checksums.
+class state_writer {
 public:
     state_writer(const std::filesystem::path& path, const fingerprint& print, std::string_view kind, std::size_t length,
-                 const std::vector<tensor_header>& tensors)
-        : safetensors_writer(path, after_fingerprint(print, tensors),
-                             {{"format", std::string(state_format)},
-                              {"version", std::string(state_version)},
-                              {"kind", std::string(kind)},
-                              {"length", message(length)}}) {
+                 std::vector<tensor_header> tensors)
+        : length_(message(length)),
+          tensors_(with_common_tensors(print, std::move(tensors))),
+          out_(path, tensors_,
+               {{"format", std::string(state_format)},
+                {"version", std::string(state_version)},
+                {"kind", std::string(kind)},
+                {"length", length_}}) {
+        tensors_.pop_back();
+        for (const tensor_header& tensor : tensors_) checksums_[tensor.name] = 0;
         std::vector<sketch> sketches;
         for (const auto& entry : print) sketches.push_back(entry.second);
         write(std::as_bytes(std::span(sketches)));
     }
 
-private:
-    static std::vector<tensor_header> after_fingerprint(const fingerprint& print, std::vector<tensor_header> tensors) {
-        tensors.insert(tensors.begin(), {"fingerprint", "f64", {print.size(), 2}});
-        return tensors;
+    void write(std::span<const std::byte> data) {
+        out_.write(data);
+        while (!data.empty()) {
+            const tensor_header& tensor = tensors_.at(current_);
+            const std::size_t size =
+                element_count(tensor.shape) * find_stored_dtype(&stored_dtype::name, tensor.dtype)->block_bytes;
+            const std::size_t taken = std::min(data.size(), size - written_);
+            checksums_[tensor.name] = crc32(data.first(taken), checksums_[tensor.name]);
+            data = data.subspan(taken);
+            written_ += taken;
+            if (written_ == size) ++current_, written_ = 0;
+        }
     }
+
+    void finish() {
+        std::vector<std::uint32_t> list{crc32(std::as_bytes(std::span(length_)))};
+        for (const auto& entry : checksums_) list.push_back(entry.second);
+        out_.write(std::as_bytes(std::span(list)));
+        out_.finish();
+    }
+
+private:
+    static std::vector<tensor_header> with_common_tensors(const fingerprint& print, std::vector<tensor_header> own) {
+        own.insert(own.begin(), {"fingerprint", "f64", {print.size(), 2}});
+        own.push_back({"checksums", "u32", {own.size() + 1}});
+        return own;
+    }
+
+    std::string length_;
+    std::vector<tensor_header> tensors_;  // in the order of the file, and without the checksums
+    safetensors_writer out_;
+    std::map<std::string, std::uint32_t> checksums_;
+    std::size_t current_ = 0, written_ = 0;
 };
 
-/// A state file of a known version, which the model of `print` saved. Throws file_error, or unsupported_error for
-/// another version.
+/// An undamaged state file of a known version, which the model of `print` saved. Throws file_error, or
+/// unsupported_error for another version.
 class state_reader {
 public:
     state_reader(const std::filesystem::path& path, const fingerprint& print, std::string_view kind)
@@ -54,6 +88,7 @@ public:
         if (field("kind") != kind)
             refuse("is the state of another model: its kind is ", printable(field("kind")), ", but this model's is ",
                    kind);
+        check_sums();
         check_fingerprint(print);
     }
 
@@ -85,10 +120,10 @@ public:
         return found;
     }
 
-    /// Refuses a file with more than `count` tensors beside its fingerprint.
+    /// Refuses a file with more than `count` tensors beside its fingerprint and its checksums.
     void check_count(std::size_t count) const {
-        if (file_.tensors().size() > count + 1)
-            refuse("the number of tensors is ", file_.tensors().size(), ", but this model's state has ", count + 1);
+        if (file_.tensors().size() > count + 2)
+            refuse("the number of tensors is ", file_.tensors().size(), ", but this model's state has ", count + 2);
     }
 
     /// Decodes values of an f32, f16 or i8 tensor, starting at value `first`. They must be finite.
@@ -108,6 +143,23 @@ private:
         const auto found = file_.metadata.find(key);
         if (found == file_.metadata.end()) refuse("the metadata's ", key, " is missing");
         return found->second;
+    }
+
+    void check_sums() const {
+        const std::byte* saved = tensor("checksums", "u32", {file_.tensors().size()}).bytes.data();
+        const auto check = [&](std::span<const std::byte> bytes, std::string_view what) {
+            if (crc32(bytes) != read_bytes<std::uint32_t>(saved))
+                refuse(what, " does not match its checksum", half_finished);
+            saved += sizeof(std::uint32_t);
+        };
+        check(std::as_bytes(std::span(field("length"))), "the metadata's length");
+        std::map<std::string_view, const stored_tensor*> by_name;
+        for (const stored_tensor& one : file_.tensors())
+            if (one.name != "checksums") by_name[one.name] = &one;
+        for (const auto& [name, one] : by_name) {
+            check(one->bytes, tensor_field(name));
+            one->release();
+        }
     }
 
     void check_fingerprint(const fingerprint& print) const {

@@ -36,7 +36,7 @@ public:
         : source_(source), type_(&stored), bytes_(source.tensor.bytes), rows_(rows), columns_(columns) {
         if (source.pieces) {
             pieces_.emplace(*source.pieces);
-            if (source.pieces->packed != packing::none) type_ = dtype_table_of<false>(dtype_list<f32>{}).data();
+            if (source.pieces->packed != packing::none) type_ = &f32_entry();
             return;
         }
         if (source.edit || source.transposed || !stored.fits(columns)) make_copy();
@@ -98,7 +98,7 @@ private:
                 for (std::size_t column = 0; column < columns_; ++column)
                     copy_[row * columns_ + column] = stored[column * rows_ + row];
         }
-        type_ = dtype_table_of<false>(dtype_list<f32>{}).data();
+        type_ = &f32_entry();
         bytes_ = std::as_bytes(std::span(copy_));
     }
 

@@ -1,6 +1,7 @@
 // The state of an attention model: every earlier position's keys and values.
 #pragma once
 
+#include <weft/core/memory_room.hpp>
 #include <weft/nn/spec.hpp>
 #include <weft/nn/state.hpp>
 
@@ -61,13 +62,21 @@ public:
     }
     void reset() { length_ = 0; }
 
-    /// Makes room for `tokens` more. Throws context_error if they do not fit the context.
+    /// Makes room for `tokens` more. Throws context_error if they do not fit the context, and memory_error if the
+    /// host has no room for them.
     void prepare(std::size_t tokens) {
         detail::check_room(length_, context(), tokens);
         const std::size_t needed = layout().bytes(length_ + tokens);
         // Growing by a quarter, one layer at a time, keeps both the copying and the peak of memory small.
         const std::size_t roomy =
             layout().bytes(std::min(context(), std::max(length_ + tokens, length_ + length_ / 4 + 128)));
+        if (std::same_as<Memory, host_memory> && layers_.back().size() < needed) {
+            // A layer is held twice while it is copied.
+            const std::size_t all = detail::checked_product(roomy, layers_.size()) + layers_.back().size();
+            if (const std::size_t more = all - std::min(all, bytes()); more >= detail::least_checked_bytes)
+                detail::require_memory(detail::message("a KV cache of ", length_ + tokens, " tokens needs another"),
+                                       more, "a shorter text, a smaller --context or --kv q8_0 takes less");
+        }
         for (auto& layer : layers_) {
             if (layer.size() >= needed) continue;
             detail::buffer<Memory> larger(roomy);

@@ -47,7 +47,7 @@ inline std::filesystem::path tokenizer_file(const std::filesystem::path& path) {
                      found.empty()
                          ? ": has no tokenizer.json, tokenizer.model, rwkv_vocab_v20230424.txt or 20B_tokenizer.json"
                          : ": has both rwkv_vocab_v20230424.txt and 20B_tokenizer.json",
-                     "; name the tokenizer's file with --tokenizer");
+                     sign_of_download(path, "tokenizer"), "; name the tokenizer's file with --tokenizer");
 }
 
 /// A vocabulary from the content of any tokenizer file but GGUF, without the configs beside it.
@@ -72,6 +72,7 @@ inline vocabulary read_vocabulary(const std::filesystem::path& path) {
     if (format != file_format::json && format != file_format::unknown)
         file->refuse("is a ", format_name(format), " file, which holds no tokenizer; name one with --tokenizer");
     file->at_most(limits::json_bytes, file->mapping.bytes().size(), "its size in bytes");
+    refuse_zeroed_text(*file);
     vocabulary vocab = parse_vocabulary(as_text(file->mapping.bytes()), file->path);
     if (vocab.kind != vocabulary::scheme::longest_match) read_tokenizer_configs(path.parent_path(), vocab);
     return vocab;

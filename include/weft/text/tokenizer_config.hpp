@@ -76,7 +76,7 @@ inline std::vector<token> listed_ids(const json_field& ids, const vocabulary& vo
 
 inline std::string read_chat_template(const std::filesystem::path& folder, const json_field& config) {
     if (const auto file = folder / "chat_template.jinja"; is_present(file))
-        return read_text_file(file, {.max_bytes = limits::json_bytes});
+        return read_text_file(file, limits::json_bytes);
     const json_field source = config["chat_template"];
     if (!source.raw().is_array()) return source.value_or<std::string>("");
     for (const json_field& entry : source.elements())

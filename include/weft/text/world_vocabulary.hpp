@@ -2,6 +2,7 @@
 #pragma once
 
 #include <weft/core/error.hpp>
+#include <weft/io/input_file.hpp>
 #include <weft/text/loading.hpp>
 #include <weft/text/spelling.hpp>
 #include <weft/text/utf8.hpp>
@@ -37,10 +38,12 @@ inline vocabulary read_world_vocabulary(std::string_view text, const std::string
     for (std::size_t number = 1; !text.empty(); ++number) {
         const std::size_t end = std::min(text.find('\n'), text.size() - 1) + 1;
         const std::string_view line = trim(text.substr(0, end));
+        const bool cut_short = text[end - 1] != '\n';
         text.remove_prefix(end);
         if (line.empty()) continue;
         const auto refuse = [&](const auto&... cause) {
-            fail<file_error>(path, ": line ", number, " (", excerpt(line), ") ", cause...);
+            fail<file_error>(path, ": line ", number, " (", excerpt(line), ") ", cause...,
+                             cut_short ? half_finished : "");
         };
         const std::size_t first = line.find(' ');
         const std::size_t last = line.rfind(' ');
