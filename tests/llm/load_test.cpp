@@ -12,16 +12,9 @@
 
 using namespace weft;
 using test::check_refusal;
+using test::few_dtypes;
 using test::logits_of;
 using test::small_model;
-
-using few_dtypes = dtype_list<f32, f16, q4_0, q8_0, q6_k>;
-
-any_model test::open(const std::filesystem::path& path, const load_options& options) {
-    load_options on_one_thread = options;
-    on_one_thread.threads = std::max<std::size_t>(options.threads, 1);
-    return open_model<few_dtypes>(path, on_one_thread);
-}
 
 namespace {
 

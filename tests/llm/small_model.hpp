@@ -2,12 +2,11 @@
 #pragma once
 
 #include "io/samples.hpp"
+#include "llm/open.hpp"
 #include "support/files.hpp"
 #include "text/fixtures.hpp"
 
-#include <weft/llm/any_model.hpp>
 #include <weft/llm/llama_gguf.hpp>
-#include <weft/llm/load_options.hpp>
 
 #include <nlohmann/json.hpp>
 
@@ -17,9 +16,6 @@
 #include <vector>
 
 namespace weft::test {
-
-/// `open_model` with few dtypes, compiled once, in load_test.cpp.
-any_model open(const std::filesystem::path& path, const load_options& options = {});
 
 struct small_model {
     struct array {

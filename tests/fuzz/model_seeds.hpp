@@ -1,0 +1,228 @@
+// A tiny, sound model in each format and dialect, as bundles.
+#pragma once
+
+#include "fuzz/bundle.hpp"
+
+#include <weft/io/turbomind.hpp>
+#include <weft/llm/llama_gguf.hpp>
+#include <weft/llm/rwkv_names.hpp>
+#include <weft/nn/llama.hpp>
+#include <weft/nn/rwkv.hpp>
+
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace weft::test::seeds {
+
+using detail::message;
+using extents = std::vector<std::size_t>;
+using bundles = std::vector<std::string>;
+
+/// By default its values are small and positive, in any dtype.
+inline std::string tensor_line(std::string_view name, std::string_view dtype, const extents& sizes,
+                               std::string_view fill = "3c3b3a3b3b3a") {
+    std::string line = message("T ", name, ' ', dtype, ' ', fill);
+    for (const std::size_t size : sizes) line += message(' ', size);
+    return line + '\n';
+}
+
+template <class Model>
+std::vector<std::pair<std::string, extents>> parameters_of(const typename Model::config_type& config) {
+    std::vector<std::pair<std::string, extents>> all;
+    Model(config).visit([&](std::string_view name, auto& member, split /*axis*/) {
+        const auto sizes = member.shape();
+        all.emplace_back(name, extents(sizes.begin(), sizes.end()));
+    });
+    return all;
+}
+
+// --- LLaMA
+
+inline llama_config tiny_llama(std::size_t dim) {
+    return {.dim = dim, .heads = 2, .kv_heads = 1, .ffn = dim, .vocab = 8};
+}
+
+inline std::string llama_json(std::size_t dim, std::string_view type, std::string_view more = "") {
+    return bundle_part("config.json", message(R"({"model_type":")", type, R"(","hidden_size":)", dim,
+                                              R"(,"intermediate_size":)", dim, R"(,"head_dim":)", dim / 2,
+                                              R"(,"num_attention_heads":2,"num_key_value_heads":1,"vocab_size":8,)",
+                                              R"("num_hidden_layers":1,"rms_norm_eps":1e-5)", more, '}'));
+}
+
+inline std::string llama_tensors(const llama_config& config, std::string_view dtype, bool gguf = false) {
+    std::string lines;
+    for (const auto& [name, sizes] : parameters_of<llama<>>(config))
+        lines += tensor_line(gguf ? detail::llama_gguf_name(name) : name, sizes.size() > 1 ? dtype : "f32", sizes);
+    return lines;
+}
+
+inline std::string llama_keys(std::size_t dim, std::string_view family) {
+    std::string lines = message("K general.architecture str ", family, '\n');
+    for (const std::string& key :
+         {message("embedding_length u64 ", dim), message("feed_forward_length u64 ", dim), message("block_count i32 1"),
+          message("attention.head_count i32 2"), message("attention.head_count_kv i32 1"),
+          message("context_length u64 64"), message("attention.layer_norm_rms_epsilon f32 1e-5")})
+        lines += message("K ", family, '.', key, '\n');
+    return lines;
+}
+
+/// With a feed-forward width of 32, and groups of 16 in act-order for GPTQ.
+inline std::string packed_llama(std::size_t bits, bool awq) {
+    std::string lines;
+    for (const auto& [name, sizes] : parameters_of<llama<>>(tiny_llama(32))) {
+        if (!name.ends_with("_proj.weight")) {
+            lines += tensor_line(name, "f16", sizes);
+            continue;
+        }
+        const std::string stem = name.substr(0, name.rfind('.') + 1);
+        const std::size_t outputs = sizes[0], inputs = sizes[1], groups = awq ? 1 : 2, in_word = 32 / bits;
+        lines += tensor_line(stem + "qweight", "i32",
+                             awq ? extents{inputs, outputs / in_word} : extents{inputs / in_word, outputs});
+        lines += tensor_line(stem + "qzeros", "i32", {groups, outputs / in_word}, "77");
+        if (!awq) lines += tensor_line(stem + "g_idx", "i32", {inputs}, "0000000001000000");
+        lines += tensor_line(stem + "scales", "f16", {groups, outputs});
+    }
+    return bundle_part("model.safetensors safetensors", lines);
+}
+
+inline bundles packed() {
+    const auto config = [](std::string_view settings) {
+        return llama_json(32, "llama", message(R"(,"quantization_config":)", settings));
+    };
+    return {config(R"({"quant_method":"gptq","bits":4,"group_size":16,"desc_act":true})") + packed_llama(4, false),
+            config(R"({"quant_method":"awq","bits":4,"group_size":32,"version":"gemm"})") + packed_llama(4, true),
+            config(R"({"bits":4,"group_size":16,"checkpoint_format":"gptq_v2","dynamic":{"a":{}}})") +
+                packed_llama(8, false) + bundle_part("weights", "q8_0"),
+            llama_json(32, "llama") + packed_llama(4, false) +
+                bundle_part("quantize_config.json", R"({"bits":4,"group_size":16,"meta":{"quantizer":"gptqmodel"}})")};
+}
+
+inline std::string turbomind_folder(const detail::turbomind_config& c) {
+    std::string lines = tensor_line("tok_embeddings.weight", "f16", {c.vocab_size, c.width()}) +
+                        tensor_line("output.weight", "f16", {c.vocab_size, c.width()}, "3a3b");
+    for (const char* norm : {"norm.weight", "layers.0.attention_norm.weight", "layers.0.ffn_norm.weight"})
+        lines += tensor_line(norm, "f16", {c.width()});
+    for (std::size_t rank = 0; rank < c.tensor_para_size; ++rank) {
+        for (const detail::turbomind_matrix& matrix : detail::turbomind_matrices(c)) {
+            const auto add = [&](std::string_view part, std::string_view dtype, const extents& sizes) {
+                lines += tensor_line(detail::turbomind_name(0, matrix.name, rank, part), dtype, sizes);
+            };
+            if (c.bits() == 0) {
+                add("weight", "f16", {matrix.inputs, matrix.outputs});
+            } else {
+                add("qweight", "i32", {matrix.inputs * c.bits() / 32, matrix.outputs});
+                add("scales", "f16", {matrix.outputs});
+                add("zeros", "f16", {matrix.outputs});
+            }
+            if (matrix.has_bias) add("bias", "f16", {matrix.outputs});
+        }
+        if (c.int8_kv) lines += tensor_line(detail::turbomind_name(0, "past_kv_scale", rank, "weight"), "f32", {2});
+    }
+    return bundle_part("config.ini", detail::turbomind_config_text(c)) + bundle_part("tensors bare", lines);
+}
+
+inline bundles turbomind() {
+    detail::turbomind_config c{
+        .head_num = 2, .kv_head_num = 2, .size_per_head = 8, .inter_size = 16, .num_layer = 1, .vocab_size = 8};
+    c.attn_bias = true;
+    const std::string floats = turbomind_folder(c);
+    c.weight_type = "int4", c.attn_bias = false, c.int8_kv = true, c.tensor_para_size = 2;
+    return {floats, turbomind_folder(c)};
+}
+
+// --- RWKV
+
+inline constexpr std::array rwkv_versions{rwkv_version::v4, rwkv_version::v5_1, rwkv_version::v5_2, rwkv_version::v6,
+                                          rwkv_version::v7};
+
+/// It has 8 tokens, heads of 4, a feed-forward width of `dim`, and a second layer in version 7, where that differs.
+inline std::string rwkv_tensors(rwkv_version which, detail::rwkv_dialect dialect, std::size_t dim = 8,
+                                std::string_view dtype = "f32") {
+    const rwkv_config config{which, dim, 4, dim, which == rwkv_version::v7 ? 2U : 1U, 8, 2, 2, 2, 2, 2};
+    const bool inputs_first = detail::rwkv_tensors{nullptr, dialect}.inputs_first();
+    std::string lines;
+    for (auto [name, sizes] : parameters_of<rwkv<>>(config)) {
+        const bool low_rank = sizes.size() == 2 && !name.ends_with(".weight");
+        if (low_rank && inputs_first) std::swap(sizes[0], sizes[1]);
+        if (name.find("time_maa_w2.") != name.npos) {
+            if (!name.ends_with('0')) continue;
+            name.resize(name.size() - 2);
+            sizes.insert(sizes.begin(), 5);
+        }
+        const bool decay = name.ends_with("time_decay");
+        if (name.ends_with("r_k") || name.ends_with("time_faaaa") || (decay && which == rwkv_version::v5_2))
+            sizes = {dim / 4, 4};
+        const bool matrix = sizes.size() == 2 && name.ends_with(".weight");
+        lines += tensor_line(detail::rwkv_stored_name(dialect, name), matrix ? dtype : "f32", sizes,
+                             decay && which == rwkv_version::v4 ? "bc" : "3c3b3a3b3b3a");
+    }
+    return lines;
+}
+
+inline bundles rwkv_bin() {
+    using detail::rwkv_dialect::rwkv_cpp;
+    bundles all{bundle_part("main bin", "K 8 32 1\n" + rwkv_tensors(rwkv_version::v6, rwkv_cpp, 32, "q4_0"))};
+    for (const rwkv_version which : rwkv_versions)
+        all.push_back(bundle_part(
+            "main bin", message("K 8 8 ", which == rwkv_version::v7 ? 2 : 1, '\n', rwkv_tensors(which, rwkv_cpp))));
+    return all;
+}
+
+// --- Containers of either
+
+inline bundles pth() {
+    bundles all{llama_json(8, "llama") + bundle_part("pytorch_model.bin pth", llama_tensors(tiny_llama(8), "f16"))};
+    for (const rwkv_version which : rwkv_versions)
+        all.push_back(bundle_part("main pth", rwkv_tensors(which, detail::rwkv_dialect::authors)));
+    return all;
+}
+
+inline bundles safetensors() {
+    const auto file = [](const std::string& lines) { return bundle_part("model.safetensors safetensors", lines); };
+    const std::string plain = llama_tensors(tiny_llama(8), "f32");
+    const std::size_t second_line = plain.find('\n') + 1;
+    llama_config qwen = tiny_llama(32);
+    qwen.qk_norm = qwen.qkv_bias = qwen.out_bias = qwen.tied_embeddings = true;
+    return {llama_json(8, "llama",
+                       R"(,"rope_scaling":{"rope_type":"llama3","factor":8,"low_freq_factor":1,"high_freq_factor":4},)"
+                       R"("weft":{"kv_scales":{"keys":[0.5],"values":[0.5]}})") +
+                file(plain),
+            llama_json(8, "mistral", R"(,"sliding_window":2,"layer_types":["sliding_attention"])") +
+                bundle_part("model.safetensors.index.json",
+                            R"({"weight_map":{"model.embed_tokens.weight":"one","lm_head.weight":"two"}})") +
+                bundle_part("one safetensors", plain.substr(0, second_line)) +
+                bundle_part("two safetensors", plain.substr(second_line)),
+            llama_json(32, "qwen3",
+                       R"(,"attention_bias":true,"tie_word_embeddings":true,"use_sliding_window":true,)"
+                       R"("rope_parameters":{"rope_type":"yarn","factor":4,"rope_theta":500,"beta_fast":32})") +
+                file(llama_tensors(qwen, "f16")) + bundle_part("weights", "q4_0"),
+            bundle_part("config.json", R"({"model_type":"rwkv","num_hidden_layers":1,"layer_norm_epsilon":1e-5})") +
+                file(rwkv_tensors(rwkv_version::v4, detail::rwkv_dialect::transformers))};
+}
+
+inline bundles gguf() {
+    const auto rwkv_file = [](rwkv_version which, std::string_view family, int layers) {
+        std::string lines = message("K general.architecture str ", family, '\n');
+        for (const std::string& key : {message("embedding_length u64 8"), message("feed_forward_length u64 8"),
+                                       message("wkv.head_size i32 4"), message("block_count i32 ", layers)})
+            lines += message("K ", family, '.', key, '\n');
+        return bundle_part("main gguf", lines + rwkv_tensors(which, detail::rwkv_dialect::llama_cpp));
+    };
+    const auto part = [](int index, const std::string& lines) {
+        return bundle_part(message("main-0000", index + 1, "-of-00002.gguf gguf"),
+                           message("K split.no i32 ", index, "\nK split.count i32 2\n", lines));
+    };
+    const std::string plain = llama_tensors(tiny_llama(8), "f32", true);
+    llama_config qwen = tiny_llama(32);
+    qwen.qkv_bias = true;
+    return {bundle_part("main gguf", llama_keys(8, "llama") + "K llama.attention.sliding_window u64 2\n" +
+                                         "K weft.kv_scales.keys [f32 0.5\nK weft.kv_scales.values [f32 0.5\n" +
+                                         tensor_line("rope_freqs.weight", "f32", {2}) + plain),
+            bundle_part("main gguf", llama_keys(32, "qwen2") + "K qwen2.rope.scaling.type str yarn\n" +
+                                         "K qwen2.rope.scaling.factor f32 4\n" + llama_tensors(qwen, "q8_0", true)),
+            part(0, llama_keys(8, "llama") + "K split.tensors.count i32 12\n") + part(1, plain),
+            rwkv_file(rwkv_version::v6, "rwkv6", 1), rwkv_file(rwkv_version::v7, "rwkv7", 2)};
+}
+
+}  // namespace weft::test::seeds
