@@ -421,7 +421,7 @@ def large(tmp_path_factory):
     text = json.dumps(header).encode()
     (folder / "model.safetensors").write_bytes(struct.pack("<Q", len(text)) + text)
     os.truncate(folder / "model.safetensors", 8 + len(text) + end - 4)
-    with open(folder / "model.safetensors", "ab") as file:
+    with (folder / "model.safetensors").open("ab") as file:
         file.write(struct.pack("<f", 1))  # a tail of zeros is a half-finished download
     return folder
 
