@@ -12,3 +12,13 @@ install(
         cmake/weft_portable.cmake cmake/weft_portable.ld cmake/weft_portable_main.cpp
         ${PROJECT_BINARY_DIR}/weftConfigVersion.cmake
   DESTINATION ${package_dir})
+
+# cpack puts those in weft-VERSION.tar.gz. The weft program is built for one machine, so it is left out.
+if(PROJECT_IS_TOP_LEVEL)
+  set(CPACK_GENERATOR TGZ)
+  set(CPACK_PACKAGE_FILE_NAME weft-${PROJECT_VERSION})
+  set(CPACK_INSTALL_CMAKE_PROJECTS "${PROJECT_BINARY_DIR};weft;Unspecified;/")
+  set(CPACK_SOURCE_GENERATOR TGZ)
+  set(CPACK_SOURCE_IGNORE_FILES "/[.]git/;^${PROJECT_SOURCE_DIR}/build[^/]*/;_cache/;/__pycache__/")
+  include(CPack)
+endif()

@@ -1,25 +1,32 @@
-# A project that gets weft in the WAY that run.cmake names, and uses every target.
+# A project that gets weft in the WAY that run.cmake names.
 cmake_minimum_required(VERSION 3.22)
 project(consumer LANGUAGES CXX)
 
-if(WAY STREQUAL "find_package")
+if(WAY STREQUAL "archive")
   find_package(weft ${VERSION} REQUIRED)
   find_package(weft REQUIRED COMPONENTS io llm native)  # a second call must do no harm
 elseif(WAY STREQUAL "add_subdirectory")
   add_subdirectory("${WEFT}" weft)
 else()
   include(FetchContent)
-  FetchContent_Declare(weft URL "${WEFT}")
+  FetchContent_Declare(weft GIT_REPOSITORY "${WEFT}" GIT_TAG origin/release)
   FetchContent_MakeAvailable(weft)
 endif()
 
 if(CMAKE_BUILD_TYPE OR TARGET tests-core OR TARGET examples)
   message(FATAL_ERROR "weft changed the build type, or added its own programs")
 endif()
+foreach(component weft io llm mpi cuda nccl native)
+  if(NOT TARGET weft::${component})
+    message(FATAL_ERROR "there is no target weft::${component}")
+  endif()
+endforeach()
 add_compile_options(-Wall -Wextra -Werror)
 
-add_executable(uses_weft uses_weft.cpp)
-target_link_libraries(uses_weft PRIVATE weft::weft)
-
-add_executable(uses_llm uses_llm.cpp)
-target_link_libraries(uses_llm PRIVATE weft::io weft::llm weft::native)
+if(WAY STREQUAL "add_subdirectory")
+  add_executable(uses_weft uses_weft.cpp)
+  target_link_libraries(uses_weft PRIVATE weft::weft)
+else()
+  add_executable(runs_model runs_model.cpp)
+  target_link_libraries(runs_model PRIVATE weft::llm weft::native)
+endif()
