@@ -25,6 +25,10 @@ set_source_files_properties(own_dispatch_avx2.cpp PROPERTIES
   COMPILE_OPTIONS -march=haswell COMPILE_DEFINITIONS WEFT_NO_STARTUP_CHECK)
 target_link_libraries(own_dispatch PRIVATE weft::weft)
 
+add_executable(exchange exchange.cpp exchange_native.cpp)
+set_source_files_properties(exchange_native.cpp PROPERTIES COMPILE_OPTIONS -march=native)
+target_link_libraries(exchange PRIVATE weft::weft)
+
 # Settings that are given after a target is made, its own and a library's, must reach every set.
 add_library(settings INTERFACE)
 target_compile_definitions(settings INTERFACE LIBRARY_SETTING)

@@ -59,4 +59,5 @@ check_portable_programs() {
     check prints 1 "$lacks fma"$'\n*' Haswell,-fma "$bin/ordinary"
     check prints 0 fallback Nehalem "$bin/own_dispatch"
     check prints 0 avx2 Haswell "$bin/own_dispatch"
+    check prints 0 "the same" native "$bin/exchange"
 }
