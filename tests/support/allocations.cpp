@@ -12,19 +12,22 @@ namespace {
 
 std::atomic<std::size_t> count, live_blocks, live_bytes;
 
+// Any stronger order would make every allocation synchronise the threads, and hide races from ThreadSanitizer.
+constexpr auto unordered = std::memory_order_relaxed;
+
 void* allocate(std::size_t bytes, std::size_t alignment) noexcept {
-    ++count;
+    count.fetch_add(1, unordered);
     void* start = nullptr;
     if (::posix_memalign(&start, std::max(alignment, alignof(std::max_align_t)), bytes) != 0) return nullptr;
-    ++live_blocks;
-    live_bytes += ::malloc_usable_size(start);
+    live_blocks.fetch_add(1, unordered);
+    live_bytes.fetch_add(::malloc_usable_size(start), unordered);
     return start;
 }
 
 void release(void* start) noexcept {
     if (start == nullptr) return;
-    --live_blocks;
-    live_bytes -= ::malloc_usable_size(start);
+    live_blocks.fetch_sub(1, unordered);
+    live_bytes.fetch_sub(::malloc_usable_size(start), unordered);
     std::free(start);
 }
 
