@@ -15,6 +15,7 @@ option(WEFT_BUILD_BENCH "Build the benchmarks" OFF)
 option(WEFT_MPI "Look for MPI, for weft::mpi and the weft program" ON)
 option(WEFT_CUDA "Look for the CUDA Toolkit, for weft::cuda and the weft program" ON)
 option(WEFT_NATIVE "Build weft's own programs for this CPU" ON)
+option(WEFT_OPTIMISE_ALL "Optimise even those of weft's own programs that tests only build, or run briefly" ON)
 option(WEFT_WERROR "Make warnings in weft's own programs errors" OFF)
 
 include(GNUInstallDirs)

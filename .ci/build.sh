@@ -13,13 +13,16 @@ configure() {
     cmake -S "$root" -B "$folder" "${generator[@]}" -DCMAKE_BUILD_TYPE=Release -DCMAKE_CXX_FLAGS_RELEASE="$flags" \
         -DCMAKE_CXX_COMPILER_LAUNCHER="$(command -v ccache || true)" \
         -DWEFT_BUILD_EXAMPLES=ON -DWEFT_BUILD_TESTS=ON -DWEFT_BUILD_BENCH=ON -DWEFT_WERROR="${WEFT_WERROR:-ON}" \
-        "$@" >/dev/null
+        -DWEFT_OPTIMISE_ALL="${optimise_all:-ON}" "$@" >/dev/null
 }
 
 configure_main() { configure "$build" "-O2 -DNDEBUG"; }
 
+# compiling COMMAND...: huge pages save Clang time. Tests run without them, as users' programs do.
+compiling() { GLIBC_TUNABLES=glibc.malloc.hugetlb=1:glibc.malloc.top_pad=67108864 "$@"; }
+
 # build_targets FOLDER TARGET...
-build_targets() { cmake --build "$1" --parallel "$jobs" --target "${@:2}"; }
+build_targets() { compiling cmake --build "$1" --parallel "$jobs" --target "${@:2}"; }
 
 build_main() {
     configure_main

@@ -54,7 +54,7 @@ need_python() {
     done
     ((${#missing[@]})) || return 0
     say "installing with pip: ${missing[*]}"
-    "$venv/bin/python" -m pip install --quiet --disable-pip-version-check --constraint "$pins" "${missing[@]}" >&2
+    "$venv/bin/python" -m pip install --quiet --no-compile --disable-pip-version-check --constraint "$pins" "${missing[@]}" >&2
 }
 
 # need_conda NAME=VERSION[=BUILD]: prints the folder of an environment that holds the package.

@@ -1,75 +1,53 @@
-# Part of ./dev: what each stage of `lint` and `test` does.
+# Part of ./dev: what each stage of `test` does.
 
 avx2="-march=haswell"
 avx512="-march=skylake-avx512"
 cpu_avx2="avx2,fma,f16c,bmi2"
 cpu_avx512="avx512f,avx512bw,avx512cd,avx512dq,avx512vl"
 
-# One build of tests-core for each instruction set. Compiler, xsimd and contraction vary from row to row, so that each
-# vector width meets both of each. GCC contracts only from -O2.
+# Ways to spend less time compiling, where only the results matter. The second keeps Clang's optimiser but takes its
+# quickest code generator.
+light_gcc="-Og -Wno-maybe-uninitialized"
+light_clang="-O1 -mllvm -fast-isel -mllvm -optimize-regalloc=0 -mllvm -regalloc=fast \
+-mllvm -experimental-debug-variable-locations=false -Wno-unused-command-line-argument"
+
+# One build of tests-core for each instruction set; the portable kernels have theirs in `tsan`. Compiler, xsimd and
+# contraction vary from row to row. GCC contracts only from -O2.
 declare -A instruction_sets=(
     #              compiler xsimd  the CPU needs           flags
-    [x86-64]="     g++      conda  sse2                    -O1 -ffp-contract=off  -march=x86-64"
     [avx2]="       g++      debian $cpu_avx2               -O2 -ffp-contract=fast $avx2"
-    [avx2-vnni]="  clang++  conda  $cpu_avx2,avx_vnni      -O1 -ffp-contract=off  $avx2 -mavxvnni"
+    [avx2-vnni]="  clang++  conda  $cpu_avx2,avx_vnni      -O1 -ffp-contract=fast $avx2 -mavxvnni"
     [avx512]="     clang++  debian $cpu_avx512             -O1 -ffp-contract=fast $avx512"
-    [avx512-vnni]="g++      conda  $cpu_avx512,avx512_vnni -O1 -ffp-contract=off  $avx512 -mavx512vnni"
+    [avx512-vnni]="g++      conda  $cpu_avx512,avx512_vnni $light_gcc -ffp-contract=off $avx512 -mavx512vnni"
 )
 
 lint_stages=(format python tidy)
 quick_stages=(unit checks)
-test_stages=("${quick_stages[@]}" programs headers docs package portable reference sanitize cuda harness
-    x86-64 avx2 avx2-vnni avx512 avx512-vnni arm)
+test_stages=("${quick_stages[@]}" programs headers docs package reference cuda harness
+    sanitize tsan avx2 arm avx2-vnni avx512 fuzz avx512-vnni portable)
 # These have build folders of their own and no timeouts, so they can run beside the rest.
-side_stages=(portable sanitize x86-64 avx2 avx2-vnni avx512 avx512-vnni arm)
+side_stages=(sanitize tsan avx2 arm avx2-vnni avx512 fuzz avx512-vnni portable)
 
 run_stage() {
     case $1 in
-        checks | headers | package) stage_ctest "$1" ;;
+        checks | package) stage_ctest "$1" ;;
         *) if [[ -v instruction_sets[$1] ]]; then stage_instruction_set "$1"; else "stage_$1"; fi ;;
     esac
 }
 
-cpp_files() { find cmake include tests examples bench -name '*.[ch]pp' -not -path '*/build/*' | sort; }
-
-stage_format() {
-    need_apt clang-format
-    check xargs clang-format --dry-run --Werror < <(cpp_files)
-}
-
-stage_python() {
-    local scripts
-    need_python ruff mypy "${script_packages[@]}"
-    check "$venv/bin/ruff" format --check
-    check "$venv/bin/ruff" check
-    mapfile -t scripts < <("$venv/bin/ruff" check --show-files | grep '\.py$' | grep -vF "$root/tests/")
-    if ((${#scripts[@]})); then check "$venv/bin/mypy" "${scripts[@]}"; fi
-}
-
-# Headers are checked through the sources that include them. This also shows that Clang has no warning for any source.
-stage_tidy() {
-    need_apt clang clang-tidy "${mpi_packages[@]}"
-    configure_main
-    # The consumer projects' sources are not in the build, so they need the include path.
-    check xargs -n 1 -P "$jobs" clang-tidy --quiet -p "$build" --extra-arg-before={-fno-caret-diagnostics,-I"$root/include"} \
-        $(printf -- '--extra-arg=-isystem%s ' $(mpicxx --showme:incdirs)) \
-        < <(cpp_files | grep '\.cpp$' | grep -v -e '^tests/compile_fail/' -e '^cmake/' -e /cuda/)
-    # Clang 14 cannot read the CUDA Toolkit's headers, so it reads the harness's.
-    check xargs -P "$jobs" -I FILE clang-tidy --quiet FILE -- -std=c++20 -Iinclude -Itests -Itests/cuda/harness \
-        -DWEFT_CLI_NCCL -fno-caret-diagnostics -Wall -Wextra -Wpedantic -Wshadow -Wconversion < <(cpp_files | grep '/cuda/.*\.cpp$')
-    # This one refuses the build's -march=native.
-    check clang-tidy --quiet cmake/weft_portable_main.cpp -- -std=c++20 -Iinclude -fno-caret-diagnostics \
-        -Wall -Wextra -Wpedantic -Wshadow -Wconversion
-}
-
-run_suites() {
-    local suite
-    for suite in "$1"/bin/tests-*; do run_doctest "$suite"; done
+# run_test_file FILE [DOCTEST_FLAG...]
+run_test_file() {
+    [[ -f $1 ]] || { say "there is no file $1"; exit 2; }
+    local name optimise_all=OFF
+    name=test-$(basename "$(dirname "$(realpath "$1")")")-$(basename "$1" _test.cpp)
+    build_main "$name"
+    exec "$WEFT_BIN/$name" --no-intro "${@:2}"
 }
 
 stage_unit() {
     build_main suites
-    run_suites "$build"
+    run_doctest "$WEFT_BIN/tests-core"
+    run_doctest "$WEFT_BIN/tests-llm"
 }
 
 stage_programs() {
@@ -79,15 +57,22 @@ stage_programs() {
 }
 
 stage_ctest() {
-    [[ $1 == checks ]] || need_apt "${mpi_packages[@]}"
+    [[ $1 == checks ]] || need_apt git "${mpi_packages[@]}"
     configure_main
     run_junit ctest --test-dir "$build" --label-regex "^$1\$" --parallel "$jobs" --output-on-failure \
         --output-junit "$scratch/junit.xml"
 }
 
+stage_headers() {
+    need_apt "${cpp_packages[@]}" "${mpi_packages[@]}" clang python3
+    local flags
+    mapfile -t flags < <(clang_flags)
+    run_tallied compiling python3 tests/checks/headers_alone.py include "$jobs" "${flags[@]}" -march=native -Werror
+}
+
 stage_docs() {
     need_apt "${cpp_packages[@]}" "${mpi_packages[@]}" clang python3
-    check python3 tests/docs/snippets.py
+    check compiling python3 tests/docs/snippets.py
 }
 
 stage_reference() {
@@ -105,12 +90,29 @@ stage_reference() {
     PATH=$venv/bin:$PATH run_junit python -m pytest --junit-xml "$scratch/junit.xml"
 }
 
+# build_sanitized TARGET...: `sanitize` and `fuzz` share the folder, and may run side by side.
+build_sanitized() (
+    mkdir -p "$build/variants"
+    exec 8>"$build/variants/sanitize.lock"
+    flock 8
+    configure_variant sanitize clang++ conda "$light_clang -gline-tables-only -fno-omit-frame-pointer -ffp-contract=off \
+-fsanitize=address,undefined -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS" -DWEFT_FUZZ=ON
+    build_targets "$build/variants/sanitize" "$@"
+)
+
 stage_sanitize() {
-    configure_variant sanitize clang++ conda "-O1 -gline-tables-only -fno-omit-frame-pointer -ffp-contract=fast \
--fsanitize=address,undefined -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS"
-    build_targets "$build/variants/sanitize" suites
+    build_sanitized tests-all
     export UBSAN_OPTIONS=print_stacktrace=1 ASAN_OPTIONS=detect_stack_use_after_return=1
-    run_suites "$build/variants/sanitize"
+    run_doctest "$build/variants/sanitize/bin/tests-all"
+}
+
+# With no -march, this is also the test of the portable kernels. TSan needs an address space that is not randomised.
+stage_tsan() {
+    local fixed_addresses=()
+    if setarch -R true 2>/dev/null; then fixed_addresses=(setarch -R); fi
+    configure_variant tsan g++ conda "$light_gcc -g1 -ffp-contract=off -fsanitize=thread" -DWEFT_NATIVE=OFF
+    build_targets "$build/variants/tsan" tests-all
+    TSAN_OPTIONS=halt_on_error=1 run_doctest "${fixed_addresses[@]}" "$build/variants/tsan/bin/tests-all"
 }
 
 # run_portable_consumer COMPILER FLAGS KERNEL_SETS CMAKE_ARGUMENT
@@ -150,7 +152,7 @@ stage_instruction_set() {
     configure_variant "$1" "$compiler" "$xsimd" "$flags" -DWEFT_NATIVE=OFF
     for feature in ${needs//,/ }; do
         if ! grep -qw "$feature" /proc/cpuinfo; then
-            build_targets "$build/variants/$1" tests/CMakeFiles/tests-core.dir/cpu/{matmul,convolution}_test.cpp.o
+            build_targets "$build/variants/$1" test-cpu-{matmul,convolution}
             skip "$1: its matmul and convolution compile, but this CPU lacks $feature"
             return
         fi
@@ -163,19 +165,18 @@ stage_instruction_set() {
 stage_arm() {
     need_apt "${cpp_packages[@]}" g++-aarch64-linux-gnu qemu-user
     local folder=$build/arm
-    local compile=(aarch64-linux-gnu-g++ -std=c++20 -Wall -Wextra -Werror -Wno-psabi -Iinclude -Itests -idirafter /usr/include)
+    local compile=(aarch64-linux-gnu-g++ -std=c++20 -Wall -Wextra -Werror -Wno-psabi $light_gcc -Iinclude -Itests
+        -idirafter /usr/include)
     mkdir -p "$folder"
+    awk -f tests/join.awk "$root"/tests/cpu/{matmul,convolution}_test.cpp >"$folder/dotprod.cpp"
+    awk -f tests/join.awk "$root"/tests/{cpu/{matmul,attention,wkv},expr/expression}_test.cpp >"$folder/plain.cpp"
     xargs -L 1 -P "$jobs" "${compile[@]}" -c <<END
--O1 -march=armv8.2-a+dotprod tests/cpu/matmul_test.cpp -o "$folder/dotprod-matmul.o"
--O1 -march=armv8.2-a+dotprod tests/cpu/convolution_test.cpp -o "$folder/dotprod-convolution.o"
--O1 -march=armv8-a tests/cpu/matmul_test.cpp -o "$folder/plain-matmul.o"
--O1 -march=armv8-a tests/expr/expression_test.cpp -o "$folder/plain-expression.o"
--O1 -march=armv8-a tests/cpu/attention_test.cpp -o "$folder/plain-attention.o"
--O1 -march=armv8-a tests/cpu/wkv_test.cpp -o "$folder/plain-wkv.o"
+-march=armv8-a "$folder/plain.cpp" -o "$folder/plain.o"
+-march=armv8.2-a+dotprod "$folder/dotprod.cpp" -o "$folder/dotprod.o"
 -O0 tests/main.cpp -o "$folder/main.o"
 END
-    "${compile[@]}" -static "$folder"/{main,plain-*}.o -o "$folder/tests-neon"
-    "${compile[@]}" -static "$folder"/{main,dotprod-*}.o -o "$folder/tests-neon-dotprod"
+    "${compile[@]}" -static "$folder"/{plain,main}.o -o "$folder/tests-neon"
+    "${compile[@]}" -static "$folder"/{dotprod,main}.o -o "$folder/tests-neon-dotprod"
     run_doctest qemu-aarch64 -cpu cortex-a53 "$folder/tests-neon"
     run_doctest qemu-aarch64 -cpu cortex-a76 "$folder/tests-neon-dotprod"
 }

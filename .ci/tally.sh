@@ -25,13 +25,18 @@ count_run() {
     count "$2" "$failed" "$4"
 }
 
-# run_doctest [EMULATOR...] PROGRAM: tests/main.cpp prints the line that is counted.
-run_doctest() {
+# run_tallied COMMAND...: the command prints a line such as "3 passed, 0 failed, 1 skipped".
+run_tallied() {
     local status=0 passed failed skipped
-    echo "-- ${*#"$root/"}"
-    "$@" --no-intro | tee "$scratch/output" || status=$?
+    "$@" | tee "$scratch/output" || status=$?
     read -r passed _ failed _ skipped _ < <(grep -aE '^[0-9]+ passed, ' "$scratch/output" || echo 0 _ 0 _ 0)
     count_run "$status" "$passed" "$failed" "$skipped"
+}
+
+# run_doctest [EMULATOR...] PROGRAM
+run_doctest() {
+    echo "-- ${*#"$root/"}"
+    run_tallied "$@" --no-intro
 }
 
 # run_junit COMMAND...: the command writes $scratch/junit.xml.
@@ -60,19 +65,22 @@ run_counted() {
 }
 
 # run_when_idle STAGE...: runs those that nobody has taken yet, on cores that nothing else wants.
+# The log of one that fails is shown at once.
 run_when_idle() {
     local stage self=$BASHPID
     trap - INT QUIT  # a background job would ignore them
     chrt --idle --pid 0 "$self" 2>/dev/null || renice -n 19 -p "$self" >/dev/null || true
     for stage; do
-        if mkdir "$scratch/$stage" 2>/dev/null; then run_counted "$stage" >"$scratch/$stage/log" 2>&1; fi
+        mkdir "$scratch/$stage" 2>/dev/null || continue
+        run_counted "$stage" >"$scratch/$stage/log" 2>&1
+        if grep -q FAILED "$scratch/$stage/summary"; then cat "$scratch/$stage/log"; else cat "$scratch/$stage/summary"; fi
     done
 }
 
 # run_stages STAGE...: runs them all, even after a failure, and fails if any did. Those in $side_stages fill the time in
 # which the others wait for a download, a link or a test on one core, and are shown afterwards.
 run_stages() {
-    local stage passed failed skipped main=() side=()
+    local stage passed failed skipped main=() side=() optimise_all=OFF
     for stage; do
         [[ " ${lint_stages[*]} ${test_stages[*]} " == *" $stage "* ]] || { say "there is no stage $stage"; usage >&2; exit 2; }
         [[ " ${main[*]} ${side[*]} " != *" $stage "* ]] || continue
@@ -91,7 +99,9 @@ run_stages() {
     done
     if ((${#side[@]})); then echo "== waiting for ${side[*]}"; fi
     wait
-    for stage in "${side[@]}"; do cat "$scratch/$stage/log" || true; done
+    for stage in "${side[@]}"; do
+        grep -qs FAILED "$scratch/$stage/summary" || cat "$scratch/$stage/log" || true
+    done
     echo "== summary"
     for stage in "${main[@]}" "${side[@]}"; do
         cat "$scratch/$stage/summary" 2>/dev/null || { echo "$stage FAILED: it was killed"; count 0 1 0; }

@@ -2,4 +2,7 @@
 
 find_package(Eigen3 CONFIG REQUIRED)
 add_custom_target(benchmarks)
+if(NOT WEFT_OPTIMISE_ALL)
+  add_compile_options(-O0)
+endif()
 weft_add_program_per_file(*.cpp bench- LINK weft::io Eigen3::Eigen ${CMAKE_DL_LIBS} GROUP benchmarks)

@@ -9,6 +9,7 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
 set(weft_own_flags -Wall -Wextra -Wpedantic -Wshadow -Wconversion)
+set(weft_light_optimisation -Og $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
 if(WEFT_WERROR)
   list(APPEND weft_own_flags -Werror)
 endif()

@@ -3,7 +3,7 @@
 add_custom_target(examples)
 weft_add_program_per_file(*.cpp example- LINK weft::llm GROUP examples)
 
-# open_model is compiled once, for example-chat, weft, tests-llm and the Python module.
+# open_model is compiled once, for the examples, weft, tests-llm and the Python module.
 add_library(weft_models OBJECT models/models.cpp)
 set_target_properties(weft_models PROPERTIES POSITION_INDEPENDENT_CODE ON VISIBILITY_INLINES_HIDDEN ON)
 target_compile_options(weft_models PRIVATE ${weft_own_flags} -fno-semantic-interposition)
@@ -11,6 +11,15 @@ target_link_libraries(weft_models PRIVATE weft::llm $<$<BOOL:${WEFT_NATIVE}>:wef
 set_property(SOURCE chat.cpp cli/model.cpp APPEND PROPERTY COMPILE_OPTIONS
   -include ${CMAKE_CURRENT_SOURCE_DIR}/models/models.hpp)
 target_sources(example-chat PRIVATE $<TARGET_OBJECTS:weft_models>)
+
+# weft_models is linked first, so its optimised kernels are still the ones that run. Two examples have their own too.
+if(NOT WEFT_OPTIMISE_ALL)
+  set_property(SOURCE chat.cpp static_llama.cpp static_rwkv.cpp tensors.cpp APPEND PROPERTY COMPILE_OPTIONS -O0)
+  set_property(SOURCE custom_dtype.cpp gpt2.cpp APPEND PROPERTY COMPILE_OPTIONS ${weft_light_optimisation})
+  foreach(name static_llama custom_dtype gpt2)
+    target_sources(example-${name} PRIVATE $<TARGET_OBJECTS:weft_models>)
+  endforeach()
+endif()
 
 add_subdirectory(cifar)
 add_subdirectory(cuda)
