@@ -136,15 +136,6 @@ void rwkv_init_state(const rwkv_context* ctx, float* state) {
     std::copy_n(shared->fresh.values().data(), shared->fresh.values().size(), state);
 }
 
-bool rwkv_eval(rwkv_context* ctx, uint32_t token, const float* state_in, float* state_out, float* logits_out) {
-    return rwkv_eval_sequence(ctx, &token, 1, state_in, state_out, logits_out);
-}
-
-bool rwkv_eval_sequence(rwkv_context* ctx, const uint32_t* tokens, size_t count, const float* state_in,
-                        float* state_out, float* logits_out) {
-    return rwkv_eval_sequence_in_chunks(ctx, tokens, count, SIZE_MAX, state_in, state_out, logits_out);
-}
-
 bool rwkv_eval_sequence_in_chunks(rwkv_context* ctx, const uint32_t* tokens, size_t count, size_t chunk_size,
                                   const float* state_in, float* state_out, float* logits_out) {
     return errors_of(ctx).guard(RWKV_ERROR_GRAPH, [&] {
@@ -153,6 +144,15 @@ bool rwkv_eval_sequence_in_chunks(rwkv_context* ctx, const uint32_t* tokens, siz
         if (chunk_size == 0) fail(RWKV_ERROR_ARGS, "the chunk size is 0");
         if (tokens != nullptr) ctx->evaluate({tokens, count}, state_in, state_out, logits_out);
     });
+}
+
+bool rwkv_eval_sequence(rwkv_context* ctx, const uint32_t* tokens, size_t count, const float* state_in,
+                        float* state_out, float* logits_out) {
+    return rwkv_eval_sequence_in_chunks(ctx, tokens, count, SIZE_MAX, state_in, state_out, logits_out);
+}
+
+bool rwkv_eval(rwkv_context* ctx, uint32_t token, const float* state_in, float* state_out, float* logits_out) {
+    return rwkv_eval_sequence(ctx, &token, 1, state_in, state_out, logits_out);
 }
 
 // --- Files
