@@ -5,9 +5,7 @@ avx512="-march=skylake-avx512"
 cpu_avx2="avx2,fma,f16c,bmi2"
 cpu_avx512="avx512f,avx512bw,avx512cd,avx512dq,avx512vl"
 
-# Ways to spend less time compiling, where only the results matter. The second keeps Clang's optimiser but takes its
-# quickest code generator.
-light_gcc="-Og -Wno-maybe-uninitialized"
+# Clang's optimiser with its quickest code generator, which under the sanitizers takes a third of the time.
 light_clang="-O1 -mllvm -fast-isel -mllvm -optimize-regalloc=0 -mllvm -regalloc=fast \
 -mllvm -experimental-debug-variable-locations=false -Wno-unused-command-line-argument"
 
@@ -18,13 +16,14 @@ declare -A instruction_sets=(
     [avx2]="       g++      debian $cpu_avx2               -O2 -ffp-contract=fast $avx2"
     [avx2-vnni]="  clang++  conda  $cpu_avx2,avx_vnni      -O1 -ffp-contract=fast $avx2 -mavxvnni"
     [avx512]="     clang++  debian $cpu_avx512             -O1 -ffp-contract=fast $avx512"
-    [avx512-vnni]="g++      conda  $cpu_avx512,avx512_vnni $light_gcc -ffp-contract=off $avx512 -mavx512vnni"
+    [avx512-vnni]="g++      conda  $cpu_avx512,avx512_vnni -O1 -ffp-contract=off  $avx512 -mavx512vnni"
 )
 
 lint_stages=(format python tidy)
 quick_stages=(unit checks)
 test_stages=("${quick_stages[@]}" programs headers docs package reference cuda harness
     sanitize tsan avx2 arm avx2-vnni avx512 fuzz avx512-vnni portable)
+other_stages=(tsan-all)  # run only by name
 # These have build folders of their own and no timeouts, so they can run beside the rest.
 side_stages=(sanitize tsan avx2 arm avx2-vnni avx512 fuzz avx512-vnni portable)
 
@@ -106,14 +105,24 @@ stage_sanitize() {
     run_doctest "$build/variants/sanitize/bin/tests-all"
 }
 
-# With no -march, this is also the test of the portable kernels. TSan needs an address space that is not randomised.
-stage_tsan() {
-    local fixed_addresses=()
+# run_under_tsan [DOCTEST_FLAG...]: with no -march, because TSan does not see an access of more than 16 bytes.
+run_under_tsan() {
+    local fixed_addresses=()  # it fails in a widely randomised address space
     if setarch -R true 2>/dev/null; then fixed_addresses=(setarch -R); fi
-    configure_variant tsan g++ conda "$light_gcc -g1 -ffp-contract=off -fsanitize=thread" -DWEFT_NATIVE=OFF
+    configure_variant tsan clang++ conda "$light_clang -gline-tables-only -ffp-contract=off -fsanitize=thread" \
+        -DWEFT_NATIVE=OFF -DCMAKE_EXE_LINKER_FLAGS=-fno-sanitize-link-c++-runtime  # the tests have their own operator new
     build_targets "$build/variants/tsan" tests-all
-    TSAN_OPTIONS=halt_on_error=1 run_doctest "${fixed_addresses[@]}" "$build/variants/tsan/bin/tests-all"
+    TSAN_OPTIONS=halt_on_error=1 run_doctest "${fixed_addresses[@]}" "$build/variants/tsan/bin/tests-all" "$@"
 }
+
+# It leaves out parsers' tests, which are slow here and start no thread. It is also the test of the portable kernels.
+stage_tsan() {
+    local parsers='*/io/containers_*,*/io/text_and_json_*,*/text/*,*/llm/damaged_*'
+    run_under_tsan --source-file-exclude="$parsers" --test-case-exclude='a file that is cut short or altered*'
+    run_under_tsan --source-file="$parsers" --test-case='*thread*'
+}
+
+stage_tsan-all() { run_under_tsan; }
 
 # run_portable_consumer COMPILER FLAGS KERNEL_SETS CMAKE_ARGUMENT
 run_portable_consumer() {
@@ -165,14 +174,13 @@ stage_instruction_set() {
 stage_arm() {
     need_apt "${cpp_packages[@]}" g++-aarch64-linux-gnu qemu-user
     local folder=$build/arm
-    local compile=(aarch64-linux-gnu-g++ -std=c++20 -Wall -Wextra -Werror -Wno-psabi $light_gcc -Iinclude -Itests
-        -idirafter /usr/include)
+    local compile=(aarch64-linux-gnu-g++ -std=c++20 -Wall -Wextra -Werror -Wno-psabi -Iinclude -Itests -idirafter /usr/include)
     mkdir -p "$folder"
     awk -f tests/join.awk "$root"/tests/cpu/{matmul,convolution}_test.cpp >"$folder/dotprod.cpp"
     awk -f tests/join.awk "$root"/tests/{cpu/{matmul,attention,wkv},expr/expression}_test.cpp >"$folder/plain.cpp"
     xargs -L 1 -P "$jobs" "${compile[@]}" -c <<END
--march=armv8-a "$folder/plain.cpp" -o "$folder/plain.o"
--march=armv8.2-a+dotprod "$folder/dotprod.cpp" -o "$folder/dotprod.o"
+-O1 -march=armv8-a "$folder/plain.cpp" -o "$folder/plain.o"
+-O1 -march=armv8.2-a+dotprod "$folder/dotprod.cpp" -o "$folder/dotprod.o"
 -O0 tests/main.cpp -o "$folder/main.o"
 END
     "${compile[@]}" -static "$folder"/{plain,main}.o -o "$folder/tests-neon"

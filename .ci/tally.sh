@@ -82,7 +82,8 @@ run_when_idle() {
 run_stages() {
     local stage passed failed skipped main=() side=() optimise_all=OFF
     for stage; do
-        [[ " ${lint_stages[*]} ${test_stages[*]} " == *" $stage "* ]] || { say "there is no stage $stage"; usage >&2; exit 2; }
+        [[ " ${lint_stages[*]} ${test_stages[*]} ${other_stages[*]} " == *" $stage "* ]] ||
+            { say "there is no stage $stage"; usage >&2; exit 2; }
         [[ " ${main[*]} ${side[*]} " != *" $stage "* ]] || continue
         if ((jobs > 1 && $# > 1)) && [[ " ${side_stages[*]} " == *" $stage "* ]]; then side+=("$stage"); else main+=("$stage"); fi
     done
