@@ -40,7 +40,7 @@ struct arguments {
     std::size_t max_tokens = std::numeric_limits<std::size_t>::max(), prompts_at_once = 16;
     std::vector<std::string> stop_strings;
 
-    // info, tokenize and logits
+    // info, tokenize and logits; compare and convert share some
     bool list_tensors = false;
     std::string text_file, tokens, output, load_state, save_state;
     std::size_t chunk = 256;

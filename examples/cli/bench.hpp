@@ -2,7 +2,7 @@
 #pragma once
 
 #include "model.hpp"
-#include "reports.hpp"
+#include "output.hpp"
 
 #include <algorithm>
 #include <random>
@@ -61,7 +61,7 @@ inline exit_code bench(const arguments& given) {
     const auto cpu = make_executor(given);
     bench_sequences sequences(model, *cpu, given);
     json report{{"model", model.info().path},
-                {"device", model.info().device.empty() ? "cpu" : model.info().device},
+                {"device", device_of(model)},
                 {"instruction_set", weft::instruction_set},
                 {"threads", cpu->threads()},
                 {"ranks", model.info().place.size},

@@ -3,6 +3,7 @@
 
 #include "input.hpp"
 #include "model.hpp"
+#include "output.hpp"
 
 #include <weft/llm/calibrate_weights.hpp>
 #include <weft/llm/convert.hpp>
@@ -34,19 +35,17 @@ inline void widen_head(const weft::convert_report& plan, weft::convert_options& 
 /// Gives the options their blocks and KV scales. All that can be refused is refused before the long part.
 inline void calibrate(const arguments& given, const std::filesystem::path& path, weft::convert_options& options) {
     const std::string text = read_prompt(given.calibration_text);
-    std::error_code absent;
-    if (std::filesystem::equivalent(given.calibration_text, given.output, absent))
-        fail<weft::value_error>(given.output, ": is the text to calibrate on; give the output another name");
     // That format holds no tokenizer, so --tokenizer serves only to read the text.
     if (weft::detail::choose_format(given.output, options.format).name == "rwkv.cpp") options.tokenizer.clear();
     widen_head(plan_conversion(path, given.output, options), options);
-    if (options.dry_run) return;
     weft::convert_report plan = plan_conversion(path, given.output, options);
     const bool only_kv = plan.format == "turbomind";  // its one scale for each output is no block that GPTQ writes
+    if (only_kv && given.no_kv_scales)
+        fail<weft::value_error>("--calibrate gives turbomind only KV scales, which --no-kv-scales leaves out");
     if (only_kv) plan.matrices.clear();
-    if (plan.format != "safetensors" && !only_kv) {
-        const weft::detail::output_file discarded(given.output);
-    }
+    if (options.dry_run) return;
+    if (const std::filesystem::path output = given.output; !std::filesystem::is_directory(output))
+        check_output(output.has_filename() ? output : output.parent_path(), {given.calibration_text});
 
     arguments as_stored = given;
     as_stored.model = path.string();
@@ -54,7 +53,7 @@ inline void calibrate(const arguments& given, const std::filesystem::path& path,
     const weft::any_model model = open_model(as_stored);
     const std::vector<weft::token> tokens = model.tokenizer().encode(text);
     if (tokens.size() < 64)
-        fail<weft::file_error>(given.calibration_text, ": has ", tokens.size(),
+        fail<weft::file_error>(source_name(given.calibration_text), ": has ", tokens.size(),
                                " tokens, but calibration needs at least 64");
     const auto result = [&] {
         const interruptible ctrl_c;

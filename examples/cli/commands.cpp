@@ -2,8 +2,10 @@
 #include "bench.hpp"
 #include "compare.hpp"
 #include "convert.hpp"
-#include "reports.hpp"
+#include "info.hpp"
+#include "logits.hpp"
 #include "run.hpp"
+#include "tokenize.hpp"
 
 cli::command cli::find_command(std::string_view name) {
     const std::map<std::string_view, command> commands{{"run", run},           {"chat", chat},      {"info", info},

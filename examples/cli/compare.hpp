@@ -2,8 +2,9 @@
 #pragma once
 
 #include "compare_page.hpp"
+#include "input.hpp"
+#include "output.hpp"
 #include "reference_logits.hpp"
-#include "reports.hpp"
 
 #include <weft/quant/error_limits.hpp>
 
@@ -68,9 +69,9 @@ inline token_list tokens_to_compare(const arguments& given, const weft::any_mode
     if (given.text_file.empty()) {
         tokens = parse_tokens(given.tokens);
     } else {
-        const std::string text = read_text(given.text_file);
-        if (text.empty()) fail<weft::file_error>(given.text_file, ": holds no text");
+        const std::string text = with_plain_lines(read_text(given.text_file));
         tokens = model.tokenizer().encode(text, {.add_special = true});
+        if (text.empty() || tokens.empty()) fail<weft::file_error>(source_name(given.text_file), ": holds no text");
     }
     tokens.resize(std::min(tokens.size(), given.max_tokens));
     return tokens;
@@ -184,17 +185,10 @@ inline void print_comparison(const arguments& given, std::size_t tokens, const w
     }
 }
 
-/// Throws unless the report can be written, and is none of the inputs.
-inline void check_report_path(const arguments& given) {
-    for (const std::string& input : {given.model, given.against, given.text_file, given.tokenizer})
-        if (std::error_code absent; std::filesystem::equivalent(input, given.report, absent))
-            fail<weft::value_error>(given.report, ": is an input; give the report another name");
-    const weft::detail::output_file discarded(given.report);
-}
-
 inline exit_code compare(const arguments& given) {
     static_cast<void>(weft::exceeded_limits({}, given.limits));  // refuses a bad limit before the long part
-    if (!given.report.empty()) check_report_path(given);
+    if (!given.report.empty())
+        check_output(given.report, {given.model, given.against, given.text_file, given.tokenizer});
     const weft::any_model model = open_model(given);
     const token_list tokens = tokens_to_compare(given, model);
     for (const weft::token id : tokens)
@@ -209,8 +203,10 @@ inline exit_code compare(const arguments& given) {
     for (const std::string& failure : failures) tell("weft: ", failure);
     if (details) {
         const comparison_page page(given, model, *details, metrics, failures);
+        const interruptible ctrl_c;  // so that no partial file is left
         weft::detail::output_file file(given.report);
         file.write(std::as_bytes(std::span(page.source())));
+        ctrl_c.throw_if_stopped();
         file.commit();
     }
     try {

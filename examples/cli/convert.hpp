@@ -1,10 +1,10 @@
-// The convert command.
+// weft convert: a model in another format or dtype.
 #pragma once
 
 #include "arguments.hpp"
 #include "calibrate.hpp"
 #include "hub.hpp"
-#include "terminal.hpp"
+#include "output.hpp"
 
 #include <weft/llm/convert.hpp>
 
@@ -33,14 +33,12 @@ inline weft::convert_options convert_options(const arguments& given) {
 inline void print_conversion(const weft::convert_report& report, const arguments& given) {
     std::map<std::string, std::size_t> counts;
     for (const weft::converted_matrix& matrix : report.matrices) ++counts[std::string(matrix.dtype)];
-    if (given.json) {
-        const nlohmann::json fields{{"path", given.output},
-                                    {"format", report.format},
-                                    {"tensors", report.tensor_count},
-                                    {"tensor_bytes", report.tensor_bytes},
-                                    {"matrices", counts}};
-        return print(fields.dump(2, ' ', false, nlohmann::json::error_handler_t::replace), '\n');
-    }
+    if (given.json)
+        return print_json({{"output", given.output},
+                           {"format", report.format},
+                           {"tensor_count", report.tensor_count},
+                           {"tensor_bytes", report.tensor_bytes},
+                           {"matrices_by_dtype", counts}});
     std::string dtypes;
     for (const auto& [dtype, count] : counts) dtypes += message(dtypes.empty() ? "" : ", ", count, ' ', dtype);
     print(given.dry_run ? "would write " : "wrote ", given.output, ": ", report.format, ", ",

@@ -1,6 +1,7 @@
 // Finds a model by its Hugging Face name in the standard cache, and has the hub's own client download one.
 #pragma once
 
+#include "interrupt.hpp"
 #include "terminal.hpp"
 
 #include <weft/io/safetensors.hpp>

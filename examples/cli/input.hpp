@@ -12,16 +12,36 @@
 #include <array>
 #include <charconv>
 #include <cstdio>
+#include <iostream>
+#include <iterator>
 #include <memory>
+#include <sstream>
 #include <string>
 #include <string_view>
 #include <vector>
 
 namespace cli {
 
-/// The text of a file or a pipe, or of stdin for "-", as UTF-8 without a BOM.
+/// What messages call the source of a text.
+inline std::string source_name(const std::string& path) { return path == "-" ? "stdin" : path; }
+
+/// UTF-8 without a BOM, from any encoding that has one.
+inline std::string decoded(std::string_view bytes, std::string_view name) {
+    std::string text = weft::detail::decode_text(bytes, name);
+    weft::detail::require_utf8(text, name);
+    return text;
+}
+
+/// With every line ended by LF, so that editors change no result.
+inline std::string with_plain_lines(std::string text) {
+    weft::detail::normalize_newlines(text);
+    std::replace(text.begin(), text.end(), '\r', '\n');
+    return text;
+}
+
+/// The text of a file or a pipe, or of stdin for "-", with its line ends as they are.
 inline std::string read_text(const std::string& path) {
-    const std::string name = path == "-" ? "stdin" : path;
+    const std::string name = source_name(path);
     const auto close = [](std::FILE* file) { return file == stdin ? 0 : std::fclose(file); };
     const std::unique_ptr<std::FILE, decltype(close)> file(path == "-" ? stdin : std::fopen(path.c_str(), "rb"));
     std::string bytes;
@@ -33,18 +53,43 @@ inline std::string read_text(const std::string& path) {
     }
     if (!file || std::ferror(file.get()) != 0)
         fail<weft::file_error>(name, ": cannot read it: ", std::generic_category().message(errno));
-    std::string text = weft::detail::decode_text(bytes, name);
-    weft::detail::require_utf8(text, name);
-    return text;
+    return decoded(bytes, name);
 }
 
-/// As read_text, with CRLF made LF and without the newline that ends the file, so that editors change no prompt.
+/// With plain lines, and without the newline that ends the file.
 inline std::string read_prompt(const std::string& path) {
-    std::string text = read_text(path);
-    weft::detail::normalize_newlines(text);
+    std::string text = with_plain_lines(read_text(path));
     if (text.ends_with('\n')) text.pop_back();
     return text;
 }
+
+/// An argument is often "$(cat file)", which keeps the file's BOM, and the CR of its last line.
+inline std::string text_of_argument(std::string_view argument, std::string_view name) {
+    if (argument.ends_with('\r')) argument.remove_suffix(1);
+    return with_plain_lines(decoded(argument, name));
+}
+
+/// The lines of stdin, each as soon as it has come. UTF-16, which has the byte of LF inside characters, is read whole.
+class line_reader {
+public:
+    /// False at the end. After a line that is not text, which throws, it can go on with the next.
+    bool next(std::string& line) {
+        if (std::getline(unread_, line)) return true;
+        std::string bytes;
+        if (!std::getline(std::cin, bytes)) return false;
+        const bool utf16 = ++number_ == 1 && weft::detail::starts_as_utf16(bytes);
+        if (!utf16 || !std::cin.eof()) bytes += '\n';
+        if (utf16) bytes.append(std::istreambuf_iterator<char>(std::cin), {});
+        unread_ = std::istringstream(with_plain_lines(decoded(bytes, utf16 ? "stdin" : message("stdin:", number_))));
+        return next(line);
+    }
+
+private:
+    std::istringstream unread_;
+    std::size_t number_ = 0;
+};
+
+inline bool is_blank(std::string_view line) { return weft::detail::trim(line).empty(); }
 
 /// Ids between commas or white space, with or without JSON's brackets. "-" reads them from stdin.
 inline std::vector<weft::token> parse_tokens(const std::string& argument) {

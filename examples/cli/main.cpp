@@ -1,5 +1,6 @@
 // The weft program: its command line, and its exit codes.
 #include "arguments.hpp"
+#include "interrupt.hpp"
 #include "ranks.hpp"
 #include "terminal.hpp"
 
@@ -7,6 +8,7 @@
 
 #include <algorithm>
 #include <array>
+#include <filesystem>
 #include <random>
 
 namespace cli {
@@ -14,6 +16,21 @@ namespace {
 
 /// CLI11 alone would read "-1" as a huge unsigned number.
 CLI::Validator at_least(std::int64_t least) { return CLI::Range(least, std::int64_t{1} << 30).description(""); }
+
+/// For a number that may take all 64 bits.
+std::string refuse_sign(const std::string& number) {
+    return number.find('-') == std::string::npos ? "" : "must not be negative; leave it out for a random one";
+}
+
+CLI::Validator kv_dtypes() { return CLI::IsMember({"f16", "f32", "q8_0", "i8"}); }
+CLI::Validator activation_dtypes() { return CLI::IsMember({"int8", "f32"}); }
+
+/// Whether `weft run` was given a model where it takes its only argument for the prompt.
+bool is_model_path(const std::filesystem::path& path) {
+    std::error_code absent;
+    return std::filesystem::is_regular_file(path, absent) ||
+           (!path.empty() && std::filesystem::exists(path / "config.json", absent));
+}
 
 /// Whether ranks share this command's model. Under mpirun, rank 0 runs any other command alone.
 bool runs_on_ranks(std::string_view command) {
@@ -27,10 +44,10 @@ CLI::App* add_model_command(CLI::App& app, const std::string& name, const std::s
     command->add_option("--weights", given.weights, "Convert matrices to this dtype while loading")->group(group);
     command
         ->add_option("--kv", given.kv, "The KV cache's dtype; by default f16, or i8 if a TurboMind folder has scales")
-        ->check(CLI::IsMember({"f16", "f32", "q8_0", "i8"}))
+        ->check(kv_dtypes())
         ->group(group);
     command->add_option("--activations", given.activations, "What quantised weights are multiplied by")
-        ->check(CLI::IsMember({"int8", "f32"}))
+        ->check(activation_dtypes())
         ->group(group);
     command->add_option("-t,--threads", given.threads, "0 takes the usable cores")->check(at_least(0))->group(group);
     command->add_option("--context", given.context, "The most tokens; 0 takes the model's own limit")
@@ -61,7 +78,9 @@ void add_generation_options(CLI::App* command, arguments& given) {
     command->add_option("--min-p", sampling.min_p, "Drop tokens under this share of the likeliest");
     command->add_option("--repeat-penalty", sampling.repeat_penalty, "Divides the logits of recent tokens");
     command->add_option("--presence-penalty", sampling.presence_penalty, "Is taken from the logits of recent tokens");
-    command->add_option("--seed", sampling.seed, "Repeats a run; by default random")->default_str("");
+    command->add_option("--seed", sampling.seed, "Repeats a run; by default random")
+        ->check(refuse_sign)
+        ->default_str("");
     command->add_option("--stop", given.stop_strings, "End before this text; may be repeated")
         ->allow_extra_args(false)
         ->default_str("");
@@ -87,6 +106,8 @@ void add_run(CLI::App& app, arguments& given) {
             return;
         }
         if (!*first) throw CLI::RequiredError("PROMPT");
+        if (!*second && is_model_path(given.model))
+            throw CLI::ValidationError("PROMPT", "is missing after " + given.model + "; --file reads one from a file");
         if (!*second) given.prompt = std::exchange(given.model, std::string(default_model));
         if (given.prompt == "-") given.prompt_file = "-";
     });
@@ -100,10 +121,9 @@ void add_compare_options(CLI::App* command, arguments& given) {
     command->add_option("-n", given.max_tokens, "The most tokens to take")->check(at_least(1))->default_str("");
     command->add_option("--chunk", given.compare_chunk, "Hold this many tokens' logits at a time")->check(at_least(1));
     command->add_option("--ref-weights", given.reference_weights, "Convert REF's matrices to this dtype");
-    command->add_option("--ref-kv", given.reference_kv, "REF's, if not --kv")
-        ->check(CLI::IsMember({"f16", "f32", "q8_0", "i8"}));
+    command->add_option("--ref-kv", given.reference_kv, "REF's, if not --kv")->check(kv_dtypes());
     command->add_option("--ref-activations", given.reference_activations, "REF's, if not --activations")
-        ->check(CLI::IsMember({"int8", "f32"}));
+        ->check(activation_dtypes());
     command->add_option("--report", given.report, "Write an HTML page: error by layer, activations, the worst tokens");
     const auto add_limit = [&](const std::string& name, std::optional<double>& limit, const std::string& metric) {
         command->add_option(name, limit, metric)->check(CLI::Number.description(""))->group("Limits, for exit code 1");
@@ -134,7 +154,7 @@ void add_convert(CLI::App& app, arguments& given) {
     CLI::Option* text =
         convert->add_option("--calibrate", given.calibration_text, "Quantise by GPTQ on this text file");
     convert->add_option("--calibrate-tokens", given.calibration_tokens, "The most tokens of it to use")
-        ->check(at_least(64))
+        ->check(CLI::Range(64, 1 << 20).description(""))
         ->needs(text);
     convert->add_flag("--no-kv-scales", given.no_kv_scales, "Do not record its int8 KV scales")->needs(text);
     convert->add_option("--tokenizer", given.tokenizer, "A tokenizer, in place of the model's own");
@@ -181,7 +201,7 @@ void add_commands(CLI::App& app, arguments& given) {
 int parse_and_run(int argc, char** argv, const launch& started) {
     arguments given;
     given.sampling.seed = std::random_device{}();
-    CLI::App app("Runs language models on the CPU.", "weft");
+    CLI::App app("Runs, converts and compares language models.", "weft");
     app.option_defaults()->always_capture_default();
     app.set_version_flag("--version",
                          message("weft ", WEFT_VERSION_MAJOR, '.', WEFT_VERSION_MINOR, '.', WEFT_VERSION_PATCH));

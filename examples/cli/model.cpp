@@ -1,4 +1,4 @@
-// Opens the model. This is the only file in which models and kernels are compiled.
+// Opens the model, or one rank's share of it.
 #include "model.hpp"
 
 #include "cuda.hpp"
@@ -12,8 +12,13 @@
 namespace cli {
 namespace {
 
+/// Null for the CPU. Ranks open theirs together, since they link them.
+std::unique_ptr<weft::accelerator> open_device(const arguments& given) {
+    return given.device == "cuda" ? open_cuda(given) : nullptr;
+}
+
 /// This rank's share of the model, which without mpirun is all of it.
-weft::any_model open_share(const arguments& given, const fs::path& path) {
+weft::any_model open_share(const arguments& given, const fs::path& path, const weft::accelerator* device) {
     const weft::any_ranks ranks = given.ranks != nullptr ? weft::any_ranks(*given.ranks) : weft::any_ranks();
     weft::load_options options{
         .weights = given.weights, .tokenizer = given.tokenizer, .threads = given.threads, .ranks = ranks};
@@ -27,23 +32,25 @@ weft::any_model open_share(const arguments& given, const fs::path& path) {
     } else {
         options.tokenizer.clear();  // only rank 0 meets text, so only its host needs that file
     }
-    return given.device == "cuda" ? weft::open_model(path, *open_cuda(given), options)
-                                  : weft::open_model(path, options);
+    return device != nullptr ? weft::open_model(path, *device, options) : weft::open_model(path, options);
 }
 
 }  // namespace
 
 weft::any_model open_model(const arguments& given) {
-    if (given.device == "cuda" && given.ranks == nullptr) open_cuda(given);  // so that its failure precedes a download
+    if (given.ranks == nullptr) {
+        const auto device = open_device(given);  // first, so that its failure precedes a download
+        return open_share(given, resolve_model(given.model, needs::whole_model), device.get());
+    }
     const fs::path path = resolve_model(given.model, needs::whole_model);
-    if (given.ranks == nullptr) return open_share(given, path);
     given.ranks->barrier();
-    return weft::lead(open_share(given, path), *given.ranks);
+    return weft::lead(open_share(given, path, open_device(given).get()), *given.ranks);
 }
 
 void follow_rank_zero(const arguments& given) {
     given.ranks->barrier();  // rank 0 has read its input, and made any download that this host would share
-    const weft::any_model own = open_share(given, resolve_model(given.model, needs::whole_model));
+    const fs::path path = resolve_model(given.model, needs::whole_model);
+    const weft::any_model own = open_share(given, path, open_device(given).get());
     weft::follow(own, *given.ranks, *make_executor(given));
 }
 

@@ -12,6 +12,10 @@ namespace cli {
 /// Finds or downloads the model, and loads it. Under mpirun, the other ranks load their shares, and follow the result.
 weft::any_model open_model(const arguments& given);
 
+inline std::string device_of(const weft::any_model& model) {
+    return model.info().device.empty() ? "cpu" : model.info().device;
+}
+
 inline std::shared_ptr<weft::cpu_executor> make_executor(const arguments& given) {
     using enum weft::activation_dtype;
     return std::make_shared<weft::cpu_executor>(

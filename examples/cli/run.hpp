@@ -3,13 +3,14 @@
 
 #include "input.hpp"
 #include "model.hpp"
-#include "reports.hpp"
+#include "output.hpp"
 
 #include <weft/llm/generator.hpp>
 #include <weft/llm/session.hpp>
 
-#include <iostream>
+#include <functional>
 #include <map>
+#include <optional>
 #include <sstream>
 
 namespace cli {
@@ -20,6 +21,12 @@ inline weft::generation_options generation_options(const arguments& given, const
             .stop_strings = given.stop_strings,
             .stop = stop,
             .speculate = !given.no_speculation};
+}
+
+/// Throws for a flag that is out of range, before a model is loaded or a user has typed.
+inline void check_generation_flags(const arguments& given) {
+    const weft::sampler sampling(given.sampling);
+    const weft::stop_filter stops(given.stop_strings);
 }
 
 inline weft::chat_options chat_options(const arguments& given) {
@@ -36,9 +43,9 @@ inline weft::chat_format open_chat_format(const weft::any_model& model, const ar
     }
 }
 
-inline weft::session open_session(const weft::any_model& model, const arguments& given) {
+inline weft::session open_session(const weft::any_model& model, const std::string& system, const arguments& given) {
     open_chat_format(model, given);
-    return weft::session(model, {.system = given.system,
+    return weft::session(model, {.system = system,
                                  .chat = chat_options(given),
                                  .state = state_options(given),
                                  .executor = make_executor(given)});
@@ -52,11 +59,21 @@ inline json describe(const weft::generation_result& result) {
             {"generated_tokens", result.generated_tokens}};
 }
 
-/// Writes the text to stdout as it comes, and then how it went to stderr.
-inline void stream(weft::generation text, const arguments& given) {
-    if (given.json) return print_json(describe(text.finish()));
+/// Writes the text that `start` begins to stdout as it comes, and then how it went to stderr.
+inline void stream(const arguments& given, const std::stop_token& stop,
+                   const std::function<weft::generation(const weft::generation_options&)>& start) {
+    constexpr std::size_t short_prompt = 256;
+    progress_bar bar("reading");
+    weft::generation_options options = generation_options(given, stop);
+    options.progress = [&](std::size_t fed, std::size_t total) {
+        if (total - fed > short_prompt) bar.show(fed, total);
+    };
+    weft::generation text = start(options);
     const weft::generation_result& result = text.result();
-    for (const std::string_view piece : text) print(piece);
+    auto piece = text.begin();
+    bar.wipe();
+    if (given.json) return print_json(describe(text.finish()));
+    for (; piece != text.end(); ++piece) print(*piece);
     print('\n');
 
     if (result.reason == weft::stop_reason::context_full)
@@ -70,17 +87,20 @@ inline void stream(weft::generation text, const arguments& given) {
 
 /// The "prompt" of each line that is not blank.
 inline std::vector<std::string> read_prompts(const std::string& path) {
-    std::istringstream lines(read_text(path));
+    std::istringstream lines(with_plain_lines(read_text(path)));
+    const std::string name = source_name(path);
     std::vector<std::string> prompts;
     std::string line;
     for (std::size_t number = 1; std::getline(lines, line); ++number)
-        if (line.find_first_not_of(" \t\r") != line.npos)
-            prompts.push_back(weft::detail::parse_json(line, message(path, ':', number))["prompt"].as<std::string>());
+        if (!is_blank(line))
+            prompts.push_back(weft::detail::parse_json(line, message(name, ':', number))["prompt"].as<std::string>());
+    if (prompts.empty()) fail<weft::file_error>(name, ": holds no prompts");
     return prompts;
 }
 
 inline exit_code run_prompts(const arguments& given) {
     const std::vector<std::string> texts = read_prompts(given.prompts_file);
+    const std::string system = text_of_argument(given.system, "--system");
     const weft::any_model model = open_model(given);
     const weft::generator generator(
         model, {.state = state_options(given), .executor = make_executor(given), .batch_size = given.prompts_at_once});
@@ -98,7 +118,7 @@ inline exit_code run_prompts(const arguments& given) {
     } else {
         std::vector<std::vector<weft::chat_message>> talks(texts.size());
         for (std::size_t i = 0; i < texts.size(); ++i) {
-            if (!given.system.empty()) talks[i].push_back({"system", given.system});
+            if (!system.empty()) talks[i].push_back({"system", system});
             talks[i].push_back({"user", texts[i]});
         }
         generator.reply_all(open_chat_format(model, given), talks, options, report);
@@ -107,40 +127,52 @@ inline exit_code run_prompts(const arguments& given) {
 }
 
 inline exit_code run(const arguments& given) {
+    check_generation_flags(given);
     if (!given.prompts_file.empty()) return run_prompts(given);
-    const std::string prompt = given.prompt_file.empty() ? given.prompt : read_prompt(given.prompt_file);
+    const std::string system = text_of_argument(given.system, "--system");
+    const bool from_file = !given.prompt_file.empty();
+    const std::string prompt = from_file ? read_prompt(given.prompt_file) : text_of_argument(given.prompt, "PROMPT");
+    if (from_file && prompt.empty() && !given.raw)
+        fail<weft::file_error>(source_name(given.prompt_file), ": holds no text");
     const weft::any_model model = open_model(given);
     const interruptible ctrl_c;
-    const weft::generation_options options = generation_options(given, ctrl_c.token());
-    if (given.raw) {
-        weft::generator plain(model, {.state = state_options(given), .executor = make_executor(given)});
-        stream(plain.generate(prompt, options), given);
-    } else {
-        stream(open_session(model, given).reply(prompt, options), given);
-    }
+    stream(given, ctrl_c.token(), [&](const weft::generation_options& options) {
+        if (!given.raw) return open_session(model, system, given).reply(prompt, options);
+        return weft::generator(model, {.state = state_options(given), .executor = make_executor(given)})
+            .generate(prompt, options);
+    });
     return ctrl_c.stopped() ? interrupted : success;
 }
 
+/// Reads a line and acts on it. Gives the exit code if the chat is over.
+inline std::optional<exit_code> take_turn(weft::session& talk, line_reader& lines, const arguments& given) {
+    std::string line;
+    if (!lines.next(line) || line == "/exit") return success;
+    if (line == "/reset") talk.reset();
+    if (line == "/reset" || is_blank(line)) return std::nullopt;
+    const interruptible ctrl_c;
+    stream(given, ctrl_c.token(), [&](const weft::generation_options& options) { return talk.reply(line, options); });
+    if (ctrl_c.stopped() && !is_terminal(stdin)) return interrupted;
+    return std::nullopt;
+}
+
 inline exit_code chat(const arguments& given) {
-    weft::session talk = open_session(open_model(given), given);
+    check_generation_flags(given);
+    const std::string system = text_of_argument(given.system, "--system");
+    weft::session talk = open_session(open_model(given), system, given);
     const bool interactive = is_terminal(stdin);
     if (interactive) tell("Ctrl-C stops a reply, /reset forgets the conversation, and /exit or Ctrl-D ends it.");
-    for (std::string line;;) {
+    for (line_reader lines;;) {
         if (interactive) std::fputs("> ", stderr);
-        if (!std::getline(std::cin, line)) return success;
-        line = weft::detail::decode_text(line, "stdin");
-        if (line.ends_with('\r')) line.pop_back();
-        if (line == "/exit") return success;
-        if (line == "/reset") talk.reset();
-        if (line == "/reset" || line.empty()) continue;
-        const interruptible ctrl_c;
         try {
-            stream(talk.reply(line, generation_options(given, ctrl_c.token())), given);
+            if (const auto ending = take_turn(talk, lines, given)) return *ending;
         } catch (const weft::context_error& problem) {
             if (!interactive) throw;
             tell("weft: ", problem.what(), "; /reset starts afresh");
+        } catch (const weft::value_error& problem) {  // such as half a character, which a backspace can leave
+            if (!interactive) throw;
+            tell("weft: ", problem.what());
         }
-        if (ctrl_c.stopped() && !interactive) return interrupted;
     }
 }
 

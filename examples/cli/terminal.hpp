@@ -1,26 +1,19 @@
-// The standard streams, a progress bar, and Ctrl-C.
+// The standard streams, a stopwatch and a progress bar.
 #pragma once
-
-#include "arguments.hpp"
 
 #include <weft/core/error.hpp>
 
-#include <pthread.h>
 #include <unistd.h>
 
 #include <cerrno>
 #include <chrono>
 #include <cmath>
-#include <csignal>
 #include <cstdio>
-#include <cstdlib>
-#include <mutex>
 #include <new>
-#include <stop_token>
 #include <string>
 #include <string_view>
 #include <system_error>
-#include <thread>
+#include <utility>
 
 namespace cli {
 
@@ -74,8 +67,10 @@ public:
     explicit progress_bar(std::string label) : label_(std::move(label)) {}
     progress_bar(const progress_bar&) = delete;
     progress_bar& operator=(const progress_bar&) = delete;
-    ~progress_bar() {
-        if (drawn_) std::fputs("\r\033[K", stderr);
+    ~progress_bar() { wipe(); }
+
+    void wipe() {
+        if (std::exchange(drawn_, false)) std::fputs("\r\033[K", stderr);
     }
 
     void show(std::size_t done, std::size_t total) {
@@ -90,43 +85,6 @@ public:
 private:
     std::string label_;
     bool drawn_ = false;
-};
-
-/// While one of these lives, the first Ctrl-C stops its token. Any other ends the program.
-class interruptible {
-public:
-    interruptible() { set_current(&source_); }
-    interruptible(const interruptible&) = delete;
-    interruptible& operator=(const interruptible&) = delete;
-    ~interruptible() { set_current(nullptr); }
-
-    [[nodiscard]] std::stop_token token() const { return source_.get_token(); }
-    [[nodiscard]] bool stopped() const { return source_.stop_requested(); }
-
-    /// Call it before any thread starts. A thread waits for the signal, since a handler may not touch a stop_source.
-    static void watch_signals() {
-        std::signal(SIGPIPE, SIG_IGN);
-        sigset_t signals;
-        sigemptyset(&signals);
-        sigaddset(&signals, SIGINT);
-        ::pthread_sigmask(SIG_BLOCK, &signals, nullptr);
-        std::thread([signals] {
-            for (int number = 0; ::sigwait(&signals, &number) == 0;) {
-                const std::lock_guard lock(guard);
-                if (current == nullptr || !current->request_stop()) std::_Exit(interrupted);
-            }
-        }).detach();
-    }
-
-private:
-    static void set_current(std::stop_source* source) {
-        const std::lock_guard lock(guard);
-        current = source;
-    }
-
-    static inline std::mutex guard;
-    static inline std::stop_source* current = nullptr;
-    std::stop_source source_;
 };
 
 }  // namespace cli

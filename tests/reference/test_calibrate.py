@@ -138,12 +138,14 @@ def test_bad_calibration_input_is_refused_and_writes_nothing(weft, llama, texts,
     for words, flags in {
         "short.gguf: has ": (output, "--calibrate", short),
         "missing: cannot read it": (output, "--calibrate", tmp_path / "missing"),
-        "is the text to calibrate on": (short, "--calibrate", short),
+        "short.gguf: is an input": (short, "--calibrate", short),
+        "no/folder: cannot create it": (f"{tmp_path}/no/folder/", "--calibrate", texts[0]),
+        "only KV scales": (tmp_path / "t", "--format", "turbomind", "--calibrate", texts[0], "--no-kv-scales"),
         "cannot create it": (tmp_path / "no" / "out.gguf", "--calibrate", texts[0]),
-        "from 64 to 1048576": (output, "--calibrate", texts[0], "--calibrate-tokens", 2**21),
+        "64 to 1048576": (output, "--calibrate", texts[0], "--calibrate-tokens", 2**21),
         "requires --calibrate": (output, *FEW),
     }.items():
-        assert words in weft("convert", llama, *flags, "--weights", "q4_0", code=2)
+        assert words in weft("convert", llama, *flags, code=2)
     assert list(tmp_path.iterdir()) == [short]
 
 

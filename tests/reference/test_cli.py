@@ -2,9 +2,17 @@
 
 import json
 import os
+import pty
+import re
+import select
+import shutil
 import signal
 import subprocess
 import sys
+import termios
+import time
+from contextlib import contextmanager
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,7 +21,8 @@ from llama_models import Weft, random_model
 tokenizers = pytest.importorskip("tokenizers")
 
 DEFAULT = "HuggingFaceTB/SmolLM2-135M-Instruct"
-ENDLESS = ("--raw", "--context", 1000000, "--seed", 1)
+ENDLESS = ("--context", 1000000, "--seed", 1, "-t", 1)
+CHATML = ("--chat-format", "chatml")
 
 
 @pytest.fixture
@@ -74,17 +83,62 @@ def test_a_seed_repeats_and_each_sampling_flag_counts(weft, model):
     assert reply("--seed", 1, "--stop", "never seen", "--stop", stop) == plain.partition(stop)[0]
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-def test_prompts_and_texts_read_the_same_in_any_encoding(weft, model, tmp_path, encoding):
-    flags = ("--raw", "-n", 8, "--seed", 1)
-    expected = weft.json("run", model, "Grüße\n世界", *flags)
-    file = tmp_path / "prömpt file.txt"
-    file.write_bytes("Grüße\r\n世界\r\n".encode(encoding))
-    assert weft.json("run", model, "--file", file, *flags) == expected
-    assert weft.json("run", model, "-", *flags, stdin=file.read_bytes()) == expected
-    ids = tokenizers.Tokenizer.from_file(str(model / "tokenizer.json")).encode("Grüße\r\n世界\r\n").ids
+def saved_as(text, encoding, line_end):
+    return (("" if encoding == "utf-8" else "\ufeff") + text.replace("\n", line_end)).encode(
+        encoding.removesuffix("-bom")
+    )
+
+
+@pytest.mark.parametrize("form", [("utf-8", "\r"), ("utf-8-bom", "\r\n"), ("utf-16-le", "\r\n"), ("utf-16-be", "\n")])
+def test_prompts_and_texts_read_the_same_however_they_were_saved(weft, model, tmp_path, form):
+    file, flags = tmp_path / "prömpt file.txt", ("-n", 4, "--seed", 1, "-t", 1)
+    text = "Grüße\n上 世界\n"  # in UTF-16, 上 has the byte of LF
+
+    def results(*form):
+        file.write_bytes(saved_as(text, *form))
+        found = [
+            weft.json("run", model, "--file", file, "--raw", *flags),
+            weft.json("run", model, "-", "--raw", *flags, stdin=file.read_bytes()),
+            weft.run("chat", model, *CHATML, "--json", *flags, stdin=file.read_bytes()).stdout.splitlines(),
+            weft.json("compare", model, "--weights", "q8_0", "--against", model, "--text", file, "-t", 1),
+        ]
+        file.write_bytes(saved_as('{"prompt": "Grüße"}\n{"prompt": "上"}\n', *form))
+        return [*found, weft.run("run", model, "--prompts", file, "--raw", *flags).stdout]
+
+    clean = results("utf-8", "\n")
+    assert clean[0] == clean[1] == weft.json("run", model, text[:-1], "--raw", *flags)
+    assert len(clean[2]) == 2
+    assert results(*form) == clean
+
+    file.write_bytes(saved_as(text, *form))
+    ids = tokenizers.Tokenizer.from_file(str(model / "tokenizer.json")).encode(text.replace("\n", form[1])).ids
     for source in (model, model / "tokenizer.json", model / "model.safetensors"):
         assert json.loads(weft.run("tokenize", source, "--file", file).stdout) == ids
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-bom", "utf-16-le"])
+def test_configs_read_the_same_however_they_were_saved(weft, model, tmp_path, encoding):
+    folder = shutil.copytree(model, tmp_path / "другая папка")
+    for file in folder.glob("*.json"):
+        file.write_bytes(saved_as(file.read_text(encoding="utf-8"), encoding, "\r\n"))
+    flags = ("Grüße", "--raw", "-n", 4, "--seed", 1)
+    assert weft.json("run", folder, *flags) == weft.json("run", model, *flags)
+
+
+def test_an_argument_that_came_from_a_windows_file_is_the_clean_text(weft, model):
+    flags = (*CHATML, "-n", 4, "--seed", 1)
+    clean = weft.json("run", model, "a\nb", "--system", "c\nd", *flags)
+    assert weft.json("run", model, "\ufeffa\r\nb\r", "--system", "\ufeffc\r\nd\r", *flags) == clean
+
+
+def test_text_that_cannot_be_read_is_named_with_its_cause(weft, model):
+    latin = "ok\nGrüße\n".encode("latin-1")
+    assert "PROMPT is not valid UTF-8 at byte 5" in weft.refusal("run", model, os.fsdecode(latin))
+    assert "stdin is not valid UTF-8 at byte 5" in weft.refusal("run", model, "-", stdin=latin)
+    assert b"stdin:2 is not valid UTF-8" in weft.run("chat", model, *CHATML, "-n", 1, stdin=latin, status=2).stderr
+    assert "UTF-16 without a BOM" in weft.refusal("run", model, "-", stdin="Hi".encode("utf-16-le"))
+    assert "stdin: holds no text" in weft.refusal("run", model, "-")
+    assert "stdin: holds no prompts" in weft.refusal("run", model, "--prompts", "-", stdin=b" \n")
 
 
 @pytest.mark.parametrize("mode", [["--raw"], ["--chat-format", "chatml", "--system", "Be brief."]])
@@ -116,6 +170,40 @@ def test_info_and_bench_report_sizes_and_speeds(weft, model):
     assert weft.json("bench", model, "-p", 0, "-n", 2)["prompt_tps"] is None
 
 
+def test_each_report_is_one_line_of_json_with_the_same_names(weft, model, tmp_path):
+    def report(command, *flags):
+        (line,) = weft.run(command, model, *flags, "--json").stdout.splitlines()
+        return json.loads(line)
+
+    for facts in (report("info"), report("bench", "-p", 1, "-n", 1, "-r", 1)):
+        assert (facts["model"], facts["device"]) == (str(model), "cpu")
+    out = str(tmp_path / "out.gguf")
+    assert report("convert", out, "--dry-run")["output"] == out
+    assert report("logits", "--tokens", "1,2", "-o", out) == {"output": out, "tokens": 2, "vocab": 301}
+
+
+def test_the_manual_has_each_flag_of_each_command_and_its_default(weft):
+    """Each table of flags in docs/cli.md stands under a heading that names its commands."""
+    manual = {}
+    for section in (Path(__file__).parents[2] / "docs/cli.md").read_text(encoding="utf-8").split("\n#"):
+        heading, _, body = section.partition("\n")
+        for command in re.findall(r"`(\w+)`", heading):
+            for names, default in re.findall(r"^\| (`-.*?) \|(.*?)\|", body, re.MULTILINE):
+                manual.setdefault(command, {})[frozenset(re.findall(r"`(-[\w-]+)", names))] = default
+    commands = re.findall(r"^  (\w+) ", weft.run("--help").stdout.decode(), re.MULTILINE)
+    assert sorted(commands) == sorted(manual)
+    for command in commands:
+        text = weft.run(command, "--help").stdout.decode()
+        flags = {
+            frozenset(names.split(",")): rest for names, rest in re.findall(r"^  (-\S+) ?(\S*)", text, re.MULTILINE)
+        }
+        del flags[frozenset(("-h", "--help"))]
+        assert flags.keys() == manual[command].keys(), command
+        for names, rest in flags.items():
+            if default := rest.partition("=")[2]:
+                assert manual[command][names].strip(" `").partition(",")[0] == default, names
+
+
 def test_a_model_without_a_tokenizer_serves_what_needs_no_text(weft, model, tmp_path):
     random_model("llama").save_pretrained(tmp_path)
     assert np.array_equal(weft.logits(tmp_path, [1, 2]), weft.logits(model, [1, 2]))
@@ -129,6 +217,9 @@ def test_a_model_without_a_tokenizer_serves_what_needs_no_text(weft, model, tmp_
     [
         ("", "subcommand"),
         ("run", "PROMPT"),
+        ("run MODEL", "PROMPT: is missing after"),
+        ("run MODEL Hi --raw --seed -1", "--seed"),
+        ("chat MODEL --min-p 2", "min_p"),
         ("run MODEL Hi", "--chat-format"),
         ("run MODEL Hi --chat-format nonesuch", "chatml"),
         ("run MODEL Hi --raw --system S", "--system"),
@@ -145,11 +236,15 @@ def test_a_model_without_a_tokenizer_serves_what_needs_no_text(weft, model, tmp_
         ("logits MODEL --tokens 1,301 -o OUT --chunk 1", "token 301"),
         ("logits MODEL --tokens 1,2 -o OUT --context 1", "the context is full"),
         ("logits MODEL --tokens 1 -o /dev/full", "/dev/full"),
+        ("logits MODEL --tokens 1 -o OUT --save-state OUT", "both the logits and the state"),
+        ("logits WEIGHTS --tokens 1 -o WEIGHTS", "is an input"),
+        ("logits WEIGHTS --tokens 1 -o OUT --save-state WEIGHTS", "is an input"),
         ("bench MODEL -r 0", "-r"),
     ],
 )
 def test_bad_usage_or_input_exits_with_2_and_says_why(weft, model, tmp_path, arguments, named):
-    words = [{"MODEL": model, "OUT": tmp_path / "out.npy"}.get(word, word) for word in arguments.split()]
+    paths = {"MODEL": model, "WEIGHTS": model / "model.safetensors", "OUT": tmp_path / "out.npy"}
+    words = [paths.get(word, word) for word in arguments.split()]
     assert named in weft.refusal(*words)
     assert not list(tmp_path.iterdir())
 
@@ -159,22 +254,111 @@ def test_a_reply_that_fills_the_context_says_so(weft, model):
     assert b"the context is full at 10 tokens" in done.stderr
 
 
-@pytest.mark.parametrize("ending", ["ctrl-c", "closed pipe"])
-def test_a_run_ends_cleanly(weft, model, ending):
-    command = weft.command("run", model, "Hi", *ENDLESS)
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+# --- Ctrl-C and closed pipes. test_convert.py has Ctrl-C in a conversion.
+
+
+@contextmanager
+def running(weft, *arguments, **streams):
+    streams = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | streams
+    with subprocess.Popen(weft.command(*arguments), bufsize=0, **streams) as process:
         try:
-            start = os.read(process.stdout.fileno(), 1)
-            if ending == "ctrl-c":
-                process.send_signal(signal.SIGINT)
-                assert (start + process.stdout.read()).decode().endswith("\n")
-                assert process.wait(60) == 130
-            else:
-                process.stdout.close()
-                assert process.wait(60) == 0
-                assert process.stderr.read() == b""
+            yield process
         finally:
             process.kill()
+
+
+class Terminal:
+    """The other end of a program's stdin or stderr. Its progress bars show how far it has come."""
+
+    def __init__(self):
+        self.ours, self.theirs = pty.openpty()
+
+    def wait_for(self, text):
+        seen = b""
+        while text not in seen:
+            assert select.select([self.ours], [], [], 120)[0], seen
+            seen += os.read(self.ours, 1)
+
+
+@pytest.fixture
+def terminal():
+    both = Terminal()
+    yield both
+    os.close(both.ours)
+    os.close(both.theirs)
+
+
+def ctrl_c(process):
+    process.send_signal(signal.SIGINT)
+    return process.communicate(timeout=120)[0], process.returncode
+
+
+@pytest.mark.parametrize("ending", ["ctrl-c", "closed pipe"])
+@pytest.mark.parametrize("command", [("run", "Hi", "--raw"), ("chat", *CHATML)])
+def test_a_reply_ends_cleanly(weft, model, command, ending):
+    with running(weft, command[0], model, *command[1:], *ENDLESS) as process:
+        process.stdin.write(b"Hi\n")
+        start = process.stdout.read(1)
+        if ending == "ctrl-c":
+            rest, status = ctrl_c(process)
+            assert (status, (start + rest).decode()[-1]) == (130, "\n")
+        else:
+            process.stdout.close()
+            assert (process.wait(120), process.stderr.read()) == (0, b"")
+
+
+@pytest.mark.parametrize("arguments", ["info", "tokenize --file -", "run --raw --prompts - -n 1", "bench -p 1 -n 1"])
+def test_a_report_to_a_closed_pipe_is_no_error(weft, model, arguments):
+    reader, writer = os.pipe()
+    os.close(reader)
+    command = weft.command(*arguments.split(), model)
+    done = subprocess.run(command, input=b'{"prompt": "a"}', stdout=writer, stderr=subprocess.PIPE, timeout=120)
+    os.close(writer)
+    assert (done.returncode, done.stderr) == (0, b"")
+
+
+def test_ctrl_c_while_loading(weft, model, terminal):
+    termios.tcflow(terminal.theirs, termios.TCOOFF)  # so it stays at its first progress bar
+    with running(weft, "run", model, "Hi", "--raw", *ENDLESS, stderr=terminal.theirs) as process:
+        while process.poll() is None and b"model.safetensors" not in Path(f"/proc/{process.pid}/maps").read_bytes():
+            time.sleep(0.002)
+        assert ctrl_c(process) == (b"", 130)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "bar", "printed"),
+    [
+        ("run --raw --file TEXT --context 1000000", b"reading", b"\n"),
+        ("logits --tokens - -o OUT --save-state STATE --context 1000000", b"logits", b""),
+        ("compare --against MODEL --text TEXT --report OUT", b"comparing", b""),
+        ("convert OUT --weights q4_0 --calibrate TEXT --calibrate-tokens 32768", b"calibrating", b""),
+    ],
+)
+def test_ctrl_c_in_long_work_leaves_no_file(weft, model, tmp_path, terminal, arguments, bar, printed):
+    text = tmp_path / "long.txt"
+    text.write_text("1 " * 200000)
+    paths = {"MODEL": model, "TEXT": text, "OUT": tmp_path / "out.gguf", "STATE": tmp_path / "state"}
+    command, *flags = [paths.get(word, word) for word in arguments.split()]
+    with (
+        text.open() as ids,
+        running(weft, command, model, *flags, "-t", 1, stdin=ids, stderr=terminal.theirs) as process,
+    ):
+        terminal.wait_for(bar)
+        process.send_signal(signal.SIGINT)
+        assert (process.wait(120), process.stdout.read()) == (130, printed)
+    assert list(tmp_path.iterdir()) == [text]
+
+
+def test_on_a_terminal_ctrl_c_or_a_bad_line_ends_only_that_turn(weft, model, terminal):
+    with running(weft, "chat", model, *CHATML, *ENDLESS, stdin=terminal.theirs, stderr=terminal.theirs) as process:
+        os.write(terminal.ours, b"half \xc3\nHi\n")
+        terminal.wait_for(b"not valid UTF-8")
+        terminal.wait_for(b"> ")
+        process.stdout.read(1)
+        process.send_signal(signal.SIGINT)
+        terminal.wait_for(b"> ")
+        assert process.poll() is None
+        assert ctrl_c(process)[1] == 130
 
 
 FAKE_HF = """#!{python}

@@ -160,7 +160,7 @@ def test_dtypes_are_chosen_as_asked_and_each_change_is_told(weft, convert, tmp_p
     flags += ("--tensor-weights", "*.v_proj.*=q5_1", "--tensor-weights", "*.0.*v_proj.*=f32")
     planned = weft.json("convert", source, tmp_path / "model.gguf", *flags, "--dry-run")
     assert not (tmp_path / "model.gguf").exists()
-    assert planned["matrices"] == {"bf16": 3, "f16": 1, "f32": 1, "q4_0": 15, "q5_1": 2, "q8_0": 1}
+    assert planned["matrices_by_dtype"] == {"bf16": 3, "f16": 1, "f32": 1, "q4_0": 15, "q5_1": 2, "q8_0": 1}
     found = gguf_tensors(convert(source, "model.gguf", *flags))
     assert planned["tensor_bytes"] == sum(len(data) for _, _, data in found.values())
     expected = {

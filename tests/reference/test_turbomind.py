@@ -133,7 +133,7 @@ def test_convert_writes_the_bytes_that_numpy_does(weft, tmp_path, weight_type, r
     right = tensor_files(turbomind.write(tmp_path / "right", settings, tensors, weight_type, ranks))
     report = weft.json("convert", source, tmp_path / "out", *TURBOMIND, "--weights", weight_type, "--ranks", ranks)
     assert tensor_files(tmp_path / "out") == right
-    assert (report["tensors"], report["tensor_bytes"]) == (len(right), sum(map(len, right.values())))
+    assert (report["tensor_count"], report["tensor_bytes"]) == (len(right), sum(map(len, right.values())))
     written = turbomind.Folder(tmp_path / "out").ini
     assert all(type(value)(written[key]) == value for key, value in settings.items())
 

@@ -54,7 +54,7 @@ inline std::filesystem::path tokenizer_file(const std::filesystem::path& path) {
 inline vocabulary parse_vocabulary(std::string_view bytes, const std::string& path) {
     if (looks_like_sentencepiece(bytes) && !opening_text(bytes).starts_with('{'))
         return read_sentencepiece_model(bytes, path);
-    const bool marked = bytes.starts_with(utf8_bom) || bytes.starts_with("\xff\xfe") || bytes.starts_with("\xfe\xff");
+    const bool marked = bytes.starts_with(utf8_bom) || starts_as_utf16(bytes);
     const std::string decoded = marked ? decode_text(bytes, path) : "";
     const std::string_view text = marked ? decoded : bytes;
     if (opening_text(text).starts_with('{')) return read_tokenizer_json(text, path);

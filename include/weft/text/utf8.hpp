@@ -51,12 +51,16 @@ inline std::size_t valid_utf8_size(std::string_view text) {
     return at;
 }
 
+inline bool starts_as_utf16(std::string_view bytes) {
+    return bytes.starts_with("\xff\xfe") || bytes.starts_with("\xfe\xff");
+}
+
 /// Throws value_error, starting with `what`, unless `text` is valid UTF-8.
 inline void require_utf8(std::string_view text, std::string_view what) {
     const std::size_t valid = valid_utf8_size(text);
     if (valid == text.size()) return;
-    const bool utf16 = text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff");
-    fail<value_error>(what, " is not valid UTF-8 at byte ", valid, utf16 ? " (it starts as UTF-16 does)" : "");
+    fail<value_error>(what, " is not valid UTF-8 at byte ", valid,
+                      starts_as_utf16(text) ? " (it starts as UTF-16 does)" : "");
 }
 
 inline constexpr std::string_view replacement_char = "\xef\xbf\xbd";

@@ -1,0 +1,55 @@
+// weft info: what a model is made of.
+#pragma once
+
+#include "model.hpp"
+#include "output.hpp"
+
+#include <weft/text/chat_format.hpp>
+
+#include <map>
+
+namespace cli {
+
+/// The tokenizer's size and the chat format, or why there is none.
+inline void describe_text(const weft::any_model& model, json& report) {
+    try {
+        report["tokenizer_size"] = model.tokenizer().size();
+        report["chat_format"] = weft::chat_format(model.tokenizer()).name();
+    } catch (const weft::error& problem) {
+        report[model.has_tokenizer() ? "no_chat_format" : "no_tokenizer"] = problem.what();
+    }
+}
+
+inline exit_code info(const arguments& given) {
+    const weft::any_model model = open_model(given);
+    const weft::model_info& facts = model.info();
+    json report{{"model", facts.path}, {"format", facts.format}, {"architecture", facts.architecture}};
+    for (const auto& [name, value] : facts.settings) report[name] = value;
+    std::map<std::string, std::size_t> dtypes;
+    std::size_t values = 0;
+    for (const auto& parameter : facts.parameters) {
+        values += parameter.values;
+        ++dtypes[std::string(parameter.dtype)];
+    }
+    report["parameters"] = values;
+    report["tensors_by_dtype"] = dtypes;
+    report["weight_bytes"] = facts.weight_bytes;
+    describe_text(model, report);
+    report["device"] = device_of(model);
+    report["instruction_set"] = weft::instruction_set;
+    if (const std::string_view best = weft::best_instruction_set(); best != weft::instruction_set)
+        report["idle_vector_units"] = message("this CPU could run ", best, ": build with weft::native");
+    report["threads"] = make_executor(given)->threads();
+
+    if (!given.json)
+        for (const auto& field : report.items()) print_field(field.key(), field.value());
+    for (const auto& [name, shape, dtype, size, bytes] : facts.parameters) {
+        if (!given.list_tensors) break;
+        report["tensors"].push_back({{"name", name}, {"shape", shape}, {"dtype", dtype}, {"bytes", bytes}});
+        if (!given.json) print(name, ' ', shape, ' ', dtype, '\n');
+    }
+    if (given.json) print_json(report);
+    return success;
+}
+
+}  // namespace cli

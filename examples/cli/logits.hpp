@@ -1,0 +1,51 @@
+// weft logits: the logits after each token, as a .npy file.
+#pragma once
+
+#include "input.hpp"
+#include "model.hpp"
+#include "output.hpp"
+
+#include <weft/io/npy.hpp>
+#include <weft/llm/state_file.hpp>
+
+namespace cli {
+
+inline exit_code logits(const arguments& given) {
+    if (given.ranks != nullptr && !(given.load_state.empty() && given.save_state.empty()))
+        fail<weft::unsupported_error>("--load-state and --save-state need the whole state, so run them without mpirun");
+    const std::vector<weft::token> tokens = parse_tokens(given.tokens);
+    check_output(given.output, {given.model, given.tokenizer, given.load_state});
+    if (!given.save_state.empty()) {
+        check_output(given.save_state, {given.model, given.tokenizer});
+        if (std::filesystem::weakly_canonical(std::filesystem::absolute(given.save_state)) ==
+            std::filesystem::weakly_canonical(std::filesystem::absolute(given.output)))
+            fail<weft::value_error>(given.output, ": cannot hold both the logits and the state");
+    }
+    const weft::any_model model = open_model(given);
+    const auto cpu = make_executor(given);
+    weft::any_state state = given.load_state.empty() ? model.make_state(state_options(given))
+                                                     : weft::load_state(model, given.load_state, state_options(given));
+    if (state.length() + tokens.size() > state.context())
+        fail<weft::context_error>("the context is full: there are ", state.length() + tokens.size(),
+                                  " tokens, but it holds at most ", state.context(), "; --context sets that");
+    weft::tensor<weft::f32, weft::dyn, weft::dyn> rows(std::min(given.chunk, tokens.size()), model.vocab_size());
+
+    const interruptible ctrl_c;  // so that no partial file is left
+    weft::npy_writer out(given.output, "f32", {tokens.size(), model.vocab_size()});
+    progress_bar bar("logits");
+    for (std::size_t done = 0; done < tokens.size();) {
+        const std::size_t count = std::min(given.chunk, tokens.size() - done);
+        model.forward(*cpu, std::span(tokens).subspan(done, count), state, weft::slice(rows, 0, count));
+        out.write(std::as_bytes(std::span(rows.data(), count * model.vocab_size())));
+        ctrl_c.throw_if_stopped();
+        done += count;
+        bar.show(done, tokens.size());
+    }
+    if (!given.save_state.empty()) weft::save_state(model, state, given.save_state);
+    out.finish();
+    bar.wipe();
+    if (given.json) print_json({{"output", given.output}, {"tokens", tokens.size()}, {"vocab", model.vocab_size()}});
+    return success;
+}
+
+}  // namespace cli

@@ -1,0 +1,26 @@
+// weft tokenize: a text's ids.
+#pragma once
+
+#include "hub.hpp"
+#include "input.hpp"
+#include "output.hpp"
+
+#include <weft/text/open_tokenizer.hpp>
+
+namespace cli {
+
+inline exit_code tokenize(const arguments& given) {
+    fs::path source =
+        given.tokenizer.empty() ? resolve_model(given.model, needs::tokenizer) : fs::path(given.tokenizer);
+    if (!fs::is_directory(source)) {  // weights that carry no vocabulary have it beside them
+        const weft::detail::file_format format = weft::detail::detect_format(source);
+        const fs::path folder = fs::absolute(source).parent_path();
+        if (format != weft::detail::file_format::json && format != weft::detail::file_format::unknown &&
+            !weft::detail::has_tokenizer(source) && weft::detail::has_tokenizer(folder))
+            source = folder;
+    }
+    print_json(weft::open_tokenizer(source).encode(read_text(given.text_file)));
+    return success;
+}
+
+}  // namespace cli
