@@ -126,6 +126,59 @@ TEST_CASE("KV scales, and keys that weft has no use for, pass from one file to t
     CHECK(count_files(dir.path()) == 3);
 }
 
+TEST_CASE("a folder is written as clean UTF-8, however an editor saved the input's files") {
+    const test::temp_dir input, dir;
+    test::small_model().write(input);
+    test::write_byte_tokenizer(input);
+    const std::map<std::string, std::string> texts{{"tokenizer.json", read_bytes(input / "tokenizer.json")},
+                                                   {"tokenizer_config.json", "{\n}\n"},
+                                                   {"generation_config.json", "{\"eos_token_id\":\n257}"},
+                                                   {"chat_template.jinja", "a\nb\n"}};
+    for (const auto& [name, text] : texts) {
+        std::string saved = name == "tokenizer.json" ? "\xef\xbb\xbf" + text : "\xff\xfe";
+        for (const char c : name == "tokenizer.json" ? "" : text)
+            saved += c == '\n' ? std::string("\r\0\n\0", 4) : std::string{c, '\0'};
+        input.write(name, saved);
+    }
+    convert(input.path(), dir / "folder", {.threads = 1});
+    for (const auto& [name, text] : texts) CHECK(read_bytes(dir / "folder" / name) == text);
+    convert(input.path(), dir / "a.gguf", {.threads = 1});
+    CHECK(read_gguf(dir / "a.gguf").metadata.get<std::string>("tokenizer.chat_template") == "a\nb\n");
+}
+
+TEST_CASE("ids survive GGUF and the way back, with ignore_merges too, or a note says what changes them") {
+    const test::temp_dir dir;
+    const auto to_gguf = [&](const detail::vocabulary& vocab) {
+        detail::gguf_keys keys;
+        const detail::gguf_vocabulary_writer written(vocab, 320, keys);
+        detail::gguf_writer(dir / "a.gguf", {}, keys).finish();
+        return written.notes;
+    };
+    detail::vocabulary whole_words = test::byte_vocabulary();
+    whole_words.split_patterns = {std::string(detail::llama3_pattern)};
+    whole_words.ignore_merges = true;
+    const token ab = test::add_piece(whole_words, "ab"), abc = test::add_piece(whole_words, "abc");
+    whole_words.merges = {{'a', 'b'}};
+    CHECK(to_gguf(whole_words).empty());
+    const tokenizer from_gguf = open_tokenizer(dir / "a.gguf");
+    for (const auto& [name, content] : detail::tokenizer_file_contents(detail::vocabulary_of(from_gguf)))
+        dir.write(name, content);
+    for (const tokenizer& words : {from_gguf, open_tokenizer(dir.path())})
+        CHECK(words.encode("abc1abcd") == test::ids{abc, '1', ab, 'c', 'd'});
+
+    detail::vocabulary scored;
+    scored.kind = detail::vocabulary::scheme::sentencepiece;
+    scored.prefix = detail::vocabulary::space_prefix::always;
+    test::add_piece(scored, "\u2581");
+    test::add_piece(scored, "<b>", detail::token_type::user_defined);
+    scored.scores = {0, 0};
+    scored.added.back().normalized = true;  // as in a tokenizer.model
+    const std::vector<std::string> notes = to_gguf(scored);
+    CHECK(tokenizer(scored).encode("<b>") != open_tokenizer(dir / "a.gguf").encode("<b>"));
+    REQUIRE(notes.size() == 1);
+    CHECK(says(notes.front(), "user-defined tokens"));
+}
+
 TEST_CASE("threads change no byte, and a conversion that stops leaves the earlier output") {
     const test::temp_dir input, dir;
     test::small_model model(64, 2001);

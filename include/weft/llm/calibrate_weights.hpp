@@ -10,6 +10,7 @@
 #include <functional>
 #include <map>
 #include <optional>
+#include <set>
 #include <span>
 #include <stop_token>
 #include <string>
@@ -97,7 +98,8 @@ public:
             waiting_.emplace(matrix->address, job{*matrix, entry});
         }
         total_ = waiting_.size();
-        tied_ = std::ranges::count(matrices, model.vocab_size(), [](auto& one) { return one.weights.rows; }) == 1;
+        for (const named_matrix& matrix : matrices)
+            if (matrix.weights.rows == model.vocab_size()) vocabulary_sized_.insert(matrix.address);
     }
 
     calibrated_weights run(std::span<const token> text) {
@@ -113,6 +115,7 @@ public:
                                            }});
         executor_access(cpu_)->stand_in = [&](const void* address, const const_matrix_view& input, bool same_input) {
             if (!same_input) moments_.reset();
+            vocabulary_sized_.erase(address);
             const std::optional<job> done = quantise(address, input, options_.gptq);
             return done ? decoded(*done) : weight_storage{};
         };
@@ -122,8 +125,9 @@ public:
         moments_.reset();
         gptq_options for_head = options_.gptq;
         // A head that is also the embedding must stay near its own values, which a lookup reads as they are.
-        if (tied_) for_head = {.damping = std::max(for_head.damping, 1.0F), .correction = 0};
+        if (vocabulary_sized_.size() == 1) for_head = {.damping = std::max(for_head.damping, 1.0F), .correction = 0};
         quantise(head.matrix, head.rows, for_head);
+        check_stop();
         if (options_.progress) options_.progress(total_, total_);
         return std::move(result_);
     }
@@ -212,8 +216,8 @@ private:
     std::map<std::string_view, block_format> formats_;
     std::map<const void*, job> waiting_;
     std::size_t total_ = 0;
-    bool tied_ = false;
-    std::optional<input_moments> moments_;  // of the latest input, which several matrices may share
+    std::set<const void*> vocabulary_sized_;  // once the blocks have run, only the embedding and the head
+    std::optional<input_moments> moments_;    // of the latest input, which several matrices may share
     calibrated_weights result_;
 };
 

@@ -116,7 +116,7 @@ private:
             if (words->eos) config["eos_token_id"] = *words->eos;
             if (words->stop_tokens.size() > 1) config["eos_token_id"] = words->stop_tokens;
         } else if (const auto sampling = model_.folder() / "generation_config.json"; own && is_present(sampling)) {
-            files_["generation_config.json"] = file_content(sampling);
+            files_["generation_config.json"] = read_plain_text(sampling);
         }
         if (!job_.kv.keys.empty()) config["weft"]["kv_scales"] = {{"keys", job_.kv.keys}, {"values", job_.kv.values}};
         files_["config.json"] = json_file_text(config, model_.file.path);

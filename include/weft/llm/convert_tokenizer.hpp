@@ -17,19 +17,21 @@ inline std::string file_content(const std::filesystem::path& path) {
 }
 
 /// By name. A tokenizer that has files of its own is copied, with those beside it that the loader reads.
+/// Text is copied without a BOM or UTF-16, which other programs do not read.
 inline std::map<std::string, std::string> tokenizer_folder_files(const vocabulary& words) {
     const std::filesystem::path source = words.source;
     if (detect_format(source) == file_format::gguf) return tokenizer_file_contents(words);
-    if (words.kind == vocabulary::scheme::longest_match) return {{"rwkv_vocab_v20230424.txt", file_content(source)}};
+    if (words.kind == vocabulary::scheme::longest_match) return {{"rwkv_vocab_v20230424.txt", read_plain_text(source)}};
     const std::string name = words.scores.empty() ? "tokenizer.json" : "tokenizer.model";
-    std::map<std::string, std::string> files{{name, file_content(source)}};
-    const auto copy = [&](const char* other) {
-        if (is_present(source.parent_path() / other)) files[other] = file_content(source.parent_path() / other);
+    std::map<std::string, std::string> files;
+    const auto copy = [&](const std::string& as, const std::filesystem::path& from) {
+        if (is_present(from)) files[as] = as == "tokenizer.model" ? file_content(from) : read_plain_text(from);
     };
+    copy(name, source);
     for (const char* other :
          {"tokenizer_config.json", "special_tokens_map.json", "added_tokens.json", "chat_template.jinja"})
-        copy(other);
-    if (source.filename() == "tokenizer.json") copy("tokenizer.model");
+        copy(other, source.parent_path() / other);
+    if (source.filename() == "tokenizer.json") copy("tokenizer.model", source.parent_path() / "tokenizer.model");
     files.emplace("tokenizer_config.json", tokenizer_config_text(words, name));
     return files;
 }

@@ -15,22 +15,6 @@
 
 namespace weft::detail {
 
-/// Bytes as they stand between the quotes of Python's b'...'.
-inline std::string escape_python_bytes(std::string_view bytes) {
-    constexpr std::string_view meanings = "\\'\n\r\t", escapes = "\\'nrt", digits = "0123456789abcdef";
-    std::string body;
-    for (const char c : bytes) {
-        const auto byte = static_cast<std::size_t>(static_cast<unsigned char>(c));
-        if (const std::size_t simple = meanings.find(c); simple != std::string_view::npos)
-            body += {'\\', escapes[simple]};
-        else if (byte < 0x20 || byte > 0x7e)
-            body += {'\\', 'x', digits[byte / 16], digits[byte % 16]};
-        else
-            body += c;
-    }
-    return body;
-}
-
 /// Every way to cut a normal piece into two others, as SentencePiece may join them.
 inline std::vector<vocabulary::merge> possible_merges(const vocabulary& vocab, const piece_index& index, token id) {
     std::vector<vocabulary::merge> merges;
@@ -144,6 +128,11 @@ private:
             refuse("it is SentencePiece's kind, but with NFC, splitting or ignore_merges");
         if (vocab_.prefix != none && vocab_.prefix != always)
             note("a space will be put before all text, also where it starts with one or follows an added token");
+        const auto is_sought_late = [&](const vocabulary::added_token& one) {
+            return one.normalized && !is_control(type_of(vocab_, one.id));
+        };
+        if (vocab_.prefix == always && std::ranges::any_of(vocab_.added, is_sought_late))
+            note("its user-defined tokens will be found before spaces are marked, which changes the ids beside them");
         std::vector<float> scores = vocab_.scores.empty() ? scores_from_merges() : vocab_.scores;
         scores.resize(size_);
         keys_.set("tokenizer.ggml.pre", "default");

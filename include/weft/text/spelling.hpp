@@ -102,4 +102,20 @@ inline std::optional<std::string> unescape_python(std::string_view body, python_
     return bytes;
 }
 
+/// Bytes as they stand between the quotes of Python's b'...'.
+inline std::string escape_python_bytes(std::string_view bytes) {
+    constexpr std::string_view meanings = "\\'\n\r\t", escapes = "\\'nrt", digits = "0123456789abcdef";
+    std::string body;
+    for (const char c : bytes) {
+        const auto byte = static_cast<std::size_t>(static_cast<unsigned char>(c));
+        if (const std::size_t simple = meanings.find(c); simple != std::string_view::npos)
+            body += {'\\', escapes[simple]};
+        else if (byte < 0x20 || byte > 0x7e)
+            body += {'\\', 'x', digits[byte / 16], digits[byte % 16]};
+        else
+            body += c;
+    }
+    return body;
+}
+
 }  // namespace weft::detail

@@ -74,9 +74,15 @@ inline std::vector<token> listed_ids(const json_field& ids, const vocabulary& vo
     return listed;
 }
 
+/// A text file that goes with a tokenizer, as UTF-8 with LF and no BOM.
+inline std::string read_plain_text(const std::filesystem::path& path) {
+    std::string text = read_text_file(path, limits::json_bytes);
+    normalize_newlines(text);
+    return text;
+}
+
 inline std::string read_chat_template(const std::filesystem::path& folder, const json_field& config) {
-    if (const auto file = folder / "chat_template.jinja"; is_present(file))
-        return read_text_file(file, limits::json_bytes);
+    if (const auto file = folder / "chat_template.jinja"; is_present(file)) return read_plain_text(file);
     const json_field source = config["chat_template"];
     if (!source.raw().is_array()) return source.value_or<std::string>("");
     for (const json_field& entry : source.elements())
