@@ -161,6 +161,11 @@ TEST_CASE("a missing, damaged or endless template is refused with the cause") {
     check_template_refusal("{% set a = 'a' %}" + repeated("{% set a = a + a %}", 64), "a string of more");
     check_template_refusal(
         repeated("{% for i in range(99) %}", 4) + std::string(50'000, 'a') + repeated("{% endfor %}", 4), "too much");
+    check_template_refusal(repeated("{% for i in range(99) %}", 4) + repeated("{% endfor %}", 4), "too much");
+    // Each rendering of this one is within its budget, but its strings ask for thousands of them.
+    std::string many_strings;
+    for (int i = 0; i < 4000; ++i) many_strings += detail::message("'", i, "' ");
+    check_template_refusal(edited(chatml, "tools | tojson", many_strings), "too much");
 }
 
 TEST_CASE("a template with a byte changed is refused, or still writes ChatML") {

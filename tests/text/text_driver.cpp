@@ -1,5 +1,6 @@
 // Lets the Python reference tests use a tokenizer: `text_driver PATH` answers each line of JSON with one.
 //   {"text": "...", "parse_control": false, "add_special": false}       -> {"ids": [...]}
+//   {"time": "..."}                                                     -> {"cpu_seconds": 0.1}
 //   {"ids": [...], "show_control": false}                               -> {"text": "..."}
 //   {"messages": [...], "template": "...", "format": "", "date": "", "thinking": true}
 //                                                                       -> {"format", "text", "ids", "stop_tokens"}
@@ -9,6 +10,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include <ctime>
 #include <exception>
 #include <iostream>
 #include <optional>
@@ -25,6 +27,7 @@ public:
 
     json answer(json request) {
         if (request.contains("messages")) return chat(request);
+        if (request.contains("time")) return {{"cpu_seconds", time(request["time"].get_ref<const std::string&>())}};
         if (request.contains("ids"))
             return {{"text", tokenizer_.decode(request["ids"].get<std::vector<weft::token>>(),
                                                {.show_control = request.value("show_control", false)})}};
@@ -34,6 +37,12 @@ public:
     }
 
 private:
+    [[nodiscard]] double time(const std::string& text) const {
+        const std::clock_t start = std::clock();
+        static_cast<void>(tokenizer_.encode(text));
+        return static_cast<double>(std::clock() - start) / CLOCKS_PER_SEC;
+    }
+
     json chat(json& request) {
         std::vector<weft::chat_message> messages;
         for (const json& message : request["messages"]) messages.push_back({message.at("role"), message.at("content")});

@@ -49,6 +49,7 @@ public:
             const std::size_t cut = cuts_at_spaces_ ? first_inner_space(word) : std::string_view::npos;
             const std::string_view part = word.substr(0, cut);
             work.symbols.clear();
+            work.symbols.reserve(part.size());
             if (vocab_->scores.empty())
                 encode_by_merges(part, work, out);
             else

@@ -39,6 +39,7 @@ public:
     std::span<const symbol> merge(std::span<const token> word, Join join) {
         constexpr std::size_t window = 256;  // its heap and symbols fit the first-level cache
         result_.clear();
+        result_.reserve(word.size());  // growing would copy a long word's symbols into fresh pages again and again
         std::size_t overlap = 4;
         for (std::size_t done = 0; done < word.size();) {
             const std::size_t kept = result_.size() - std::min(overlap, result_.size());

@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <array>
 #include <cstddef>
+#include <numeric>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -20,14 +21,23 @@ inline constexpr auto nfc_options = static_cast<utf8proc_option_t>(UTF8PROC_STAB
 
 inline int combining_class(utf8proc_int32_t code) { return utf8proc_get_property(code)->combining_class; }
 
+/// A stable sort by combining class, in linear time. utf8proc's own is quadratic in the length of a run.
+inline void order_marks(code_points::iterator first, code_points::iterator last) {
+    const auto class_of = [](utf8proc_int32_t code) { return static_cast<std::size_t>(combining_class(code)); };
+    if (std::is_sorted(first, last, [&](auto a, auto b) { return class_of(a) < class_of(b); })) return;
+    const code_points marks(first, last);
+    std::array<std::ptrdiff_t, 257> starts{};  // a class is at most 254
+    for (const utf8proc_int32_t code : marks) ++starts[class_of(code) + 1];
+    std::partial_sum(starts.begin(), starts.end(), starts.begin());
+    for (const utf8proc_int32_t code : marks) first[starts[class_of(code)]++] = code;
+}
+
 /// Orders and composes decomposed `codes`, moves them to `out`, and leaves `codes` empty.
-/// The marks are sorted here because utf8proc's own sort is quadratic in the length of a run.
 inline void flush_composed(code_points& codes, std::string& out) {
     if (codes.size() > 1) {
         for (auto run = codes.begin(); run != codes.end();) {
             const auto end = std::find_if(run + 1, codes.end(), [](auto code) { return combining_class(code) == 0; });
-            if (end - run > (combining_class(*run) == 0 ? 2 : 1))
-                std::stable_sort(run, end, [](auto a, auto b) { return combining_class(a) < combining_class(b); });
+            order_marks(run, end);
             run = end;
         }
         const auto size = utf8proc_normalize_utf32(codes.data(), std::ssize(codes), nfc_options);
