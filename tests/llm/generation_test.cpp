@@ -325,6 +325,14 @@ TEST_CASE("sessions on several threads share a model and an executor") {
     for (const std::string& text : texts) CHECK(text == alone);
 }
 
+TEST_CASE("a bad prompt in a batch is named by its number before any work") {
+    script lines{spelled("a")};
+    const std::vector<std::string> prompts{"a", "\xff", "c"};
+    check_refusal<value_error>([&] { generator(saying(lines)).generate_all(prompts, {}, {}); },
+                               {"prompt 2 of 3", "UTF-8"});
+    CHECK(lines.fed == 0);
+}
+
 TEST_CASE("decoding allocates nothing after the first token") {
     const auto cpu = std::make_shared<cpu_executor>(cpu_options{.threads = 2});
     generator plain(small_llama(), {.executor = cpu});
