@@ -21,9 +21,10 @@ inline std::vector<std::byte> quantized(const weft::stored_tensor& matrix, const
 }
 
 inline void quantize(const char* from, const char* to, std::string_view format) {
-    if (format != "Q4_0" && format != "Q4_1" && format != "Q5_0" && format != "Q5_1" && format != "Q8_0")
+    constexpr std::array formats{"Q4_0", "Q4_1", "Q5_0", "Q5_1", "Q8_0", "Q2_K", "Q3_K", "Q4_K", "Q5_K", "Q6_K"};
+    if (std::find(formats.begin(), formats.end(), format) == formats.end())
         fail(RWKV_ERROR_ARGS | RWKV_ERROR_DATA_TYPE, "the format is \"", weft::detail::printable(format),
-             "\", but it must be Q4_0, Q4_1, Q5_0, Q5_1 or Q8_0");
+             "\", but it must be Q4_0, Q4_1, Q5_0, Q5_1, Q8_0, or Q2_K to Q6_K");
     const auto& dtype = weft::detail::built_in_dtype(weft::detail::lower_case(format));
     const weft::detail::rwkv_bin_file file = open_bin(from);
     if (!is_float(file.header.dtype))

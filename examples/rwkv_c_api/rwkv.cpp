@@ -15,7 +15,8 @@ using namespace librwkv;
 
 namespace {
 
-using bin_dtypes = weft::dtype_list<weft::f32, weft::f16, weft::q4_0, weft::q4_1, weft::q5_0, weft::q5_1, weft::q8_0>;
+using bin_dtypes = weft::dtype_list<weft::f32, weft::f16, weft::q4_0, weft::q4_1, weft::q5_0, weft::q5_1, weft::q8_0,
+                                    weft::q2_k, weft::q3_k, weft::q4_k, weft::q5_k, weft::q6_k>;
 using model_type = weft::rwkv<>;
 
 /// What a context and its clones share.

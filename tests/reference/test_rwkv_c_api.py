@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from safetensors.numpy import load_file
+from test_rwkv import synth_rwkv
 
 HEADER = Path(__file__).resolve().parents[2] / "examples" / "rwkv_c_api" / "rwkv.h"
 TOKENS = list(b'"in the beginning was the word, and the word was with a model that reads one byte at a time.')
@@ -207,6 +208,19 @@ def test_quantising_rebuilds_the_files_that_rwkv_cpp_made(tiny, quantized, name,
     assert differing == (125 if (name, dtype) == ("6v0-1m", "Q5_0") else 0)
 
 
+@pytest.mark.parametrize("dtype", ["Q2_K", "Q3_K", "Q4_K", "Q5_K", "Q6_K"])
+def test_a_k_format_has_the_bytes_of_weft_convert_and_the_bits_of_weft_logits(
+    bin_dir, lib, context, quantized, weft_logits, tmp_path, dtype
+):
+    shape, source = synth_rwkv.Shape("4", vocab=256, dim=256, layers=1, ffn=256), tmp_path / "wide.bin"
+    synth_rwkv.write_bin(source, shape, synth_rwkv.checkpoint(shape), half=True)
+    subprocess.run([bin_dir / "weft", "convert", source, tmp_path / "other.bin", "--weights", dtype], check=True)
+    path = quantized(source, dtype)
+    assert path.read_bytes() == (tmp_path / "other.bin").read_bytes()
+    assert path.stat().st_size < 0.6 * source.stat().st_size
+    assert step_through(lib, context(path))[0].tobytes() == weft_logits(path).tobytes()
+
+
 def test_an_fp16_file_quantises_in_place_and_keeps_its_float_tensors(lib, context, tiny, tmp_path):
     path, source = tmp_path / "model.bin", tiny("5v2-730K", "FP16")
     path.write_bytes(source.read_bytes())
@@ -255,7 +269,7 @@ def test_a_failed_quantisation_gives_its_code_and_leaves_no_file(lib, tiny, tmp_
     tensors["blocks.5.att.key.weight"] = tensors["blocks.5.att.key.weight"][:-4] + struct.pack("<f", np.nan)
     damaged.write_bytes(tiny().read_bytes()[:24] + b"".join(tensors.values()))
     for source, target, dtype, code in [
-        (tiny(), "out", b"Q4_K", 0x108),
+        (tiny(), "out", b"Q8_K", 0x108),
         (tiny(), "out", b"FP16", 0x108),
         (tiny(), "out", None, 0x100),
         (tiny(), "absent/out", b"Q4_0", 0x202),
