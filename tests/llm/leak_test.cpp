@@ -13,7 +13,7 @@ using namespace weft;
 namespace {
 
 // A sanitizer looks for leaks itself, and makes each token cost many times as much.
-#ifdef WEFT_DETAIL_SANITIZED
+#if defined(WEFT_DETAIL_SANITIZED) || defined(__SANITIZE_THREAD__)
 constexpr std::size_t tokens_to_generate = 500;
 #else
 constexpr std::size_t tokens_to_generate = 50'000;
