@@ -1,0 +1,53 @@
+# The Python package, which pip builds through pyproject.toml. weft._core is linked once for each instruction set, into a
+# folder of that name, and weft/__init__.py loads one of them.
+cmake_minimum_required(VERSION 3.22)
+project(weft_python LANGUAGES CXX)
+
+set(WEFT_PYTHON_SETS all CACHE STRING "The instruction sets to build: all, or a list of names and of native")
+set(WEFT_PYTHON_MODELS "" CACHE STRING "For one set: the objects of the target weft_models, in place of compiling them")
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(WEFT_MPI OFF)
+set(WEFT_CUDA OFF)
+
+include(dependencies.cmake)
+add_subdirectory(../.. weft)
+include(instruction_sets.cmake)
+
+set(warnings -Wall -Wextra -Wpedantic -Wshadow -Wconversion $<$<BOOL:${WEFT_WERROR}>:-Werror>)
+
+function(add_extension target name folder)
+  nanobind_add_module(${target} NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN weft ${ARGN})
+  set_target_properties(${target} PROPERTIES OUTPUT_NAME ${name} LIBRARY_OUTPUT_DIRECTORY package/${folder})
+  target_compile_options(${target} PRIVATE ${warnings})
+  # Hidden visibility leaves the standard library's templates exported, where another module's could stand in for them.
+  target_link_options(${target} PRIVATE "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map")
+  install(TARGETS ${target} LIBRARY DESTINATION ${folder})
+endfunction()
+
+add_extension(weft_cpu _cpu weft src/cpu.cpp)
+target_link_libraries(weft_cpu PRIVATE weft::weft)
+
+# The bindings that reach no kernel are compiled once, for any CPU.
+add_library(weft_bindings OBJECT
+  src/array.cpp src/interop.cpp src/ops.cpp src/tensor.cpp src/calibrator.cpp src/meters.cpp src/module.cpp)
+get_target_property(nanobind_library weft_cpu LINK_LIBRARIES)
+target_link_libraries(weft_bindings PRIVATE weft::io ${nanobind_library})
+target_compile_definitions(weft_bindings PRIVATE NB_DOMAIN=weft)
+target_compile_options(weft_bindings PRIVATE ${warnings})
+
+foreach(set IN LISTS sets)
+  if(WEFT_PYTHON_MODELS)
+    set(models ${WEFT_PYTHON_MODELS})
+  else()
+    set(models src/models.cpp)
+  endif()
+  add_extension(weft_core_${set} _core weft/_sets/${set} ${models} src/kernels.cpp src/model.cpp)
+  target_compile_options(weft_core_${set} PRIVATE ${flags_${set}})
+  target_link_libraries(weft_core_${set} PRIVATE weft_bindings weft::llm)
+endforeach()

@@ -1,0 +1,410 @@
+// Models, states and generation, for one instruction set. weft/_model.py gives them their keywords and documentation.
+#include "../../models/models.hpp"
+#include "bindings.hpp"
+#include "calibrator.hpp"
+#include "interop.hpp"
+#include "workers.hpp"
+
+#include <weft/llm/generator.hpp>
+#include <weft/llm/session.hpp>
+#include <weft/llm/state_file.hpp>
+
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
+
+namespace py {
+namespace {
+
+using namespace nb::literals;
+using callback = std::optional<nb::callable>;
+using message_list = std::vector<std::pair<nb::str, nb::str>>;
+
+constexpr std::size_t chunk = 256;  // tokens between two looks for Ctrl-C: one of the model's own steps
+
+/// A model, the threads that run it, and the settings of its states.
+struct loaded_model {
+    weft::any_model inner;
+    weft::state_options state;
+    weft::cpu_options cpu;
+    std::vector<std::string> notes;
+    workers pool{cpu};
+};
+using model_pointer = std::shared_ptr<loaded_model>;
+
+struct model {
+    model_pointer loaded;
+
+    loaded_model* operator->() const { return loaded.get(); }
+    [[nodiscard]] std::shared_ptr<weft::cpu_executor> executor() const { return {loaded, &loaded->pool.cpu()}; }
+};
+
+struct state {
+    model_pointer of;
+    weft::any_state inner;
+    usage use{.object = "State"};
+};
+
+struct mark {
+    std::weak_ptr<loaded_model> of;
+    weft::any_state::mark_type inner;
+};
+
+/// What a generation's hooks reach while a call runs. Python's callback is lent for that call alone, so no cycle of
+/// references passes through C++, where the garbage collector cannot see it.
+struct caller {
+    usage use;
+    without_gil* released = nullptr;
+    nb::handle edit_logits{};
+
+    /// work(), without the GIL.
+    template <class Work>
+    auto run(loaded_model& loaded, nb::handle edit, const Work& work) {
+        const claim mine(use);
+        loaded.pool.prepare();
+        edit_logits = edit.is_none() ? nb::handle() : edit;
+        without_gil others_run;
+        released = &others_run;
+        return work();
+    }
+};
+
+struct generation {
+    model_pointer of;
+    std::shared_ptr<caller> calls;  // shared with its session
+    weft::generation inner;
+};
+
+struct session {
+    model_pointer of;
+    std::shared_ptr<caller> calls;
+    weft::session inner;
+};
+
+std::optional<weft::kv_dtype> kv_named(std::optional<std::string_view> name) {
+    using enum weft::kv_dtype;
+    if (!name) return std::nullopt;
+    for (const weft::kv_dtype type : {float32, float16, q8, int8})
+        if (weft::name_of(type) == *name) return type;
+    fail<weft::value_error>("kv is \"", *name, "\", but must be f16, f32, q8_0 or i8");
+}
+
+void open(model* self, nb::handle path_in, const std::string& weights, nb::handle tokenizer, std::size_t threads,
+          std::string_view activations, std::optional<std::string_view> kv, std::size_t context,
+          const callback& progress) {
+    const std::string path = path_of(path_in);
+    const weft::cpu_options cpu{.threads = threads, .activations = activations_named(activations)};
+    const weft::state_options states{.kv = kv_named(kv), .context = context};
+    weft::load_options options{.weights = weights, .threads = threads};
+    if (!tokenizer.is_none()) options.tokenizer = path_of(tokenizer);
+    std::vector<std::string> notes;
+
+    without_gil released;
+    options.notify = [&](std::string_view note) { notes.emplace_back(note); };
+    options.progress = [&](std::size_t done, std::size_t total) {
+        released.check_signals();
+        if (progress) released.with_gil([&] { call(*progress, done, total); });
+    };
+    weft::any_model opened = weft::open_model(path, options);
+    static_cast<void>(opened.make_state(states));  // refuses the settings now, and not at their first use
+    // NOLINTNEXTLINE(modernize-make-shared): Clang 14 cannot make an aggregate that way
+    new (self) model{model_pointer(new loaded_model{std::move(opened), states, cpu, std::move(notes)})};
+}
+
+nb::dict info(const model& self) {
+    const weft::model_info& about = self->inner.info();
+    nb::dict all, settings;
+    nb::list parameters;
+    for (const auto& [name, value] : about.settings) settings[name.c_str()] = value;
+    for (const auto& each : about.parameters)
+        parameters.append(nb::make_tuple(each.name, each.shape, each.dtype, each.bytes));
+    all["format"] = about.format;
+    all["architecture"] = about.architecture;
+    all["settings"] = settings;
+    all["parameters"] = parameters;
+    all["vocab_size"] = self->inner.vocab_size();
+    all["weight_bytes"] = about.weight_bytes;
+    all["has_tokenizer"] = self->inner.has_tokenizer();
+    all["threads"] = self->pool.cpu().threads();
+    all["notes"] = self->notes;
+    return all;
+}
+
+array token_list(nb::handle tokens, std::string_view what) {
+    array ids = integer_array(tokens, what);
+    if (ids.rank() != 1) fail<weft::shape_error>(what, " are ", ids.shape, ", but they must be one list");
+    return ids;
+}
+
+std::vector<weft::token> tokenize(const model& self, const nb::str& text_in, bool add_special, bool parse_control) {
+    const std::string_view text = utf8_of(text_in);
+    const without_gil released;
+    return self->inner.tokenizer().encode(text, {.add_special = add_special, .parse_control = parse_control});
+}
+
+std::string detokenize(const model& self, nb::handle tokens, bool show_control) {
+    const array ids = token_list(tokens, "detokenize: the tokens");
+    const without_gil released;
+    return self->inner.tokenizer().decode(ids.values<const weft::token>(), {.show_control = show_control});
+}
+
+/// Feeds tokens in chunks, and fills the logits of the last of them. If this throws, the
+/// state is as it was.
+void feed(const weft::any_model& runs, weft::cpu_executor& cpu, std::span<const weft::token> tokens,
+          weft::any_state& held, const array& logits, without_gil& released) {
+    const auto rows = view_of<weft::f32, 2>(logits);
+    if (tokens.size() <= chunk) return runs.forward(cpu, tokens, held, rows);
+    if (tokens.size() > held.context() - held.length())
+        fail<weft::context_error>("the context is full: it holds ", held.length(), " of at most ", held.context(),
+                                  " tokens, and got ", tokens.size(), " more");
+    const std::size_t skipped = tokens.size() - rows.extent(0);
+    const weft::any_state::mark_type start = held.mark();
+    try {
+        for (std::size_t first = 0; first < tokens.size(); first += chunk) {
+            const std::size_t end = std::min(first + chunk, tokens.size());
+            released.check_signals();
+            runs.forward(cpu, tokens.subspan(first, end - first), held,
+                         weft::slice(rows, std::max(first, skipped) - skipped, std::max(end, skipped) - skipped));
+        }
+    } catch (...) {
+        held.rewind(start);
+        throw;
+    }
+}
+
+array logits(const model& self, nb::handle tokens, state& held, std::optional<std::size_t> last) {
+    const array ids = token_list(tokens, "logits: the tokens");
+    if (held.of != self.loaded) fail<weft::value_error>("logits: the state is another model's");
+    if (last > ids.size())
+        fail<weft::value_error>("logits: last is ", *last, ", but there are ", ids.size(), " tokens");
+    const claim mine(held.use);
+    self->pool.prepare();
+    without_gil released;
+    array out = array::zeros(element::f32, {last.value_or(ids.size()), self->inner.vocab_size()});
+    feed(self->inner, self->pool.cpu(), ids.values<const weft::token>(), held.inner, out, released);
+    return out;
+}
+
+void calibrate(const model& self, calibrator& watcher, nb::handle tokens) {
+    const array ids = token_list(tokens, "calibrate: the tokens");
+    if (ids.size() == 0) return;
+    const claim mine(watcher.use);
+    without_gil released;
+    weft::cpu_executor cpu(self->cpu);  // hooks on the model's own would see other threads' work
+    weft::any_state fresh = self->inner.make_state(self->state);
+    watcher.inner.add(cpu, self->inner, {}, [&](const weft::calibration_batch& /*no_inputs*/) {
+        for (std::size_t first = 0; first < ids.size(); first += chunk) {
+            released.check_signals();
+            const auto part = ids.values<const weft::token>().subspan(first, std::min(chunk, ids.size() - first));
+            const array unread =
+                array::zeros(element::f32, {part.size(), self->inner.vocab_size()});  // the head runs too
+            self->inner.forward(cpu, part, fresh, view_of<weft::f32, 2>(unread));
+        }
+    });
+}
+
+state load_state(const model& self, nb::handle path_in) {
+    const std::string path = path_of(path_in);
+    const without_gil released;
+    return {self.loaded, weft::load_state(self->inner, path, self->state)};
+}
+
+/// The callback gets a copy of the logits, since it may keep them.
+void edit(nb::handle function, std::span<float> values, std::span<const weft::token> tokens) {
+    const array copy = array::zeros(element::f32, {values.size()});
+    std::ranges::copy(values, copy.values<float>().begin());
+    const nb::object tensor = nb::cast(copy, nb::rv_policy::copy);
+    call(function, tensor, std::vector(tokens.begin(), tokens.end()));
+    const array edited = optional_array(tensor, "edit_logits: the logits");
+    if (edited.shape != copy.shape)
+        fail<weft::shape_error>("edit_logits: the logits were ", copy.shape, ", but have become ", edited.shape);
+    std::ranges::copy(edited.dense(element::f32).values<float>(), values.begin());
+}
+
+/// The options, with hooks that let Python see signals and edit the logits.
+weft::generation_options hooked(weft::generation_options options, const std::shared_ptr<caller>& calls) {
+    options.progress = [calls](std::size_t /*fed*/, std::size_t /*all*/) { calls->released->check_signals(); };
+    options.edit_logits = [calls](std::span<float> values, std::span<const weft::token> tokens) {
+        calls->released->check_signals();
+        if (calls->edit_logits.is_valid()) calls->released->with_gil([&] { edit(calls->edit_logits, values, tokens); });
+    };
+    return options;
+}
+
+generation generate(const model& self, nb::handle prompt, const weft::generation_options& options) {
+    const bool is_text = nb::isinstance<nb::str>(prompt);
+    const std::string_view text = is_text ? utf8_of(nb::borrow<nb::str>(prompt)) : "";
+    const array ids = is_text ? array() : token_list(prompt, "generate: the prompt's tokens");
+    const auto calls = std::make_shared<caller>(caller{{.object = "Generation"}});
+    return calls->run(*self.loaded, nb::none(), [&]() -> generation {
+        weft::generator source(self->inner, {.state = self->state, .executor = self.executor()});
+        return {self.loaded, calls,
+                is_text ? source.generate(text, hooked(options, calls))
+                        : source.generate(ids.values<const weft::token>(), hooked(options, calls))};
+    });
+}
+
+nb::tuple fields_of(const weft::generation_result& result) {
+    return nb::make_tuple(result.text, weft::name_of(result.reason), result.prompt_tokens, result.reused_tokens,
+                          result.generated_tokens, result.guessed_tokens, result.prompt_seconds, result.decode_seconds);
+}
+
+nb::list generate_all(const model& self, const std::vector<nb::str>& texts, const weft::generation_options& options,
+                      nb::handle edit, std::size_t batch_size) {
+    std::vector<std::string> prompts(texts.size());
+    std::ranges::transform(texts, prompts.begin(), utf8_of);
+    std::vector<weft::generation_result> results(prompts.size());
+    const auto calls = std::make_shared<caller>(caller{{.object = "batch"}});
+    calls->run(*self.loaded, edit, [&] {
+        weft::generator(self->inner, {.state = self->state, .executor = self.executor(), .batch_size = batch_size})
+            .generate_all(prompts, hooked(options, calls),
+                          [&](std::size_t index, const weft::generation_result& result) { results[index] = result; });
+    });
+    nb::list all;
+    for (const weft::generation_result& result : results) all.append(fields_of(result));
+    return all;
+}
+
+/// The next piece, or "" at the end.
+std::string next_piece(generation& self, nb::handle edit) {
+    return self.calls->run(*self.of, edit, [&] { return std::string(*self.inner.begin()); });
+}
+
+void start_session(session* self, const model& of, const nb::str& system, const std::string& format,
+                   const std::string& date, bool thinking) {
+    weft::session_options options{.system = std::string(utf8_of(system)),
+                                  .chat = {.format = format, .date = date, .thinking = thinking},
+                                  .state = of->state,
+                                  .executor = of.executor()};
+    const without_gil released;
+    new (self) session{of.loaded, std::make_shared<caller>(caller{{.object = "Session"}}),
+                       weft::session(of->inner, std::move(options))};
+}
+
+generation reply(session& self, const nb::str& text_in, const weft::generation_options& options) {
+    const std::string_view text = utf8_of(text_in);
+    return self.calls->run(*self.of, nb::none(), [&]() -> generation {
+        return {self.of, self.calls, self.inner.reply(text, hooked(options, self.calls))};
+    });
+}
+
+nb::list messages(const session& self) {
+    const claim mine(self.calls->use);
+    nb::list all;
+    for (const auto& [role, content] : self.inner.messages()) all.append(nb::make_tuple(role, content));
+    return all;
+}
+
+void set_messages(session& self, const message_list& given) {
+    std::vector<weft::chat_message> talk;
+    for (const auto& [role, content] : given)
+        talk.push_back({std::string(utf8_of(role)), std::string(utf8_of(content))});
+    const claim mine(self.calls->use);
+    self.inner.set_messages(std::move(talk));
+}
+
+void bind_state(nb::module_& module) {
+    const auto claimed = [](auto member) {
+        return [member](state& self) {
+            const claim mine(self.use);
+            return (self.inner.*member)();
+        };
+    };
+    const auto copy = [](state& self) {
+        const claim mine(self.use);
+        const without_gil released;
+        return state{self.of, self.inner};
+    };
+    const auto make_mark = [](state& self) {
+        const claim mine(self.use);
+        return mark{self.of, self.inner.mark()};
+    };
+    const auto rewind = [](state& self, const mark& to) {
+        if (to.of.lock() != self.of) fail<weft::value_error>("rewind: the mark is from another model's state");
+        const claim mine(self.use);
+        self.inner.rewind(to.inner);
+    };
+    const auto save = [](state& self, nb::handle path_in) {
+        const std::string path = path_of(path_in);
+        const claim mine(self.use);
+        const without_gil released;
+        weft::save_state(self.of->inner, self.inner, path);
+    };
+    const nb::class_<mark> marks(module, "Mark", "A point that a State can rewind to.");
+    nb::class_<state>(module, "State", "All that a model remembers of a sequence. Model.make_state makes one.")
+        .def_prop_ro("length", claimed(&weft::any_state::length), "The tokens that it holds.")
+        .def_prop_ro("context", claimed(&weft::any_state::context), "The most tokens that it can hold.")
+        .def_prop_ro("nbytes", claimed(&weft::any_state::bytes))
+        .def("reset", claimed(&weft::any_state::reset), "Forgets every token.")
+        .def("copy", copy, "Forks the sequence.")
+        .def("__copy__", copy)
+        .def("mark", make_mark, "It stays good until the state is rewound to before it, or reset.")
+        .def("rewind", rewind, "mark"_a, "Takes back the tokens since the mark.")
+        .def("save", save, "path"_a, "Writes a file for Model.load_state, which appears whole or not at all.");
+}
+
+void bind_generation(nb::module_& module) {
+    using sampling = weft::sampling_options;
+    using options = weft::generation_options;
+    nb::class_<options> settings(module, "Options");
+    settings.def(nb::init<>())
+        .def_rw("max_tokens", &options::max_tokens)
+        .def_rw("stop_strings", &options::stop_strings)
+        .def_rw("stop_tokens", &options::stop_tokens)
+        .def_rw("speculate", &options::speculate);
+    const auto add_sampling = [&]<class Value>(const char* name, Value sampling::*member) {
+        settings.def_prop_rw(
+            name, [member](const options& self) { return self.sampling.*member; },
+            [member](options& self, Value value) { self.sampling.*member = value; });
+    };
+    add_sampling("temperature", &sampling::temperature);
+    add_sampling("top_k", &sampling::top_k);
+    add_sampling("top_p", &sampling::top_p);
+    add_sampling("min_p", &sampling::min_p);
+    add_sampling("repeat_penalty", &sampling::repeat_penalty);
+    add_sampling("presence_penalty", &sampling::presence_penalty);
+    add_sampling("penalty_window", &sampling::penalty_window);
+    add_sampling("seed", &sampling::seed);
+
+    nb::class_<generation>(module, "Generation")
+        .def("next_piece", next_piece, "edit_logits"_a.none())
+        .def("result", [](const generation& self) {
+            const claim mine(self.calls->use);
+            return fields_of(self.inner.result());
+        });
+    nb::class_<session>(module, "Session")
+        .def("__init__", start_session, "model"_a, "system"_a, "format"_a, "date"_a, "thinking"_a)
+        .def("reply", reply, "text"_a, "options"_a)
+        .def("messages", messages)
+        .def("set_messages", set_messages, "messages"_a)
+        .def("reset", [](session& self) {
+            const claim mine(self.calls->use);
+            self.inner.reset();
+        });
+}
+
+}  // namespace
+
+void bind_model(nb::module_& module) {
+    bind_state(module);
+    bind_generation(module);
+    nb::class_<model>(module, "Model")
+        .def("__init__", open, "path"_a, "weights"_a, "tokenizer"_a.none(), "threads"_a, "activations"_a, "kv"_a.none(),
+             "context"_a, "progress"_a.none())
+        .def("info", info)
+        .def("tokenize", tokenize, "text"_a, "add_special"_a, "parse_control"_a)
+        .def("detokenize", detokenize, "tokens"_a, "show_control"_a)
+        .def("make_state",
+             [](const model& self) {
+                 return state{self.loaded, self->inner.make_state(self->state)};
+             })
+        .def("load_state", load_state, "path"_a)
+        .def("logits", logits, "tokens"_a, "state"_a, "last"_a.none())
+        .def("calibrate", calibrate, "calibrator"_a, "tokens"_a)
+        .def("generate", generate, "prompt"_a, "options"_a)
+        .def("generate_all", generate_all, "prompts"_a, "options"_a, "edit_logits"_a.none(), "batch_size"_a);
+}
+
+}  // namespace py

@@ -1,0 +1,205 @@
+"""Language models and conversations."""
+
+from __future__ import annotations
+
+import os
+import warnings
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal, TypedDict, Unpack
+
+from weft import _core
+from weft._generation import Generation, GenerationOptions, GenerationResult, native_options
+from weft._hub import DEFAULT_MODEL, resolve
+
+if TYPE_CHECKING:
+    from weft._core import _ArrayLike
+
+
+class Message(TypedDict):
+    """One turn of a conversation. The role is "system", "user" or "assistant"."""
+
+    role: str
+    content: str
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """One of a model's tensors, as it is held in memory."""
+
+    name: str
+    shape: list[int]
+    dtype: str
+    nbytes: int
+
+
+@dataclass(frozen=True)
+class ModelInfo:
+    """What a model is made of. The settings are "layers", "dim" and so on."""
+
+    path: Path
+    format: str
+    architecture: str
+    settings: dict[str, int]
+    parameters: list[Parameter]
+    vocab_size: int
+    weight_bytes: int
+    has_tokenizer: bool
+    threads: int
+
+
+class Model:
+    """An immutable language model, which any number of threads may use."""
+
+    def __init__(
+        self,
+        model: str | os.PathLike[str] = DEFAULT_MODEL,
+        *,
+        weights: str | None = None,
+        tokenizer: str | os.PathLike[str] | None = None,
+        kv: Literal["f16", "f32", "q8_0", "i8"] | None = None,
+        context: int = 0,
+        activations: Literal["int8", "f32"] = "int8",
+        threads: int = 0,
+        progress: Callable[[int, int], object] | None = None,
+    ) -> None:
+        """Opens a file, a folder or a Hugging Face name.
+
+        The keywords are the weft program's flags. progress(bytes_read, bytes_in_all) is called after each tensor.
+        """
+        for name, count in (("context", context), ("threads", threads)):
+            if isinstance(count, int) and count < 0:
+                raise ValueError(f"{name} is {count}, but it must be 0 or more")
+        path = resolve(model)
+        self._native = _core.Model(path, weights or "", tokenizer, threads, activations, kv, context, progress)
+        about = self._native.info()
+        for note in about.pop("notes"):
+            warnings.warn(note, stacklevel=2)
+        about["parameters"] = [Parameter(*fields) for fields in about["parameters"]]
+        self._info = ModelInfo(path=path, **about)
+
+    def __repr__(self) -> str:
+        return f"<weft.Model: {self.info.architecture} from {self.info.path}>"
+
+    @property
+    def info(self) -> ModelInfo:
+        """Its architecture, settings and tensors."""
+        return self._info
+
+    def tokenize(self, text: str, *, add_special: bool = False, parse_control: bool = False) -> list[int]:
+        """The text's token ids.
+
+        add_special adds the start and end tokens that the model expects. parse_control lets text that spells a control
+        token become it: never set that for a user's text.
+        """
+        return self._native.tokenize(text, add_special, parse_control)
+
+    def detokenize(self, tokens: _ArrayLike, *, show_control: bool = False) -> str:
+        """The text of token ids, with U+FFFD for bytes that form no character."""
+        return self._native.detokenize(tokens, show_control)
+
+    def make_state(self) -> _core.State:
+        """The state before any token."""
+        return self._native.make_state()
+
+    def load_state(self, path: str | os.PathLike[str]) -> _core.State:
+        """A state that State.save or the weft program wrote for this model."""
+        return self._native.load_state(path)
+
+    def logits(self, tokens: _ArrayLike, state: _core.State | None = None, *, last: int | None = None) -> _core.Tensor:
+        """float32 [tokens, vocab], or only the rows of the last few tokens.
+
+        The tokens follow those in the state, and are added to it. A call that raises leaves the state as it was.
+        """
+        return self._native.logits(tokens, self.make_state() if state is None else state, last)
+
+    def calibrate(self, calibrator: _core.Calibrator, tokens: _ArrayLike) -> None:
+        """Runs the tokens as one batch, and shows the calibrator each matrix's input and output."""
+        self._native.calibrate(calibrator, tokens)
+
+    def generate(self, prompt: str | _ArrayLike, **options: Unpack[GenerationOptions]) -> Generation:
+        """Streams the text that follows plain text or token ids."""
+        native, edit_logits = native_options(options)
+        return Generation(self._native.generate(prompt, native), edit_logits)
+
+    def generate_all(
+        self, prompts: Iterable[str], *, batch_size: int = 16, **options: Unpack[GenerationOptions]
+    ) -> list[GenerationResult]:
+        """Gives each prompt the text that generate would, with batch_size of them in each pass over the weights."""
+        if isinstance(prompts, str):
+            raise TypeError("generate_all takes a list of prompts; generate takes one")
+        results = self._native.generate_all(list(prompts), *native_options(options), batch_size)
+        return [GenerationResult(*fields) for fields in results]
+
+    def chat(
+        self,
+        messages: str | Iterable[Mapping[str, object]],
+        *,
+        system: str | None = None,
+        chat_format: str | None = None,
+        date: str | None = None,
+        thinking: bool = True,
+        **options: Unpack[GenerationOptions],
+    ) -> Generation:
+        """Streams one reply, to a user's text or to a conversation that ends with one. A Session remembers more."""
+        session = Session(self, system=system, chat_format=chat_format, date=date, thinking=thinking)
+        if isinstance(messages, str):
+            return session.reply(messages, **options)
+        turns = turns_of(messages)
+        if not turns or turns[-1][0] != "user":
+            raise ValueError('chat: the last message must have the role "user"')
+        if system and turns[0][0] == "system":
+            raise ValueError("chat: there is a system message both in the messages and as a keyword")
+        session._native.set_messages([*session._native.messages(), *turns[:-1]])
+        return session.reply(turns[-1][1], **options)
+
+
+def turns_of(messages: Iterable[Mapping[str, object]]) -> list[tuple[str, str]]:
+    turns = []
+    for index, message in enumerate(messages):
+        match message:
+            case {"role": str(role), "content": str(content)}:
+                turns.append((role, content))
+            case _:
+                raise TypeError(f'message {index} must be a dict with the strings "role" and "content"')
+    return turns
+
+
+class Session:
+    """A conversation that keeps its state, so that each turn costs only what is new. It serves one call at a time."""
+
+    def __init__(
+        self,
+        model: Model,
+        *,
+        system: str | None = None,
+        chat_format: str | None = None,
+        date: str | None = None,
+        thinking: bool = True,
+        **options: Unpack[GenerationOptions],
+    ) -> None:
+        """chat_format names a format in place of the model's template. The options are each reply's defaults."""
+        if not isinstance(model, Model):
+            raise TypeError(f"Session takes a weft.Model, but got {type(model).__name__}")
+        native_options(options)
+        self._native = _core.Session(model._native, system or "", chat_format or "", date or "", thinking)
+        self._options = options
+
+    def reply(self, text: str, **options: Unpack[GenerationOptions]) -> Generation:
+        """Adds the user's turn, and the assistant's: the pieces that are read from the result, however few."""
+        native, edit_logits = native_options({**self._options, **options})
+        return Generation(self._native.reply(text, native), edit_logits)
+
+    @property
+    def messages(self) -> list[Message]:
+        """A copy of the conversation, with its system message. Assign to it to replace the conversation."""
+        return [{"role": role, "content": content} for role, content in self._native.messages()]
+
+    @messages.setter
+    def messages(self, messages: Iterable[Mapping[str, object]]) -> None:
+        self._native.set_messages(turns_of(messages))
+
+    def reset(self) -> None:
+        """Forgets all but the system message that the session began with."""
+        self._native.reset()
