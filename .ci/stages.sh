@@ -21,7 +21,7 @@ declare -A instruction_sets=(
 
 lint_stages=(format python tidy)
 quick_stages=(unit checks)
-test_stages=("${quick_stages[@]}" programs headers docs package reference cuda harness
+test_stages=("${quick_stages[@]}" programs headers docs package reference bindings cuda harness
     sanitize tsan avx2 arm avx2-vnni avx512 fuzz avx512-vnni portable)
 other_stages=(tsan-all)  # run only by name
 # These have build folders of their own and no timeouts, so they can run beside the rest.
