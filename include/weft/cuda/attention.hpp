@@ -8,6 +8,7 @@
 #include <weft/cuda/kv_storage.hpp>
 #include <weft/expr/attention.hpp>
 
+// NOLINTBEGIN(bugprone-implicit-widening-of-multiplication-result): small indices stay in 32 bits on a GPU
 namespace weft::detail::cuda {
 
 struct attention_job {
@@ -290,3 +291,4 @@ void attend(engine& gpu, attention_job job, std::size_t count, const auto& get, 
 }
 
 }  // namespace weft::detail::cuda
+// NOLINTEND(bugprone-implicit-widening-of-multiplication-result)

@@ -110,6 +110,7 @@ struct detail::backend<device_memory> {
 
     /// For loaders: see cuda::pack_weights.
     template <class T>
+    // NOLINTNEXTLINE(performance-unnecessary-value-param): `order` is moved
     static weight_storage pack_rows(std::size_t rows, std::size_t columns, std::shared_ptr<const column_order> order,
                                     const std::function<void(std::size_t, std::span<std::byte>)>& fill,
                                     std::size_t threads = 0) {

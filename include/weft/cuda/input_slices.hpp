@@ -3,6 +3,7 @@
 
 #include <weft/cuda/panels.hpp>
 
+// NOLINTBEGIN(bugprone-implicit-widening-of-multiplication-result): small indices stay in 32 bits on a GPU
 namespace weft::detail::cuda {
 
 /// A lane's quarter of a slice.
@@ -95,3 +96,4 @@ struct alignas(16) byte_slice {
 };
 
 }  // namespace weft::detail::cuda
+// NOLINTEND(bugprone-implicit-widening-of-multiplication-result)

@@ -4,6 +4,7 @@
 #include <weft/cuda/terms.hpp>
 #include <weft/expr/cache_layer.hpp>
 
+// NOLINTBEGIN(bugprone-implicit-widening-of-multiplication-result): small indices stay in 32 bits on a GPU
 namespace weft::detail::cuda {
 
 /// Queries, keys, values or results: a run of floats for each head of each token, where tokens are numbered through
@@ -184,3 +185,4 @@ private:
 };
 
 }  // namespace weft::detail::cuda
+// NOLINTEND(bugprone-implicit-widening-of-multiplication-result)

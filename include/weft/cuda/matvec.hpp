@@ -8,6 +8,7 @@
 #include <weft/cuda/product_ends.hpp>
 #include <weft/cuda/queue.hpp>
 
+// NOLINTBEGIN(bugprone-implicit-widening-of-multiplication-result): small indices stay in 32 bits on a GPU
 namespace weft::detail::cuda {
 
 /// Products with the same dtype, number of inputs and number of matrices, which run as one launch.
@@ -202,3 +203,4 @@ bool launch_matvec(queue& work, const matvec_job& job) {
 }
 
 }  // namespace weft::detail::cuda
+// NOLINTEND(bugprone-implicit-widening-of-multiplication-result)
