@@ -8,6 +8,7 @@ TEXT is repeated up to 10 MB. The other cases are each one word of 1 MB. The exi
 
 import argparse
 import json
+import os
 import random
 import statistics
 import subprocess
@@ -17,6 +18,8 @@ from pathlib import Path
 from engines import BIN
 
 LIMIT = 12
+# Left alone, glibc gives the repeated tenth used pages and the whole fresh ones, which adds up to 3 to a ratio.
+FRESH_PAGES = {"MALLOC_MMAP_THRESHOLD_": "65536", "MALLOC_TRIM_THRESHOLD_": "0"}
 WORDS = {
     "letters": "abcdefghijklmnopqrstuvwxyz",
     "capitals": "ABCDEFGHIJKLMNOPQRSTUVWXYZ",
@@ -42,7 +45,10 @@ def cases(prose: str) -> dict[str, str]:
 def measure(tokenizer: str, tenths: dict[str, str], rounds: int) -> bool:
     """Prints each case's least time and median ratio, and says whether all are within the limit."""
     linear = True
-    with subprocess.Popen([BIN / "text_driver", tokenizer], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as driver:
+    command = str(BIN / "text_driver"), tokenizer
+    with subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=os.environ | FRESH_PAGES
+    ) as driver:
 
         def seconds(text: str) -> float:
             assert driver.stdin and driver.stdout

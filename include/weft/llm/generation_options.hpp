@@ -15,7 +15,7 @@
 
 namespace weft {
 
-/// How one text is generated, and where it ends. The callback runs on the thread that reads the text.
+/// How one text is generated, and where it ends. The callbacks run on the thread that reads the text.
 struct generation_options {
     sampling_options sampling{};
     /// The most tokens to generate. By default only the context limits them.
