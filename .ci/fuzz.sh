@@ -30,7 +30,8 @@ run_fuzzer() {
         export UBSAN_OPTIONS=print_stacktrace=1 ASAN_OPTIONS=quarantine_size_mb=32:malloc_context_size=2
         "$fuzzer" --target="$target" --seeds="$folder/$target" &&
             "$fuzzer" --target="$target" -dict="$folder/$target.dict" -max_len=16384 -timeout=10 -rss_limit_mb=2048 \
-                -artifact_prefix="$folder/$target-" -print_final_stats=1 -print_funcs=0 "$@" "$folder/$target"
+                -artifact_prefix="$folder/$target-" -print_final_stats=1 -print_funcs=0 -mutate_depth=2 \
+                -entropic=0 "$@" "$folder/$target"
     ) >"$folder/$target.log" 2>&1 || status=$?
     if ((status != 0)); then grep -av '^#' "$folder/$target.log" | tail -n 80; fi
     awk -v target="$target" '/^#.*DONE/ { edges = $4 } /^Done/ { runs = $2; seconds = $5 } /ran_to_the_end/ { whole = $2 }

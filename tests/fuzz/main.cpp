@@ -4,6 +4,7 @@
 //   fuzzer --target=NAME [ARGUMENTS]   fuzzes, with libFuzzer's own arguments
 #define DOCTEST_CONFIG_DISABLE  // the samples are the tests' own, but there is no test runner here
 #include "fuzz/model_seeds.hpp"
+#include "fuzz/mutations.hpp"
 #include "fuzz/targets.hpp"
 #include "fuzz/text_seeds.hpp"
 
@@ -25,6 +26,7 @@ struct target {
     std::function<seeds::bundles()> sound;
     std::function<void(const path&, file_set&)> run;
     seeds::bundles partial{};  // containers that hold no model
+    std::string fixed{};       // files that go with every input
 };
 
 /// The models whose states are fuzzed.
@@ -98,7 +100,7 @@ const std::map<std::string, target>& targets() {
         {"sentencepiece", {seeds::sentencepiece, tokenizer}},
         {"world", {seeds::world, tokenizer}},
         {"gguf_vocabulary", {seeds::gguf_vocabulary, tokenizer}},
-        {"chat_template", {seeds::chat_templates, only_path(run_chat_template)}},
+        {"chat_template", {seeds::chat_templates, only_path(run_chat_template), {}, seeds::byte_level_json()}},
         {"state", {states, state}},
         {"calibration_cache", {calibration_caches, only_path(run_calibration_cache)}}};
     return all;
@@ -106,12 +108,26 @@ const std::map<std::string, target>& targets() {
 
 const target* chosen = nullptr;
 std::size_t completed = 0;
+std::vector<std::string> dictionary;
+// Most of a corpus is refused somewhere, so half the mutations start from these instead: the first and the latest
+// inputs that ran to the end.
+std::vector<std::string> survivors;
+constexpr std::size_t kept_first = 16, kept_latest = 48;
+
+/// The plain words of a dictionary in libFuzzer's format.
+void read_dictionary(const path& file) {
+    const std::string text = read_bytes(file);
+    for (std::string_view rest = text; !rest.empty();)
+        if (const std::string_view line = detail::cut_field(rest, '\n');
+            line.size() > 2 && line.find('\\') == line.npos)
+            dictionary.emplace_back(line.substr(1, line.size() - 2));
+}
 
 /// The message of the weft::error that the input ends in, or "". A message must be one line of valid UTF-8, and a
 /// file_error's must start with its file.
 std::string run(std::string_view input) {
     const temp_dir folder;
-    file_set files = unbundle(input);
+    file_set files = unbundle(message(input, chosen->fixed));
     try {
         chosen->run(write_files(folder, files), files);
     } catch (const error& refusal) {
@@ -122,6 +138,10 @@ std::string run(std::string_view input) {
         if (!clean) throw;
         return refusal.what();
     }
+    if (survivors.size() < kept_first + kept_latest)
+        survivors.emplace_back(input);
+    else
+        survivors[kept_first + completed % kept_latest] = input;
     ++completed;
     return "";
 }
@@ -178,6 +198,7 @@ int LLVMFuzzerInitialize(const int* count, char*** arguments) {
             std::exit(0);
         }
         if (argument.starts_with("--target=") && targets().contains(value)) chosen = &targets().at(value);
+        if (argument.starts_with("-dict=")) read_dictionary(value);
         if (argument.starts_with("--seeds=") && chosen != nullptr) std::exit(write_seeds(value));
     }
     if (chosen == nullptr) {
@@ -185,6 +206,19 @@ int LLVMFuzzerInitialize(const int* count, char*** arguments) {
         std::exit(2);
     }
     return std::atexit([] { std::fprintf(stderr, "stat::ran_to_the_end: %zu\n", completed); });
+}
+
+std::size_t LLVMFuzzerMutate(std::uint8_t* data, std::size_t size, std::size_t most);
+
+std::size_t LLVMFuzzerCustomMutator(std::uint8_t* data, std::size_t size, std::size_t most, unsigned seed) {
+    if (seed % 2 == 0 && !survivors.empty())
+        size = survivors[seed / 6 % survivors.size()].copy(reinterpret_cast<char*>(data), most);
+    const std::string_view before(reinterpret_cast<const char*>(data), size);
+    std::string after(before);
+    if (seed % 3 != 0) bundle_mutator(after, seed).mutate(dictionary);
+    if (after == before || after.empty() || after.size() > most) return LLVMFuzzerMutate(data, size, most);
+    std::copy(after.begin(), after.end(), data);
+    return after.size();
 }
 
 int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {

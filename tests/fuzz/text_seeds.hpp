@@ -54,7 +54,7 @@ inline std::vector<std::string> world() {
     return {bundle_part("text", "a a'\xc2\xa0\n\n") +
             bundle_part("rwkv_vocab_v20230424.txt",
                         "1 'a' 1\n2 ' \\xa0' 3\n3 b'\\xc3' 1\n4 \"a'\" 2\n5 ' ' 1\n6 '\\n\\n' 2\n7 '\\u00a0' 2\n"
-                        "8 '<s' 2\n9 '>' 1\n")};
+                        "8 '<s' 2\n9 '>' 1\n10 '\\ufffd' 3\n")};
 }
 
 inline std::vector<std::string> gguf_vocabulary() {
@@ -70,11 +70,9 @@ inline std::vector<std::string> gguf_vocabulary() {
             file({"model str rwkv", "tokens [str <s> a b \\x20 ab <s >", "token_type [i32 3 1 1 1 1 1 1"})};
 }
 
-/// Each writes ChatML, the second by a longer way.
+/// Each writes ChatML, the second by a longer way. They go beside byte_level_json().
 inline std::vector<std::string> chat_templates() {
-    const auto file = [](std::string_view source) {
-        return byte_level_json() + bundle_part("chat_template.jinja", source);
-    };
+    const auto file = [](std::string_view source) { return bundle_part("chat_template.jinja", source); };
     return {file(R"({% for m in messages %}{{ '<|im_start|>' + m['role'] + '\n' + m.content + '<|im_end|>\n' }})"
                  R"({% endfor %}{% if add_generation_prompt %}{{ '<|im_start|>assistant\n' }}{% endif %})"),
             file(R"({#- a note -#}

@@ -52,8 +52,11 @@ void for_each_sound_file(const auto& check) {
     };
     each({seeds::gguf(), seeds::safetensors(), seeds::packed(), seeds::pth(), seeds::rwkv_bin(), seeds::turbomind()},
          open_files);
-    each({seeds::tokenizer_json(), seeds::sentencepiece(), seeds::world(), seeds::gguf_vocabulary(),
-          seeds::chat_templates()},
+    each({seeds::tokenizer_json(),
+          seeds::sentencepiece(),
+          seeds::world(),
+          seeds::gguf_vocabulary(),
+          {seeds::byte_level_json() + seeds::chat_templates().front()}},
          open_words);
 }
 

@@ -148,7 +148,7 @@ private:
 /// as long as any copy of the metadata. A value of another type, or out of range, throws file_error.
 class gguf_metadata {
 public:
-    /// For read_gguf: reads `count` pairs from `in`, a cursor over `file`.
+    /// Internal: reads `count` pairs from `in`, a cursor over `file`.
     gguf_metadata(std::shared_ptr<const detail::input_file> file, detail::byte_reader& in, std::size_t count)
         : file_(std::move(file)) {
         for (std::size_t i = 0; i < count; ++i) {

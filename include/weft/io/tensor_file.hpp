@@ -33,7 +33,7 @@ struct stored_tensor {
     std::string_view dtype;            ///< "f32", "bf16", "q4_k", "i32" and so on; the text is static.
     std::vector<std::size_t> shape;    ///< Row-major, whichever order the format lists it in.
     std::span<const std::byte> bytes;  ///< Exactly what the dtype and shape need. They may be unaligned.
-    detail::tensor_source source;      ///< Keeps the bytes alive.
+    detail::tensor_source source;      ///< Internal: keeps the bytes alive.
 
     /// The file, or the shard, that holds the tensor.
     [[nodiscard]] const std::string& path() const { return source.file->path; }

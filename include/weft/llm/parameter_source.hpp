@@ -30,7 +30,7 @@ struct parameter_source {
     std::optional<std::vector<std::size_t>> stored_shape = std::nullopt;
     /// Leaves a matrix out of `load_options::weights`, as suits a small one on which much depends.
     bool keep_dtype = false;
-    /// For weft's own formats: where the values really are, if `tensor` only stands for them.
+    /// Internal: where the values really are, if `tensor` only stands for them.
     std::shared_ptr<const detail::pieced_matrix> pieces{};
 };
 
