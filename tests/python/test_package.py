@@ -100,7 +100,12 @@ ALL = "portable avx2 avx2_vnni avx512 avx512_vnni"
         ("Haswell", "portable avx512", "", "loaded portable"),
         ("Haswell", ALL, "portable", "loaded portable"),
         ("Haswell", ALL, "avx2_vnni", "avx2_vnni, which this CPU cannot run"),
-        ("Nehalem", "avx2 avx512", "", "can run none of the instruction sets that weft was built for (avx512, avx2)"),
+        (
+            "Nehalem",
+            "avx2 avx512",
+            "",
+            "can run none of the instruction sets that weft was built for (avx512, avx2); reinstall it",
+        ),
     ],
 )
 def test_older_cpus_load_the_best_set_that_they_can_run(python, tmp_path, cpu, built, asked, outcome):

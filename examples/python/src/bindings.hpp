@@ -1,14 +1,24 @@
-// The parts of the module weft._core.
+// The parts of the module weft._core. Each has its own namespace, so that they can also be compiled as one file.
 #pragma once
 
 #include <nanobind/nanobind.h>
 
-namespace py {
+namespace py::tensors {
+void bind(nanobind::module_& module);
+}
 
-void bind_tensor(nanobind::module_& module);
-void bind_ops(nanobind::module_& module);
-void bind_calibrator(nanobind::module_& module);
-void bind_meters(nanobind::module_& module);
-void bind_model(nanobind::module_& module);
+namespace py::ops {
+void bind(nanobind::module_& module);
+}
 
-}  // namespace py
+namespace py::calibration {
+void bind(nanobind::module_& module);
+}
+
+namespace py::meters {
+void bind(nanobind::module_& module);
+}
+
+namespace py::models {
+void bind(nanobind::module_& module);
+}

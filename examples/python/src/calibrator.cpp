@@ -13,7 +13,7 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
-namespace py {
+namespace py::calibration {
 namespace {
 
 using namespace nb::literals;
@@ -157,7 +157,7 @@ std::size_t batches(calibrator& self) {
 
 }  // namespace
 
-void bind_calibrator(nb::module_& module) {
+void bind(nb::module_& module) {
     nb::class_<calibrator> type(module, "Calibrator",
                                 "Watches tensors, and chooses a scale and a zero point for each.");
     def_with_options(type, "__init__", construct, "inputs"_a = nb::none(),
@@ -178,4 +178,4 @@ void bind_calibrator(nb::module_& module) {
         .def_prop_ro("batches", batches);
 }
 
-}  // namespace py
+}  // namespace py::calibration

@@ -11,7 +11,7 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
-namespace py {
+namespace py::meters {
 namespace {
 
 using namespace nb::literals;
@@ -188,10 +188,10 @@ void bind_rounding_meter(nb::module_& module) {
 
 }  // namespace
 
-void bind_meters(nb::module_& module) {
+void bind(nb::module_& module) {
     bind_error_meter(module);
     bind_classifier_meter(module);
     bind_rounding_meter(module);
 }
 
-}  // namespace py
+}  // namespace py::meters

@@ -15,7 +15,7 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
-namespace py {
+namespace py::models {
 namespace {
 
 using namespace nb::literals;
@@ -387,7 +387,7 @@ void bind_generation(nb::module_& module) {
 
 }  // namespace
 
-void bind_model(nb::module_& module) {
+void bind(nb::module_& module) {
     bind_state(module);
     bind_generation(module);
     nb::class_<model>(module, "Model")
@@ -407,4 +407,4 @@ void bind_model(nb::module_& module) {
         .def("generate_all", generate_all, "prompts"_a, "options"_a, "edit_logits"_a.none(), "batch_size"_a);
 }
 
-}  // namespace py
+}  // namespace py::models

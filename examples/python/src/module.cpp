@@ -53,9 +53,9 @@ NB_MODULE(_core, module) {         // NOLINT(performance-unnecessary-value-param
 
     module.attr("__version__") = weft::version;
     module.attr("instruction_set") = py::kernels::instruction_set();
-    py::bind_tensor(module);
-    py::bind_ops(module);
-    py::bind_meters(module);
-    py::bind_calibrator(module);
-    py::bind_model(module);
+    py::tensors::bind(module);
+    py::ops::bind(module);
+    py::meters::bind(module);
+    py::calibration::bind(module);
+    py::models::bind(module);
 }

@@ -18,7 +18,7 @@
 #include <variant>
 #include <vector>
 
-namespace py {
+namespace py::ops {
 namespace {
 
 using namespace nb::literals;
@@ -382,7 +382,7 @@ void bind_recurrences(nb::module_& module) {
 
 }  // namespace
 
-void bind_ops(nb::module_& module) {
+void bind(nb::module_& module) {
     bind_weights(module);
     bind_recurrences(module);
     module.def("set_threads", kernels::set_threads, "threads"_a,
@@ -415,4 +415,4 @@ void bind_ops(nb::module_& module) {
                "scale"_a = 1.0, "Turns pair i of [tokens, ..., size] by the angle position * frequencies[i].");
 }
 
-}  // namespace py
+}  // namespace py::ops

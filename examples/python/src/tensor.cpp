@@ -11,7 +11,7 @@
 #include <optional>
 #include <vector>
 
-namespace py {
+namespace py::tensors {
 namespace {
 
 using namespace nb::literals;
@@ -152,7 +152,7 @@ nb::tuple reduce(const array& self) {
 
 }  // namespace
 
-void bind_tensor(nb::module_& module) {
+void bind(nb::module_& module) {
     nb::enum_<element> dtypes(module, "Dtype", "The type of a Tensor's elements.");
     for (const element type : {element::f32, element::f16, element::bf16, element::i8, element::i32})
         dtypes.value(name_of(type).data(), type);
@@ -213,4 +213,4 @@ void bind_tensor(nb::module_& module) {
     module.def("from_dlpack", shared, "array"_a, "A Tensor that shares the array's memory. It never copies.");
 }
 
-}  // namespace py
+}  // namespace py::tensors
