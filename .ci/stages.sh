@@ -107,10 +107,14 @@ stage_sanitize() {
 
 # run_under_tsan [DOCTEST_FLAG...]: with no -march, because TSan does not see an access of more than 16 bytes.
 run_under_tsan() {
-    local fixed_addresses=()  # it fails in a widely randomised address space
+    local runtime fixed_addresses=()  # it fails in a widely randomised address space
     if setarch -R true 2>/dev/null; then fixed_addresses=(setarch -R); fi
+    need_apt clang libclang-rt-dev
+    # Clang would link TSan's operator new too, but the tests have their own.
+    runtime=$(clang++ -print-file-name="libclang_rt.tsan-$(uname -m).a")
     configure_variant tsan clang++ conda "$light_clang -gline-tables-only -ffp-contract=off -fsanitize=thread" \
-        -DWEFT_NATIVE=OFF -DCMAKE_EXE_LINKER_FLAGS=-fno-sanitize-link-c++-runtime  # the tests have their own operator new
+        -DWEFT_NATIVE=OFF -DCMAKE_EXE_LINKER_FLAGS="-fno-sanitize-link-runtime -rdynamic \
+-Wl,--whole-archive,$runtime,--no-whole-archive"
     build_targets "$build/variants/tsan" tests-all
     TSAN_OPTIONS=halt_on_error=1 run_doctest "${fixed_addresses[@]}" "$build/variants/tsan/bin/tests-all" "$@"
 }
