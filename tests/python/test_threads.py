@@ -19,7 +19,7 @@ def releases_the_gil(work):
     finished, seen = [], []
 
     def repeat():
-        for _ in range(300):
+        for _ in range(20_000):
             if not seen:
                 work()
         finished.append(True)
