@@ -12,8 +12,14 @@ using namespace weft;
 
 namespace {
 
+#ifdef __has_feature
+#if __has_feature(thread_sanitizer)
+#define WEFT_TEST_CLANG_TSAN
+#endif
+#endif
+
 // A sanitizer looks for leaks itself, and makes each token cost many times as much.
-#if defined(WEFT_DETAIL_SANITIZED) || defined(__SANITIZE_THREAD__)
+#if defined(WEFT_DETAIL_SANITIZED) || defined(__SANITIZE_THREAD__) || defined(WEFT_TEST_CLANG_TSAN)
 constexpr std::size_t tokens_to_generate = 500;
 #else
 constexpr std::size_t tokens_to_generate = 50'000;
