@@ -29,23 +29,19 @@ CALLS: dict[str, tuple[str, dict[str, tuple[int, ...]]]] = {
 }
 
 
-def microseconds(statement: str, operands: dict[str, object]) -> float:
-    """The median of 31 runs of 2,000 calls, in the thread's CPU time."""
-    runs = timeit.repeat(
-        statement, timer=time.thread_time, number=2000, repeat=31, globals={"ops": weft.ops, **operands}
-    )
-    return statistics.median(runs) / 2000 * 1e6
-
-
 def time_calls() -> bool:
-    print(f"{'microseconds':<12} {'Tensor':>7} {'NumPy':>7}")
-    worst = 0.0
+    """Medians of 31 runs of 2,000 calls, in CPU time. The calls take turns, so that a slow moment meets them all."""
+    timers = {}
     for name, (statement, shapes) in CALLS.items():
-        arrays = {operand: np.ones(shape, np.float32) for operand, shape in shapes.items()}
-        own = microseconds(statement, {operand: weft.Tensor(array) for operand, array in arrays.items()})
-        print(f"{name:<12} {own:7.2f} {microseconds(statement, dict(arrays)):7.2f}")
-        worst = max(worst, own)
-    return worst < MOST_MICROSECONDS
+        for kind in (weft.Tensor, np.array):
+            operands = {operand: kind(np.ones(shape, np.float32)) for operand, shape in shapes.items()}
+            timers[name, kind] = timeit.Timer(statement, timer=time.thread_time, globals={"ops": weft.ops, **operands})
+    runs = [{case: timer.timeit(2000) for case, timer in timers.items()} for _ in range(31)]
+    cost = {case: statistics.median(run[case] for run in runs) / 2000 * 1e6 for case in timers}
+    print(f"{'microseconds':<12} {'Tensor':>7} {'NumPy':>7}")
+    for name in CALLS:
+        print(f"{name:<12} {cost[name, weft.Tensor]:7.2f} {cost[name, np.array]:7.2f}")
+    return all(cost[name, weft.Tensor] < MOST_MICROSECONDS for name in CALLS)
 
 
 def python_speed(model: weft.Model, tokens: int) -> float:
