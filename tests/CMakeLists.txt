@@ -34,9 +34,9 @@ add_test_objects(llm_tests ${CMAKE_CURRENT_BINARY_DIR}/llm_tests.cpp weft::llm)
 add_test_objects(test_models llm/open.cpp weft::llm)
 
 # Optimising the rest would double their cost. The linker keeps the first copy that it meets of a template, so they run
-# the optimised kernels of what is linked before them: the examples' models, or in tests-all the core tests.
+# the optimised kernels of what is linked before them: the examples' models, or else test_models.
 target_compile_options(llm_tests PRIVATE -O0)
-if(NOT WEFT_FUZZ)
+if(TARGET weft_models)
   target_compile_options(test_models PRIVATE -O0)
 endif()
 set(llm_objects $<TARGET_OBJECTS:test_models> $<TARGET_OBJECTS:llm_tests>)
