@@ -107,7 +107,7 @@ TEST_CASE("KV scales, and keys that weft has no use for, pass from one file to t
         "a.gguf", test::small_model().gguf({test::gguf_key("general.license", 8, test::gguf_string("mit")),
                                             test::gguf_key("tokenizer.ggml.model", 8, test::gguf_string("t5"))}));
     test::write_byte_tokenizer(input);
-    const kv_scales scales{{0.1F, 0.2F}, {0.3F, 0.4F}};
+    const kv_layer_scales scales{{0.1F, 0.2F}, {0.3F, 0.4F}};
     convert(source, dir / "b.gguf", {.kv = scales, .threads = 1});
     CHECK(read_gguf(dir / "b.gguf").metadata.get<std::string>("general.license") == "mit");
     CHECK(read_gguf(dir / "b.gguf").metadata.get<std::string>("tokenizer.ggml.model") == "t5");

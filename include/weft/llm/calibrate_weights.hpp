@@ -39,7 +39,7 @@ struct calibrated_weights {
     /// By the matrix's name, row after row: what `convert_options::blocks` takes.
     std::map<std::string, std::vector<std::byte>, std::less<>> blocks{};
     /// Each layer's largest key and value, over 127. Empty for a model with no KV cache.
-    kv_scales kv{};
+    kv_layer_scales kv{};
     std::size_t tokens = 0;  ///< that were used
 };
 

@@ -42,7 +42,7 @@ public:
     const std::filesystem::path& output;
     const convert_options& options;
     dtype_chooser dtypes;
-    kv_scales kv;
+    kv_layer_scales kv;
     std::vector<output_tensor> tensors;
     convert_report report;
 

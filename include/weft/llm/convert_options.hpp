@@ -20,7 +20,7 @@ struct converted_matrix {
 };
 
 /// The scales of an int8 KV cache, one of each for every layer: value = scale * code.
-struct kv_scales {
+struct kv_layer_scales {
     std::vector<float> keys{}, values{};
 };
 
@@ -48,7 +48,7 @@ struct convert_options {
     /// the matrix's blocks, row after row in the model's own order, or nothing to have them rounded as usual.
     std::function<std::vector<std::byte>(const converted_matrix&)> blocks{};
     /// Recorded in the output, in place of any that the input has.
-    kv_scales kv{};
+    kv_layer_scales kv{};
 
     /// The threads that convert; they change no byte of the output. 0 means usable_cores().
     std::size_t threads = 0;

@@ -92,8 +92,8 @@ public:
     }
 
     /// The model's own KV scales, if any, as one pair for each layer.
-    [[nodiscard]] kv_scales read_kv_scales() const {
-        kv_scales scales;
+    [[nodiscard]] kv_layer_scales read_kv_scales() const {
+        kv_layer_scales scales;
         for (std::size_t layer = 0; llama_settings && !llama_settings->cache_scales.empty() && layer < layers;
              ++layer) {
             const std::size_t heads = llama_settings->kv_heads;

@@ -102,7 +102,7 @@ private:
     }
 
     /// Heads that come to share a rank get scales that cover them all.
-    void plan_kv_scales(const kv_scales& given) {
+    void plan_kv_scales(const kv_layer_scales& given) {
         const std::vector<kv_head_scales> heads = given.keys.empty()
                                                       ? model_.llama_settings->cache_scales
                                                       : for_each_head(given.keys, given.values, c_.kv_head_num);

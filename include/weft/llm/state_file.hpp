@@ -32,7 +32,7 @@ inline namespace WEFT_ISA {
 /// shape_error if the state does not fit the model.
 template <language_model Model>
 void save_state(const Model& model, const typename Model::state_type& state, const std::filesystem::path& path) {
-    model.check_state(state);
+    if constexpr (requires { model.check_state(state); }) model.check_state(state);
     detail::write_state(path, detail::fingerprint_of(model), state);
 }
 
