@@ -94,6 +94,10 @@ TEST_CASE("casts round, and a user's function is fused") {
 TEST_CASE("an expression outlives the locals and temporaries that it was built from") {
     const auto e = built_from_locals(tensor<f32, dyn>{0} + 0);
     CHECK(values(e) == list{4});
+    const tensor<f32, 2, 3> a{{1, 2, 3}, {4, 5, 6}};
+    const auto of_temporary_view = slice(transpose(a), 1, 3);
+    const auto doubled = slice<1>(of_temporary_view, 1, 2) * 2;
+    CHECK(values(doubled) == list{10, 12});
 }
 
 TEST_CASE("overlapping assignments give the right answer") {

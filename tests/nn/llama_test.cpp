@@ -163,6 +163,18 @@ TEST_CASE("a spec gives a block its shapes, and a config must agree with it") {
     CHECK_THROWS_AS(llama<>({.dim = 64, .heads = 4, .ffn = 8, .rope = {.theta = 0}}), value_error);
 }
 
+TEST_CASE("a width of 384 in groups of 128 is cut between groups, at one place in gate, up and down") {
+    for (const share& own : {share{0, 128, 384}, share{128, 256, 384}}) {
+        const llama_block<> block({.dim = 256, .heads = 2, .ffn = 384}, 0, {own.first > 0 ? 1U : 0U, 2, 128});
+        std::vector<share> parts;
+        visit_parameters(block, [&](std::string_view name, const auto& /*member*/, const placement& where) {
+            if (name.starts_with("mlp.")) parts.push_back(where.part);
+        });
+        CHECK(parts == std::vector(3, own));
+        CHECK(block.w_down.columns() == own.count);
+    }
+}
+
 TEST_CASE("observers see every linear by name and every cached key, and change no bit") {
     const llama<> model = randomised<f32>(llama<>(every_setting));
     const std::vector<token> tokens = some_tokens(70);

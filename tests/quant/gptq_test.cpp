@@ -149,6 +149,17 @@ TEST_CASE("gptq treats each row alone, on any threads, and copes with zeros and 
     CHECK(std::vector(whole.begin(), whole.begin() + 32) == std::vector<double>(32));
 }
 
+TEST_CASE("weights for an input that stays zero through calibration stay finite, and near what they were") {
+    cpu_executor cpu({.threads = 1});
+    matrix x = activations(2, 200, 32);
+    slice<1>(x, 5, 6) = 0;
+    input_moments moments(32);
+    moments.add(cpu, x);
+    const matrix w = test::normal(1, 20, 32);
+    const matrix rounded = gptq<q8_0>(cpu, w, moments);
+    CHECK(test::max_error(slice<1>(rounded, 5, 6), test::values(slice<1>(w, 5, 6))) < 0.05);
+}
+
 TEST_CASE("gptq refuses what it cannot round") {
     cpu_executor cpu({.threads = 1});
     input_moments moments(32);
