@@ -72,6 +72,7 @@ stage_headers() {
 stage_docs() {
     need_apt "${cpp_packages[@]}" "${mpi_packages[@]}" clang python3
     check compiling python3 tests/docs/snippets.py
+    check python3 tests/docs/public_names.py
 }
 
 stage_reference() {
