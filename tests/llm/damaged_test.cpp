@@ -240,6 +240,8 @@ TEST_CASE("a small file of any format that claims huge sizes is refused, under a
          "tensor array needs"}};
     const std::pair<std::string, const char*> tokenizers[] = {
         {edited(seeds::byte_level_json(), R"("bb":5)", R"("bb":4000000000)"), "must be an id from 0 to"},
+        {edited(seeds::byte_level_json(), R"("bb":5)", R"("bb":4000000)"), "may skip at most 65536 ids"},
+        {bundle_part("main", "4000000 'a' 1\n"), "may skip at most 65536 ids"},
         {bundle_part("main", "4000000000 'a' 1\n"), "must start with an id from 1 to"},
         {bundle_part("main", "\n\x03\n\x01x\n\xff\xff\xff\xff\x7f"), "needs 34359738367 more bytes"},
         {bundle_part("main", test::gguf_bytes({test::gguf_key("tokenizer.ggml.tokens", 9, pack(8, 1UL << 24))})),

@@ -38,6 +38,7 @@ inline constexpr std::size_t pth_views = 8;                            // tensor
 
 // Tokenizers
 inline constexpr std::size_t tokens = std::size_t{1} << 22;
+inline constexpr std::size_t skipped_ids = std::size_t{1} << 16;  // that a file leaves without a token
 inline constexpr std::size_t merges = std::size_t{1} << 23;
 inline constexpr std::size_t piece_bytes = 4096;
 inline constexpr std::size_t split_patterns = 16, pattern_bytes = 8192;

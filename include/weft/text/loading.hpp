@@ -31,8 +31,11 @@ public:
         given_.push_back(piece);
     }
 
-    /// Replaces the vocabulary's pieces and types.
+    /// Replaces the vocabulary's pieces and types. Throws file_error if a few pieces claim a huge vocabulary.
     void store(vocabulary& vocab) const {
+        if (places_.size() > given_.size() + limits::skipped_ids)
+            fail<file_error>(vocab.source, ": has ", given_.size(), " tokens with ids up to ", places_.size() - 1,
+                             ", but may skip at most ", limits::skipped_ids, " ids");
         vocab.pieces = {};
         vocab.types.clear();
         for (std::size_t id = 0; id < places_.size(); ++id) {
