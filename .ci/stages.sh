@@ -6,7 +6,7 @@ cpu_avx2="avx2,fma,f16c,bmi2"
 cpu_avx512="avx512f,avx512bw,avx512cd,avx512dq,avx512vl"
 
 # Clang's optimiser with its quickest code generator, which under the sanitizers takes a third of the time.
-light_clang="-O1 -mllvm -fast-isel -mllvm -optimize-regalloc=0 -mllvm -regalloc=fast \
+light_clang="-O1 -mllvm -fast-isel \
 -mllvm -experimental-debug-variable-locations=false -Wno-unused-command-line-argument"
 
 # One build of tests-core for each instruction set; the portable kernels have theirs in `tsan`. Compiler, xsimd and
