@@ -5,7 +5,7 @@ avx512="-march=skylake-avx512"
 cpu_avx2="avx2,fma,f16c,bmi2"
 cpu_avx512="avx512f,avx512bw,avx512cd,avx512dq,avx512vl"
 
-# Clang's optimiser with its quickest code generator, which under the sanitizers takes a third of the time.
+# Clang's optimiser with its quickest instruction selector. Its fast register allocator miscompiles landing pads.
 light_clang="-O1 -mllvm -fast-isel \
 -mllvm -experimental-debug-variable-locations=false -Wno-unused-command-line-argument"
 
