@@ -87,9 +87,7 @@ public:
         check_batch(batch, vocab_size());
         for (const auto& [tokens, state, logits] : batch) {
             if (state->others->orders != orders_) fail<value_error>("forward: a sequence has another model's state");
-            if (tokens.size() > state->context() - state->length())
-                fail<context_error>("the context is full: it holds ", state->length(), " of at most ", state->context(),
-                                    " tokens, and ", tokens.size(), " more do not fit");
+            check_room(state->length(), state->context(), tokens.size());
         }
         const auto write = [&](std::vector<std::uint64_t>& words) {
             words.insert(words.end(), {static_cast<std::uint64_t>(order::forward), batch.size()});

@@ -45,7 +45,7 @@ struct decode_options {
 /// Made by `open_tokenizer`. Immutable: copies share their tables, and any number of threads may use one.
 class tokenizer {
 public:
-    // For the loaders. Throws file_error for a vocabulary that contradicts itself, or unsupported_error.
+    /// Internal. Throws file_error for a vocabulary that contradicts itself, or unsupported_error.
     explicit tokenizer(detail::vocabulary vocab)
         : encoder_(std::make_shared<const detail::encoder>(std::move(vocab))),
           size_(detail::used_tokens(encoder_->vocab())) {}
