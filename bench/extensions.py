@@ -20,26 +20,36 @@ def example_speed(name: str, *arguments: str) -> float:
     return float(done.stderr.split()[0])
 
 
-def transformers_speed(folder: str) -> Callable[[], float]:
-    """Bare passes with a cache, which leave out the costs of `generate`."""
+def transformers_speeds(folder: str) -> dict[str, Callable[[], float]]:
     torch, transformers = map(importlib.import_module, ("torch", "transformers"))
     model = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
     words = transformers.PreTrainedTokenizerFast(tokenizer_file=f"{folder}/tokenizer.json")
+    prompt = torch.tensor([words.encode(PROMPT)])
 
-    def speed() -> float:
+    def seconds_to_generate(tokens: int) -> float:
+        start = time.perf_counter()
+        model.generate(prompt, do_sample=False, min_new_tokens=tokens, max_new_tokens=tokens)
+        return time.perf_counter() - start
+
+    def bare_passes() -> float:
         with torch.inference_mode():
-            out = model(torch.tensor([words.encode(PROMPT)]))
+            out = model(prompt)
             start = time.perf_counter()
             for _ in range(TOKENS - 1):
                 out = model(out.logits[:, -1:].argmax(-1), past_key_values=out.past_key_values)
             return (TOKENS - 1) / (time.perf_counter() - start)
 
-    return speed
+    return {
+        "transformers' generate": lambda: (TOKENS - 1) / (seconds_to_generate(TOKENS) - seconds_to_generate(1)),
+        "its bare passes": bare_passes,
+    }
 
 
-def compare(title: str, rounds: int, ours: Callable[[], float], theirs: Callable[[], float]) -> None:
-    a, b = (statistics.median(column) for column in zip(*((ours(), theirs()) for _ in range(rounds)), strict=True))
-    print(f"{title}: {a:.1f} and {b:.1f} tokens a second, a ratio of {a / b:.2f}")
+def compare(name: str, ours: Callable[[], float], peers: dict[str, Callable[[], float]], rounds: int) -> None:
+    samples = [[speed() for speed in (ours, *peers.values())] for _ in range(rounds)]
+    own, *others = map(statistics.median, zip(*samples, strict=True))
+    for peer, theirs in zip(peers, others, strict=True):
+        print(f"{name} and {peer}: {own:.1f} and {theirs:.1f} tokens a second, a ratio of {own / theirs:.2f}")
 
 
 def main() -> None:
@@ -48,9 +58,9 @@ def main() -> None:
     rounds = parser.parse_args().rounds
     files = ["config.json", "tokenizer.json", "model.safetensors"]
     gpt2, llama = (snapshot_download(name, allow_patterns=files) for name in ("openai-community/gpt2", DEFAULT_MODEL))
-    compare("GPT-2 and transformers", rounds, partial(example_speed, "gpt2", gpt2, PROMPT), transformers_speed(gpt2))
+    compare("GPT-2", partial(example_speed, "gpt2", gpt2, PROMPT), transformers_speeds(gpt2), rounds)
     custom = partial(example_speed, "custom_dtype", llama)
-    compare("NF4 and q4_0", rounds, partial(custom, "nf4"), partial(custom, "q4_0"))
+    compare("NF4", partial(custom, "nf4"), {"q4_0": partial(custom, "q4_0")}, rounds)
 
 
 if __name__ == "__main__":

@@ -216,7 +216,7 @@ TEST_CASE("release 0.1: sampling, generation and sessions") {
 TEST_CASE("release 0.1: RWKV's shapes and state") {
     const rwkv<> model({.version = rwkv_version::v7, .dim = 64, .head_size = 32, .layers = 2, .vocab = 10});
     const rwkv_state state = model.make_state();
-    CHECK((state.values().size() == 2 * (2 * 64 + 2 * 32 * 32) && name_of(model.config().version) == "7"));
+    CHECK((state.values().size() == 2UL * (2 * 64 + 2 * 32 * 32) && name_of(model.config().version) == "7"));
     tensor<f32, dyn> last{7};
     const matrix shifted = token_shift(matrix{{1}, {2}}, last);
     CHECK((shifted(0, 0) == 7 && shifted(1, 0) == 1 && last(0) == 2));
