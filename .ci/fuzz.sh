@@ -40,9 +40,9 @@ run_fuzzer() {
     return "$status"
 }
 
-# fuzz [TARGET|all] [SECONDS]
+# fuzz [TARGET|all] [SECONDS]: one target for each job at a time. Ctrl-C reaches those that xargs starts.
 fuzz() {
-    local target targets status=0
+    local targets
     build_sanitized fuzzer
     targets=$("$fuzzer" --list)
     if [[ ${1:-all} != all ]]; then
@@ -50,8 +50,10 @@ fuzz() {
         targets=$1
     fi
     [[ ${2:-60} =~ ^[1-9][0-9]*$ ]] || { say "SECONDS is $2, but must be a whole number above 0"; exit 2; }
-    for target in $targets; do run_fuzzer "$target" "$build/fuzz" -max_total_time="${2:-60}" || status=1; done
-    return "$status"
+    export root fuzzer
+    export -f fuzz_dictionary run_fuzzer
+    xargs -P "$jobs" -I {} bash -c 'run_fuzzer "$@"' fuzz {} "$build/fuzz" -max_total_time="${2:-60}" \
+        <<<"$targets" || return 1
 }
 
 # From the seeds alone. It may run at idle priority, where an input's wall time says nothing.
