@@ -17,7 +17,7 @@ from engines import BIN, DEFAULT_MODEL, WORKS, Case, Samples
 from matplotlib import rcParams
 from matplotlib.figure import Figure
 
-RIVAL = "ik_llama.cpp"  # has a column of its own; the other peers share one
+RIVAL = "ik_llama.cpp"  # has a column of its own, if it ran; the other peers share one
 
 
 @dataclass
@@ -74,18 +74,23 @@ def run_case(case: Case, args: argparse.Namespace, results: Results) -> None:
             results.add(f"rwkv.cpp, chunks of {chunk}", engines.rwkv_cpp(args.rwkv_cpp, case, chunk))
 
 
+def print_row(*cells: str) -> None:
+    print("|", " | ".join(cells), "|")
+
+
 def print_table(results: dict[Case, Results], limits: dict[str, float]) -> None:
-    print(f"| model | work | weft | peer | ratio | {RIVAL} | share of the limit |\n|{' --- |' * 7}")
+    rivals = [RIVAL] if any(RIVAL in result.medians("decode") for result in results.values()) else []
+    headings = "model", "work", "weft", "peer", "ratio", *rivals, "share of the limit"
+    print_row(*headings)
+    print_row(*["---"] * len(headings))
     for case, result in results.items():
         for work in WORKS:
             if speeds := result.medians(work):
-                ours, peer, rival = (
-                    f"{speeds[name]:.1f}" if name in speeds else "" for name in ("weft", "peer", RIVAL)
+                ours, peer, *others = (
+                    f"{speeds[name]:.1f}" if name in speeds else "" for name in ("weft", "peer", *rivals)
                 )
                 ratio = f"{speeds['weft'] / speeds['peer']:.2f}" if peer else ""
-                print(
-                    "|", " | ".join([case.name, work, ours, peer, ratio, rival, result.share(work, case, limits)]), "|"
-                )
+                print_row(case.name, work, ours, peer, ratio, *others, result.share(work, case, limits))
 
 
 def draw_chart(results: dict[Case, Results], path: str) -> None:
