@@ -5,6 +5,7 @@
 #include "input.hpp"
 #include "output.hpp"
 
+#include <weft/io/paths.hpp>
 #include <weft/text/open_tokenizer.hpp>
 
 namespace cli {
@@ -12,9 +13,9 @@ namespace cli {
 inline exit_code tokenize(const arguments& given) {
     fs::path source =
         given.tokenizer.empty() ? resolve_model(given.model, needs::tokenizer) : fs::path(given.tokenizer);
-    if (!fs::is_directory(source)) {  // weights that carry no vocabulary have it beside them
+    if (!weft::detail::is_folder(source)) {  // weights that carry no vocabulary have it beside them
         const weft::detail::file_format format = weft::detail::detect_format(source);
-        const fs::path folder = fs::absolute(source).parent_path();
+        const fs::path folder = weft::detail::folder_of(source);
         if (format != weft::detail::file_format::json && format != weft::detail::file_format::unknown &&
             !weft::detail::has_tokenizer(source) && weft::detail::has_tokenizer(folder))
             source = folder;

@@ -91,7 +91,7 @@ void add(calibrator& self, const nb::dict& batch, const std::optional<nb::callab
     for (const nb::handle item : batch.items()) {
         if (!nb::isinstance<nb::str>(item[0])) fail<type_error>("add: the names in a batch must be strings");
         const std::string name(utf8_of(nb::borrow<nb::str>(item[0])));
-        const array given = required_array(item[1], join("add: input ", name));
+        const array given = required_array(item[1], message("add: input ", name));
         const array& x = copies.emplace_back(given.copy_as(is_float(given.type) ? element::f32 : element::i32));
         const auto named = [&](const auto& view) { return weft::named_input(name, view); };
         inputs.push_back(is_float(x.type) ? with_view<const weft::f32>(x, named)

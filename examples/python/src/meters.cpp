@@ -91,9 +91,9 @@ public:
         type.def("__repr__", [name](nb::pointer_and_handle<Record> self) {
             std::string text;
             for (const nb::handle field : self.h.attr("__match_args__"))
-                text +=
-                    join(text.empty() ? "" : ", ", nb::str(field).c_str(), "=", nb::repr(self.h.attr(field)).c_str());
-            return join(name, "(", text, ")");
+                text += message(text.empty() ? "" : ", ", nb::str(field).c_str(), "=",
+                                nb::repr(self.h.attr(field)).c_str());
+            return message(name, "(", text, ")");
         });
     }
 

@@ -156,9 +156,7 @@ void feed(const weft::any_model& runs, weft::cpu_executor& cpu, std::span<const 
           weft::any_state& held, const array& logits, without_gil& released) {
     const auto rows = view_of<weft::f32, 2>(logits);
     if (tokens.size() <= chunk) return runs.forward(cpu, tokens, held, rows);
-    if (tokens.size() > held.context() - held.length())
-        fail<weft::context_error>("the context is full: it holds ", held.length(), " of at most ", held.context(),
-                                  " tokens, and got ", tokens.size(), " more");
+    weft::detail::check_room(held.length(), held.context(), tokens.size());
     const std::size_t skipped = tokens.size() - rows.extent(0);
     const weft::any_state::mark_type start = held.mark();
     try {

@@ -29,7 +29,7 @@ void translate(PyObject* python_type) {
 
 template <class Error>
 void add_exception(nb::module_& module, const char* name, PyObject* base, const char* meaning) {
-    PyObject* type = PyErr_NewExceptionWithDoc(py::join("weft.", name).c_str(), meaning, base, nullptr);
+    PyObject* type = PyErr_NewExceptionWithDoc(py::message("weft.", name).c_str(), meaning, base, nullptr);
     if (type == nullptr) throw nb::python_error();
     module.attr(name) = nb::handle(type);
     translate<Error>(type);

@@ -296,7 +296,7 @@ std::pair<array, array> recur(std::string_view name, decltype(&kernels::wkv4) ke
     const bool has_heads = kernel != kernels::wkv4;
     std::vector<array> inputs;
     for (const auto& [letter, object] : given) {
-        const array& x = inputs.emplace_back(required_array(object, join(name, ": ", letter)));
+        const array& x = inputs.emplace_back(required_array(object, message(name, ": ", letter)));
         if (inputs.size() == 1 && x.rank() != (has_heads ? 3 : 2))
             fail<shape_error>(name, ": ", letter, " is ", x.shape, ", but it must be ",
                               has_heads ? "[tokens, heads, size]" : "[tokens, channels]");
@@ -305,7 +305,7 @@ std::pair<array, array> recur(std::string_view name, decltype(&kernels::wkv4) ke
     }
     const dims& shape = inputs[0].shape;
     const dims state_shape = has_heads ? dims{shape[1], shape[2], shape[2]} : dims{3, shape[1]};
-    const array before = optional_array(state_in, join(name, ": the state"));
+    const array before = optional_array(state_in, message(name, ": the state"));
     if (!before.is_absent() && before.shape != state_shape)
         fail<shape_error>(name, ": the state is ", before.shape, ", but these inputs need ", state_shape);
 
@@ -349,7 +349,7 @@ void bind_weights(nb::module_& module) {
         .def_prop_ro("nbytes", [](const weights& w) { return w.bytes(); })
         .def("dequantize", dequantize, "The values that it stands for, in float32.")
         .def("__repr__",
-             [](const weights& w) { return join("Weights(shape=", w.shape(), ", dtype=", w.dtype_name(), ")"); });
+             [](const weights& w) { return message("Weights(shape=", w.shape(), ", dtype=", w.dtype_name(), ")"); });
     module.def("quantize", quantize, "weight"_a, "dtype"_a.noconvert() = "q4_0",
                "Packs a matrix of [outputs, inputs] once, in a dtype such as q4_0, q8_0 or f16.");
 }

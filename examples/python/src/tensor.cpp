@@ -94,13 +94,13 @@ std::string to_string(const array& self) {
 }
 
 std::string representation(const array& self) {
-    if (self.is_absent()) return self.type == element::f32 ? "Tensor()" : join("Tensor(", name_of(self.type), ")");
+    if (self.is_absent()) return self.type == element::f32 ? "Tensor()" : message("Tensor(", name_of(self.type), ")");
     std::string values;
     for (const char c : to_string(self)) {
         if (c != '\n' && values.ends_with('\n')) values += "       ";
         values += c;
     }
-    return join("Tensor(", values, ", shape=", self.shape, ", dtype=", name_of(self.type), ")");
+    return message("Tensor(", values, ", shape=", self.shape, ", dtype=", name_of(self.type), ")");
 }
 
 nb::object to_dlpack(const array& self, nb::handle stream, std::optional<int_pair> max_version,
