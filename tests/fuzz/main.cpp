@@ -82,6 +82,7 @@ const std::map<std::string, target>& targets() {
     const auto state = [](const path& at, file_set& files) {
         run_state(state_models(), at, files.contains("recurrent"), files.contains("narrowed"));
     };
+    const auto jinja = [](const path& /*at*/, file_set& files) { run_jinja(files["chat_template.jinja"]); };
     const auto only_path = [](auto run) { return [run](const path& at, file_set& /*files*/) { run(at); }; };
     const auto folder = [](const path& at, file_set& files) { run_model(at, files["weights"].substr(0, 8)); };
     static const std::map<std::string, target> all{
@@ -101,6 +102,7 @@ const std::map<std::string, target>& targets() {
         {"world", {seeds::world, tokenizer}},
         {"gguf_vocabulary", {seeds::gguf_vocabulary, tokenizer}},
         {"chat_template", {seeds::chat_templates, only_path(run_chat_template), {}, seeds::byte_level_json()}},
+        {"jinja", {seeds::chat_templates, jinja}},
         {"state", {states, state}},
         {"calibration_cache", {calibration_caches, only_path(run_calibration_cache)}}};
     return all;

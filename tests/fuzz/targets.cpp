@@ -7,6 +7,7 @@
 #include <weft/io/read_tensors.hpp>
 #include <weft/llm/state_file.hpp>
 #include <weft/text/chat_format.hpp>
+#include <weft/text/jinja.hpp>
 #include <weft/text/open_tokenizer.hpp>
 
 #include <stdexcept>
@@ -66,6 +67,12 @@ void run_tokenizer(const std::filesystem::path& path, const std::string& text) {
 }
 
 void run_chat_template(const std::filesystem::path& path) { chat(open_tokenizer(path), "", "a b"); }
+
+void run_jinja(const std::string& source) {
+    static const auto variables = detail::jinja::value::parse(R"({"add_generation_prompt": true, "tools": null,
+        "eos_token": "</s>", "messages": [{"role": "system", "content": " a "}, {"role": "user", "content": "é b"}]})");
+    detail::jinja::program(source).render(variables, "09 Mar 2031");
+}
 
 void run_calibration_cache(const std::filesystem::path& path) {
     const calibration_cache cache = read_calibration_cache(path);

@@ -11,6 +11,8 @@ void run_model(const std::filesystem::path& path, const std::string& weights);
 void run_tensors(const std::filesystem::path& path);
 void run_tokenizer(const std::filesystem::path& path, const std::string& text);
 void run_chat_template(const std::filesystem::path& path);
+/// Renders one conversation. Recognising a template renders hundreds, so that target tries far fewer inputs.
+void run_jinja(const std::string& source);
 void run_calibration_cache(const std::filesystem::path& path);
 
 /// `models` holds the files "llama" and "rwkv", which are opened once. The state may be either's.
