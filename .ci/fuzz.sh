@@ -40,7 +40,7 @@ run_fuzzer() {
     return "$status"
 }
 
-# fuzz [TARGET|all] [SECONDS]: one target for each job at a time. Ctrl-C reaches those that xargs starts.
+# fuzz [TARGET|all] [SECONDS]: one target for each job at a time.
 fuzz() {
     local targets
     build_sanitized fuzzer
