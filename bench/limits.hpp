@@ -18,8 +18,10 @@ namespace simd = detail::simd;
 inline constexpr std::size_t skew = 1109 * simd::line_bytes;  // a gap between streams
 
 /// Reads as the decode kernels do, in prefetched streams; a plain loop is slower than they are. So is one whose
-/// streams lie a power of two apart, or whose loads race ahead and catch up with its prefetches.
-[[gnu::noinline]] inline void read_all(const std::byte* start, std::size_t bytes) {
+/// streams lie a power of two apart. Pacing keeps the loads from catching up with their prefetches, which a Zen 3
+/// needs, but it costs a Skylake a quarter of its speed.
+template <bool Paced>
+[[gnu::noinline]] void read_all(const std::byte* start, std::size_t bytes) {
     const std::size_t run = bytes / detail::decode_streams;
     simd::ints seen(0);
     for (std::size_t at = 0; at + simd::line_bytes <= run; at += simd::line_bytes) {
@@ -27,7 +29,7 @@ inline constexpr std::size_t skew = 1109 * simd::line_bytes;  // a gap between s
         for (std::size_t stream = 0; stream < detail::decode_streams; ++stream) {
             simd::prefetch(start + stream * (run + skew) + at, detail::prefetch_bytes);
             seen = seen | simd::load_words(start + stream * (run + skew) + at);
-            asm volatile(".rept 30\nnop\n.endr");
+            if constexpr (Paced) asm volatile(".rept 30\nnop\n.endr");
         }
     }
     asm volatile("" : : "m"(seen));
@@ -58,8 +60,10 @@ inline limits measure_limits(std::size_t threads) {
     const auto on_all = [&](auto work) {
         return [&pool, work] { pool.run(pool.size(), [&](std::size_t task, std::size_t) { work(task); }); };
     };
+    const auto share = [&](std::size_t task) { return memory.data() + (bytes / threads + gaps) * task; };
     const auto seconds = median_seconds({
-        on_all([&](std::size_t task) { read_all(memory.data() + (bytes / threads + gaps) * task, bytes / threads); }),
+        on_all([&](std::size_t task) { read_all<true>(share(task), bytes / threads); }),
+        on_all([&](std::size_t task) { read_all<false>(share(task), bytes / threads); }),
         on_all([](std::size_t) { repeat<simd::floats>([](auto sum, auto x) { return simd::fma(x, x, sum); }); }),
         on_all([](std::size_t) {
             repeat<simd::ints>([](auto sum, auto x) {
@@ -71,7 +75,7 @@ inline limits measure_limits(std::size_t threads) {
         }),
     });
     const auto lanes = static_cast<double>(threads * chains * steps * simd::lanes);
-    return {bytes / seconds[0], lanes / seconds[1], 4 * lanes / seconds[2]};
+    return {bytes / std::min(seconds[0], seconds[1]), lanes / seconds[2], 4 * lanes / seconds[3]};
 }
 
 }  // namespace weft::bench
