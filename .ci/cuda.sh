@@ -23,7 +23,8 @@ stage_cuda() {
     local targets=80-virtual prefix=$build/cuda/prefix consumer=$build/cuda/consumer
     ! has_gpu || targets=native
     build_main weft weft-cuda
-    configure_cuda_tests nvcc -DONE_FILE=ON -DCMAKE_CUDA_ARCHITECTURES=$targets -DCMAKE_CUDA_FLAGS_RELEASE=-O0
+    configure_cuda_tests nvcc -DONE_FILE=ON -DCMAKE_CUDA_ARCHITECTURES=$targets \
+        -DCMAKE_CUDA_FLAGS_RELEASE="-O0 --keep"  # which leaves the PTX in the build folder
     cmake -S "$root" -B "$build/cuda/weft" -G Ninja -DWEFT_MPI=OFF >/dev/null
     cmake --install "$build/cuda/weft" --prefix "$prefix" >/dev/null
     cmake -S examples/cuda/consumer -B "$consumer" -G Ninja -DCMAKE_PREFIX_PATH="$prefix" \
@@ -31,6 +32,7 @@ stage_cuda() {
     build_targets "$build/cuda/nvcc" all
     build_targets "$consumer" all
     count 1 0 0
+    check awk -f tests/checks/lost_kernels.awk "$build"/cuda/nvcc/*.ptx
     if has_gpu; then
         check "$consumer/on_gpu"
         run_doctest "$build/cuda/nvcc/bin/tests-cuda"
