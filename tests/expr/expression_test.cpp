@@ -91,6 +91,35 @@ TEST_CASE("casts round, and a user's function is fused") {
     CHECK(values(map([k = 2.0F](auto v) { return v * k; }, x)) == list{4098, 5, -400.5});
 }
 
+TEST_CASE("a slice with contiguous rows is read in place, a whole vector at a time") {
+    constexpr std::size_t lanes = detail::simd::lanes;
+    const auto wide = normal(1, 5, three_vectors + 3);
+    const auto x = slice<1>(wide, 1, 1 + three_vectors);
+    std::size_t calls = 0;
+    const auto counted = [&calls](auto v) {
+        static_assert(sizeof(v) == lanes * sizeof(float));
+        ++calls;
+        return v;
+    };
+    tensor<f32, dyn, dyn> y(5, three_vectors + 2);
+    const auto into = slice<1>(y, 2, 2 + three_vectors);
+    cpu_executor cpu({.threads = 1});
+    into.on(cpu) = map(counted, x);
+    CHECK(values(into) == values(x));
+    CHECK(calls == 5 * three_vectors / lanes);
+
+    // Rows that must be gathered need a buffer, and these need no more scratch than a dense tensor's.
+    const auto scratch_for = [](const auto& from) {
+        cpu_executor fresh({.threads = 1});
+        (void)eval(fresh, from * 2);
+        return fresh.counters().scratch_bytes;
+    };
+    const auto dense = normal(1, 5, three_vectors);
+    const auto tall = normal(1, three_vectors, 5);
+    CHECK(scratch_for(x) == scratch_for(dense));
+    CHECK(scratch_for(transpose(tall)) > scratch_for(dense));
+}
+
 TEST_CASE("an expression outlives the locals and temporaries that it was built from") {
     const auto e = built_from_locals(tensor<f32, dyn>{0} + 0);
     CHECK(values(e) == list{4});
