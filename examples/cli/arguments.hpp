@@ -53,7 +53,7 @@ struct arguments {
     // convert
     std::string format, embedding_weights, head_weights;
     std::vector<std::string> tensor_weights;
-    bool dry_run = false;
+    bool dry_run = false, force = false;
     std::string calibration_text;
     bool no_kv_scales = false;
     std::size_t calibration_tokens = 8192, output_ranks = 1;

@@ -159,6 +159,7 @@ void add_convert(CLI::App& app, arguments& given) {
     convert->add_flag("--no-kv-scales", given.no_kv_scales, "Do not record its int8 KV scales")->needs(text);
     convert->add_option("--tokenizer", given.tokenizer, "A tokenizer, in place of the model's own");
     convert->add_option("-t,--threads", given.threads, "0 takes the usable cores")->check(at_least(0));
+    convert->add_flag("--force", given.force, "Replace OUT even if it is a folder that is not empty");
     convert->add_flag("--dry-run", given.dry_run, "Say what would be written, and write nothing");
     convert->add_flag("--json", given.json, "Write the result as JSON");
 }
