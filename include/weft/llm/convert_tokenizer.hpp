@@ -18,7 +18,7 @@ inline std::string file_content(const std::filesystem::path& path) {
 
 /// By name. A tokenizer that has files of its own is copied, with those beside it that the loader reads.
 /// Text is copied without a BOM or UTF-16, which other programs do not read.
-inline std::map<std::string, std::string> tokenizer_folder_files(const vocabulary& words) {
+inline std::map<std::string, std::string> tokenizer_own_files(const vocabulary& words) {
     const std::filesystem::path source = words.source;
     if (detect_format(source) == file_format::gguf) return tokenizer_file_contents(words);
     if (words.kind == vocabulary::scheme::longest_match) return {{"rwkv_vocab_v20230424.txt", read_plain_text(source)}};
@@ -33,6 +33,14 @@ inline std::map<std::string, std::string> tokenizer_folder_files(const vocabular
         copy(other, source.parent_path() / other);
     if (source.filename() == "tokenizer.json") copy("tokenizer.model", source.parent_path() / "tokenizer.model");
     files.emplace("tokenizer_config.json", tokenizer_config_text(words, name));
+    return files;
+}
+
+/// Those files, with a generation_config.json if there are generation defaults or several stop tokens to keep.
+inline std::map<std::string, std::string> tokenizer_folder_files(const vocabulary& words) {
+    std::map<std::string, std::string> files = tokenizer_own_files(words);
+    if (words.stop_tokens.size() > 1 || !generation_config_json(words.defaults).empty())
+        files["generation_config.json"] = generation_config_text(words);
     return files;
 }
 

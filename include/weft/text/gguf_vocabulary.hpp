@@ -3,6 +3,7 @@
 
 #include <weft/core/error.hpp>
 #include <weft/io/gguf.hpp>
+#include <weft/text/generation_config.hpp>
 #include <weft/text/loading.hpp>
 #include <weft/text/piece_index.hpp>
 #include <weft/text/spelling.hpp>
@@ -179,6 +180,7 @@ inline vocabulary read_gguf_vocabulary(const gguf_file& file) {
         if (is_control(vocab.types[id]) || vocab.types[id] == token_type::user_defined)
             vocab.added.push_back({.id = static_cast<token>(id)});
     vocab.chat_template = keys.find<std::string>("tokenizer.chat_template").value_or("");
+    vocab.defaults = read_generation_defaults(keys, file.path());
     return vocab;
 }
 

@@ -44,6 +44,8 @@ public:
         if (vocab.kind == byte_level) write_splitting(), write_merges();
         if (vocab.kind == sentencepiece) write_sentencepiece();
         write_roles();
+        for (const std::string& name : write_generation_defaults(vocab.defaults, keys))
+            note(message("there is no key for the generation setting ", name));
         if (std::ranges::any_of(vocab.added, [](const auto& one) { return one.strip_left || one.strip_right; }))
             note("its added tokens will no longer swallow the white space beside them");
         if (!vocab.chat_template.empty())

@@ -3,6 +3,7 @@
 
 #include <weft/core/error.hpp>
 #include <weft/text/encoder.hpp>
+#include <weft/text/generation_defaults.hpp>
 #include <weft/text/spelling.hpp>
 #include <weft/text/token.hpp>
 #include <weft/text/utf8.hpp>
@@ -62,6 +63,9 @@ public:
 
     /// Every id that ends a text, eos() among them.
     [[nodiscard]] const std::vector<token>& stop_tokens() const { return encoder_->vocab().stop_tokens; }
+
+    /// The model's own settings for generating text.
+    [[nodiscard]] const generation_defaults& defaults() const { return encoder_->vocab().defaults; }
 
     /// A token as its vocabulary spells it: "Ġthe" or "▁the" for " the", and raw bytes in RWKV World. The view lasts as
     /// long as the tokenizer. Throws value_error for an id outside the vocabulary.

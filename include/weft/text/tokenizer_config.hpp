@@ -3,6 +3,7 @@
 
 #include <weft/io/json.hpp>
 #include <weft/io/text_file.hpp>
+#include <weft/text/generation_config.hpp>
 #include <weft/text/loading.hpp>
 #include <weft/text/spelling.hpp>
 #include <weft/text/tokenizer_json.hpp>
@@ -23,6 +24,12 @@ namespace weft::detail {
 /// The document, or null if there is no such file.
 inline json_field read_json_if_present(const std::filesystem::path& path) {
     return is_present(path) ? read_json(path) : json_field(nullptr, path.string());
+}
+
+/// The document that transformers takes a model's generation settings from, or null.
+inline json_field read_generation_config(const std::filesystem::path& folder) {
+    const std::filesystem::path own = folder / "generation_config.json";
+    return read_json_if_present(is_present(own) ? own : folder / "config.json");
 }
 
 /// Adds the tokens that only the configs list, as is usual beside a tokenizer.model.
@@ -109,6 +116,7 @@ inline void read_tokenizer_configs(const std::filesystem::path& folder, vocabula
             add_stop_token(vocab.stop_tokens, id);
         }
     }
+    vocab.defaults = read_generation_defaults(read_generation_config(folder));
     for (const std::string_view usual : {"<|endoftext|>", "<|end_of_text|>", "</s>"})
         if (!vocab.eos) vocab.eos = search_pieces(vocab, usual);
     if (vocab.eos) add_stop_token(vocab.stop_tokens, *vocab.eos);

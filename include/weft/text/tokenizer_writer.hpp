@@ -167,6 +167,15 @@ inline std::string tokenizer_config_text(const vocabulary& vocab, std::string_vi
     return json_file_text(config, vocab.source);
 }
 
+/// The text of a generation_config.json. transformers reads no id from config.json beside one, so it has those too.
+inline std::string generation_config_text(const vocabulary& vocab) {
+    nlohmann::json config = generation_config_json(vocab.defaults);
+    if (vocab.bos) config["bos_token_id"] = *vocab.bos;
+    if (vocab.eos) config["eos_token_id"] = *vocab.eos;
+    if (vocab.stop_tokens.size() > 1) config["eos_token_id"] = vocab.stop_tokens;
+    return json_file_text(config, vocab.source);
+}
+
 /// Files by name, for a sound vocabulary that came from GGUF. Throws unsupported_error for one that they cannot hold.
 inline std::map<std::string, std::string> tokenizer_file_contents(const vocabulary& vocab) {
     if (vocab.kind == vocabulary::scheme::longest_match)

@@ -3,6 +3,7 @@
 
 #include <weft/core/error.hpp>
 #include <weft/core/limits.hpp>
+#include <weft/text/generation_defaults.hpp>
 #include <weft/text/token.hpp>
 
 #include <cstddef>
@@ -92,6 +93,7 @@ struct vocabulary {
     bool add_bos = false, add_eos = false;  ///< whether the model expects plain text to start and end with them
     std::vector<token> stop_tokens;         ///< every id that ends a text, `eos` among them
     std::string chat_template;              ///< Jinja source, or empty
+    generation_defaults defaults;
 
     bool operator==(const vocabulary&) const = default;
 };
