@@ -93,3 +93,19 @@ TEST_CASE("JSON is held to its limits, and brackets in strings do not count") {
     CHECK_REFUSED(file_error, parse("{\"a\": [1,"), "half-finished download");
     CHECK_REFUSED(file_error, parse("{\n\"a\" 1}"), "c.json: its JSON is not valid: parse error at line 2");
 }
+
+TEST_CASE("Python's NaN and Infinity are harmless until they are used") {
+    const auto root = detail::parse_json(
+        R"({"nan":NaN, "all": [0, Infinity, 1,-Infinity, 2, {"NaN": 3}, -4], "text": "NaN \" Infinity"})", "c.json");
+    CHECK(root["text"].as<std::string>() == "NaN \" Infinity");
+    for (const std::size_t i : {0U, 2U, 4U}) CHECK(root["all"].at(i).as<std::size_t>() == i / 2);
+    CHECK(root["all"].at(5)["NaN"].as<int>() == 3);
+    CHECK(root["all"].at(6).as<int>() == -4);
+    CHECK_REFUSED(file_error, root["nan"].value_or(1.0f), "c.json: nan is NaN, but must be a finite number");
+    CHECK_REFUSED(file_error, root["nan"].as<std::string>(), "nan is NaN, but must be a string");
+    CHECK_REFUSED(file_error, root["all"].at(1).as<double>(), "all[1] is Infinity, but must be a finite number");
+    CHECK_REFUSED(file_error, root["all"].at(3).as<int>(), "all[3] is -Infinity, but must be a whole number");
+    for (const char* text : {"[-NaN]", "[1NaN]", "[NaN.5]", "[NaNNaN]", "[Infinit]", "[nan]", "{NaN: 1}"})
+        CHECK_REFUSED(file_error, detail::parse_json(text, "c.json"), "its JSON is not valid");
+    CHECK_REFUSED(file_error, detail::parse_json("[NaN, -Infinity, ?]", "c.json"), "line 1, column 18");
+}

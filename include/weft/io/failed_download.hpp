@@ -29,6 +29,13 @@ inline std::string opening_text(std::string_view content) {
     return lower_case(content.substr(std::min(content.find_first_not_of(" \t\r\n"), content.size()), 64));
 }
 
+/// Whether UTF-8 text opens a JSON object.
+inline bool starts_as_json(std::string_view text) {
+    if (text.starts_with(utf8_bom)) text.remove_prefix(utf8_bom.size());
+    const std::size_t first = text.find_first_not_of(" \t\r\n");
+    return first != text.npos && text[first] == '{';
+}
+
 /// Throws file_error if `content` is what a failed download leaves behind.
 inline void refuse_failed_download(std::string_view content, std::string_view path) {
     if (content.empty()) fail<file_error>(path, ": is empty; if it was downloaded, download it again");

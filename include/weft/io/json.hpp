@@ -8,6 +8,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include <array>
 #include <cmath>
 #include <concepts>
 #include <cstddef>
@@ -102,7 +103,8 @@ public:
                                          std::numeric_limits<T>::max()));
             return value.get<T>();
         } else if constexpr (std::floating_point<T>) {
-            if (!value.is_number() || std::abs(value.get<double>()) > std::numeric_limits<T>::max())
+            if (!value.is_number() || std::isnan(value.get<double>()) ||
+                std::abs(value.get<double>()) > std::numeric_limits<T>::max())
                 mismatch("a finite number");
             return value.get<T>();
         } else if constexpr (std::constructible_from<T, std::string_view>) {
@@ -142,6 +144,8 @@ private:
 
     [[noreturn]] void mismatch(std::string_view needed) const {
         if (!exists()) refuse("is missing");
+        if (const double number = node_->is_number_float() ? node_->get<double>() : 0; !std::isfinite(number))
+            refuse("is ", std::isnan(number) ? "NaN" : number < 0 ? "-Infinity" : "Infinity", ", but must be ", needed);
         const std::string found = node_->is_structured()
                                       ? detail::message("an ", node_->type_name())
                                       : node_->dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
@@ -155,8 +159,16 @@ private:
 
 namespace detail {
 
-/// Bounds the depth and the memory of the tree before the parser builds it.
-inline void check_json_limits(std::string_view text, std::string_view path) {
+/// What Python's json module writes for the numbers that JSON lacks.
+inline constexpr std::array<std::string_view, 3> python_words{"NaN", "Infinity", "-Infinity"};
+
+/// Where a text has one of `python_words`, and which.
+struct python_word_place {
+    std::size_t at, word;
+};
+
+/// Bounds the depth and the memory of the tree before the parser builds it. Returns where Python's words are.
+inline std::vector<python_word_place> check_json_limits(std::string_view text, std::string_view path) {
     const auto at_most = [&](std::size_t limit, std::size_t value, std::string_view unit) {
         if (value > limit) fail<file_error>(path, ": its JSON is above the limit of ", limit, ' ', unit);
     };
@@ -166,6 +178,7 @@ inline void check_json_limits(std::string_view text, std::string_view path) {
     std::size_t depth = 0;
     std::size_t values = 0;
     bool in_string = false;
+    std::vector<python_word_place> places;
     for (std::size_t i = 0; i < text.size(); ++i) {
         const char c = text[i];
         if (c == '"') {
@@ -179,15 +192,55 @@ inline void check_json_limits(std::string_view text, std::string_view path) {
             at_most(limits::nesting, ++depth, "levels of nesting");
         } else if ((c == ']' || c == '}') && depth > 0) {
             --depth;
+        } else if (c == 'N' || c == 'I' || c == '-') {
+            for (std::size_t word = 0; word < python_words.size(); ++word) {
+                if (!text.substr(i).starts_with(python_words[word])) continue;
+                at_most(limits::json_values, places.size() + 1, "values");
+                places.push_back({i, word});
+                i += python_words[word].size() - 1;
+                break;
+            }
         }
+    }
+    return places;
+}
+
+/// `text` with a number for each of Python's words, between spaces. One digit moves nothing that follows it.
+inline std::string with_stand_ins(std::string_view text, const std::vector<python_word_place>& places,
+                                  const std::array<std::string_view, 3>& numbers) {
+    std::string result;
+    std::size_t done = 0;
+    for (const python_word_place& place : places) {
+        const std::size_t size = python_words[place.word].size();
+        result += message(text.substr(done, place.at - done), ' ', numbers[place.word], std::string(size - 2, ' '));
+        done = place.at + size;
+    }
+    return result.append(text.substr(done));
+}
+
+/// The trees are of one text, with 0 for Python's words in `tree`, and their places in the list from 1 in `marked`.
+inline void restore_python_numbers(nlohmann::json& tree, const nlohmann::json& marked) {
+    constexpr double infinity = std::numeric_limits<double>::infinity();
+    constexpr std::array numbers{std::numeric_limits<double>::quiet_NaN(), infinity, -infinity};
+    if (tree.is_structured()) {
+        auto twin = marked.begin();
+        for (nlohmann::json& part : tree) restore_python_numbers(part, *twin++);
+    } else if (tree != marked) {
+        tree = numbers.at(marked.get<std::size_t>() - 1);
     }
 }
 
-/// Parses `text`; `path` names its source in errors. Throws file_error.
+/// Parses `text`, which may hold NaN and Infinity as Python writes them; `path` names its source in errors.
+/// Throws file_error.
 inline json_field parse_json(std::string_view text, const std::string& path) {
-    check_json_limits(text, path);
+    const std::vector<python_word_place> places = check_json_limits(text, path);
+    const auto parse = [](std::string_view plain) { return nlohmann::json::parse(plain.begin(), plain.end()); };
     try {
-        return {nlohmann::json::parse(text.begin(), text.end()), path};
+        if (places.empty()) return {parse(text), path};
+        // Any one stand-in could be a value of the text's own. Two parses differ exactly where the words are.
+        nlohmann::json tree = parse(with_stand_ins(text, places, {"0", "0", "0"}));
+        restore_python_numbers(tree, parse(with_stand_ins(text, places, {"1", "2", "3"})));
+        return {std::move(tree), path};
     } catch (const nlohmann::json::exception& failure) {
         const std::string_view cause = failure.what();  // "[json.exception.parse_error.101] parse error at line ..."
         const auto* syntax = dynamic_cast<const nlohmann::json::parse_error*>(&failure);
@@ -195,6 +248,16 @@ inline json_field parse_json(std::string_view text, const std::string& path) {
         fail<file_error>(path, ": its JSON is not valid: ", printable(cause.substr(cause.find(' ') + 1)),
                          cut_short ? half_finished : "");
     }
+}
+
+/// As parse_json, for a handler of nlohmann::json::sax_parse that stops only by throwing. Python's words reach it as
+/// numbers that no float or integer holds.
+template <class Handler>
+void scan_json(std::string_view text, const std::string& path, Handler& handler) {
+    const std::vector<python_word_place> places = check_json_limits(text, path);
+    const std::string copy = places.empty() ? "" : with_stand_ins(text, places, {"1e99", "1e99", "-1e99"});
+    const std::string_view plain = places.empty() ? text : copy;
+    if (!nlohmann::json::sax_parse(plain.begin(), plain.end(), &handler)) parse_json(text, path);  // words the error
 }
 
 }  // namespace detail
