@@ -168,6 +168,6 @@ def test_a_published_template_is_matched_exactly_or_refused(bin_dir, shared, tmp
     for file, template, answer in zip(files, templates, answers, strict=True):
         if "error" in answer:
             assert file.stem not in PUBLISHED
-            assert "--chat-format" in answer["error"]
+            assert "`format` option" in answer["error"]
         elif not answer["format"].startswith("rwkv"):  # which also cleans messages, as RWKV's authors ask
             assert_equals_transformers(bin_dir, folder, PUBLISHED.get(file.stem, answer["format"]), template)

@@ -258,7 +258,7 @@ def test_the_vocabulary_is_found_beside_the_file_or_asked_for(weft, shared, tmp_
     run = ("run", path, "Hello", "-n", 8, "--temp", 0)
     without = weft(*run)
     assert without.returncode == 2
-    assert f"--tokenizer {name}" in without.stderr
+    assert f" to {name}" in without.stderr
     named = weft(*run, "--tokenizer", shared / "data" / "rwkv" / name)
     assert named.returncode == 0, named.stderr
     assert named.stdout.strip()

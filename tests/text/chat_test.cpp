@@ -50,7 +50,7 @@ messages two_turns() { return {{"system", "S"}, {"user", "U"}, {"assistant", "A"
 void check_template_refusal(std::string_view source, std::string_view why) {
     CAPTURE(std::string(source.substr(0, 400)));
     check_refusal<unsupported_error>([&] { return chat_format(with_template(source)); },
-                                     {"model.gguf: ", why, "--chat-format", "chatml, qwen3"});
+                                     {"model.gguf: ", why, "`format` option", "chatml, qwen3"});
 }
 
 std::string repeated(std::string_view text, int times) {

@@ -1,4 +1,6 @@
+#include <weft/text/merger.hpp>
 #include <weft/text/open_tokenizer.hpp>
+#include <weft/text/splitter.hpp>
 
 #include <doctest/doctest.h>
 
@@ -130,7 +132,7 @@ TEST_CASE("RWKV's vocabularies give their published ids") {
     const tokenizer neox = open_tokenizer(*folder / "20B_tokenizer.json");
     CHECK(neox.encode("\n\n") == ids{535});
     CHECK(neox.stop_tokens() == ids{0});
-    check_refusal<file_error>([&] { open_tokenizer(*folder); }, {"has both", "--tokenizer"});
+    check_refusal<file_error>([&] { open_tokenizer(*folder); }, {"has both", "`tokenizer` option"});
 }
 
 TEST_CASE("a file's kind is told by its content, in any encoding") {
@@ -155,7 +157,7 @@ TEST_CASE("with ignore_merges, a word in the vocabulary is one token though no m
 TEST_CASE("a folder's configs give the stop tokens, the start token, more tokens and the template") {
     const test::temp_dir folder;
     CHECK_FALSE(has_tokenizer(folder.path()));
-    check_refusal<file_error>([&] { open_tokenizer(folder.path()); }, {"has no tokenizer.json", "--tokenizer"});
+    check_refusal<file_error>([&] { open_tokenizer(folder.path()); }, {"has no tokenizer.json", "`tokenizer` option"});
     folder.write("tokenizer.json", small_json);
     CHECK(has_tokenizer(folder.path()));
     folder.write("config.json", R"({"eos_token_id": 1})");

@@ -2,6 +2,8 @@
 #pragma once
 
 #include <weft/llm/checkpoint.hpp>
+#include <weft/llm/model_vocabulary.hpp>
+#include <weft/text/gguf_vocabulary.hpp>
 #include <weft/text/open_tokenizer.hpp>
 
 #include <filesystem>
@@ -9,7 +11,7 @@
 #include <string_view>
 #include <utility>
 
-namespace weft::detail {
+namespace weft::detail::inline WEFT_ISA {
 
 /// The file that the authors publish for a model with so many tokens, or "".
 constexpr std::string_view usual_rwkv_vocabulary(std::size_t vocab) {
@@ -18,7 +20,7 @@ constexpr std::string_view usual_rwkv_vocabulary(std::size_t vocab) {
 }
 
 /// From `chosen`, a file or a folder, or else from the model's file or its folder.
-inline vocabulary read_rwkv_vocabulary(const checkpoint& file, std::size_t vocab, const std::filesystem::path& chosen) {
+inline vocabulary find_rwkv_vocabulary(const checkpoint& file, std::size_t vocab, const std::filesystem::path& chosen) {
     if (!chosen.empty() && !is_folder(chosen)) return read_vocabulary(chosen);
     if (chosen.empty() && file.gguf)
         if (const gguf_file whole{file.tensors, *file.gguf}; has_tokenizer(whole)) return read_gguf_vocabulary(whole);
@@ -35,9 +37,16 @@ inline vocabulary read_rwkv_vocabulary(const checkpoint& file, std::size_t vocab
     }
     if (usual.empty())
         fail<file_error>(file.path, ": holds no tokenizer, and neither of RWKV's has its ", vocab,
-                         " tokens; name the one that it was trained with, using --tokenizer");
-    fail<file_error>(file.path, ": holds no tokenizer; pass --tokenizer ", usual,
+                         " tokens; name the one that it was trained with, using the `tokenizer` option");
+    fail<file_error>(file.path, ": holds no tokenizer; set the `tokenizer` option to ", usual,
                      ", or put that file beside the model. It comes with RWKV-LM, rwkv.cpp and the rwkv package");
+}
+
+/// That vocabulary, fitted to the model.
+inline vocabulary read_rwkv_vocabulary(const checkpoint& file, std::size_t vocab, const std::filesystem::path& chosen) {
+    vocabulary words = find_rwkv_vocabulary(file, vocab, chosen);
+    fit_to_model(file, vocab, words);
+    return words;
 }
 
 /// Throws file_error, saying what to pass, if there is none.
@@ -54,4 +63,4 @@ inline tokenizer open_rwkv_tokenizer(const checkpoint& file, std::size_t vocab, 
     return tokenizer(std::move(words));
 }
 
-}  // namespace weft::detail
+}  // namespace weft::detail::inline WEFT_ISA

@@ -1,6 +1,7 @@
 // How each family of models lays out a conversation.
 #pragma once
 
+#include <weft/text/chat_message.hpp>
 #include <weft/text/encoder.hpp>
 #include <weft/text/utf8.hpp>
 
@@ -13,16 +14,7 @@
 #include <string_view>
 #include <vector>
 
-namespace weft {
-
-/// One turn of a conversation. Its content is UTF-8, and always plain text.
-struct chat_message {
-    std::string role;  ///< "system", "user" or "assistant"
-    std::string content;
-    bool operator==(const chat_message&) const = default;
-};
-
-namespace detail {
+namespace weft::detail {
 
 using conversation = std::span<const chat_message>;
 
@@ -30,6 +22,12 @@ using conversation = std::span<const chat_message>;
 struct mark {
     std::string_view text;
 };
+
+/// The marks that open and close turns, in any layout.
+inline constexpr auto chat_layout_marks =
+    std::to_array<std::string_view>({"<|im_start|>", "<|im_end|>", "<|endoftext|>", "<|start_header_id|>",
+                                     "<|end_header_id|>", "<|eot_id|>", "<|eom_id|>", "<|end_of_text|>", "[INST]",
+                                     "[/INST]", "<<SYS>>", "<</SYS>>", "[SYSTEM_PROMPT]", "[/SYSTEM_PROMPT]"});
 
 struct prompt_text {
     std::string text;
@@ -99,12 +97,18 @@ inline void write_qwen3(prompt_text& out, conversation messages, const prompt_se
 inline void write_llama2(prompt_text& out, conversation messages, const prompt_settings& settings) {
     const auto system = take_system(messages);
     for (const auto& [role, content] : messages) {
-        const bool opens = system && &content == &messages.front().content;
-        if (role == "user")
-            out << settings.bos << "[INST] "
-                << trim(opens ? message("<<SYS>>\n", *system, "\n<</SYS>>\n\n", content) : content) << " [/INST]";
-        else
+        if (role != "user") {
             out << " " << trim(content) << " " << settings.eos;
+            continue;
+        }
+        out << settings.bos << mark{"[INST]"} << " ";
+        if (system && &content == &messages.front().content)
+            out << mark{"<<SYS>>"} << "\n"
+                << *system << "\n"
+                << mark{"<</SYS>>"} << trim_end(message("\n\n", content), is_python_space);
+        else
+            out << trim(content);
+        out << " " << mark{"[/INST]"};
     }
 }
 
@@ -246,5 +250,4 @@ struct chat_style {
     }
 };
 
-}  // namespace detail
-}  // namespace weft
+}  // namespace weft::detail

@@ -27,7 +27,12 @@ struct marker {
     std::size_t offset, size;
 };
 
-enum class control_text { plain, parsed };
+/// Which parts of a text may become the tokens that plain text never does.
+struct encode_rules {
+    bool parse_control = false;
+    std::span<const marker> markers{};  // in order, and not overlapping
+    std::span<const token> reserved{};  // sorted; like control tokens, these come only from markers
+};
 
 /// A vocabulary with its lookup tables. Immutable, so threads may share it.
 class encoder {
@@ -67,20 +72,23 @@ public:
         return found == vocab_.added.end() ? nullptr : &*found;
     }
 
-    /// Appends the tokens of `text`. The markers are in order and do not overlap. Throws value_error.
-    void encode(std::string_view text, control_text control, std::span<const marker> markers,
-                std::vector<token>& out) const {
+    /// Appends the tokens of `text`. Throws value_error.
+    void encode(std::string_view text, const encode_rules& rules, std::vector<token>& out) const {
         if (text.size() > limits::text_bytes)
             fail<value_error>("encode: the text has ", text.size(), " bytes, but the limit is ", limits::text_bytes);
         require_utf8(text, "encode: the text");
-        job work{control, out, true, {}, {}};
+        job work{rules, out, true, {}, {}};
         const auto encode_part = [&](std::string_view part) {
             cut_added(part, raw_added_, work, [&](std::string_view stretch) { encode_stretch(stretch, work); });
         };
         std::size_t done = 0;
-        for (const marker& range : markers)
-            if (const auto* added = find_added(text.substr(range.offset, range.size)))
+        for (const marker& range : rules.markers) {
+            const std::string_view piece = text.substr(range.offset, range.size);
+            if (const auto* added = find_added(piece))
                 done = emit_added(text, done, range, *added, work, encode_part);
+            else if (const token id = index_.find(piece); work.reserves(id))
+                done = emit_added(text, done, range, {.id = id}, work, encode_part);
+        }
         encode_part(text.substr(done));
     }
 
@@ -89,11 +97,15 @@ private:
     using space_prefix = vocabulary::space_prefix;
 
     struct job {
-        control_text control;
+        const encode_rules& rules;
         std::vector<token>& out;
         bool at_start;
         splitter::workspace splitting;
         bpe::workspace merging;
+
+        [[nodiscard]] bool reserves(token id) const {
+            return std::binary_search(rules.reserved.begin(), rules.reserved.end(), id);
+        }
     };
 
     static vocabulary checked(vocabulary vocab) {
@@ -122,7 +134,8 @@ private:
         for (std::size_t at = 0; at < text.size() && !matcher.empty();) {
             const auto [index, size] = matcher.longest(text.substr(at));
             const auto& added = vocab_.added[index];
-            if (size > 0 && (work.control == control_text::parsed || !is_control(type_of(vocab_, added.id))))
+            if (size > 0 && !work.reserves(added.id) &&
+                (work.rules.parse_control || !is_control(type_of(vocab_, added.id))))
                 at = done = emit_added(text, done, {at, size}, added, work, encode_plain);
             else
                 at += std::max<std::size_t>(size, 1);
@@ -174,7 +187,26 @@ private:
         else if (vocab_.kind == scheme::longest_match)
             encode_longest(text, work.out);
         else
-            bpe_.encode(text, work.merging, work.out);
+            merge_word(text, work);
+    }
+
+    /// Where merges build a reserved token, its characters take its place.
+    void merge_word(std::string_view word, job& work) const {
+        std::vector<token>& out = work.out;
+        const auto start = std::ssize(out);
+        bpe_.encode(word, work.merging, out);
+        const auto is_reserved = [&](token id) { return work.reserves(id); };
+        if (work.rules.reserved.empty() || std::none_of(out.begin() + start, out.end(), is_reserved)) return;
+        const std::vector<token> merged(out.begin() + start, out.end());
+        out.erase(out.begin() + start, out.end());
+        for (const token id : merged) {
+            if (!is_reserved(id)) {
+                out.push_back(id);
+                continue;
+            }
+            for (std::string_view rest = piece_of(vocab_, id); !rest.empty(); rest.remove_prefix(first_char(rest).size))
+                bpe_.encode(rest.substr(0, first_char(rest).size), work.merging, out);
+        }
     }
 
     void encode_longest(std::string_view text, std::vector<token>& out) const {

@@ -53,7 +53,7 @@ inline void read_gguf_splitting(const gguf_metadata& keys, vocabulary& vocab) {
     }
     fail<unsupported_error>(vocab.source, ": key tokenizer.ggml.pre is ", name ? excerpt(*name) : "missing",
                             ", but the known ways to split text are ", known,
-                            "; pass the model's tokenizer.json with --tokenizer");
+                            "; name the model's tokenizer.json with the `tokenizer` option");
 }
 
 /// An array that has one value for each token, or is missing.
@@ -166,6 +166,7 @@ inline vocabulary read_gguf_vocabulary(const gguf_file& file) {
                                 ", but only gpt2, llama and rwkv are supported");
     vocabulary vocab;
     vocab.source = file.path();
+    vocab.files = {file.path()};
     vocab.kind = model == "gpt2"    ? scheme::byte_level
                  : model == "llama" ? scheme::sentencepiece
                                     : scheme::longest_match;

@@ -1,102 +1,44 @@
-// Finds a tokenizer's file, tells its kind from its content, and loads it.
+// Opens a tokenizer from its file or its folder.
 #pragma once
 
-#include <weft/core/error.hpp>
-#include <weft/core/limits.hpp>
-#include <weft/io/file_format.hpp>
-#include <weft/io/gguf.hpp>
-#include <weft/io/text_file.hpp>
-#include <weft/io/turbomind_config.hpp>
-#include <weft/text/gguf_vocabulary.hpp>
-#include <weft/text/sentencepiece_model.hpp>
+#include <weft/core/linkage.hpp>
 #include <weft/text/tokenizer.hpp>
-#include <weft/text/tokenizer_config.hpp>
-#include <weft/text/tokenizer_json.hpp>
-#include <weft/text/world_vocabulary.hpp>
+#include <weft/text/vocabulary.hpp>
 
-#include <array>
 #include <filesystem>
-#include <string>
-#include <string_view>
-#include <system_error>
 #include <vector>
 
 namespace weft {
+
+struct gguf_file;
+
 namespace detail {
 
 /// The files that may be a folder's tokenizer: one, unless it has none or both of RWKV's.
 /// A TurboMind workspace has it with the weights, or in a folder beside theirs.
-inline std::vector<std::filesystem::path> tokenizer_files(const std::filesystem::path& folder) {
-    std::vector<std::filesystem::path> places{folder};
-    if (const auto weights = turbomind_weights_folder(folder))
-        places = {*weights, *weights / ".." / "tokenizer", folder};
-    for (const std::filesystem::path& place : places)
-        for (const char* name : {"tokenizer.json", "tokenizer.model"})
-            if (is_present(place / name)) return {place / name};
-    std::vector<std::filesystem::path> found;
-    for (const char* name : {"rwkv_vocab_v20230424.txt", "20B_tokenizer.json"})
-        if (is_present(folder / name)) found.push_back(folder / name);
-    return found;
-}
+WEFT_API std::vector<std::filesystem::path> tokenizer_files(const std::filesystem::path& folder);
 
-inline std::filesystem::path tokenizer_file(const std::filesystem::path& path) {
-    if (!is_folder(path)) return path;
-    const auto found = tokenizer_files(path);
-    if (found.size() == 1) return found.front();
-    fail<file_error>(path.string(),
-                     found.empty()
-                         ? ": has no tokenizer.json, tokenizer.model, rwkv_vocab_v20230424.txt or 20B_tokenizer.json"
-                         : ": has both rwkv_vocab_v20230424.txt and 20B_tokenizer.json",
-                     sign_of_download(path, "tokenizer"), "; name the tokenizer's file with --tokenizer");
-}
+/// `path` if it is no folder, and otherwise the tokenizer in it. Throws file_error unless there is just one.
+WEFT_API std::filesystem::path tokenizer_file(const std::filesystem::path& path);
 
-/// A vocabulary from the content of any tokenizer file but GGUF, without the configs beside it.
-inline vocabulary parse_vocabulary(std::string_view bytes, const std::string& path) {
-    if (looks_like_sentencepiece(bytes) && !opening_text(bytes).starts_with('{'))
-        return read_sentencepiece_model(bytes, path);
-    const bool marked = bytes.starts_with(utf8_bom) || starts_as_utf16(bytes);
-    const std::string decoded = marked ? decode_text(bytes, path) : "";
-    const std::string_view text = marked ? decoded : bytes;
-    if (opening_text(text).starts_with('{')) return read_tokenizer_json(text, path);
-    if (looks_like_world_vocabulary(text)) return read_world_vocabulary(text, path);
-    if (text.starts_with("IQ== 0"))
-        fail<unsupported_error>(
-            path, ": is a tiktoken list of ranks, which has no splitting rules; use the model's tokenizer.json");
-    fail<file_error>(path, ": is not a tokenizer.json, a SentencePiece model, a GGUF file or an RWKV World vocabulary");
-}
-
-inline vocabulary read_vocabulary(const std::filesystem::path& path) {
-    const auto file = open_input(path);
-    const file_format format = format_of(*file);
-    if (format == file_format::gguf) return read_gguf_vocabulary(read_gguf(path));
-    if (format != file_format::json && format != file_format::unknown)
-        file->refuse("is a ", format_name(format), " file, which holds no tokenizer; name one with --tokenizer");
-    file->at_most(limits::json_bytes, file->mapping.bytes().size(), "its size in bytes");
-    refuse_zeroed_text(*file);
-    vocabulary vocab = parse_vocabulary(as_text(file->mapping.bytes()), file->path);
-    if (vocab.kind != vocabulary::scheme::longest_match) read_tokenizer_configs(path.parent_path(), vocab);
-    return vocab;
-}
+/// Reads a tokenizer's file, with the configs beside it. Throws file_error or unsupported_error.
+WEFT_API vocabulary read_vocabulary(const std::filesystem::path& path);
 
 /// Whether the file carries a vocabulary, sound or not.
-inline bool has_tokenizer(const gguf_file& file) {
-    const auto model = file.metadata.find<std::string_view>("tokenizer.ggml.model").value_or("none");
-    return model != "none" && model != "no_vocab";
-}
+WEFT_API bool has_tokenizer(const gguf_file& file);
 
 /// Whether a model's folder or file carries a tokenizer, sound or not. Throws file_error if a file cannot be read.
-inline bool has_tokenizer(const std::filesystem::path& model) {
-    if (is_folder(model)) return !tokenizer_files(model).empty();
-    return detect_format(model) == file_format::gguf && has_tokenizer(read_gguf(model));
-}
+WEFT_API bool has_tokenizer(const std::filesystem::path& model);
 
 }  // namespace detail
 
-/// Opens a tokenizer.json, a SentencePiece model, a GGUF file or RWKV's World vocabulary, or a folder that holds one
-/// under its usual name. The configs and chat template beside the first two are read too.
-/// Throws file_error, or unsupported_error for a setting that would change ids and that weft lacks.
-inline tokenizer open_tokenizer(const std::filesystem::path& path) {
-    return tokenizer(detail::read_vocabulary(detail::tokenizer_file(path)));
-}
+/// Opens a tokenizer.json, a SentencePiece model, a vocab.json with its merges.txt, a GGUF file or RWKV's World
+/// vocabulary, or a folder that holds one under its usual name. The configs and chat template beside the first three
+/// are read too. Throws file_error, or unsupported_error for a setting that would change ids and that weft lacks.
+WEFT_API tokenizer open_tokenizer(const std::filesystem::path& path);
 
 }  // namespace weft
+
+#ifndef WEFT_COMPILED
+#include <weft/text/definitions/open_tokenizer.hpp>
+#endif

@@ -16,6 +16,18 @@ namespace weft::detail {
 /// U+2581, which stands for a space in SentencePiece.
 inline constexpr std::string_view space_mark = "\xe2\x96\x81";
 
+/// Whether a piece is spelled as markers are: <like this> or [like this].
+inline bool is_bracketed(std::string_view piece) {
+    return piece.size() > 2 &&
+           ((piece.front() == '<' && piece.back() == '>') || (piece.front() == '[' && piece.back() == ']'));
+}
+
+/// Whether a piece is spelled <|like this|>, with plain or full-width bars, as only special tokens are.
+inline bool is_barred_marker(std::string_view piece) {
+    return (piece.starts_with("<|") && piece.ends_with("|>")) ||
+           (piece.starts_with("<\uff5c") && piece.ends_with("\uff5c>"));
+}
+
 /// Bytes that are visible in Latin-1 stand for themselves; the other 68 take U+0100 onwards, in order.
 struct byte_alphabet {
     std::array<char32_t, 256> letter_of_byte{};

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <weft/core/error.hpp>
-#include <weft/text/encoder.hpp>
+#include <weft/core/linkage.hpp>
 #include <weft/text/generation_defaults.hpp>
 #include <weft/text/spelling.hpp>
 #include <weft/text/token.hpp>
@@ -23,8 +23,9 @@ namespace weft {
 class tokenizer;
 
 namespace detail {
+class encoder;
 inline const encoder& encoder_of(const tokenizer& words);
-inline const vocabulary& vocabulary_of(const tokenizer& words) { return encoder_of(words).vocab(); }
+inline const vocabulary& vocabulary_of(const tokenizer& words);
 }  // namespace detail
 
 /// How `tokenizer::encode` treats special tokens.
@@ -47,64 +48,52 @@ struct decode_options {
 class tokenizer {
 public:
     /// Internal. Throws file_error for a vocabulary that contradicts itself, or unsupported_error.
-    explicit tokenizer(detail::vocabulary vocab)
-        : encoder_(std::make_shared<const detail::encoder>(std::move(vocab))),
-          size_(detail::used_tokens(encoder_->vocab())) {}
+    WEFT_API explicit tokenizer(detail::vocabulary vocab);
 
     /// One more than the highest id in use. Ids from here on are padding, even those that the vocabulary lists.
     [[nodiscard]] std::size_t size() const { return size_; }
 
     /// The token that starts a text, and the one that ends it, if there are such.
-    [[nodiscard]] std::optional<token> bos() const { return encoder_->vocab().bos; }
-    [[nodiscard]] std::optional<token> eos() const { return encoder_->vocab().eos; }
+    [[nodiscard]] std::optional<token> bos() const { return vocab_->bos; }
+    [[nodiscard]] std::optional<token> eos() const { return vocab_->eos; }
 
     /// Whether the model expects plain text to start with bos().
-    [[nodiscard]] bool adds_bos() const { return encoder_->vocab().add_bos; }
+    [[nodiscard]] bool adds_bos() const { return vocab_->add_bos; }
 
     /// Every id that ends a text, eos() among them.
-    [[nodiscard]] const std::vector<token>& stop_tokens() const { return encoder_->vocab().stop_tokens; }
+    [[nodiscard]] const std::vector<token>& stop_tokens() const { return vocab_->stop_tokens; }
 
     /// The model's own settings for generating text.
-    [[nodiscard]] const generation_defaults& defaults() const { return encoder_->vocab().defaults; }
+    [[nodiscard]] const generation_defaults& defaults() const { return vocab_->defaults; }
 
     /// A token as its vocabulary spells it: "Ġthe" or "▁the" for " the", and raw bytes in RWKV World. The view lasts as
     /// long as the tokenizer. Throws value_error for an id outside the vocabulary.
     [[nodiscard]] std::string_view piece(token id) const {
-        const detail::vocabulary& vocab = encoder_->vocab();
+        const detail::vocabulary& vocab = *vocab_;
         if (!detail::has_id(vocab, id))
             detail::fail<value_error>("there is no token ", id, "; ids run from 0 to ", vocab.pieces.size() - 1);
         return detail::piece_of(vocab, id);
     }
 
     /// The reverse of piece(), if a token has that spelling.
-    [[nodiscard]] std::optional<token> find(std::string_view piece) const {
-        const token id = encoder_->index().find(piece);
-        return id == detail::no_token ? std::nullopt : std::optional(id);
-    }
+    [[nodiscard]] WEFT_API std::optional<token> find(std::string_view piece) const;
 
     /// Takes time linear in the text's length. Throws value_error unless the text is valid UTF-8 of at most 1 GiB.
-    [[nodiscard]] std::vector<token> encode(std::string_view text, const encode_options& options = {}) const {
-        std::vector<token> ids;
-        encoder_->encode(text, options.parse_control ? detail::control_text::parsed : detail::control_text::plain, {},
-                         ids);
-        if (!options.add_special) return ids;
-        const detail::vocabulary& v = encoder_->vocab();
-        if (v.add_eos && v.eos && (ids.empty() || ids.back() != *v.eos)) ids.push_back(*v.eos);
-        if (v.add_bos && v.bos && (text.empty() || ids.empty() || ids.front() != *v.bos))
-            ids.insert(ids.begin(), *v.bos);
-        return ids;
-    }
+    [[nodiscard]] WEFT_API std::vector<token> encode(std::string_view text, const encode_options& options = {}) const;
 
     /// Valid UTF-8, with U+FFFD for bytes that form no character. Throws value_error for an id outside the vocabulary.
     [[nodiscard]] std::string decode(std::span<const token> ids, const decode_options& options = {}) const;
 
 private:
     friend const detail::encoder& detail::encoder_of(const tokenizer& words);
+    friend const detail::vocabulary& detail::vocabulary_of(const tokenizer& words);
     std::shared_ptr<const detail::encoder> encoder_;
+    const detail::vocabulary* vocab_;  // the encoder's
     std::size_t size_;
 };
 
 inline const detail::encoder& detail::encoder_of(const tokenizer& words) { return *words.encoder_; }
+inline const detail::vocabulary& detail::vocabulary_of(const tokenizer& words) { return *words.vocab_; }
 
 /// Decodes a token at a time, and never splits a character. All its results, joined, equal tokenizer::decode's.
 class stream_decoder {
@@ -171,3 +160,7 @@ inline std::string tokenizer::decode(std::span<const token> ids, const decode_op
 }
 
 }  // namespace weft
+
+#ifndef WEFT_COMPILED
+#include <weft/text/definitions/tokenizer.hpp>
+#endif

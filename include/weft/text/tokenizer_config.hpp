@@ -99,6 +99,9 @@ inline std::string read_chat_template(const std::filesystem::path& folder, const
 
 /// Completes a vocabulary from whichever of the files are in `folder`. Throws file_error or unsupported_error.
 inline void read_tokenizer_configs(const std::filesystem::path& folder, vocabulary& vocab) {
+    for (const char* name : {"tokenizer_config.json", "special_tokens_map.json", "added_tokens.json",
+                             "chat_template.jinja", "generation_config.json", "config.json"})
+        if (is_present(folder / name)) vocab.files.push_back((folder / name).string());
     const json_field config = read_json_if_present(folder / "tokenizer_config.json");
     read_extra_tokens(config, read_json_if_present(folder / "added_tokens.json"), vocab);
     vocab.chat_template = read_chat_template(folder, config);

@@ -73,7 +73,8 @@ struct vocabulary {
         bool operator==(const added_token&) const = default;
     };
 
-    std::string source;  ///< the file that this came from, for messages
+    std::string source;              ///< the file that this came from, for messages
+    std::vector<std::string> files;  ///< every file that was read for it
     scheme kind = scheme::byte_level;
     piece_list pieces;               ///< by id
     std::vector<token_type> types;   ///< by id
@@ -89,6 +90,7 @@ struct vocabulary {
     bool fuse_unknown = false;                ///< a run of unknown characters gives one unknown token
 
     std::optional<token> bos, eos;
+    std::optional<token> template_bos, template_eos;  ///< what a chat template means by those, where that differs
     std::optional<token> unknown;  ///< stands for a character with no piece; without it, such a character is dropped
     bool add_bos = false, add_eos = false;  ///< whether the model expects plain text to start and end with them
     std::vector<token> stop_tokens;         ///< every id that ends a text, `eos` among them

@@ -58,6 +58,8 @@ inline void check_vocabulary(const vocabulary& vocab) {
     for (const token id : vocab.stop_tokens) check_id(id, "a stop token");
     if (vocab.bos) check_id(*vocab.bos, "bos");
     if (vocab.eos) check_id(*vocab.eos, "eos");
+    if (vocab.template_bos) check_id(*vocab.template_bos, "bos_token");
+    if (vocab.template_eos) check_id(*vocab.template_eos, "eos_token");
     if (vocab.unknown) check_id(*vocab.unknown, "the unknown token");
     if (vocab.add_bos && !vocab.bos) refuse("add_bos is set, but there is no bos token");
     if (vocab.add_eos && !vocab.eos) refuse("add_eos is set, but there is no eos token");
