@@ -48,6 +48,7 @@ target_compile_options(weft_cuda INTERFACE
   "$<$<COMPILE_LANGUAGE:CUDA>:-std=c++20;--expt-relaxed-constexpr;--extended-lambda;-diag-suppress=128,186,1674,1675>")
 target_link_libraries(weft_nccl INTERFACE weft::cuda weft::detail::nccl)
 include(cmake/weft_native.cmake)
+include(cmake/weft_compiled.cmake)
 include(cmake/weft_portable.cmake)
 
 if(WEFT_INSTALL)

@@ -5,10 +5,12 @@ set(package_dir ${CMAKE_INSTALL_DATADIR}/cmake/weft)
 
 write_basic_package_version_file(weftConfigVersion.cmake COMPATIBILITY SameMajorVersion ARCH_INDEPENDENT)
 install(DIRECTORY include/weft TYPE INCLUDE)
+install(DIRECTORY cmake/compiled DESTINATION ${package_dir})
+install(FILES LICENSE CHANGELOG.md TYPE DOC)
 install(TARGETS weft_weft weft_io weft_llm weft_mpi weft_cuda weft_nccl EXPORT weftTargets)
 install(EXPORT weftTargets NAMESPACE weft:: DESTINATION ${package_dir})
 install(
-  FILES cmake/weftConfig.cmake cmake/weft_dependencies.cmake cmake/weft_native.cmake
+  FILES cmake/weftConfig.cmake cmake/weft_dependencies.cmake cmake/weft_native.cmake cmake/weft_compiled.cmake
         cmake/weft_portable.cmake cmake/weft_portable.ld cmake/weft_portable_main.cpp
         ${PROJECT_BINARY_DIR}/weftConfigVersion.cmake
   DESTINATION ${package_dir})

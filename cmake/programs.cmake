@@ -14,12 +14,25 @@ if(WEFT_WERROR)
   list(APPEND weft_own_flags -Werror)
 endif()
 
+if(WEFT_NATIVE)
+  set(weft_compiled_objects weft_compiled_native)
+else()
+  set(weft_compiled_objects weft_compiled_plain)
+endif()
+if(TARGET ${weft_compiled_objects})
+  target_compile_options(${weft_compiled_objects} PRIVATE ${weft_own_flags})
+  set_target_properties(${weft_compiled_objects} PROPERTIES CXX_EXTENSIONS OFF EXPORT_COMPILE_COMMANDS ON)
+endif()
+
 # weft_add_program(NAME SOURCES file... LINK target... [GROUP target]): building the GROUP builds the program.
 function(weft_add_program name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" GROUP "SOURCES;LINK")
   add_executable(${name} ${arg_SOURCES})
   target_compile_options(${name} PRIVATE ${weft_own_flags})
   target_link_libraries(${name} PRIVATE ${arg_LINK} $<$<BOOL:${WEFT_NATIVE}>:weft::native>)
+  # The linker keeps the first copy that it meets of a template, and weft::compiled's objects come first. So a program
+  # that is compiled with less optimisation, to build sooner, still runs their optimised kernels.
+  set_target_properties(${name} PROPERTIES WEFT_OWN_FLAGS OFF)
   if(arg_GROUP)
     add_dependencies(${arg_GROUP} ${name})
   endif()

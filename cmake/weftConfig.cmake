@@ -1,4 +1,4 @@
-# find_package(weft [COMPONENTS weft io llm mpi cuda nccl native]) defines a target for each, such as weft::llm.
+# find_package(weft [COMPONENTS weft io llm compiled mpi cuda nccl native]) defines a target for each, such as weft::llm.
 # Only the dependencies of the listed components must be installed; with no list, only xsimd.
 
 cmake_policy(VERSION 3.22)
@@ -15,7 +15,8 @@ include("${CMAKE_CURRENT_LIST_DIR}/weft_dependencies.cmake")
 foreach(weft_component weft ${weft_FIND_COMPONENTS})
   set(weft_${weft_component}_FOUND FALSE)
   if(NOT DEFINED weft_${weft_component}_MISSING)
-    set(weft_problem "there is no component ${weft_component}; choose from weft, io, llm, mpi, cuda, nccl and native")
+    set(weft_problem
+      "there is no component ${weft_component}; choose from weft, io, llm, compiled, mpi, cuda, nccl and native")
   elseif(weft_${weft_component}_MISSING)
     set(weft_problem "weft::${weft_component} needs ${weft_${weft_component}_MISSING}")
   else()
@@ -31,4 +32,7 @@ endforeach()
 
 include("${CMAKE_CURRENT_LIST_DIR}/weftTargets.cmake")
 include("${CMAKE_CURRENT_LIST_DIR}/weft_native.cmake")
+if("compiled" IN_LIST weft_FIND_COMPONENTS)
+  include("${CMAKE_CURRENT_LIST_DIR}/weft_compiled.cmake")
+endif()
 include("${CMAKE_CURRENT_LIST_DIR}/weft_portable.cmake")

@@ -46,6 +46,7 @@ endfunction()
 set(weft_llm_MISSING "${weft_io_MISSING}")
 weft_detail_find_c_library(llm pcre2 pcre2-8 "PCRE2 (Debian: libpcre2-dev)")
 weft_detail_find_c_library(llm utf8proc utf8proc "utf8proc (Debian: libutf8proc-dev)")
+set(weft_compiled_MISSING "${weft_llm_MISSING}")
 
 # Looking for MPI compiles programs, so it is done only on request.
 set(weft_mpi_MISSING "${weft_weft_MISSING}")
@@ -68,6 +69,6 @@ if(NOT weft_nccl_MISSING)
   weft_detail_find_c_library(nccl nccl nccl "NCCL" ${CUDAToolkit_INCLUDE_DIRS} ${CUDAToolkit_LIBRARY_DIR})
 endif()
 
-foreach(weft_component weft native io llm mpi cuda nccl)
+foreach(weft_component weft native io llm compiled mpi cuda nccl)
   list(JOIN weft_${weft_component}_MISSING " and " weft_${weft_component}_MISSING)
 endforeach()

@@ -1,6 +1,8 @@
 // GPT-2, which the library knows nothing about. It continues a prompt, and can save the prompt's logits:
 //     example-gpt2 FOLDER PROMPT [OUT.npy]
 // `hf download openai-community/gpt2 config.json tokenizer.json model.safetensors` gets the folder.
+#include <weft/io/json.hpp>
+#include <weft/io/npy.hpp>
 #include <weft/llm.hpp>
 
 #include <iostream>

@@ -10,61 +10,56 @@ add_library(test_main OBJECT main.cpp support/allocations.cpp)
 target_compile_options(test_main PRIVATE ${weft_own_flags} -O0)  # optimising doctest's runner would only cost time
 target_link_libraries(test_main PUBLIC test_support)
 
-# --- doctest programs: tests-core and tests-llm, tests-all with both, and test-FOLDER-NAME for each file alone
+# --- doctest programs. Each suite's files are joined and compiled as one, and a program is made of whole suites.
 
-file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS *_test.cpp)
-list(FILTER core_sources EXCLUDE REGEX "/cuda/[^/]*$")  # a project of their own
-set(llm_sources ${core_sources})
+file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS *_test.cpp)
+list(FILTER test_sources EXCLUDE REGEX "/cuda/[^/]*$")  # a project of their own
+
+set(kernel_sources ${test_sources})
+list(FILTER kernel_sources INCLUDE REGEX "/(cpu/[^/]*|expr/expression_test.cpp)$")
+set(llm_sources ${test_sources})
 list(FILTER llm_sources INCLUDE REGEX "/(io|text|llm|compatibility)/[^/]*$")
-list(REMOVE_ITEM core_sources ${llm_sources})
+set(core_sources ${test_sources})
+list(REMOVE_ITEM core_sources ${kernel_sources} ${llm_sources})
 
-function(add_test_objects name source library)
-  add_library(${name} OBJECT EXCLUDE_FROM_ALL ${source})
+function(add_suite name library)
+  set(joined ${CMAKE_CURRENT_BINARY_DIR}/${name}.cpp)
+  add_custom_command(OUTPUT ${joined} DEPENDS join.awk ${ARGN} VERBATIM
+    COMMAND awk -f ${CMAKE_CURRENT_SOURCE_DIR}/join.awk ${ARGN} > ${joined})
+  add_library(${name} OBJECT EXCLUDE_FROM_ALL ${joined})
   target_compile_options(${name} PRIVATE ${weft_own_flags})
   target_link_libraries(${name} PRIVATE ${library} test_support $<$<BOOL:${WEFT_NATIVE}>:weft::native>)
+  set_target_properties(${name} PROPERTIES WEFT_OWN_FLAGS OFF)
 endfunction()
 
-foreach(suite core llm)
-  set(joined ${CMAKE_CURRENT_BINARY_DIR}/${suite}_tests.cpp)
-  add_custom_command(OUTPUT ${joined} DEPENDS join.awk ${${suite}_sources} VERBATIM
-    COMMAND awk -f ${CMAKE_CURRENT_SOURCE_DIR}/join.awk ${${suite}_sources} > ${joined})
-endforeach()
-add_test_objects(core_tests ${CMAKE_CURRENT_BINARY_DIR}/core_tests.cpp weft::weft)
-add_test_objects(llm_tests ${CMAKE_CURRENT_BINARY_DIR}/llm_tests.cpp weft::llm)
-add_test_objects(test_models llm/open.cpp weft::llm)
-
-# Optimising the rest would double their cost. The linker keeps the first copy that it meets of a template, so they run
-# the optimised kernels of what is linked before them: the examples' models, or else test_models.
+add_suite(kernel_tests weft::compiled ${kernel_sources})
+add_suite(core_tests weft::compiled ${core_sources})
+add_suite(llm_tests weft::compiled ${llm_sources})
+target_compile_options(core_tests PRIVATE -O0)
 target_compile_options(llm_tests PRIVATE -O0)
-if(TARGET weft_models)
-  target_compile_options(test_models PRIVATE -O0)
-endif()
-set(llm_objects $<TARGET_OBJECTS:test_models> $<TARGET_OBJECTS:llm_tests>)
-if(TARGET weft_models)
-  list(PREPEND llm_objects $<TARGET_OBJECTS:weft_models>)
-endif()
 
 add_custom_target(suites)
-weft_add_program(tests-core SOURCES $<TARGET_OBJECTS:core_tests> LINK weft::weft test_main GROUP suites)
-weft_add_program(tests-llm SOURCES ${llm_objects} LINK weft::llm test_main GROUP suites)
-weft_add_program(tests-all SOURCES $<TARGET_OBJECTS:core_tests> ${llm_objects} LINK weft::llm test_main)
-set_target_properties(tests-all PROPERTIES EXCLUDE_FROM_ALL ON)
-foreach(suite tests-core tests-llm)
-  add_test(NAME ${suite} COMMAND ${suite})
-  set_tests_properties(${suite} PROPERTIES LABELS unit)
-endforeach()
+weft_add_program(tests-all LINK weft::compiled test_main GROUP suites
+  SOURCES $<TARGET_OBJECTS:${weft_compiled_objects}>
+          $<TARGET_OBJECTS:kernel_tests> $<TARGET_OBJECTS:core_tests> $<TARGET_OBJECTS:llm_tests>)
+add_test(NAME tests-all COMMAND tests-all)
+set_tests_properties(tests-all PROPERTIES LABELS unit)
 
-foreach(source ${core_sources} ${llm_sources})
+# For one instruction set: the kernels' tests from the headers alone, since nothing else of weft::compiled is wanted.
+add_suite(header_only_kernel_tests weft::weft ${kernel_sources})
+weft_add_program(tests-kernels SOURCES $<TARGET_OBJECTS:header_only_kernel_tests> LINK weft::weft test_main)
+set_target_properties(tests-kernels PROPERTIES EXCLUDE_FROM_ALL ON)
+
+# test-FOLDER-NAME is one file alone. The core's are built from the headers, which after an edit to those is quicker.
+foreach(source ${test_sources})
   string(REGEX REPLACE ".*/([^/]*)/([^/]*)_test.cpp" "test-\\1-\\2" name ${source})
-  weft_add_program(${name} SOURCES ${source} LINK weft::weft test_main)
-  set_target_properties(${name} PROPERTIES EXCLUDE_FROM_ALL ON)
   if(source IN_LIST llm_sources)
+    weft_add_program(${name} SOURCES ${source} LINK weft::compiled test_main)
     target_compile_options(${name} PRIVATE -O0)
-    target_link_libraries(${name} PRIVATE weft::llm)
+  else()
+    weft_add_program(${name} SOURCES ${source} LINK weft::weft test_main)
   endif()
-  if(name MATCHES "^test-(llm|compatibility)-")
-    target_link_libraries(${name} PRIVATE test_models)
-  endif()
+  set_target_properties(${name} PROPERTIES EXCLUDE_FROM_ALL ON)
 endforeach()
 
 if(WEFT_FUZZ)
@@ -74,7 +69,7 @@ endif()
 # --- Programs that the Python tests run
 
 add_custom_target(drivers)
-weft_add_program_per_file(*/*_driver.cpp "" LINK weft::llm test_support GROUP drivers)
+weft_add_program_per_file(*/*_driver.cpp "" LINK weft::compiled test_support GROUP drivers)
 
 # These hold no kernels, and are not worth the time that -O2 takes.
 file(GLOB io_drivers io/*_driver.cpp text/*_driver.cpp)

@@ -7,6 +7,7 @@
 
 #include <weft/llm/calibrate_weights.hpp>
 #include <weft/llm/convert.hpp>
+#include <weft/llm/convert_dtypes.hpp>
 
 namespace cli {
 
@@ -36,7 +37,7 @@ inline void widen_head(const weft::convert_report& plan, weft::convert_options& 
 inline void calibrate(const arguments& given, const std::filesystem::path& path, weft::convert_options& options) {
     const std::string text = read_prompt(given.calibration_text);
     // That format holds no tokenizer, so --tokenizer serves only to read the text.
-    if (weft::detail::choose_format(given.output, options.format).name == "rwkv.cpp") options.tokenizer.clear();
+    if (weft::detail::output_format_name(given.output, options) == "rwkv.cpp") options.tokenizer.clear();
     widen_head(plan_conversion(path, given.output, options), options);
     weft::convert_report plan = plan_conversion(path, given.output, options);
     const bool only_kv = plan.format == "turbomind";  // its one scale for each output is no block that GPTQ writes

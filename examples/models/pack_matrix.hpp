@@ -1,5 +1,4 @@
-// Makes weights in a dtype that is named at run time. That takes every dtype's kernels, as open_model does, so the two
-// are compiled in the same file.
+// Makes weights in a dtype that is named at run time.
 #pragma once
 
 #include <weft/cpu/executor.hpp>
@@ -27,6 +26,3 @@ weft::any_weights pack_matrix(weft::cpu_executor& cpu, std::string_view dtype, c
     if (packed.has_values()) return packed;
     throw weft::value_error("there is no dtype \"" + std::string(dtype) + "\" for weights; choose from " + names);
 }
-
-extern template weft::any_weights pack_matrix<weft::default_dtypes>(weft::cpu_executor& cpu, std::string_view dtype,
-                                                                    const float_matrix& matrix);

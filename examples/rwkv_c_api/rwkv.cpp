@@ -5,7 +5,8 @@
 #include "errors.hpp"
 #include "quantize.hpp"
 
-#include <weft/llm/load.hpp>
+#include <weft/llm/load_share.hpp>
+#include <weft/llm/rwkv_architecture.hpp>
 
 #include <algorithm>
 #include <memory>
@@ -34,7 +35,8 @@ std::size_t usable_threads(std::uint32_t asked) { return std::min<std::size_t>(a
 model_type load_model(const char* path, std::uint32_t threads) {
     const weft::detail::checkpoint file{path, weft::detail::file_format::rwkv_bin, open_bin(path)};
     try {
-        return weft::detail::load_checkpoint<model_type, bin_dtypes>(file, {.threads = usable_threads(threads)});
+        return weft::detail::load_share<model_type>(file, weft::detail::plan_rwkv(file),
+                                                    {.threads = usable_threads(threads)}, bin_dtypes{});
     } catch (const weft::error& failure) {
         fail(RWKV_ERROR_MODEL_PARAMS | cause_in_tensors(failure), failure.what());
     }

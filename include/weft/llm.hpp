@@ -1,6 +1,8 @@
-// All of weft for the CPU: <weft/weft.hpp>, and model files, text, generation and sessions. Link weft::llm.
+// All of weft for the CPU: <weft/weft.hpp>, and model files, text, generation and sessions. Link weft::llm, or
+// weft::compiled, with which the reader of one format, such as read_json, needs its own header.
 #pragma once
 
+#include <weft/io/read_tensors.hpp>
 #include <weft/llm/convert.hpp>
 #include <weft/llm/generator.hpp>
 #include <weft/llm/lead.hpp>

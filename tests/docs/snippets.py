@@ -15,8 +15,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 CPP = {"cpp", "c"}
 OTHER_LANGUAGES = {"cmake", "console", "ini", "jinja", "json", "python", "sh", "text", "toml"}
-# models.hpp spares the compiler from instantiating every model.
-PRELUDE = '#include <weft/llm.hpp>\n#include <iostream>\n#include "examples/models/models.hpp"\n'
+PRELUDE = "#include <weft/llm.hpp>\n#include <iostream>\n"
 
 FENCE = re.compile(r"^([ >]*)(```+|~~~+) *(.*)\n((?:.*\n)*?)[ >]*\2 *$", re.MULTILINE)
 NOTE = re.compile(r"<!-- *(given|then):((?:(?!-->).)*)-->\s*\Z", re.DOTALL)

@@ -1,6 +1,7 @@
 // Turns rows of blocks into weights.
 #pragma once
 
+#include <weft/cpu/compiled_formats.hpp>
 #include <weft/cpu/float_kernel.hpp>
 #include <weft/cpu/integer_kernel.hpp>
 #include <weft/cpu/source.hpp>
@@ -10,13 +11,24 @@
 namespace weft::detail::inline WEFT_ISA {
 
 template <dtype T>
-inline constexpr panel_format panel_format_of = [] {
+constexpr panel_format make_panel_format() {
     using layout = panel_layout<T>;
     panel_format format{{dtype_name<T>},    layout::panel_bytes, layout::pack_row,
                         layout::decode_row, float_kernel<T>(),   float_kernel<T>()};
     if constexpr (packed_dtype<T>) format.with_int8 = integer_kernel<T>();
     return format;
-}();
+}
+
+/// To name one is to compile that dtype's kernels. It is not constexpr, so that an extern template can prevent that.
+template <dtype T>
+extern constinit const panel_format panel_format_of = make_panel_format<T>();
+
+#ifdef WEFT_COMPILED
+#define WEFT_DETAIL_DECLARE(T) extern template const panel_format panel_format_of<T>;
+WEFT_DETAIL_SMALL_BLOCK_DTYPES(WEFT_DETAIL_DECLARE)
+WEFT_DETAIL_LARGE_BLOCK_DTYPES(WEFT_DETAIL_DECLARE)
+#undef WEFT_DETAIL_DECLARE
+#endif
 
 inline std::size_t matrix_bytes(const panel_format& format, std::size_t rows, std::size_t columns) {
     return checked_product(divide_up(rows, panel_rows), format.panel_bytes(checked_product(columns, 1)));

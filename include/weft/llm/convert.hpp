@@ -6,6 +6,14 @@
 #include <weft/llm/convert_options.hpp>
 
 #include <filesystem>
+#include <string_view>
+
+namespace weft::detail::inline WEFT_ISA {
+
+/// The name of the format that `convert` would write. Throws value_error if there is none.
+WEFT_API std::string_view output_format_name(const std::filesystem::path& output, const convert_options& options);
+
+}  // namespace weft::detail::inline WEFT_ISA
 
 namespace weft::inline WEFT_ISA {
 

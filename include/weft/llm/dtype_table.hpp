@@ -65,6 +65,17 @@ dtype_table dtype_table_of(dtype_list<Ts...> /*list*/) {
     return entries;
 }
 
+#ifdef WEFT_COMPILED
+extern template dtype_table dtype_table_of<false>(default_dtypes);
+extern template dtype_table dtype_table_of<true>(default_dtypes);
+#endif
+
+/// For code that takes either a list or a table that was made already.
+template <bool CanPack>
+dtype_table dtype_table_of(dtype_table table) {
+    return table;
+}
+
 inline const dtype_entry& f32_entry() { return dtype_table_of<false>(dtype_list<f32>{}).front(); }
 
 inline const dtype_entry* find_dtype(dtype_table table, std::string_view name) {

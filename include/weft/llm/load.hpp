@@ -1,25 +1,24 @@
 // Loads a checkpoint as a model whose type the program chose.
 #pragma once
 
-#include <weft/llm/llama_architecture.hpp>
-#include <weft/llm/load_share.hpp>
-#include <weft/llm/rwkv_architecture.hpp>
+#include <weft/core/linkage.hpp>
+#include <weft/llm/load_options.hpp>
+#include <weft/llm/load_parameters.hpp>
+#include <weft/llm/model_maker.hpp>
+#include <weft/nn/llama.hpp>
+#include <weft/nn/rwkv.hpp>
 
 #include <filesystem>
+#include <optional>
+#include <utility>
 
 namespace weft {
 namespace detail::inline WEFT_ISA {
 
-template <class... Models>
-struct model_list {};
-
-/// The models that `open_model` tries, in order.
-using known_models = model_list<llama<>, rwkv<>>;
-
-template <class Model, class Dtypes>
-Model load_checkpoint(const checkpoint& file, const load_options& options) {
-    return load_share<Model, Dtypes>(file, architecture<Model>::plan(file), options, {});
-}
+WEFT_API void load_with(const model_maker<llama_config>& maker, const std::filesystem::path& path,
+                        const load_options& options);
+WEFT_API void load_with(const model_maker<rwkv_config>& maker, const std::filesystem::path& path,
+                        const load_options& options);
 
 }  // namespace detail::inline WEFT_ISA
 
@@ -31,11 +30,14 @@ inline namespace WEFT_ISA {
 /// setting that weft lacks, file_error for a half-finished download, and otherwise as `load_parameters` does.
 template <class Model, class Dtypes = default_dtypes>
 Model load(const std::filesystem::path& path, const load_options& options = {}) {
-    const detail::checkpoint file = detail::open_checkpoint(path);
-    if (!detail::architecture<Model>::recognises(file))
-        detail::refuse_architecture(file, detail::architecture<Model>::names);
-    return detail::load_checkpoint<Model, Dtypes>(file, options);
+    std::optional<Model> model;
+    detail::load_with(detail::maker_of(model, Dtypes{}, {}), path, options);
+    return *std::move(model);
 }
 
 }  // namespace WEFT_ISA
 }  // namespace weft
+
+#ifndef WEFT_COMPILED
+#include <weft/llm/definitions/load.hpp>
+#endif

@@ -1,9 +1,21 @@
 // Fills the parameters of any block or model from a file's tensors, knowing only what its `visit` lists.
 #pragma once
 
-#include <weft/llm/parameter_loader.hpp>
+#include <weft/core/linkage.hpp>
+#include <weft/llm/load_options.hpp>
+#include <weft/llm/parameter_slot.hpp>
+#include <weft/llm/parameter_source.hpp>
+
+#include <vector>
 
 namespace weft {
+namespace detail::inline WEFT_ISA {
+
+WEFT_API void fill_slots(std::vector<parameter_slot> slots, const tensor_file& file, const parameter_map& map,
+                         const load_options& options, dtype_table decoders);
+
+}  // namespace detail::inline WEFT_ISA
+
 inline namespace WEFT_ISA {
 
 /// Gives values to every member that `module.visit` lists, which must already have its shape, from the part of the
@@ -13,9 +25,13 @@ inline namespace WEFT_ISA {
 template <class Dtypes = default_dtypes, class Module>
 void load_parameters(Module& module, const tensor_file& file, const load_options& options = {},
                      const parameter_map& map = {}) {
-    using namespace detail;
-    parameter_loader(file, map, options, slots_of<Dtypes>(module, {}), dtype_table_of<false>(Dtypes{})).run();
+    detail::fill_slots(detail::slots_of(module, Dtypes{}, {}), file, map, options,
+                       detail::dtype_table_of<false>(Dtypes{}));
 }
 
 }  // namespace WEFT_ISA
 }  // namespace weft
+
+#ifndef WEFT_COMPILED
+#include <weft/llm/definitions/load_parameters.hpp>
+#endif

@@ -2,10 +2,13 @@
 #pragma once
 
 #include <weft/llm/architecture.hpp>
-#include <weft/llm/load_parameters.hpp>
+#include <weft/llm/model_maker.hpp>
+#include <weft/llm/parameter_loader.hpp>
 #include <weft/llm/zeroed_tail.hpp>
 
 #include <algorithm>
+#include <optional>
+#include <utility>
 
 namespace weft::detail::inline WEFT_ISA {
 
@@ -28,27 +31,27 @@ inline std::size_t block_for_ranks(const checkpoint& file, std::size_t ranks, st
     return block;
 }
 
-template <class Model, class Dtypes, class Config>
-Model load_share(const checkpoint& file, const load_plan<Config>& plan, const load_options& options,
-                 const matrix_packer& pack) {
-    const auto make = [&] {
-        if constexpr (std::constructible_from<Model, Config, any_ranks, std::size_t>) {
-            const std::size_t block =
-                block_for_ranks(file, options.ranks.size(), options.weights, dtype_table_of<false>(Dtypes{}));
-            return Model(plan.config, options.ranks, std::max(block, block_size<typename Model::spec::weight>));
-        } else {
-            if (options.ranks.size() > 1)
-                fail<unsupported_error>(file.path, ": this program's model runs on one rank, but there are ",
-                                        options.ranks.size());
-            return Model(plan.config);
-        }
-    };
-    Model model = naming_file(file.settings_path(), make);
-    const parameter_loader loader(file.tensors, plan.parameters, options, slots_of<Dtypes>(model, pack),
-                                  dtype_table_of<false>(Dtypes{}));
+/// Has `maker` make the model, and gives it its values.
+template <class Config>
+void load_share(const checkpoint& file, const load_plan<Config>& plan, const load_options& options,
+                const model_maker<Config>& maker) {
+    const std::size_t ranks = options.ranks.size();
+    if (ranks > 1 && !maker.takes_ranks)
+        fail<unsupported_error>(file.path, ": this program's model runs on one rank, but there are ", ranks);
+    const std::size_t block = block_for_ranks(file, ranks, options.weights, maker.decoders);
+    auto slots = naming_file(file.settings_path(), [&] { return maker.make(plan.config, options.ranks, block); });
+    const parameter_loader loader(file.tensors, plan.parameters, options, std::move(slots), maker.decoders);
     check_zeroed_tails(file.tensors, options.notify);
     loader.run();
-    return model;
+}
+
+/// `dtypes` and `pack` are as for slots_of.
+template <class Model, class Dtypes>
+Model load_share(const checkpoint& file, const load_plan<config_of<Model>>& plan, const load_options& options,
+                 Dtypes dtypes, const matrix_packer& pack = {}) {
+    std::optional<Model> model;
+    load_share(file, plan, options, maker_of(model, dtypes, pack));
+    return *std::move(model);
 }
 
 }  // namespace weft::detail::inline WEFT_ISA

@@ -63,16 +63,21 @@ struct parameter_slot {
 };
 
 template <class Dtypes, class Member>
-parameter_slot make_slot(std::string_view name, Member& member) {
+parameter_slot make_slot(std::string_view name, Member& member, Dtypes dtypes) {
     using memory = typename Member::memory;
     using T = typename Member::value_type;
     const auto extents = member.shape();
     parameter_slot slot{std::string(name), {extents.begin(), extents.end()}};
     if constexpr (is_weights<Member>) {
         slot.set_matrix = [&member](weight_storage storage) { member = Member(std::move(storage)); };
-        using allowed = std::conditional_t<dtype<T>, dtype_list<T>, Dtypes>;
-        slot.allowed = dtype_table_of<std::same_as<memory, host_memory>>(allowed{});
-        if constexpr (!std::derived_from<memory, host_memory>) slot.pack = packer_of<memory>(allowed{});
+        const auto allow = [&](auto allowed) {
+            slot.allowed = dtype_table_of<std::same_as<memory, host_memory>>(allowed);
+            if constexpr (!std::derived_from<memory, host_memory>) slot.pack = packer_of<memory>(allowed);
+        };
+        if constexpr (dtype<T>)
+            allow(dtype_list<T>{});
+        else
+            allow(dtypes);
         slot.fixed = dtype<T>;
     } else {
         static_assert(std::same_as<T, f32>, "weft::load: a parameter must be weights or an f32 tensor");
@@ -83,12 +88,12 @@ parameter_slot make_slot(std::string_view name, Member& member) {
     return slot;
 }
 
-/// `pack`, if set, makes every matrix.
-template <class Dtypes, class Module>
-std::vector<parameter_slot> slots_of(Module& target, const matrix_packer& pack) {
+/// `dtypes` is a dtype_list or a dtype_table. `pack`, if set, makes every matrix.
+template <class Module, class Dtypes>
+std::vector<parameter_slot> slots_of(Module& target, Dtypes dtypes, const matrix_packer& pack) {
     std::vector<parameter_slot> slots;
     const auto collect = [&](std::string_view name, auto& member, const placement& where) {
-        slots.push_back(make_slot<Dtypes>(name, member));
+        slots.push_back(make_slot(name, member, dtypes));
         slots.back().place(where);
         if (pack) slots.back().pack = pack;
     };

@@ -65,6 +65,10 @@ inline void refuse_overwriting(const source_model& model, const std::filesystem:
     }
 }
 
+WEFT_API std::string_view output_format_name(const std::filesystem::path& output, const convert_options& options) {
+    return choose_format(output, options.format).name;
+}
+
 }  // namespace detail::inline WEFT_ISA
 
 inline namespace WEFT_ISA {

@@ -1,0 +1,9 @@
+// Part of weft::compiled: reading and writing model files and state files.
+#include <weft/llm/definitions/convert.hpp>
+
+namespace weft::detail::inline WEFT_ISA {
+
+template dtype_table dtype_table_of<false>(default_dtypes);
+template dtype_table dtype_table_of<true>(default_dtypes);
+
+}  // namespace weft::detail::inline WEFT_ISA

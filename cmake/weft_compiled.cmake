@@ -1,0 +1,71 @@
+# weft::compiled is weft::llm with the models, kernels, tokenizers and file formats compiled once, in the project that
+# links it. Like weft::native it is not exported, because nothing is compiled before then.
+#
+# weft's code must be compiled with the flags of the target that it ends up in. Most targets have only their project's,
+# with or without weft::native, and share the objects of weft_compiled_plain or weft_compiled_native. One whose property
+# WEFT_OWN_FLAGS is true compiles the sources itself. Only what some target takes is built.
+
+if(TARGET weft::compiled)
+  return()
+endif()
+
+# Sets `out` to the flags of a target that can change its code, less those that come from the libraries that it links.
+function(weft_detail_code_flags out target)
+  get_property(folder TARGET ${target} PROPERTY SOURCE_DIR)
+  get_directory_property(folder_flags DIRECTORY "${folder}" DEFINITION CMAKE_CXX_FLAGS)
+  get_property(old_style TARGET ${target} PROPERTY COMPILE_FLAGS)
+  get_property(options TARGET ${target} PROPERTY COMPILE_OPTIONS)
+  get_property(definitions TARGET ${target} PROPERTY COMPILE_DEFINITIONS)
+  list(FILTER definitions INCLUDE REGEX "^(_|WEFT_NO_|XSIMD_|JSON_)")  # such as _GLIBCXX_DEBUG
+  string(REGEX MATCHALL "-(m|f|O|std)[^ ;>]*" flags "${folder_flags} ${old_style} ${options}")
+  list(REMOVE_ITEM flags -fno-semantic-interposition)
+  set(${out} "${flags};${definitions}" PARENT_SCOPE)
+endfunction()
+
+# Gives WEFT_OWN_FLAGS to each target in or below `folder` that the project has not given it to.
+function(weft_detail_find_own_flags folder)
+  weft_detail_code_flags(shared weft_compiled_plain)
+  get_directory_property(targets DIRECTORY "${folder}" BUILDSYSTEM_TARGETS)
+  foreach(target IN LISTS targets)
+    get_property(is_set TARGET ${target} PROPERTY WEFT_OWN_FLAGS SET)
+    weft_detail_code_flags(own ${target})
+    if(NOT is_set AND NOT "${own}" STREQUAL "${shared}")
+      set_property(TARGET ${target} PROPERTY WEFT_OWN_FLAGS ON)
+    endif()
+  endforeach()
+  get_directory_property(folders DIRECTORY "${folder}" SUBDIRECTORIES)
+  foreach(below IN LISTS folders)
+    weft_detail_find_own_flags("${below}")
+  endforeach()
+endfunction()
+
+function(weft_detail_add_compiled)
+  add_library(weft::compiled INTERFACE IMPORTED ${weft_target_scope})
+  set_target_properties(weft::compiled PROPERTIES
+    INTERFACE_LINK_LIBRARIES weft::llm INTERFACE_COMPILE_DEFINITIONS WEFT_COMPILED)
+  if(weft_llm_MISSING)
+    return()
+  endif()
+
+  set(sources models files text small_block_kernels large_block_kernels)  # the slowest first
+  list(TRANSFORM sources REPLACE ".+" "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/compiled/\\0.cpp")
+  if(NOT TARGET weft_compiled_plain)
+    foreach(objects weft_compiled_plain weft_compiled_native)
+      add_library(${objects} OBJECT EXCLUDE_FROM_ALL ${sources})
+      target_link_libraries(${objects} PRIVATE weft::llm $<$<STREQUAL:${objects},weft_compiled_native>:weft::native>)
+      target_compile_definitions(${objects} PRIVATE WEFT_COMPILED)
+      # A shared library may take them, at no cost to a program.
+      set_target_properties(${objects} PROPERTIES POSITION_INDEPENDENT_CODE ON VISIBILITY_INLINES_HIDDEN ON)
+      target_compile_options(${objects} PRIVATE -fno-semantic-interposition)
+    endforeach()
+    cmake_language(DEFER DIRECTORY "${CMAKE_SOURCE_DIR}" CALL weft_detail_find_own_flags "${CMAKE_SOURCE_DIR}")
+  endif()
+
+  set(own "$<BOOL:$<TARGET_PROPERTY:WEFT_OWN_FLAGS>>")
+  set(native "$<BOOL:$<TARGET_PROPERTY:WEFT_LINKS_NATIVE>>")
+  list(TRANSFORM sources REPLACE ".+" "$<${own}:\\0>")
+  set_property(TARGET weft::compiled PROPERTY INTERFACE_SOURCES ${sources}
+    "$<$<NOT:${own}>:$<TARGET_OBJECTS:weft_compiled_$<IF:${native},native,plain>>>")
+endfunction()
+
+weft_detail_add_compiled()

@@ -1,0 +1,75 @@
+// Turns a checkpoint into an any_model with its tokenizer, for the CPU and for a device alike.
+#pragma once
+
+#include <weft/llm/any_model.hpp>
+#include <weft/llm/llama_architecture.hpp>
+#include <weft/llm/load_share.hpp>
+#include <weft/llm/rwkv_architecture.hpp>
+#include <weft/text/open_tokenizer.hpp>
+
+#include <exception>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <utility>
+
+namespace weft::detail::inline WEFT_ISA {
+
+/// The tokenizer in the model's file, or else in its folder.
+inline tokenizer own_tokenizer(const checkpoint& file) {
+    if (file.turbomind) {
+        vocabulary words = read_vocabulary(tokenizer_file(is_folder(file.path) ? file.path : file.tensors.path()));
+        add_turbomind_ids(*file.turbomind, words);
+        return tokenizer(std::move(words));
+    }
+    if (is_folder(file.path)) return open_tokenizer(file.path);
+    if (file.gguf)
+        if (const gguf_file whole{file.tensors, *file.gguf}; has_tokenizer(whole))
+            return tokenizer(read_gguf_vocabulary(whole));
+    const std::filesystem::path folder = folder_of(file.path);
+    if (!has_tokenizer(folder))
+        fail<file_error>(file.path,
+                         ": holds no tokenizer, and there is none beside it; name one in the `tokenizer` option");
+    return open_tokenizer(folder);
+}
+
+/// `pack`, if set, makes the matrices, and hold(model, info) gives what the any_model is to hold.
+template <class Model>
+any_model open_as(const checkpoint& file, const load_options& options, dtype_table dtypes, const matrix_packer& pack,
+                  const auto& hold) {
+    using family = architecture<Model>;
+    const auto plan = family::plan(file);
+    // The tokenizer goes first, so that the memory for parsing it is not needed on top of the weights.
+    std::optional<tokenizer> words;
+    std::exception_ptr why_none;
+    try {
+        if constexpr (requires { &family::tokenizer_for; })
+            words = family::tokenizer_for(file, plan.config, options.tokenizer);
+        else
+            words = options.tokenizer.empty() ? own_tokenizer(file) : open_tokenizer(options.tokenizer);
+    } catch (const error&) {
+        if (!options.tokenizer.empty()) throw;
+        why_none = std::current_exception();
+    }
+    Model model = load_share<Model>(file, plan, options, dtypes, pack);
+    model_info info = measure_model(model, family::embedding, family::head);
+    info.path = file.path;
+    info.format = format_name(file.format);
+    info.architecture = family::name(file, model.config());
+    info.settings = family::settings(model.config());
+    auto held = hold(std::move(model), info);
+    return any_model(std::move(held), std::move(words), std::move(info), why_none);
+}
+
+/// open(std::type_identity<Model>) for the first of the models that recognises the file.
+template <class... Models>
+any_model open_first_known(const checkpoint& file, const auto& open) {
+    std::optional<any_model> opened;
+    if (((architecture<Models>::recognises(file) && (opened = open(std::type_identity<Models>{}))) || ...))
+        return *std::move(opened);
+    std::string names;
+    ((names += message(names.empty() ? "" : ", ", architecture<Models>::names)), ...);
+    refuse_architecture(file, names);
+}
+
+}  // namespace weft::detail::inline WEFT_ISA
