@@ -1,4 +1,5 @@
 // Part of weft::compiled: reading and writing model files and state files.
+#include <weft/io/definitions/read_tensors.hpp>
 #include <weft/llm/definitions/convert.hpp>
 
 namespace weft::detail::inline WEFT_ISA {

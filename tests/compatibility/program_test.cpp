@@ -7,6 +7,13 @@
 #include <weft/quant/gptq.hpp>
 #include <weft/quant/rounding_meter.hpp>
 
+#ifdef WEFT_COMPILED  // there <weft/llm.hpp> leaves out the reader of each format
+#include <weft/io/gguf.hpp>
+#include <weft/io/json.hpp>
+#include <weft/io/npy.hpp>
+#include <weft/io/safetensors.hpp>
+#endif
+
 #include <support/files.hpp>
 
 #include <doctest/doctest.h>

@@ -1,5 +1,10 @@
 // The readers and writers of tensor containers, on sound files and on damaged ones.
+#include <weft/io/gguf.hpp>
+#include <weft/io/npy.hpp>
+#include <weft/io/pth.hpp>
 #include <weft/io/read_tensors.hpp>
+#include <weft/io/rwkv_bin.hpp>
+#include <weft/io/safetensors.hpp>
 
 #include <doctest/doctest.h>
 
@@ -278,7 +283,7 @@ TEST_CASE("shards may be links, but their names stay inside the folder") {
     const safetensors_file file = read("a", "one");
     CHECK(file.tensors().at(0).name == "b");
     CHECK(file.metadata.at("k") == "v");
-    CHECK_REFUSED(file_error, read("c", "one"), "weight_map.c is one, which does not hold that tensor");
+    CHECK(read("c", "one").tensors().size() == file.tensors().size());  // an index only says which files to read
     for (const std::string& shard : {"../blobs/0"s, blob.string(), ".."s, ""s, "one\\u0000x"s})
         CHECK_REFUSED(file_error, read("a", shard), "must be the name of a file in the same folder");
     CHECK_REFUSED(file_error, read_safetensors(dir / "blobs"), "holds neither model.safetensors");

@@ -1,7 +1,9 @@
 // Lets the Python tests read and write containers through weft.
 //   formats_driver list FILE              prints each tensor's name, dtype, shape and bytes in hex, as JSON
 //   formats_driver copy FILE FORMAT OUT   writes FILE's tensors as npy or safetensors
+#include <weft/io/npy.hpp>
 #include <weft/io/read_tensors.hpp>
+#include <weft/io/safetensors.hpp>
 
 #include <exception>
 #include <iostream>

@@ -1,4 +1,6 @@
 // What the command line cannot reach of `convert` and the GGUF writer. test_convert.py holds them to other programs.
+#include <weft/io/gguf.hpp>
+#include <weft/io/gguf_writer.hpp>
 #include <weft/llm/convert.hpp>
 
 #include <doctest/doctest.h>

@@ -5,6 +5,7 @@
 
 #include <weft/core/memory_room.hpp>
 #include <weft/io/calibration_cache.hpp>
+#include <weft/io/npy.hpp>
 #include <weft/io/output_folder.hpp>
 #include <weft/io/read_tensors.hpp>
 #include <weft/llm/load_parameters.hpp>
@@ -315,7 +316,10 @@ TEST_CASE("no name in a file leads outside its folder, in reading or in writing"
         auto index = nlohmann::json::parse(sharded.at("model.safetensors.index.json"));
         index["weight_map"]["lm_head.weight"] = name;
         root.write("model/model.safetensors.index.json", index.dump());
-        CHECK_REFUSED(file_error, test::open(root / "model"), "must be the name of a file in the same folder");
+        if (name == "./two")
+            CHECK(test::open(root / "model").vocab_size() == 8);
+        else
+            CHECK_REFUSED(file_error, test::open(root / "model"), "must be the name of a file in the same folder");
         CHECK_REFUSED(value_error, out.add(name, "x"), "is not the name of a file in this folder");
     }
     CHECK(test::read_bytes(outside) == sharded.at("two"));

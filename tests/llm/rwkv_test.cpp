@@ -1,4 +1,5 @@
 // RWKV models and their state: the same bits, constant memory, and a trained model built from the public blocks.
+#include <weft/io/pth.hpp>
 #include <weft/llm/load.hpp>
 #include <weft/weft.hpp>
 

@@ -5,6 +5,7 @@
 #include <weft/io/file_format.hpp>
 #include <weft/io/input_file.hpp>
 #include <weft/io/json.hpp>
+#include <weft/io/shards.hpp>
 #include <weft/io/stored_dtype.hpp>
 #include <weft/io/tensor_file.hpp>
 #include <weft/io/tensor_output.hpp>
@@ -15,7 +16,6 @@
 #include <filesystem>
 #include <map>
 #include <memory>
-#include <set>
 #include <span>
 #include <string>
 #include <string_view>
@@ -51,8 +51,8 @@ inline stored_tensor map_safetensor(const std::shared_ptr<const input_file>& fil
     return tensor;
 }
 
-/// Adds the tensors and metadata of one file to `whole`.
-inline void add_safetensors(safetensors_file& whole, const std::filesystem::path& path) {
+inline safetensors_file read_one_safetensors(const std::filesystem::path& path) {
+    safetensors_file whole{tensor_file(path.string()), {}};
     const auto file = open_input(path, file_format::safetensors);
     byte_reader in(*file);
     const std::size_t length = in.count<std::uint64_t>(limits::json_bytes, "the header's length");
@@ -75,36 +75,7 @@ inline void add_safetensors(safetensors_file& whole, const std::filesystem::path
 
     std::stable_sort(tensors.begin(), tensors.end(), [](auto& a, auto& b) { return a.bytes.data() < b.bytes.data(); });
     for (stored_tensor& tensor : tensors) whole.add(std::move(tensor));
-}
-
-/// The names of the files that an index's `weight_map` lists, which all lie in its folder.
-inline std::set<std::string_view> shard_names(const json_field& weight_map) {
-    if (!weight_map) weight_map.refuse("is missing, so this is no index of safetensors shards");
-    if (weight_map.raw().size() > limits::tensors)
-        weight_map.refuse("is above the limit of ", limits::tensors, " tensors");
-    std::set<std::string_view> shards;
-    for (const auto& [name, entry] : weight_map.members()) {
-        const auto shard = entry.as<std::string_view>();
-        if (!is_plain_name(shard))
-            entry.refuse("is \"", printable(shard), "\", but must be the name of a file in the same folder");
-        shards.insert(shard);
-    }
-    if (shards.size() > limits::shards)
-        weight_map.refuse("names ", shards.size(), " shards, above the limit of ", limits::shards);
-    return shards;
-}
-
-inline void add_safetensors_shards(safetensors_file& whole, const std::filesystem::path& index_path) {
-    const json_field weight_map = read_json(index_path)["weight_map"];
-    const std::set<std::string_view> shards = shard_names(weight_map);
-    const std::filesystem::path folder = index_path.parent_path();
-    for (const std::string_view shard : shards) require_shard(folder / shard, shards.size());
-    for (const std::string_view shard : shards) add_safetensors(whole, folder / shard);
-    for (const auto& [name, entry] : weight_map.members()) {
-        const stored_tensor* tensor = whole.find(name);
-        if (tensor == nullptr || tensor->path() != (folder / entry.as<std::string_view>()).string())
-            entry.refuse("is ", printable(entry.as<std::string_view>()), ", which does not hold that tensor");
-    }
+    return whole;
 }
 
 /// The file in a Hugging Face folder that leads to its weights.
@@ -121,13 +92,15 @@ inline std::filesystem::path safetensors_entry_point(const std::filesystem::path
 /// `model.safetensors.index.json`. Throws file_error, or unsupported_error for an unknown dtype.
 inline safetensors_file read_safetensors(const std::filesystem::path& path) {
     const auto entry = detail::is_folder(path) ? detail::safetensors_entry_point(path) : path;
-    safetensors_file whole{tensor_file(entry.string()), {}};
-    if (detail::detect_format(entry) == detail::file_format::json) {
-        detail::add_safetensors_shards(whole, entry);
-    } else {
-        detail::add_safetensors(whole, entry);
-    }
-    return whole;
+    if (detail::detect_format(entry) != detail::file_format::json) return detail::read_one_safetensors(entry);
+    std::map<std::string, std::string> metadata;
+    const auto read_one = [&](const std::filesystem::path& shard) {
+        safetensors_file file = detail::read_one_safetensors(shard);
+        metadata.merge(file.metadata);
+        return file;
+    };
+    tensor_file tensors = detail::read_shards(entry, entry.parent_path(), read_one);
+    return {std::move(tensors), std::move(metadata)};
 }
 
 /// Writes a safetensors file in pieces of any size. The file appears only at finish(). Throws file_error if the system

@@ -14,6 +14,7 @@ template <class Config>
 struct load_plan {
     Config config;
     parameter_map parameters;
+    std::vector<std::string> notes{};  // what a user should know of the files, for `notify`
 };
 
 using setting_list = std::vector<std::pair<std::string, std::size_t>>;

@@ -39,6 +39,7 @@ public:
     std::vector<source_parameter> parameters;
     std::string_view embedding, head;  // the same name if they are tied
     std::size_t vocab = 0, layers = 0;
+    std::vector<std::string> notes;  // what a load would tell `notify`
 
     explicit source_model(const std::filesystem::path& path) : file(open_checkpoint(path)) {
         if (architecture<llama<>>::recognises(file))
@@ -119,6 +120,7 @@ private:
         head = architecture<Model>::head;
         vocab = plan.config.vocab;
         layers = plan.config.layers;
+        notes = plan.notes;
         return plan.config;
     }
 

@@ -1,6 +1,7 @@
 // Works out an RWKV model's config, which most of its files leave to be read from the tensors.
 #pragma once
 
+#include <weft/io/rwkv_bin.hpp>
 #include <weft/llm/gguf_settings.hpp>
 #include <weft/llm/parameter_source.hpp>
 #include <weft/llm/rwkv_names.hpp>
