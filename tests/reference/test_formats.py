@@ -115,6 +115,33 @@ def test_pth_with_zip64_sizes_and_offsets(driver, tmp_path, monkeypatch):
     assert driver("list", tmp_path / "b.pth") == listing(samples())
 
 
+def test_pth_is_checked_against_its_crcs(driver, tmp_path):
+    path, tensors = tmp_path / "a.pth", {"small": torch.ones(3), "w": torch.arange(20_000.0)}
+    torch.save(tensors, path)
+    sound = path.read_bytes()
+    values = sound.index(tensors["w"].numpy().tobytes())
+    for at, damage, entry in [
+        (values + 100, bytes(4096), "data/1"),
+        (values + 79_999, b"\x48", "data/1"),
+        (sound.index(b"small"), b"S", "data.pkl"),
+    ]:
+        path.write_bytes(sound[:at] + damage + sound[at + len(damage) :])
+        assert f"a.pth: ZIP entry a/{entry} does not match its CRC" in driver("list", path, status=2)
+
+    torch.serialization.set_crc32_options(False)
+    try:
+        torch.save(tensors, path)
+    finally:
+        torch.serialization.set_crc32_options(True)
+    assert driver("list", path) == listing(tensors)
+
+
+def test_pth_with_a_storage_that_is_checked_in_parts(driver, tmp_path):
+    tensors = {"end": torch.arange(4_500_000.0)[-3:]}
+    torch.save(tensors, tmp_path / "a.pth")
+    assert driver("list", tmp_path / "a.pth") == listing(tensors)
+
+
 def test_pth_that_is_not_plain_data_is_refused_by_name(driver, tmp_path):
     path = tmp_path / "a.pth"
     for content, cause in [

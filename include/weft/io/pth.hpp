@@ -165,7 +165,8 @@ private:
 }  // namespace detail
 
 /// Maps the tensors that torch.save wrote from a dictionary; those of a nested one get dotted names. No pickled code is
-/// run. A tensor that is not contiguous is copied. Throws file_error, or unsupported_error for anything but plain data.
+/// run. Each storage is checked against its CRC, and a tensor that is not contiguous is copied.
+/// Throws file_error, or unsupported_error for anything but plain data.
 inline tensor_file read_pth(const std::filesystem::path& path) {
     const auto file = detail::open_input(path, detail::file_format::pth);
     if (detail::as_text(file->mapping.bytes()).starts_with(detail::old_pth_magic))

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <weft/core/limits.hpp>
+#include <weft/io/crc32.hpp>
 #include <weft/io/file_format.hpp>
 #include <weft/io/input_file.hpp>
 
@@ -12,6 +13,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 
 namespace weft::detail {
 
@@ -20,7 +22,8 @@ public:
     struct entry {
         std::size_t size = 0;
         std::size_t header_offset = 0;
-        bool stored = false;  // neither compressed nor encrypted
+        bool stored = false;              // neither compressed nor encrypted
+        std::uint32_t unchecked_crc = 0;  // 0 once it is checked, or if the writer left it out, as PyTorch can
     };
 
     /// Reads the central directory. Throws file_error.
@@ -33,8 +36,8 @@ public:
 
     [[nodiscard]] const std::map<std::string_view, entry>& entries() const { return entries_; }
 
-    /// An entry's content. Its checksum is not verified, as that would read every page of the file.
-    [[nodiscard]] std::span<const std::byte> content(std::string_view name) const {
+    /// An entry's content. The first call for an entry reads it all, to check its CRC.
+    [[nodiscard]] std::span<const std::byte> content(std::string_view name) {
         const std::string field = "ZIP entry " + printable(name);
         const auto found = entries_.find(name);
         if (found == entries_.end()) file_->refuse(field, " is missing");
@@ -46,7 +49,9 @@ public:
         in.skip(22, field);  // the sizes here may be zero; those in the directory count
         const std::size_t name_bytes = in.read<std::uint16_t>(field);
         in.skip(name_bytes + in.read<std::uint16_t>(field), field);
-        return in.bytes(found->second.size, field);
+        const auto bytes = in.bytes(found->second.size, field);
+        if (const std::uint32_t crc = std::exchange(found->second.unchecked_crc, 0); crc != 0) check(bytes, crc, field);
+        return bytes;
     }
 
 private:
@@ -54,6 +59,19 @@ private:
         std::size_t count;
         std::size_t offset;
     };
+
+    void check(std::span<const std::byte> bytes, std::uint32_t stored_crc, std::string_view field) {
+        checked_bytes_ += bytes.size();  // entries over the same bytes could make this take hours
+        if (checked_bytes_ > file_->mapping.bytes().size()) file_->refuse(field, " overlaps others");
+        constexpr std::size_t step = std::size_t{16} << 20;  // no more of the file than this counts as memory at once
+        std::uint32_t crc = 0;
+        for (std::size_t at = 0; at < bytes.size(); at += step) {
+            const auto part = bytes.subspan(at, std::min(step, bytes.size() - at));
+            crc = crc32(part, crc);
+            file_->mapping.release(part);
+        }
+        if (crc != stored_crc) file_->refuse(field, " does not match its CRC", half_finished);
+    }
 
     void expect(byte_reader& in, std::string_view signature, std::string_view field) const {
         const std::size_t at = in.offset();
@@ -91,7 +109,8 @@ private:
         in.skip(4, field);  // versions
         const bool encrypted = (in.read<std::uint16_t>(field) & 1) != 0;
         const bool compressed = in.read<std::uint16_t>(field) != 0;
-        in.skip(8, field);  // time and checksum
+        in.skip(4, field);  // time
+        const auto crc = in.read<std::uint32_t>(field);
         std::size_t packed_size = in.read<std::uint32_t>(field);
         std::size_t size = in.read<std::uint32_t>(field);
         const std::size_t name_bytes = in.read<std::uint16_t>(field);
@@ -110,12 +129,13 @@ private:
             extra.skip(length, field);
         }
         in.skip(extra_bytes + comment_bytes, field);
-        if (!entries_.emplace(name, entry{size, header_offset, !encrypted && !compressed}).second)
+        if (!entries_.emplace(name, entry{size, header_offset, !encrypted && !compressed, crc}).second)
             file_->refuse("ZIP entry ", printable(name), " appears twice");
     }
 
     const input_file* file_;
     std::map<std::string_view, entry> entries_;
+    std::size_t checked_bytes_ = 0;
 };
 
 }  // namespace weft::detail
