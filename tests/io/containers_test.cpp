@@ -94,7 +94,7 @@ bool opens_soundly(const std::filesystem::path& path) {
 
 }  // namespace
 
-TEST_CASE("formats are told by content, and failed downloads are named") {
+TEST_CASE("formats are told by content, and a file of none is quoted") {
     const test::temp_dir dir;
     const auto detect = [&](const std::string& bytes) { return detail::detect_format(dir.write("model.gguf", bytes)); };
     const auto files = samples();
@@ -107,9 +107,9 @@ TEST_CASE("formats are told by content, and failed downloads are named") {
     CHECK(detect("{\"abcd\":{}}") == detail::file_format::json);
     CHECK(detect("plain words") == detail::file_format::unknown);
     CHECK_REFUSED(file_error, detect("version https://git-lfs.github.com/spec/v1\noid sha256:0\n"), "Git LFS pointer");
-    CHECK_REFUSED(file_error, detect("\n<!DOCTYPE html><title>404</title>"), "model.gguf: is an HTML page");
+    CHECK_REFUSED(file_error, read_gguf(dir.write("m", "<!DOCTYPE html>")), "it starts with \"<!DOCTYPE html>\"");
     CHECK_REFUSED(file_error, detect(""), "is empty");
-    CHECK_REFUSED(file_error, detect(std::string(9000, '\0')), "half-finished download");
+    CHECK(detect(std::string(9000, '\0')) == detail::file_format::unknown);
     CHECK_REFUSED(file_error, read_gguf(dir.write("m", files.at("pth"))), "is a PyTorch .pth file, but GGUF is needed");
 }
 
@@ -305,6 +305,25 @@ TEST_CASE("a .pth view is bounded by its storage, and its pickle is only data") 
     std::string nested;
     for (int depth = 0; depth < 100; ++depth) nested = "}K\x01" + (nested.empty() ? "N" : nested) + "s";
     CHECK_REFUSED(file_error, read(nested + "."), "the nesting of the pickle's dictionaries");
+}
+
+TEST_CASE("crc32 matches the bit-by-bit definition, at sizes around each change of method") {
+    std::mt19937 random(1);
+    std::vector<std::byte> data(70'000);
+    for (std::byte& byte : data) byte = static_cast<std::byte>(random());
+    std::vector<std::uint32_t> of_first{0};
+    for (const std::byte byte : data) {
+        std::uint32_t rest = ~of_first.back() ^ std::to_integer<std::uint32_t>(byte);
+        for (int bit = 0; bit < 8; ++bit) rest = rest >> 1 ^ (rest % 2 * 0xedb88320);
+        of_first.push_back(~rest);
+    }
+    for (const std::size_t start : {0U, 3U}) {
+        for (const std::size_t size : {0U, 1U, 9U, 18'783U, 18'784U, 18'785U, 35'167U, 35'168U, 69'997U}) {
+            CAPTURE(start);
+            CAPTURE(size);
+            CHECK(detail::crc32(std::span(data).subspan(start, size), of_first[start]) == of_first[start + size]);
+        }
+    }
 }
 
 TEST_CASE("rwkv.cpp's withdrawn dtypes and old quantised files are refused, with advice") {

@@ -1,4 +1,5 @@
-// Text files in each encoding, and JSON with its limits and messages.
+// Text files in each encoding, INI, and JSON with its limits and messages.
+#include <weft/io/ini.hpp>
 #include <weft/io/json.hpp>
 #include <weft/io/text_file.hpp>
 
@@ -36,20 +37,40 @@ TEST_CASE("text reads the same with a BOM, as UTF-16 and with CRLF") {
         CHECK(read == "aé€😀\nb\r");
     }
     CHECK(detail::read_text_file(dir.write("t", ""), 99).empty());
-    CHECK(detail::decode_text("<html>", "a prompt") == "<html>");
+    CHECK(detail::read_text_file(dir.write("t", "\xff\xfe"), 99).empty());
+    CHECK(detail::read_text_file(dir.write("t", utf16(u"€€€€", std::endian::big)), 99) == "€€€€");
+    for (const char* words : {"<html>", "<?xml version", "Entry not found"})
+        CHECK(detail::read_text_file(dir.write("t", words), 99) == words);
 }
 
 TEST_CASE("text that cannot be read is refused with the cause") {
     const test::temp_dir dir;
     const auto read = [&](const std::string& bytes) { return detail::read_text_file(dir.write("t", bytes), 99); };
-    CHECK_REFUSED(file_error, read("\xff\xfe\0\0a\0\0\0"s), "t: is UTF-32");
+    CHECK_REFUSED(file_error, read("\xff\xfe\0\0a\0\0\0"s), "t: line 1 holds a zero");
     CHECK_REFUSED(file_error, read("a\0b\0"s), "UTF-16 without a BOM");
-    CHECK_REFUSED(file_error, read("\xff\xfez"), "middle of a character");
-    CHECK_REFUSED(file_error, read("\xff\xfe\x3d\xd8"), "unpaired surrogate at byte 2");
-    CHECK_REFUSED(file_error, read("\xff\xfe\x01\xdc\x01\xdc"), "unpaired surrogate at byte 2");
+    CHECK_REFUSED(file_error, read("a\nb\n\0\0\0"s), "t: line 3 holds a zero");
+    CHECK_REFUSED(file_error, read("version https://git-lfs.github.com/spec/v1\n"), "t: is a Git LFS pointer");
+    CHECK_REFUSED(file_error, read("\xff\xfez"), "t: is not valid UTF-16 at byte 2");
+    CHECK_REFUSED(file_error, read("\xff\xfe\x3d\xd8"), "t: is not valid UTF-16 at byte 2");
+    CHECK_REFUSED(file_error, read("\xff\xfe\x01\xdc\x01\xdc"), "t: is not valid UTF-16 at byte 2");
     CHECK_REFUSED(file_error, detail::read_text_file(dir.write("t", "four"), 3), "is 4, above the limit of 3");
     CHECK_REFUSED(file_error, detail::read_text_file(dir / "absent", 99), "absent: cannot open it");
     CHECK_REFUSED(file_error, detail::read_text_file(dir.path(), 99), "is a folder");
+}
+
+TEST_CASE("an INI section is read as configparser writes it and as people edit it") {
+    const test::temp_dir dir;
+    const auto path =
+        dir.write("c.ini",
+                  "; top\r[other]\r\nd = 9\nno sign\n[ Llama ] # mine\n\ta: 1\t; why\n  B\u00a0=\u00a0'x#y'\n"
+                  "#c = 3\nd =\n\ne = True\r\nf = 0,5");
+    const detail::ini_section ini(path, "llama");
+    CHECK(ini.whole_number("a", 0, 9) == 1);
+    CHECK(ini.text("b") == "x#y");
+    CHECK_FALSE(ini.has("c"));
+    CHECK_FALSE(ini.has("d"));
+    CHECK(ini.flag("e"));
+    CHECK_REFUSED(file_error, ini.number("f"), "c.ini: line 12: f is 0,5, but must be a number");
 }
 
 TEST_CASE("JSON fields convert, fall back, and outlive their document") {

@@ -104,25 +104,29 @@ void load_matrix(const std::filesystem::path& path, std::size_t rows, std::size_
 
 }  // namespace
 
-TEST_CASE("a Git LFS pointer, an HTML page and a server's error are named, in place of any file") {
-    const std::pair<const char*, const char*> impostors[] = {
+TEST_CASE("a Git LFS pointer is named, and a web page or a server's error refused, in place of any file") {
+    const std::pair<const char*, std::string> impostors[] = {
         {"version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 12\n", ": is a Git LFS pointer"},
-        {"\n<!DOCTYPE html>\n<html><title>404</title></html>\n", ": is an HTML page"},
-        {"Entry not found", ": is a server's error message"}};
+        {"\n<!DOCTYPE html>\n<html><title>404</title></html>\n", ": "},
+        {"Entry not found", ": "}};
     for (const auto& impostor : impostors) {
         for_each_sound_file([&](file_set files, const std::string& name, const auto& open) {
+            if (name.ends_with(".jinja") && impostor.second == ": ") return;  // any text is a template
             files[name] = impostor.first;
             check_refusal<file_error>([&] { open(files); }, {name + impostor.second});
         });
         const test::temp_dir folder;
         const auto path = folder.write("file", impostor.first);
-        check_refusal<file_error>([&] { read_calibration_cache(path); }, {impostor.second});
-        check_refusal<file_error>([&] { read_npy(path); }, {impostor.second});
-        check_refusal<file_error>([&] { return load_state(open_bundle(seeds::gguf()[0]), path); }, {impostor.second});
+        const std::string cause = "file" + impostor.second;
+        check_refusal<file_error>([&] { read_calibration_cache(path); }, {cause});
+        check_refusal<file_error>([&] { read_npy(path); }, {cause});
+        check_refusal<file_error>([&] { return load_state(open_bundle(seeds::gguf()[0]), path); }, {cause});
     }
+    CHECK_REFUSED(file_error, open_files({{"main", "Entry not found"}}), "it starts with \"Entry not found\"");
+    CHECK_REFUSED(file_error, open_words({{"main", "Entry not found"}}), "it starts with \"Entry not found\"");
 }
 
-TEST_CASE("a file that is cut short, or zeros from there on, is named as a half-finished download") {
+TEST_CASE("a file that is cut short is named as a half-finished download, and refused with zeros from there on") {
     for_each_sound_file([](file_set files, const std::string& name, const auto& open) {
         // Bare values may be zeros, and nothing marks the end of these texts.
         const bool bare = files.contains("config.ini") && name != "config.ini";
@@ -135,7 +139,7 @@ TEST_CASE("a file that is cut short, or zeros from there on, is named as a half-
                 check_refusal<error>([&] { open(files); }, {name, "half-finished download"});
             files[name].resize(whole.size());
             if (!bare && whole.size() - kept >= (name.starts_with("main") || name == "one" ? 256 : 8))
-                check_refusal<error>([&] { open(files); }, {name, "half-finished download"});
+                check_refusal<error>([&] { open(files); }, {name});
         }
     });
 }
@@ -147,11 +151,10 @@ TEST_CASE("JSON that ends early is named as half-finished, in whatever token it 
     CHECK_REFUSED(file_error, detail::parse_json(whole + '\0' + "more", "c.json"), "has a zero at byte");
 }
 
-TEST_CASE("a missing shard, and what a downloader leaves beside a file, are named") {
-    const auto without = [](const std::string& bundle, const std::string& name, const std::string& instead = "") {
+TEST_CASE("a missing shard, a file that aria2 has not finished and a link to nothing are named") {
+    const auto without = [](const std::string& bundle, const std::string& name) {
         file_set files = unbundle(bundle);
         REQUIRE(files.erase(name) == 1);
-        if (!instead.empty()) files[instead] = "x";
         return files;
     };
     const auto check = [](const file_set& files, std::string_view named) {
@@ -161,24 +164,18 @@ TEST_CASE("a missing shard, and what a downloader leaves beside a file, are name
     check(without(seeds::safetensors()[1], "two"), "two: cannot open it: of the model's 2 shards");
     check(without(seeds::gguf()[2], "main-00002-of-00002.gguf"), "main-00002-of-00002.gguf: cannot open it");
     check(without(seeds::turbomind()[1], "layers.0.attention.wo.1.scales"), "wo.1.scales: is missing");
-    check(without(plain, "model.safetensors", "model.safetensors.part"), "model.safetensors.part shows");
-    check(without(plain, "config.json", "config.json.crdownload"), "config.json.crdownload shows");
     check(unbundle(plain + bundle_part("model.safetensors.aria2", "x")), "as the .aria2 file beside it shows");
     const std::string bin = seeds::rwkv_bin()[1];
     check(unbundle(bin.substr(0, bin.rfind("T "))), "is missing");  // cut between two tensors
-    check_refusal<file_error>([] { open_words({{"tokenizer.json.incomplete", "{"}}); }, {"half-finished download"});
 
-    // Hugging Face's cache, and its client's own folder.
-    const test::temp_dir cache, local;
+    const test::temp_dir cache;  // as Hugging Face's client lays it out
     cache.write("snapshots/1/config.json", unbundle(plain)["config.json"]);
     cache.write("blobs/9f.incomplete", "x");
-    CHECK_REFUSED(file_error, test::open(cache / "snapshots/1"), "9f.incomplete shows a half-finished download");
+    CHECK_REFUSED(file_error, test::open(cache / "snapshots/1"), "holds neither model.safetensors");
     std::filesystem::create_symlink("../../blobs/9f", cache / "snapshots/1/model.safetensors");
     CHECK_REFUSED(file_error, test::open(cache / "snapshots/1"), "a link to nothing: it is a half-finished download");
     cache.write("blobs/9f", unbundle(plain)["model.safetensors"]);
     CHECK(test::open(cache / "snapshots/1").vocab_size() == 8);
-    local.write(".cache/huggingface/download/9f.incomplete", "x");
-    CHECK_REFUSED(file_error, test::open(local.path()), "9f.incomplete shows a half-finished download");
 }
 
 TEST_CASE("zeros that a sound model can end in are no reason to refuse it") {

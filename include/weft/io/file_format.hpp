@@ -1,10 +1,11 @@
 // Tells a file's format from its first bytes.
 #pragma once
 
-#include <weft/io/failed_download.hpp>
 #include <weft/io/input_file.hpp>
-#include <weft/io/paths.hpp>
+#include <weft/io/open_input.hpp>
+#include <weft/io/text_file.hpp>
 
+#include <cstddef>
 #include <cstdint>
 #include <filesystem>
 #include <memory>
@@ -38,6 +39,13 @@ inline constexpr std::string_view rwkv_bin_magic = "fmgg";
 inline constexpr std::string_view zip_magic = "PK\x03\x04";
 inline constexpr std::string_view old_pth_magic = "\x80\x02\x8a\x0a\x6c\xfc\x9c\x46";
 
+/// Whether UTF-8 text opens a JSON object.
+inline bool starts_as_json(std::string_view text) {
+    text = without_bom(text);
+    const std::size_t first = text.find_first_not_of(" \t\r\n");
+    return first != text.npos && text[first] == '{';
+}
+
 inline file_format format_of(const input_file& file) {
     const std::string_view content = as_text(file.mapping.bytes());
     if (content.starts_with(gguf_magic)) return file_format::gguf;
@@ -47,7 +55,7 @@ inline file_format format_of(const input_file& file) {
     // safetensors has no magic: a 64-bit length, whose zero bytes no text has, stands before a JSON object.
     if (content.size() > 8 && content[8] == '{' && content.substr(0, 8).find('\0') != std::string_view::npos)
         return file_format::safetensors;
-    return opening_text(content).starts_with('{') ? file_format::json : file_format::unknown;
+    return starts_as_json(content) ? file_format::json : file_format::unknown;
 }
 
 /// As open_input, and refuses every format but `expected`.
@@ -55,7 +63,8 @@ inline std::shared_ptr<const input_file> open_input(const std::filesystem::path&
     auto file = open_input(path);
     const file_format found = format_of(*file);
     if (found == file_format::unknown)
-        file->refuse("its first bytes are not those of a ", format_name(expected), " file");
+        file->refuse("its first bytes are not those of a ", format_name(expected), " file",
+                     quoted_start(as_text(file->mapping.bytes())));
     if (found != expected)
         file->refuse("is a ", format_name(found), " file, but ", format_name(expected), " is needed");
     return file;

@@ -14,20 +14,26 @@
 
 namespace weft::detail {
 
-/// Takes what Python's configparser and inih do: `key = value` or `key: value`, names in any letter case, and comments
-/// from # or ; at the start of a line or after a space. A value may be in quotes. An empty one counts as absent.
+/// Takes `key = value` or `key: value`, indented or not, names in any letter case, and comments from # or ; at the
+/// start of a line or after a space. A value may be in quotes. An empty one counts as absent. No INI library takes all
+/// that: inih reads an indented key as more of the value before it, and SimpleIni skips a line with a colon. Both would
+/// then use a default for that key, unseen.
 class ini_section {
 public:
     /// `name` is in lower case. Throws file_error.
     ini_section(const std::filesystem::path& path, std::string_view name) : path_(path.string()) {
-        open_input(path);
-        const std::string text = read_text_file(path, limits::ini_bytes);
+        std::string text = read_text_file(path, limits::ini_bytes);
+        normalize_newlines(text);
+        std::ranges::replace(text, '\r', '\n');
+        std::ranges::replace(text, '\t', ' ');
+        for (std::size_t at = 0; (at = text.find("\xc2\xa0", at)) != text.npos;) text.replace(at, 2, "  ");  // no-break
         std::string section;
         bool found = false;
         for (std::size_t start = 0, number = 1; start < text.size(); ++number) {
-            const std::size_t end = std::min(text.find_first_of("\r\n", start), text.size());
-            const std::string_view line = without_comment(std::string_view(text).substr(start, end - start));
-            start = end + (text.compare(end, 2, "\r\n") == 0 ? 2 : 1);
+            const std::string whole = ' ' + text.substr(start, text.find('\n', start) - start);
+            start += whole.size();
+            const std::size_t comment = std::min(whole.find(" #"), whole.find(" ;"));
+            const std::string_view line = trimmed(std::string_view(whole).substr(0, comment));
             if (line.starts_with('[') && line.ends_with(']'))
                 section = lower_case(trimmed(line.substr(1, line.size() - 2)));
             else if (section == name && !line.empty())
@@ -92,24 +98,9 @@ private:
         std::size_t line;
     };
 
-    /// Also takes off the no-break spaces that text copied from a web page has.
     static std::string_view trimmed(std::string_view text) {
-        for (std::size_t before = 0; before != text.size();) {
-            before = text.size();
-            for (const std::string_view space : {" ", "\t", "\xc2\xa0"}) {
-                while (text.starts_with(space)) text.remove_prefix(space.size());
-                while (text.ends_with(space)) text.remove_suffix(space.size());
-            }
-        }
-        return text;
-    }
-
-    static std::string_view without_comment(std::string_view line) {
-        line = trimmed(line);
-        for (std::size_t i = 0; i < line.size(); ++i)
-            if ((line[i] == '#' || line[i] == ';') && (i == 0 || line[i - 1] == ' ' || line[i - 1] == '\t'))
-                return trimmed(line.substr(0, i));
-        return line;
+        text.remove_prefix(std::min(text.find_first_not_of(' '), text.size()));
+        return text.substr(0, text.find_last_not_of(' ') + 1);
     }
 
     void add(std::string_view line, std::size_t number) {

@@ -266,7 +266,6 @@ void scan_json(std::string_view text, const std::string& path, Handler& handler)
 inline json_field read_json(const std::filesystem::path& path) {
     const auto file = detail::open_input(path);
     file->at_most(detail::limits::json_bytes, file->mapping.bytes().size(), "its size in bytes");
-    detail::refuse_zeroed_text(*file);
     return detail::parse_json(detail::decode_text(detail::as_text(file->mapping.bytes()), file->path), file->path);
 }
 

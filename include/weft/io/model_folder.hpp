@@ -80,8 +80,8 @@ inline std::filesystem::path weights_entry_point(const std::filesystem::path& fo
         if (is_present(folder / name)) return folder / name;  // so that reading it says what is wrong with it
     if (config["quantization_config"] || quantize_config_in(folder))
         if (const auto only = only_safetensors_in(folder)) return *only;
-    fail<file_error>(folder.string(), ": holds neither model.safetensors nor pytorch_model.bin, nor an index of either",
-                     sign_of_download(folder));
+    fail<file_error>(folder.string(),
+                     ": holds neither model.safetensors nor pytorch_model.bin, nor an index of either");
 }
 
 /// Maps a safetensors file, a pickle, or the shards of either kind that an index names within `folder`.

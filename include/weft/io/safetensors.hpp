@@ -82,8 +82,7 @@ inline safetensors_file read_one_safetensors(const std::filesystem::path& path) 
 inline std::filesystem::path safetensors_entry_point(const std::filesystem::path& folder) {
     for (const char* name : {"model.safetensors", "model.safetensors.index.json"})
         if (is_present(folder / name)) return folder / name;
-    fail<file_error>(folder.string(), ": holds neither model.safetensors nor model.safetensors.index.json",
-                     sign_of_download(folder));
+    fail<file_error>(folder.string(), ": holds neither model.safetensors nor model.safetensors.index.json");
 }
 
 }  // namespace detail

@@ -166,9 +166,7 @@ private:
                              name.find(".past_kv_scale.") != name.npos ? ", though other layers or ranks have theirs"
                                                                        : ", as after a half-finished download");
         const auto file = std::make_shared<const input_file>(path_of(name));
-        if (const std::string_view start = as_text(file->mapping.bytes()).substr(0, 512);
-            start.find('\0') == start.npos)
-            refuse_failed_download(start, file->path);  // zeros may be values here
+        refuse_lfs_pointer(*file);
         const stored_dtype& type = *find_stored_dtype(&stored_dtype::name, dtype);
         const std::size_t needed = stored_bytes<file_error>(type, shape, file->path, "its tensor");
         if (const std::size_t size = file->mapping.bytes().size(); size != needed) {

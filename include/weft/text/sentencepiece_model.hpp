@@ -46,6 +46,7 @@ void for_each_proto_field(std::string_view bytes, std::string_view where, Visit 
         const std::uint64_t tag = varint();
         proto_field field;
         field.number = tag >> 3;
+        if (field.number == 0) fail<file_error>(where, " has a field with the number 0", half_finished);
         switch (tag & 7) {
             case 0: field.value = varint(); break;
             case 1: std::memcpy(&field.value, take(8).data(), 8); break;

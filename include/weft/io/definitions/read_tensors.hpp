@@ -37,7 +37,8 @@ WEFT_API tensor_file read_tensors(const std::filesystem::path& path) {
     }
     fail<file_error>(
         path.string(),
-        ": its first bytes are not those of GGUF, safetensors, a PyTorch .pth, an rwkv.cpp .bin or a NumPy .npy");
+        ": its first bytes are not those of GGUF, safetensors, a PyTorch .pth, an rwkv.cpp .bin or a NumPy .npy",
+        quoted_start(as_text(open_input(path)->mapping.bytes())));
 }
 
 }  // namespace weft

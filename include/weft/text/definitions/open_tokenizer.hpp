@@ -51,17 +51,17 @@ WEFT_API std::filesystem::path tokenizer_file(const std::filesystem::path& path)
 
 /// A vocabulary from the content of any tokenizer file but GGUF, without the configs beside it.
 inline vocabulary parse_vocabulary(std::string_view bytes, const std::string& path) {
-    if (looks_like_sentencepiece(bytes) && !opening_text(bytes).starts_with('{'))
-        return read_sentencepiece_model(bytes, path);
+    if (looks_like_sentencepiece(bytes) && !starts_as_json(bytes)) return read_sentencepiece_model(bytes, path);
     const bool marked = bytes.starts_with(utf8_bom) || starts_as_utf16(bytes);
     const std::string decoded = marked ? decode_text(bytes, path) : "";
     const std::string_view text = marked ? decoded : bytes;
-    if (opening_text(text).starts_with('{')) return read_tokenizer_json(text, path);
+    if (starts_as_json(text)) return read_tokenizer_json(text, path);
     if (looks_like_world_vocabulary(text)) return read_world_vocabulary(text, path);
     if (text.starts_with("IQ== 0"))
         fail<unsupported_error>(
             path, ": is a tiktoken list of ranks, which has no splitting rules; use the model's tokenizer.json");
-    fail<file_error>(path, ": is not a tokenizer.json, a SentencePiece model, a GGUF file or an RWKV World vocabulary");
+    fail<file_error>(path, ": is not a tokenizer.json, a SentencePiece model, a GGUF file or an RWKV World vocabulary",
+                     quoted_start(text));
 }
 
 WEFT_API vocabulary read_vocabulary(const std::filesystem::path& path) {
@@ -72,7 +72,6 @@ WEFT_API vocabulary read_vocabulary(const std::filesystem::path& path) {
         file->refuse("is a ", format_name(format),
                      " file, which holds no tokenizer; name one with the `tokenizer` option");
     file->at_most(limits::json_bytes, file->mapping.bytes().size(), "its size in bytes");
-    refuse_zeroed_text(*file);
     vocabulary vocab = parse_vocabulary(as_text(file->mapping.bytes()), file->path);
     vocab.files.push_back(file->path);
     if (vocab.kind != vocabulary::scheme::longest_match) read_tokenizer_configs(path.parent_path(), vocab);
