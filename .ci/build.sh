@@ -10,7 +10,8 @@ configure() {
     shift 2
     need_apt "${cpp_packages[@]}"
     [[ -e $folder/CMakeCache.txt ]] || generator=(-G Ninja)
-    cmake -S "$root" -B "$folder" "${generator[@]}" -DCMAKE_BUILD_TYPE=Release -DCMAKE_CXX_FLAGS_RELEASE="$flags" \
+    in_turn "$folder/lock" cmake -S "$root" -B "$folder" "${generator[@]}" \
+        -DCMAKE_BUILD_TYPE=Release -DCMAKE_CXX_FLAGS_RELEASE="$flags" \
         -DCMAKE_CXX_COMPILER_LAUNCHER="$(command -v ccache || true)" \
         -DWEFT_BUILD_EXAMPLES=ON -DWEFT_BUILD_TESTS=ON -DWEFT_BUILD_BENCH=ON -DWEFT_WERROR="${WEFT_WERROR:-ON}" \
         -DWEFT_OPTIMISE_ALL="${optimise_all:-ON}" "$@" >/dev/null
@@ -22,7 +23,7 @@ configure_main() { configure "$build" "-O2 -DNDEBUG"; }
 compiling() { GLIBC_TUNABLES=glibc.malloc.hugetlb=1:glibc.malloc.top_pad=67108864 "$@"; }
 
 # build_targets FOLDER TARGET...
-build_targets() { compiling cmake --build "$1" --parallel "$jobs" --target "${@:2}"; }
+build_targets() { in_turn "$1/lock" compiling cmake --build "$1" --parallel "$jobs" --target "${@:2}"; }
 
 build_main() {
     configure_main

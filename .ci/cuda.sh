@@ -13,8 +13,7 @@ configure_cuda_tests() {
 run_cuda_program() {
     build_main weft
     need_python pytest numpy
-    WEFT_CUDA_MODULE=$1/weft-cuda.so PATH=$venv/bin:$PATH \
-        run_junit python -m pytest --junit-xml "$scratch/junit.xml" tests/reference/cuda_program.py
+    WEFT_CUDA_MODULE=$1/weft-cuda.so run_pytest tests/reference/cuda_program.py
 }
 
 # weft-cuda.so holds every model and dtype, for sm_80 and sm_90, and a register spill in it is an error.
@@ -22,7 +21,6 @@ stage_cuda() {
     has_nvcc || { skip_outside_ci "cuda: there is no nvcc"; return; }
     local targets=80-virtual prefix=$build/cuda/prefix consumer=$build/cuda/consumer
     ! has_gpu || targets=native
-    build_main weft weft-cuda
     configure_cuda_tests nvcc -DONE_FILE=ON -DCMAKE_CUDA_ARCHITECTURES=$targets \
         -DCMAKE_CUDA_FLAGS_RELEASE="-O0 --keep"  # which leaves the PTX in the build folder
     cmake -S "$root" -B "$build/cuda/weft" -G Ninja -DWEFT_MPI=OFF >/dev/null
@@ -31,6 +29,7 @@ stage_cuda() {
         -DCMAKE_CUDA_ARCHITECTURES=$targets >/dev/null
     build_targets "$build/cuda/nvcc" all
     build_targets "$consumer" all
+    build_main weft weft-cuda
     count 1 0 0
     check awk -f tests/checks/lost_kernels.awk "$build"/cuda/nvcc/*.ptx
     if has_gpu; then

@@ -1,4 +1,4 @@
-# Part of ./dev: builds the fuzzer of tests/fuzz beside the sanitized tests, whose models it shares, and runs it.
+# Part of ./dev: builds the fuzzer of tests/fuzz beside the sanitized tests, whose weft::compiled it shares, and runs it.
 
 fuzzer=$build/variants/sanitize/bin/fuzzer
 
@@ -42,7 +42,7 @@ run_fuzzer() {
 
 # fuzz [TARGET|all] [SECONDS]: one target for each job at a time.
 fuzz() {
-    local targets
+    local targets unoptimised_parts=
     build_sanitized fuzzer
     targets=$("$fuzzer" --list)
     if [[ ${1:-all} != all ]]; then

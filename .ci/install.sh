@@ -9,13 +9,13 @@ script_packages=(gguf huggingface_hub matplotlib numpy)  # what Python outside t
 
 say() { echo "dev: $*" >&2; }
 
-# in_turn COMMAND...: stages run side by side, but must install one at a time.
+# in_turn LOCK COMMAND...: stages run side by side, but use an installer or a build folder one at a time.
 in_turn() {
-    mkdir -p "$cache"
+    mkdir -p "$(dirname "$1")"
     (
         if command -v flock >/dev/null; then flock 9; fi
-        "$@" 9>&-
-    ) 9>"$cache/install.lock"
+        "${@:2}" 9>&-
+    ) 9>"$1"
 }
 
 # need_apt PACKAGE...
@@ -29,7 +29,7 @@ need_apt() {
         [[ $(dpkg-query -W -f '${db:Status-Status} ' "$package" 2>/dev/null) =~ (^| )installed ]] || missing+=("$package")
     done
     ((${#missing[@]})) || return 0
-    in_turn install_apt "${missing[@]}"
+    in_turn "$cache/apt.lock" install_apt "${missing[@]}"
 }
 install_apt() {
     local as_root=()
@@ -40,8 +40,8 @@ install_apt() {
 }
 
 # need_python PACKAGE...: into $venv, at the versions in requirements-dev.txt. A venv from WEFT_VENV is used as it is.
-need_python() {
-    [[ -z ${WEFT_VENV:-} ]] || return 0
+need_python() { [[ -n ${WEFT_VENV:-} ]] || in_turn "$cache/python.lock" install_python "$@"; }
+install_python() {
     local pins=$root/requirements-dev.txt package missing=()
     if ! "$venv/bin/python" -c 'import pip' 2>/dev/null; then
         python3 -c 'import ensurepip' 2>/dev/null || need_apt python3 python3-venv ca-certificates || return
@@ -58,7 +58,7 @@ need_python() {
 }
 
 # need_conda NAME=VERSION[=BUILD]: prints the folder of an environment that holds the package.
-need_conda() { in_turn install_conda "$@"; }
+need_conda() { in_turn "$cache/conda.lock" install_conda "$@"; }
 install_conda() {
     local name version prefix
     IFS== read -r name version _ <<<"$1"

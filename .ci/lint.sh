@@ -46,7 +46,7 @@ stage_tidy() {
     for file in $(cpp_files); do
         case $file in
             *.hpp | tests/compile_fail/* | examples/python/*) ;;  # the last has its own stage
-            cmake/* | tests/main.cpp | tests/support/* | tests/cuda/harness/*) alone+=("$root/$file") ;;
+            cmake/weft_* | tests/main.cpp | tests/support/* | tests/cuda/harness/*) alone+=("$root/$file") ;;
             tests/cuda/cpu_models.cpp) cpu+=("$root/$file") ;;
             */cuda/*) cuda+=("$root/$file") ;;
             *) cpu+=("$root/$file") ;;
@@ -54,7 +54,7 @@ stage_tidy() {
     done
     awk -f tests/join.awk "${cpu[@]}" >"$scratch/cpu.cpp"
     awk -f tests/join.awk "${cuda[@]}" >"$scratch/cuda.cpp"
-    check tidy "$scratch/cpu.cpp" -march=native -O2 -DNDEBUG -DWEFT_CLI_MPI -DOMPI_SKIP_MPICXX \
+    check tidy "$scratch/cpu.cpp" -march=native -O2 -DNDEBUG -DWEFT_COMPILED -DWEFT_CLI_MPI -DOMPI_SKIP_MPICXX \
         -Wno-pragma-clang-attribute &  # one around includes finds them included already
     ((jobs > 1)) || wait
     check tidy "$scratch/cuda.cpp" -DWEFT_CLI_NCCL

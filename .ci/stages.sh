@@ -9,7 +9,7 @@ cpu_avx512="avx512f,avx512bw,avx512cd,avx512dq,avx512vl"
 light_clang="-O1 -mllvm -fast-isel \
 -mllvm -experimental-debug-variable-locations=false -Wno-unused-command-line-argument"
 
-# One build of tests-core for each instruction set; the portable kernels have theirs in `tsan`. Compiler, xsimd and
+# One build of tests-kernels for each instruction set; the portable kernels have theirs in `tsan`. Compiler, xsimd and
 # contraction vary from row to row. GCC contracts only from -O2.
 declare -A instruction_sets=(
     #              compiler xsimd  the CPU needs           flags
@@ -23,9 +23,6 @@ lint_stages=(format python tidy)
 quick_stages=(unit checks)
 test_stages=("${quick_stages[@]}" programs headers docs package reference bindings cuda harness
     sanitize tsan avx2 arm avx2-vnni avx512 fuzz avx512-vnni portable)
-other_stages=(tsan-all)  # run only by name
-# These have build folders of their own and no timeouts, so they can run beside the rest.
-side_stages=(sanitize tsan avx2 arm avx2-vnni avx512 fuzz avx512-vnni portable)
 
 run_stage() {
     case $1 in
@@ -44,9 +41,8 @@ run_test_file() {
 }
 
 stage_unit() {
-    build_main suites
-    run_doctest "$WEFT_BIN/tests-core"
-    run_doctest "$WEFT_BIN/tests-llm"
+    build_main tests-all
+    run_doctest "$WEFT_BIN/tests-all"
 }
 
 stage_programs() {
@@ -58,15 +54,17 @@ stage_programs() {
 stage_ctest() {
     [[ $1 == checks ]] || need_apt git "${mpi_packages[@]}"
     configure_main
-    run_junit ctest --test-dir "$build" --label-regex "^$1\$" --parallel "$jobs" --output-on-failure \
-        --output-junit "$scratch/junit.xml"
+    run_junit in_turn "$build/ctest.lock" ctest --test-dir "$build" --label-regex "^$1\$" --parallel "$jobs" \
+        --output-on-failure --output-junit "$scratch/junit.xml"
 }
 
+# With WEFT_COMPILED a header includes less, so that is the stricter check.
 stage_headers() {
     need_apt "${cpp_packages[@]}" "${mpi_packages[@]}" clang python3
     local flags
     mapfile -t flags < <(clang_flags)
-    run_tallied compiling python3 tests/checks/headers_alone.py include "$jobs" "${flags[@]}" -march=native -Werror
+    run_tallied compiling python3 tests/checks/headers_alone.py include "$jobs" "${flags[@]}" -march=native -Werror \
+        -DWEFT_COMPILED
 }
 
 stage_docs() {
@@ -87,18 +85,19 @@ stage_reference() {
             skip_outside_ci "conda-forge's llama.cpp needs micromamba and a network"
         fi
     fi
-    PATH=$venv/bin:$PATH run_junit python -m pytest --junit-xml "$scratch/junit.xml"
+    run_pytest
 }
 
-# build_sanitized TARGET...: `sanitize` and `fuzz` share the folder, and may run side by side.
-build_sanitized() (
-    mkdir -p "$build/variants"
-    exec 8>"$build/variants/sanitize.lock"
-    flock 8
+# What a variant leaves unoptimised of weft::compiled. The kernels' tests bring optimised copies of the inner loops.
+unoptimised_parts="models;files;text"
+
+# build_sanitized TARGET...: `sanitize` and `fuzz` share the folder.
+build_sanitized() {
     configure_variant sanitize clang++ conda "$light_clang -gline-tables-only -fno-omit-frame-pointer -ffp-contract=off \
--fsanitize=address,undefined -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS" -DWEFT_FUZZ=ON
+-fsanitize=address,undefined -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS" \
+        -DWEFT_FUZZ=ON -DWEFT_UNOPTIMISED_PARTS="$unoptimised_parts"
     build_targets "$build/variants/sanitize" "$@"
-)
+}
 
 stage_sanitize() {
     build_sanitized tests-all
@@ -106,7 +105,7 @@ stage_sanitize() {
     run_doctest "$build/variants/sanitize/bin/tests-all"
 }
 
-# run_under_tsan [DOCTEST_FLAG...]: with no -march, because TSan does not see an access of more than 16 bytes.
+# run_under_tsan PROGRAM [DOCTEST_FLAG...]: with no -march, because TSan does not see an access of more than 16 bytes.
 run_under_tsan() {
     local runtime fixed_addresses=()  # it fails in a widely randomised address space
     if setarch -R true 2>/dev/null; then fixed_addresses=(setarch -R); fi
@@ -114,20 +113,20 @@ run_under_tsan() {
     # Clang would link TSan's operator new too, but the tests have their own.
     runtime=$(clang++ -print-file-name="libclang_rt.tsan-$(uname -m).a")
     configure_variant tsan clang++ conda "$light_clang -gline-tables-only -ffp-contract=off -fsanitize=thread" \
-        -DWEFT_NATIVE=OFF -DCMAKE_EXE_LINKER_FLAGS="-fno-sanitize-link-runtime -rdynamic \
--Wl,--whole-archive,$runtime,--no-whole-archive"
-    build_targets "$build/variants/tsan" tests-all
-    TSAN_OPTIONS=halt_on_error=1 run_doctest "${fixed_addresses[@]}" "$build/variants/tsan/bin/tests-all" "$@"
+        -DWEFT_NATIVE=OFF -DWEFT_UNOPTIMISED_PARTS="$unoptimised_parts" \
+        -DCMAKE_EXE_LINKER_FLAGS="-fno-sanitize-link-runtime -rdynamic -Wl,--whole-archive,$runtime,--no-whole-archive"
+    build_targets "$build/variants/tsan" "$1"
+    TSAN_OPTIONS=halt_on_error=1 run_doctest "${fixed_addresses[@]}" "$build/variants/tsan/bin/$1" "${@:2}"
 }
 
-# It leaves out parsers' tests, which are slow here and start no thread. It is also the test of the portable kernels.
+# The kernels' tests, which here are also the test of the portable kernels, and any other whose name has threads or ranks.
 stage_tsan() {
-    local parsers='*/io/containers_*,*/io/text_and_json_*,*/text/*,*/llm/damaged_*'
-    run_under_tsan --source-file-exclude="$parsers" --test-case-exclude='a file that is cut short or altered*'
-    run_under_tsan --source-file="$parsers" --test-case='*thread*'
+    local kernels='*/tests/cpu/*,*/tests/expr/expression_test.cpp'
+    run_under_tsan tests-threaded --source-file="$kernels"
+    run_under_tsan tests-threaded --source-file-exclude="$kernels" --test-case='*thread*,*rank*,followers *'
 }
 
-stage_tsan-all() { run_under_tsan; }
+stage_tsan-all() { run_under_tsan tests-all; }
 
 # run_portable_consumer COMPILER FLAGS KERNEL_SETS CMAKE_ARGUMENT
 run_portable_consumer() {
@@ -171,8 +170,8 @@ stage_instruction_set() {
             return
         fi
     done
-    build_targets "$build/variants/$1" tests-core
-    run_doctest "$build/variants/$1/bin/tests-core"
+    build_targets "$build/variants/$1" tests-kernels
+    run_doctest "$build/variants/$1/bin/tests-kernels"
 }
 
 # The kernels' tests, cross-built and run under QEMU. Only the integer products differ between the two sets.

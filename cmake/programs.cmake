@@ -24,6 +24,12 @@ if(TARGET ${weft_compiled_objects})
   set_target_properties(${weft_compiled_objects} PROPERTIES CXX_EXTENSIONS OFF EXPORT_COMPILE_COMMANDS ON)
 endif()
 
+set(WEFT_UNOPTIMISED_PARTS "" CACHE STRING "Files of weft::compiled, such as text, to build at -O0 for the tests")
+mark_as_advanced(WEFT_UNOPTIMISED_PARTS)
+foreach(part IN LISTS WEFT_UNOPTIMISED_PARTS)
+  set_property(SOURCE ${CMAKE_CURRENT_LIST_DIR}/compiled/${part}.cpp APPEND PROPERTY COMPILE_OPTIONS -O0)
+endforeach()
+
 # weft_add_program(NAME SOURCES file... LINK target... [GROUP target]): building the GROUP builds the program.
 function(weft_add_program name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" GROUP "SOURCES;LINK")

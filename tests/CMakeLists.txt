@@ -38,12 +38,24 @@ add_suite(llm_tests weft::compiled ${llm_sources})
 target_compile_options(core_tests PRIVATE -O0)
 target_compile_options(llm_tests PRIVATE -O0)
 
-add_custom_target(suites)
-weft_add_program(tests-all LINK weft::compiled test_main GROUP suites
-  SOURCES $<TARGET_OBJECTS:${weft_compiled_objects}>
-          $<TARGET_OBJECTS:kernel_tests> $<TARGET_OBJECTS:core_tests> $<TARGET_OBJECTS:llm_tests>)
+# The linker keeps the first copy that it meets of a template, so the optimised objects come first.
+set(optimised $<TARGET_OBJECTS:kernel_tests> $<TARGET_OBJECTS:${weft_compiled_objects}>)
+weft_add_program(tests-all LINK weft::compiled test_main
+  SOURCES ${optimised} $<TARGET_OBJECTS:core_tests> $<TARGET_OBJECTS:llm_tests>)
 add_test(NAME tests-all COMMAND tests-all)
 set_tests_properties(tests-all PROPERTIES LABELS unit)
+
+# For ThreadSanitizer: the kernels' tests, and the other files in which a test's name has threads or ranks.
+foreach(source ${core_sources} ${llm_sources})
+  file(STRINGS ${source} threaded REGEX "^TEST_CASE.*(thread|ranks)")
+  if(threaded)
+    list(APPEND threaded_sources ${source})
+  endif()
+endforeach()
+add_suite(threaded_tests weft::compiled ${threaded_sources})
+target_compile_options(threaded_tests PRIVATE -O0)
+weft_add_program(tests-threaded SOURCES ${optimised} $<TARGET_OBJECTS:threaded_tests> LINK weft::compiled test_main)
+set_target_properties(tests-threaded PROPERTIES EXCLUDE_FROM_ALL ON)
 
 # For one instruction set: the kernels' tests from the headers alone, since nothing else of weft::compiled is wanted.
 add_suite(header_only_kernel_tests weft::weft ${kernel_sources})

@@ -76,9 +76,10 @@ TEST_CASE_TEMPLATE("a packed dtype keeps values close, and refuses what it canno
     double squares = 0;
     const bool has_table = requires { dtype_traits<T>::values; };  // whose outer steps are the widest
     const double step = has_table ? 24.0 / 113 : 2.0 / (1 << dtype_traits<T>::code_bits);
+    // A least-squares scale clips peaks on purpose. test_dtypes.py holds those formats to llama.cpp's error.
+    const bool clips_peaks = has_table || dtype_name<T>.ends_with("_k");
     for (std::size_t i = 0; i < values.size(); ++i) {
-        // A least-squares scale clips peaks on purpose. test_dtypes.py holds those formats to llama.cpp's error.
-        if (block_size<T> == 32 && !has_table) REQUIRE(std::abs(back[i] - values[i]) <= 1.01 * step);
+        if (!clips_peaks) REQUIRE(std::abs(back[i] - values[i]) <= 1.01 * step);
         squares += std::pow(back[i] - values[i], 2) / static_cast<double>(values.size());
     }
     CHECK(std::sqrt(squares) < 0.4 * step);  // rounding alone gives step / sqrt(12)

@@ -1,7 +1,7 @@
 // The operators' expressions, for one instruction set.
 #include "kernels.hpp"
 
-#include "../../models/pack_matrix.hpp"
+#include "pack_matrix.hpp"
 #include "workers.hpp"
 
 #include <weft/tensor/print.hpp>

@@ -1,11 +1,11 @@
 // Models, states and generation, for one instruction set. weft/_model.py gives them their keywords and documentation.
-#include "../../models/models.hpp"
 #include "bindings.hpp"
 #include "calibrator.hpp"
 #include "interop.hpp"
 #include "workers.hpp"
 
 #include <weft/llm/generator.hpp>
+#include <weft/llm/open_model.hpp>
 #include <weft/llm/session.hpp>
 #include <weft/llm/state_file.hpp>
 

@@ -1,4 +1,0 @@
-// The models.
-#pragma once
-
-#include <weft/llm/open_model.hpp>
