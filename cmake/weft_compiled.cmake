@@ -9,15 +9,39 @@ if(TARGET weft::compiled)
   return()
 endif()
 
-# Sets `out` to the flags of a target that can change its code, less those that come from the libraries that it links.
+# Sets `out` to the targets that `target` links, directly or not, less weft's.
+function(weft_detail_linked_targets out target)
+  get_property(waiting TARGET ${target} PROPERTY LINK_LIBRARIES)
+  set(found "")
+  while(NOT "${waiting}" STREQUAL "")
+    list(POP_FRONT waiting library)
+    string(REGEX REPLACE "^[$]<BUILD_INTERFACE:(.*)>$" "\\1" library "${library}")
+    if(TARGET "${library}" AND NOT library MATCHES "^weft::" AND NOT library IN_LIST found)
+      list(APPEND found ${library})
+      get_property(further TARGET ${library} PROPERTY INTERFACE_LINK_LIBRARIES)
+      list(APPEND waiting ${further})
+    endif()
+  endwhile()
+  set(${out} ${found} PARENT_SCOPE)
+endfunction()
+
+# Sets `out` to the flags of a target that can change its code.
 function(weft_detail_code_flags out target)
   get_property(folder TARGET ${target} PROPERTY SOURCE_DIR)
   get_directory_property(folder_flags DIRECTORY "${folder}" DEFINITION CMAKE_CXX_FLAGS)
   get_property(old_style TARGET ${target} PROPERTY COMPILE_FLAGS)
   get_property(options TARGET ${target} PROPERTY COMPILE_OPTIONS)
   get_property(definitions TARGET ${target} PROPERTY COMPILE_DEFINITIONS)
+  weft_detail_linked_targets(libraries ${target})
+  foreach(library IN LISTS libraries)
+    get_property(inherited TARGET ${library} PROPERTY INTERFACE_COMPILE_OPTIONS)
+    list(APPEND options ${inherited})
+    get_property(inherited TARGET ${library} PROPERTY INTERFACE_COMPILE_DEFINITIONS)
+    list(APPEND definitions ${inherited})
+  endforeach()
   list(FILTER definitions INCLUDE REGEX "^(_|WEFT_NO_|XSIMD_|JSON_)")  # such as _GLIBCXX_DEBUG
-  string(REGEX MATCHALL "-(m|f|O|std)[^ ;>]*" flags "${folder_flags} ${old_style} ${options}")
+  string(REGEX REPLACE "[ :,>]" ";" flags "${folder_flags};${old_style};${options}")
+  list(FILTER flags INCLUDE REGEX "^-(m|f|O|std|D_)")
   list(REMOVE_ITEM flags -fno-semantic-interposition)
   set(${out} "${flags};${definitions}" PARENT_SCOPE)
 endfunction()
@@ -62,10 +86,14 @@ function(weft_detail_add_compiled)
   endif()
 
   set(own "$<BOOL:$<TARGET_PROPERTY:WEFT_OWN_FLAGS>>")
+  # An object library cannot pass on another's objects.
+  set(shared "$<NOT:$<OR:${own},$<STREQUAL:$<TARGET_PROPERTY:TYPE>,OBJECT_LIBRARY>>>")
   set(native "$<BOOL:$<TARGET_PROPERTY:WEFT_LINKS_NATIVE>>")
   list(TRANSFORM sources REPLACE ".+" "$<${own}:\\0>")
-  set_property(TARGET weft::compiled PROPERTY INTERFACE_SOURCES ${sources}
-    "$<$<NOT:${own}>:$<TARGET_OBJECTS:weft_compiled_$<IF:${native},native,plain>>>")
+  list(APPEND sources "$<${shared}:$<TARGET_OBJECTS:weft_compiled_$<IF:${native},native,plain>>>")
+  # A portable program takes nothing itself, since each of its sets has a copy.
+  list(TRANSFORM sources REPLACE ".+" "$<$<NOT:$<BOOL:$<TARGET_PROPERTY:WEFT_HAS_SETS>>>:\\0>")
+  set_property(TARGET weft::compiled PROPERTY INTERFACE_SOURCES ${sources})
 endfunction()
 
 weft_detail_add_compiled()

@@ -37,9 +37,14 @@ function(weft_detail_find_c_library component name library description)
   if(NOT WEFT_${name}_INCLUDE_DIR OR NOT WEFT_${name}_LIBRARY)
     set(weft_${component}_MISSING ${weft_${component}_MISSING} "${description}" PARENT_SCOPE)
   elseif(NOT TARGET weft::detail::${name})
-    add_library(weft::detail::${name} UNKNOWN IMPORTED)
-    set_target_properties(weft::detail::${name} PROPERTIES
-      IMPORTED_LOCATION "${WEFT_${name}_LIBRARY}" INTERFACE_INCLUDE_DIRECTORIES "${WEFT_${name}_INCLUDE_DIR}")
+    add_library(weft::detail::${name} INTERFACE IMPORTED)
+    target_include_directories(weft::detail::${name} INTERFACE "${WEFT_${name}_INCLUDE_DIR}")
+    if(WEFT_${name}_LIBRARY MATCHES "^(.*)/lib${library}[.]so$")  # by name, so that -static takes the archive beside it
+      target_link_directories(weft::detail::${name} INTERFACE "${CMAKE_MATCH_1}")
+      set_property(TARGET weft::detail::${name} PROPERTY IMPORTED_LIBNAME ${library})
+    else()
+      target_link_libraries(weft::detail::${name} INTERFACE "${WEFT_${name}_LIBRARY}")
+    endif()
   endif()
 endfunction()
 

@@ -14,6 +14,7 @@ function(weft_add_portable_executable name)
 
   if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$" AND CMAKE_EXECUTABLE_FORMAT STREQUAL "ELF")
     add_executable(${name} "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/weft_portable_main.cpp")
+    set_property(TARGET ${name} PROPERTY WEFT_HAS_SETS ON)  # for weft::compiled to read
     foreach(set IN LISTS arg_SETS)
       weft_detail_compile_set(${name} ${set} "${flags_${set}}" "${arg_UNPARSED_ARGUMENTS}")
       weft_detail_isolate_set(${name} ${set})
@@ -50,6 +51,7 @@ function(weft_detail_compile_set program set flags sources)
   endforeach()
   # objcopy can make neither link-time bytecode nor GCC's unique symbols local.
   set_property(TARGET ${objects} PROPERTY INTERPROCEDURAL_OPTIMIZATION OFF)
+  set_property(TARGET ${objects} PROPERTY WEFT_OWN_FLAGS ON)
   target_compile_options(${objects} PRIVATE ${flags} -fno-lto $<$<COMPILE_LANG_AND_ID:CXX,GNU>:-fno-gnu-unique>)
 endfunction()
 

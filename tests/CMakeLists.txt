@@ -127,10 +127,13 @@ endforeach()
 add_script_test(include_order checks checks/include_order.cmake -DROOT=${PROJECT_SOURCE_DIR}/include/weft)
 add_script_test(include_order_can_fail checks checks/include_order_can_fail.cmake -DROOT=${CMAKE_CURRENT_BINARY_DIR}/misordered)
 
-# Two ways compile a model. Clang, if it is there, does one of them, and sooner.
+# Two ways compile a model. Clang, if it is there, does that sooner.
 find_program(WEFT_SECOND_COMPILER NAMES clang++ ${CMAKE_CXX_COMPILER})
-foreach(way example archive add_subdirectory fetch_content missing_dependency mpi missing_mpi)
-  set(compiler $<IF:$<STREQUAL:${way},fetch_content>,${WEFT_SECOND_COMPILER},${CMAKE_CXX_COMPILER}>)
+foreach(way archive fetch_content example add_subdirectory compiled_flags missing_dependency mpi missing_mpi)
+  set(compiler ${CMAKE_CXX_COMPILER})
+  if(way MATCHES "archive|fetch_content")
+    set(compiler ${WEFT_SECOND_COMPILER})
+  endif()
   add_script_test(package/${way} package package/run.cmake -DWAY=${way} -DWEFT=${PROJECT_SOURCE_DIR}
     -DWORK=${CMAKE_CURRENT_BINARY_DIR}/package/${way} -DVERSION=${PROJECT_VERSION}
     -DCOMPILER=${compiler} "-DGENERATOR=${CMAKE_GENERATOR}")

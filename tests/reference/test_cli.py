@@ -61,12 +61,6 @@ def test_chat_remembers_reuses_its_prefix_and_resets(weft, smollm2):
     assert third["prompt_tokens"] < second["prompt_tokens"]
 
 
-def test_the_examples_run(bin_dir, smollm2):
-    asked = b"What is the capital of France?\n"
-    assert b"Paris" in subprocess.check_output([bin_dir / "example-chat", smollm2], input=asked)
-    assert b"Paris" in subprocess.check_output([bin_dir / "example-static_llama", smollm2])
-
-
 def test_a_seed_repeats_and_each_sampling_flag_counts(weft, model):
     def reply(*flags):
         return weft.json("run", model, "Hi", "--raw", "-n", 80, *flags)["reply"]

@@ -1,15 +1,23 @@
-"""The examples that extend the library from outside, against transformers."""
+"""The one-file examples, against transformers and float64."""
 
+import os
+import re
+import shutil
+import string
 import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
+import rwkv_float64
 
 torch = pytest.importorskip("torch")
 transformers = pytest.importorskip("transformers")
 
 EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
+sys.path.append(str(EXAMPLES.parent / "bench"))
+import synth_rwkv  # noqa: E402
 
 
 def run(*command, code=0):
@@ -21,6 +29,49 @@ def run(*command, code=0):
 def load(folder, dtype):
     model = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=dtype)
     return model.requires_grad_(False), transformers.PreTrainedTokenizerFast(tokenizer_file=f"{folder}/tokenizer.json")
+
+
+def test_every_example_is_run_here():
+    text = Path(__file__).read_text()
+    names = [source.stem for source in EXAMPLES.glob("*.cpp")]
+    assert names
+    assert [name for name in names if f'bin_dir / "example-{name}"' not in text] == []
+
+
+def test_chat_and_static_llama_know_the_capital_of_france(bin_dir, smollm2, tmp_path):
+    folder = shutil.copytree(smollm2, tmp_path / "model", copy_function=os.symlink)
+    (folder / "generation_config.json").unlink(missing_ok=True)
+    (folder / "generation_config.json").write_text('{"do_sample": true, "top_k": 1}')  # the example sets no seed
+    asked = b"What is the capital of France?\n"
+    assert b"Paris" in subprocess.check_output([bin_dir / "example-chat", folder], input=asked)
+    assert "Paris" in run(bin_dir / "example-static_llama", smollm2).stdout
+
+
+def test_tensors_prints_what_numpy_computes(bin_dir):
+    printed = [float(number) for number in re.findall(r"-?[0-9][0-9.e+-]*", run(bin_dir / "example-tensors").stdout)]
+    a = np.arange(1.0, 7).reshape(2, 3)
+    product = 32 * 0.125 / np.sqrt(0.5 + 1e-5)
+    right = [*a.T.flat, *(np.exp(a) / np.exp(a).sum(1, keepdims=True)).flat, *[product / (1 + np.exp(-product))] * 32]
+    assert printed == pytest.approx(right, rel=1e-3)
+
+
+def test_static_rwkv_continues_both_forks_as_float64_does(bin_dir, tmp_path):
+    tensors = synth_rwkv.checkpoint(synth_rwkv.Shape("7", vocab=257, dim=768, layers=1, ffn=3072, head_size=64))
+    is_letter = np.array([chr(max(token - 1, 0)) in string.ascii_letters for token in range(257)])
+    tensors["head.weight"] *= is_letter[:, None]  # so that it writes text
+    torch.save({name: torch.from_numpy(value) for name, value in tensors.items()}, tmp_path / "model.pth")
+    (tmp_path / "vocabulary.txt").write_text("".join(f"{byte + 1} {bytes([byte])!r} 1\n" for byte in range(256)))
+    lines = run(
+        bin_dir / "example-static_rwkv", tmp_path / "model.pth", tmp_path / "vocabulary.txt"
+    ).stdout.splitlines()
+    wide = {name: value.astype(np.float64) for name, value in tensors.items()}
+    for line, prompt in zip(lines, ("The capital of France is", "The capital of Japan is"), strict=True):
+        assert line.startswith(prompt)
+        assert len(line) == len("The capital of") + 16
+        tokens = [byte + 1 for byte in line.encode()]
+        right = rwkv_float64.logits("7", wide, tokens)[len(prompt) - 1 : -1]
+        behind = right.max(1) - right[range(len(right)), tokens[len(prompt) :]]
+        assert behind.max() < 0.05 * right[:, is_letter].std()  # 8-bit weights can turn a near tie
 
 
 @pytest.mark.parametrize(("name", "most_lines"), [("gpt2.cpp", 149), ("custom_dtype.cpp", 79)])

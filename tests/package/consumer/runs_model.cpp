@@ -1,5 +1,8 @@
-// runs_model VERSION FOLDER: writes a model there whose logits are known, and succeeds if weft gives them.
-#include <weft/llm/open_model.hpp>
+// runs_model VERSION FOLDER: writes a model there whose logits are known, and succeeds if weft gives them,
+// and the text that follows from them.
+#include <weft/llm.hpp>
+
+#include <nlohmann/json.hpp>
 
 #include <fstream>
 #include <iostream>
@@ -37,6 +40,15 @@ void write_model(const std::filesystem::path& folder) {
     file.write(reinterpret_cast<const char*>(data.data()), static_cast<std::streamsize>(4 * data.size()));
 }
 
+/// Token i is the character 'A' + i. The normaliser needs utf8proc, and the splitting PCRE2.
+void write_tokenizer(const std::filesystem::path& folder) {
+    nlohmann::json tokenizer = nlohmann::json::parse(R"({"normalizer": {"type": "NFKC"},
+        "pre_tokenizer": {"type": "ByteLevel", "add_prefix_space": false, "use_regex": true},
+        "decoder": {"type": "ByteLevel"}, "model": {"type": "BPE", "merges": []}})");
+    for (std::size_t i = 0; i < dim; ++i) tokenizer["model"]["vocab"][std::string(1, static_cast<char>('A' + i))] = i;
+    std::ofstream(folder / "tokenizer.json") << tokenizer;
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
@@ -45,6 +57,7 @@ int main(int argc, char** argv) {
     if (__builtin_cpu_supports("avx2")) return 1;  // weft::native must bring this CPU's instructions
 #endif
     write_model(argv[2]);
+    write_tokenizer(argv[2]);
     const weft::any_model model = weft::open_model<weft::dtype_list<weft::f32>>(argv[2]);
     weft::cpu_executor cpu({.threads = 2});
     weft::any_state state = model.make_state({.kv = weft::kv_dtype::float32});
@@ -58,4 +71,11 @@ int main(int argc, char** argv) {
         std::cerr << "logit " << i << " is " << logits(i) << ", not " << expected << '\n';
         return 1;
     }
+
+    weft::generator writer(model);
+    std::string text;
+    for (const std::string_view piece : writer.generate("D\uff28", {.sampling = {.temperature = 0}, .max_tokens = 3}))
+        text += piece;
+    std::cout << text << '\n';
+    return text == "HHH" ? 0 : 1;
 }
