@@ -4,17 +4,19 @@
 #include "interrupt.hpp"
 #include "terminal.hpp"
 
-#include <weft/io/safetensors.hpp>
+#include <weft/io/hub_model.hpp>
 
 #include <fcntl.h>
+#include <pwd.h>
 #include <spawn.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <cstdlib>
 #include <filesystem>
-#include <fstream>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -22,56 +24,66 @@ namespace cli {
 
 namespace fs = std::filesystem;
 
-enum class needs { tokenizer, whole_model };
+using needs = weft::detail::hub_needs;
 
-/// OWNER/NAME, each of letters, digits, '-', '_' and '.', and starting with a letter or a digit.
-inline bool is_hub_name(std::string_view name) {
-    const auto is_part = [](std::string_view part) {
-        constexpr std::string_view first = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789";
-        return !part.empty() && first.find(part.front()) != first.npos &&
-               part.find_first_not_of(message(first, "-_.")) == part.npos;
-    };
-    const std::size_t slash = name.find('/');
-    return slash != name.npos && is_part(name.substr(0, slash)) && is_part(name.substr(slash + 1));
+/// An environment variable's value, or "".
+inline std::string environment(const std::string& name) {
+    const char* value = std::getenv(name.c_str());
+    return value != nullptr ? value : "";
 }
 
+/// With the home folder in place of a leading `~` or `~user`, as Python's expanduser gives it.
+inline std::string with_home(const std::string& path) {
+    if (!path.starts_with('~')) return path;
+    const std::size_t end = std::min(path.find('/'), path.size());
+    if (const std::string home = environment("HOME"); end == 1 && !home.empty()) return home + path.substr(end);
+    const passwd* user = end == 1 ? ::getpwuid(::getuid()) : ::getpwnam(path.substr(1, end - 1).c_str());
+    return user != nullptr ? user->pw_dir + path.substr(end) : path;
+}
+
+/// With its value in place of each `$NAME` and `${NAME}` that is set, as Python's expandvars gives it.
+inline std::string with_variables(std::string path) {
+    constexpr std::string_view word = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_";
+    for (std::size_t at = path.find('$'); at != path.npos; at = path.find('$', at)) {
+        const std::size_t brace = path[at + 1] == '{' ? 1 : 0;
+        const std::size_t start = at + 1 + brace;
+        const std::size_t end = std::min(path.find_first_not_of(word, start), path.size());
+        const char* value = std::getenv(path.substr(start, end - start).c_str());
+        if (value == nullptr || (brace == 1 && path[end] != '}')) {
+            at = end;
+        } else {
+            path.replace(at, end + brace - at, value);
+            at += std::string_view(value).size();
+        }
+    }
+    return path;
+}
+
+/// Where the hub's client has it. That expands the variables' values, which a .env file or a service leaves unexpanded.
 inline fs::path hub_cache() {
-    const std::pair<const char*, const char*> places[] = {{"HF_HUB_CACHE", ""},
-                                                          {"HUGGINGFACE_HUB_CACHE", ""},
-                                                          {"HF_HOME", "hub"},
-                                                          {"XDG_CACHE_HOME", "huggingface/hub"},
-                                                          {"HOME", ".cache/huggingface/hub"}};
+    const std::pair<const char*, const char*> places[] = {
+        {"HF_HUB_CACHE", ""}, {"HUGGINGFACE_HUB_CACHE", ""}, {"HF_HOME", "hub"}, {"XDG_CACHE_HOME", "huggingface/hub"}};
     for (const auto& [variable, below] : places)
-        if (const char* root = std::getenv(variable); root != nullptr && *root != '\0') return fs::path(root) / below;
-    fail<weft::file_error>("there is no Hugging Face cache, since neither HF_HOME nor HOME is set");
+        if (const std::string root = environment(variable); !root.empty())
+            return fs::path(with_variables(with_home(root))) / below;
+    return with_home("~/.cache/huggingface/hub");
 }
 
-/// Where the cache keeps the model's main branch. It need not exist.
-inline fs::path snapshot_folder(std::string name) {
-    const fs::path repository = hub_cache() / ("models--" + name.replace(name.find('/'), 1, "--"));
-    std::string commit = "none";
-    std::ifstream(repository / "refs" / "main") >> commit;
-    return repository / "snapshots" / commit;
-}
-
-inline bool has_weights(const fs::path& folder) {
-    const fs::path index = folder / "model.safetensors.index.json";
-    if (!fs::exists(index)) return fs::exists(folder / "model.safetensors");
-    const weft::json_field weight_map = weft::read_json(index)["weight_map"];
-    return std::ranges::all_of(weft::detail::shard_names(weight_map),
-                               [&](std::string_view shard) { return fs::exists(folder / shard); });
-}
-
-/// The settings come first and the weights last, so a snapshot with weights has all that its repository offers.
-inline bool is_complete(const fs::path& folder, needs what) {
-    if (what == needs::whole_model) return fs::exists(folder / "config.json") && has_weights(folder);
-    return fs::exists(folder / "tokenizer.json") || fs::exists(folder / "tokenizer.model");
+/// Whether the hub's client has been told to use no network.
+inline bool hub_is_offline() {
+    std::string value = environment("HF_HUB_OFFLINE");
+    if (value.empty()) value = environment("TRANSFORMERS_OFFLINE");
+    value = weft::detail::lower_case(value);
+    return value == "1" || value == "on" || value == "yes" || value == "true";
 }
 
 /// Runs `hf download` without a shell, with its output on stderr. It leaves stdin, which may hold the prompt, unread.
 inline void download(const std::string& name, const std::vector<std::string>& patterns) {
-    std::vector<std::string> words{"hf", "download", name, "--cache-dir", hub_cache().string()};
-    for (const std::string& pattern : patterns) words.insert(words.end(), {"--include", pattern});
+    // No way of writing several --include patterns suits every version, but all take two or more names as patterns.
+    std::vector<std::string> words{"hf", "download", name};
+    words.insert(words.end(), patterns.begin(), patterns.end());
+    if (patterns.size() == 1) words.push_back(patterns.front());
+    words.insert(words.end(), {"--cache-dir", hub_cache().string()});
     std::vector<char*> argv(words.size() + 1);
     std::transform(words.begin(), words.end(), argv.begin(), [](std::string& word) { return word.data(); });
 
@@ -91,8 +103,8 @@ inline void download(const std::string& name, const std::vector<std::string>& pa
     ::posix_spawnattr_destroy(&attributes);
     ::posix_spawn_file_actions_destroy(&streams);
     if (problem != 0)
-        fail<weft::file_error>(name, ": is neither a file nor in the Hugging Face cache, and hf cannot be run to ",
-                               "download it (", std::generic_category().message(problem),
+        fail<weft::file_error>(name, ": is not a file, and hf cannot be run to download it (",
+                               std::generic_category().message(problem),
                                "); install it with: pip install huggingface_hub");
 
     const std::stop_callback pass_on(ctrl_c.token(), [child] { ::kill(child, SIGTERM); });
@@ -102,23 +114,20 @@ inline void download(const std::string& name, const std::vector<std::string>& pa
     if (!ended || status != 0) fail<weft::file_error>(name, ": is not a file, and hf could not download it");
 }
 
-/// A path as it is, or the folder of a Hugging Face name.
+/// A path as it is, or the folder or GGUF file of a Hugging Face name.
 inline fs::path resolve_model(const std::string& model, needs what) {
-    std::error_code absent;
-    if (!is_hub_name(model) || fs::exists(model, absent)) return model;
-    if (is_complete(snapshot_folder(model), what)) return snapshot_folder(model);
-    for (const char* ending : {".gguf", ".safetensors", ".bin", ".pth", ".json", ".model", ".txt"})
-        if (model.ends_with(ending)) return model;  // a mistyped path, which opening it reports
-
-    tell("weft: downloading ", model);
-    download(model, {"config.json", "generation_config.json", "tokenizer.json", "tokenizer.model",
-                     "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json", "chat_template.jinja",
-                     "quantize_config.json", "quant_config.json"});
-    if (what == needs::whole_model) download(model, {"model*.safetensors", "model.safetensors.index.json"});
-    if (!is_complete(snapshot_folder(model), what))
-        fail<weft::file_error>(model, what == needs::tokenizer ? ": has no tokenizer" : ": has no safetensors model",
-                               "; for a GGUF file, download it with hf and give its path");
-    return snapshot_folder(model);
+    const auto name = weft::detail::parse_hub_name(model);
+    if (!name) return model;
+    bool announced = false;
+    const auto announce_and_download = [&](const std::string& repository, const std::vector<std::string>& patterns) {
+        if (!std::exchange(announced, true)) tell("weft: downloading what the cache lacks of ", model);
+        download(repository, patterns);
+    };
+    return weft::detail::find_hub_model(*name, what,
+                                        {.cache = hub_cache(),
+                                         .offline = hub_is_offline(),
+                                         .download = announce_and_download,
+                                         .notify = [](std::string_view note) { tell("weft: ", note); }});
 }
 
 }  // namespace cli

@@ -35,7 +35,8 @@ target_link_libraries(weft_cpu PRIVATE weft::weft)
 
 # The bindings that reach no kernel are compiled once, for any CPU.
 add_library(weft_bindings OBJECT
-  src/array.cpp src/interop.cpp src/ops.cpp src/tensor.cpp src/calibrator.cpp src/meters.cpp src/module.cpp)
+  src/array.cpp src/interop.cpp src/ops.cpp src/tensor.cpp src/calibrator.cpp src/meters.cpp src/hub.cpp
+  src/module.cpp)
 get_target_property(nanobind_library weft_cpu LINK_LIBRARIES)
 target_link_libraries(weft_bindings PRIVATE weft::io ${nanobind_library})
 target_compile_definitions(weft_bindings PRIVATE NB_DOMAIN=weft)

@@ -3,6 +3,7 @@
 import copy
 import gc
 import math
+import os
 import re
 import shutil
 import weakref
@@ -196,6 +197,7 @@ def test_a_name_is_found_in_the_cache_and_a_partial_download_is_resumed(data, tm
     snapshot.mkdir(parents=True)
     (repository / "refs").mkdir()
     (repository / "refs" / "main").write_text(snapshot.name)
+    os.utime(repository / "refs" / "main", (0, 0))
     shutil.copy(source / "config.json", snapshot)
     asked = []
 
@@ -203,6 +205,7 @@ def test_a_name_is_found_in_the_cache_and_a_partial_download_is_resumed(data, tm
         asked.append(name)
         if name != "someone/stories":
             raise OSError("no such model")
+        (repository / "refs" / "main").write_text(snapshot.name)
         for file in (file for pattern in allow_patterns for file in source.glob(pattern)):
             (snapshot / file.name).unlink(missing_ok=True)
             shutil.copy(file, snapshot)
@@ -214,6 +217,12 @@ def test_a_name_is_found_in_the_cache_and_a_partial_download_is_resumed(data, tm
     assert asked
     asked.clear()
     assert weft.Model("someone/stories").info.path == snapshot
+    shutil.copy(data / "llama" / "stories260K-f32.gguf", snapshot)
+    assert weft.Model("someone/stories:F32").info.path == snapshot / "stories260K-f32.gguf"
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "clients").mkdir()
+    with pytest.raises(weft.FileError, match="since clients is a folder here"):
+        weft.Model("clients/acme-v3")
     assert not asked
     with pytest.raises(weft.FileError, match="someone/else: is not a file, and could not be downloaded: no such"):
         weft.Model("someone/else")

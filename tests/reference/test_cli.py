@@ -1,4 +1,4 @@
-"""The weft program as its users meet it: streams, exit codes, signals, encodings and the Hugging Face cache."""
+"""The weft program as its users meet it: streams, exit codes, signals and encodings."""
 
 import json
 import os
@@ -8,7 +8,6 @@ import select
 import shutil
 import signal
 import subprocess
-import sys
 import termios
 import time
 from contextlib import contextmanager
@@ -353,43 +352,3 @@ def test_on_a_terminal_ctrl_c_or_a_bad_line_ends_only_that_turn(weft, model, ter
         terminal.wait_for(b"> ")
         assert process.poll() is None
         assert ctrl_c(process)[1] == 130
-
-
-FAKE_HF = """#!{python}
-import fnmatch, json, pathlib, shutil, sys
-words = sys.argv[1:]
-with open({log!r}, "a") as log:
-    print(json.dumps(words), file=log)
-print("noise on stdout")
-if words[1] != {name!r}:
-    sys.exit(1)
-repository = pathlib.Path(words[words.index("--cache-dir") + 1], "models--" + words[1].replace("/", "--"))
-for folder in ("refs", "snapshots/abc"):
-    (repository / folder).mkdir(parents=True, exist_ok=True)
-(repository / "refs/main").write_text("abc")
-for file in pathlib.Path({model!r}).iterdir():
-    if any(fnmatch.fnmatch(file.name, words[i + 1]) for i, word in enumerate(words) if word == "--include"):
-        shutil.copy(file, repository / "snapshots/abc")
-"""
-
-
-def test_a_name_is_downloaded_once_by_the_hubs_client(weft, model, tmp_path):
-    log = tmp_path / "calls"
-    env = {"PATH": str(tmp_path / "bin"), "HF_HOME": str(tmp_path / "home")}
-    assert "pip install huggingface_hub" in weft.refusal("run", "Hi", env=env)
-
-    client = tmp_path / "bin" / "hf"
-    client.parent.mkdir()
-    client.write_text(FAKE_HF.format(python=sys.executable, log=str(log), name=DEFAULT, model=str(model)))
-    client.chmod(0o755)
-    assert len(weft.json("tokenize", DEFAULT, "--file", "-", stdin=b"Hi", env=env)) == 2
-    assert not list(tmp_path.rglob("*.safetensors"))
-    flags = ("--raw", "-n", 4, "--seed", 1)
-    assert weft.json("run", "-", *flags, stdin=b"Hi", env=env) == weft.json("run", model, "Hi", *flags)
-
-    calls = log.read_text()
-    weft.run("info", DEFAULT, env=env)
-    for no_name in ("--help/x", "a/b;c", "a/../b"):
-        weft.refusal("info", "--", no_name, env=env)
-    assert log.read_text() == calls
-    assert "could not download" in weft.refusal("info", "nobody/nothing", env=env)

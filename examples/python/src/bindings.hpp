@@ -19,6 +19,10 @@ namespace py::meters {
 void bind(nanobind::module_& module);
 }
 
+namespace py::hub {
+void bind(nanobind::module_& module);
+}
+
 namespace py::models {
 void bind(nanobind::module_& module);
 }

@@ -57,5 +57,6 @@ NB_MODULE(_core, module) {         // NOLINT(performance-unnecessary-value-param
     py::ops::bind(module);
     py::meters::bind(module);
     py::calibration::bind(module);
+    py::hub::bind(module);
     py::models::bind(module);
 }
