@@ -112,7 +112,8 @@ gpt2 load_gpt2(const std::filesystem::path& folder) {
 }
 
 int main(int argc, char** argv) try {
-    if (argc < 3) throw value_error("usage: example-gpt2 FOLDER PROMPT [OUT.npy]");
+    if (argc < 3 || (argc > 3 && !std::string_view(argv[3]).ends_with(".npy")))  // so that it is none of the inputs
+        throw value_error("usage: example-gpt2 FOLDER PROMPT [OUT.npy]");
     const any_model model(load_gpt2(argv[1]), open_tokenizer(argv[1]));
     const std::vector<token> prompt = model.tokenizer().encode(argv[2]);
 

@@ -1,4 +1,5 @@
 // weft-cifar: calibrates CifarNet, runs it in int8, and compares it with f32. docs/calibration.md is its manual.
+#include "../cli/signals.hpp"
 #include "calibrate.hpp"
 #include "report.hpp"
 
@@ -30,7 +31,15 @@ const std::map<std::string, observer_method> methods{{"minmax", observer_method:
 
 void tell(const std::string& line) { std::fprintf(stderr, "weft-cifar: %s\n", line.c_str()); }
 
-/// From the cache if there is one, and otherwise from the images. A cache holds no zero points, so the run that writes
+/// Writes the cache. One that is there already may be someone's only copy, so it must agree, and is never replaced.
+void store_cache(const std::string& path, const calibration_cache& cache) {
+    if (!std::filesystem::is_regular_file(path)) return write_calibration_cache(path, cache);
+    if (read_calibration_cache(path).scales != cache.scales)
+        detail::fail<file_error>(path, ": holds other scales than --calibrate gives; delete it or name another cache, ",
+                                 "or leave out --calibrate to use its scales");
+}
+
+/// From the images if there are any, and otherwise from the cache. A cache holds no zero points, so the run that writes
 /// it uses it too, and gives what later runs will.
 template <image_layout Layout>
 calibrator choose_scales(cpu_executor& cpu, const checkpoint& saved, const arguments& given) {
@@ -41,9 +50,8 @@ calibrator choose_scales(cpu_executor& cpu, const checkpoint& saved, const argum
         options.method = methods.at(method);
         calibrated.use_observer(tensor, options);
     }
-    if (!given.cache.empty() && (given.calibration_images.empty() || std::filesystem::exists(given.cache))) {
+    if (given.calibration_images.empty()) {
         calibrated.use_scales(read_calibration_cache(given.cache).scales);
-        if (!given.calibration_images.empty()) tell("the scales come from " + given.cache + "; delete it to calibrate");
         try {
             for (const std::string_view name : quantised_tensors)
                 if (calibrated.has(name)) static_cast<void>(calibrated.parameters(name));
@@ -62,7 +70,7 @@ calibrator choose_scales(cpu_executor& cpu, const checkpoint& saved, const argum
             given.method == observer_method::minmax || given.method == observer_method::moving_average;
         const calibration_cache cache{.algorithm = by_extremes ? "MinMaxCalibration" : "EntropyCalibration2",
                                       .scales = calibrated.scales()};
-        write_calibration_cache(given.cache, cache);
+        store_cache(given.cache, cache);
         calibrated.use_scales(cache.scales);
     }
     return calibrated;
@@ -164,19 +172,24 @@ void add_options(CLI::App& app, arguments& given) {
     const CLI::Range batch_sizes(1, 4096);
     app.add_option("MODEL", given.model, "CifarNet's .pth")->required();
     app.add_option("IMAGES", given.images, "Images to classify, in CIFAR-10's binary format")->required();
-    app.add_option("--calibrate", given.calibration_images, "Images to choose the scales from");
+    CLI::Option* images = app.add_option("--calibrate", given.calibration_images, "Images to choose the scales from");
     app.add_option_function<std::string>(
            "--observer", [&](const std::string& name) { given.method = methods.at(name); }, "By default minmax")
-        ->transform(CLI::IsMember(methods, CLI::ignore_case));
+        ->transform(CLI::IsMember(methods, CLI::ignore_case))
+        ->needs(images);
     app.add_option("--observer-for", given.exceptions, "A tensor, and another observer for it alone")
         ->allow_extra_args(false)
         ->check(CLI::IsMember(quantised_tensors).application_index(0))
-        ->transform(CLI::IsMember(methods, CLI::ignore_case).application_index(1));
-    app.add_flag("--fake-quant", given.fake_quant, "Quantise while observing, as quantisation-aware training does");
+        ->transform(CLI::IsMember(methods, CLI::ignore_case).application_index(1))
+        ->needs(images);
+    app.add_flag("--fake-quant", given.fake_quant, "Quantise while observing, as quantisation-aware training does")
+        ->needs(images);
     app.add_option("--calibration-batch", given.calibration_batch,
                    "Images that an observer sees at a time; by default 1")
-        ->check(batch_sizes);
-    app.add_option("--cache", given.cache, "A TensorRT calibration cache: read if it exists, and otherwise written");
+        ->check(batch_sizes)
+        ->needs(images);
+    app.add_option("--cache", given.cache,
+                   "A TensorRT calibration cache: written with --calibrate, and otherwise read");
     app.add_flag("--channels-last", given.channels_last, "Hold images as [images, height, width, channels]");
     app.add_option("-o,--output", given.output, "Write the int8 network's probabilities as a .npy file");
     app.add_option("--float-output", given.float_output, "The same for the f32 network");
@@ -187,19 +200,16 @@ void add_options(CLI::App& app, arguments& given) {
     app.add_flag("--json", given.json, "Report as JSON, with each image's error");
 }
 
-/// Refuses an output that would replace another of the run's files.
+/// Refuses an output that would replace another of the run's files, or that cannot be written.
 void check_outputs(const arguments& given) {
-    const std::array paths{given.output, given.float_output, given.cache,
-                           given.model,  given.images,       given.calibration_images};
-    const auto resolved = [](const std::string& path) {
-        std::error_code unresolved;  // as for a pipe
-        const auto found = std::filesystem::weakly_canonical(std::filesystem::absolute(path), unresolved);
-        return unresolved ? std::filesystem::path(path) : found;
-    };
-    for (std::size_t out = 0; out < 2; ++out)
-        for (std::size_t other = out + 1; other < paths.size(); ++other)
-            if (!paths[out].empty() && !paths[other].empty() && resolved(paths[out]) == resolved(paths[other]))
-                detail::fail<value_error>(paths[out], ": is named both as an output and as another of the run's files");
+    detail::input_set inputs;
+    for (const std::string& path : {given.model, given.images, given.calibration_images}) inputs.add(path);
+    const bool writes_cache = !given.calibration_images.empty() && !std::filesystem::is_regular_file(given.cache);
+    inputs.refuse_as_output(given.cache);
+    inputs.add(given.cache);
+    inputs.refuse_as_output(given.output);
+    inputs.refuse_as_output(given.float_output);
+    detail::try_outputs({given.output, given.float_output, writes_cache ? given.cache : ""});
 }
 
 int run(int argc, char** argv) {
@@ -229,6 +239,7 @@ int run(int argc, char** argv) {
 
 int main(int argc, char** argv) {
     try {
+        cli::watch_signals("weft-cifar");
         return cifar::run(argc, argv);
     } catch (const std::exception& problem) {
         cifar::tell(problem.what());

@@ -46,7 +46,7 @@ inline void calibrate(const arguments& given, const std::filesystem::path& path,
     if (only_kv) plan.matrices.clear();
     if (options.dry_run) return;
     if (const std::filesystem::path output = given.output; !std::filesystem::is_directory(output))
-        check_output(output.has_filename() ? output : output.parent_path(), {given.calibration_text});
+        weft::detail::try_outputs({output.has_filename() ? output : output.parent_path()});
 
     arguments as_stored = given;
     as_stored.model = path.string();
@@ -57,15 +57,13 @@ inline void calibrate(const arguments& given, const std::filesystem::path& path,
         fail<weft::file_error>(source_name(given.calibration_text), ": has ", tokens.size(),
                                " tokens, but calibration needs at least 64");
     const auto result = [&] {
-        const interruptible ctrl_c;
         progress_bar bar("calibrating");
         bar.show(0, 1);
         return std::make_shared<weft::calibrated_weights>(
             weft::calibrate_weights(model, tokens, plan.matrices,
                                     {.tokens = given.calibration_tokens,
                                      .threads = given.threads,
-                                     .progress = [&](std::size_t done, std::size_t total) { bar.show(done, total); },
-                                     .stop = ctrl_c.token()}));
+                                     .progress = [&](std::size_t done, std::size_t total) { bar.show(done, total); }}));
     }();
     if (only_kv)
         tell("weft: calibrated the KV scales on ", result->tokens,

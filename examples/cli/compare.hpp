@@ -2,6 +2,7 @@
 #pragma once
 
 #include "compare_page.hpp"
+#include "first_tokens.hpp"
 #include "input.hpp"
 #include "output.hpp"
 #include "reference_logits.hpp"
@@ -65,14 +66,8 @@ inline void add_rows(weft::error_meter& meter, comparison_details* details, std:
 
 /// The first -n tokens of --tokens or of --text, the latter after any start token that the model expects.
 inline token_list tokens_to_compare(const arguments& given, const weft::any_model& model) {
-    token_list tokens;
-    if (given.text_file.empty()) {
-        tokens = parse_tokens(given.tokens);
-    } else {
-        const std::string text = with_plain_lines(read_text(given.text_file));
-        tokens = model.tokenizer().encode(text, {.add_special = true});
-        if (text.empty() || tokens.empty()) fail<weft::file_error>(source_name(given.text_file), ": holds no text");
-    }
+    token_list tokens = given.text_file.empty() ? parse_tokens(given.tokens)
+                                                : first_tokens(given.text_file, model.tokenizer(), given.max_tokens);
     tokens.resize(std::min(tokens.size(), given.max_tokens));
     return tokens;
 }
@@ -112,20 +107,21 @@ inline weft::error_metrics compare_with_file(const arguments& given, const weft:
     return meter.metrics();
 }
 
-/// The flags as they apply to REF, whose weights stay as they are stored.
+/// The flags as they apply to REF. It gets none that changes MODEL's logits, whose cost would then read as 0.
 inline arguments reference_arguments(arguments given) {
+    const arguments defaults;
     given.model = given.against;
-    given.device = "cpu";
+    given.device = defaults.device;
     given.weights = given.reference_weights;
-    if (!given.reference_kv.empty()) given.kv = given.reference_kv;
-    if (!given.reference_activations.empty()) given.activations = given.reference_activations;
+    given.kv = given.reference_kv;
+    given.activations = given.reference_activations.empty() ? defaults.activations : given.reference_activations;
     return given;
 }
 
 inline weft::error_metrics compare_with_model(const arguments& given, const weft::any_model& model,
-                                              const token_list& tokens, comparison_details* details) {
+                                              const weft::any_model& other, const token_list& tokens,
+                                              comparison_details* details) {
     const arguments for_reference = reference_arguments(given);
-    const weft::any_model other = open_model(for_reference);
     if (other.vocab_size() != model.vocab_size())
         fail<weft::shape_error>(given.against, ": its vocabulary is ", other.vocab_size(), ", but that of ",
                                 given.model, " is ", model.vocab_size());
@@ -187,26 +183,35 @@ inline void print_comparison(const arguments& given, std::size_t tokens, const w
 
 inline exit_code compare(const arguments& given) {
     static_cast<void>(weft::exceeded_limits({}, given.limits));  // refuses a bad limit before the long part
-    if (!given.report.empty())
-        check_output(given.report, {given.model, given.against, given.text_file, given.tokenizer});
+    weft::detail::input_set inputs;
+    for (const std::string& path : {given.model, given.against, given.tokenizer}) inputs.add_model(path);
+    add_text_input(inputs, given.tokens == "-" ? "-" : given.text_file);
+    inputs.refuse_as_output(given.report);
+    weft::detail::try_outputs({given.report});
     const weft::any_model model = open_model(given);
     const token_list tokens = tokens_to_compare(given, model);
     for (const weft::token id : tokens)
         if (id < 0 || static_cast<std::size_t>(id) >= model.vocab_size())
             fail<weft::value_error>("token ", id, " is outside the vocabulary of ", model.vocab_size());
     const auto logits = open_logits(given.against, tokens.size(), model.vocab_size());
+    const auto other = logits ? std::nullopt : std::optional(open_model(reference_arguments(given)));
+    inputs.add_model(model.info().path);  // a name on the hub has become a folder
+    if (other) inputs.add_model(other->info().path);
+    inputs.refuse_as_output(given.report);
     const auto details = given.report.empty() ? nullptr : std::make_unique<comparison_details>();
-    const weft::error_metrics metrics = logits ? compare_with_file(given, model, tokens, *logits, details.get())
-                                               : compare_with_model(given, model, tokens, details.get());
+    weft::error_metrics metrics;
+    if (logits) {
+        metrics = compare_with_file(given, model, tokens, *logits, details.get());
+        weft::detail::check_unchanged(logits->path(), logits->source.file->mapping.stamp());
+    }
+    if (other) metrics = compare_with_model(given, model, *other, tokens, details.get());
 
     const std::vector<std::string> failures = weft::exceeded_limits(metrics, given.limits);
     for (const std::string& failure : failures) tell("weft: ", failure);
     if (details) {
         const comparison_page page(given, model, *details, metrics, failures);
-        const interruptible ctrl_c;  // so that no partial file is left
         weft::detail::output_file file(given.report);
         file.write(std::as_bytes(std::span(page.source())));
-        ctrl_c.throw_if_stopped();
         file.commit();
     }
     try {

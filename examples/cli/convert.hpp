@@ -21,7 +21,8 @@ inline weft::convert_options convert_options(const arguments& given) {
                                   .dry_run = given.dry_run,
                                   .threads = given.threads,
                                   .notify = [](std::string_view note) { tell("weft: ", note); },
-                                  .ranks = given.output_ranks};
+                                  .ranks = given.output_ranks,
+                                  .force = given.force};
     for (const std::string& rule : given.tensor_weights) {
         const std::size_t equals = rule.rfind('=');
         if (equals == rule.npos) fail<weft::value_error>("--tensor-weights is ", rule, ", but must be NAME=DTYPE");
@@ -49,11 +50,11 @@ inline void print_conversion(const weft::convert_report& report, const arguments
 inline exit_code convert(const arguments& given) {
     weft::convert_options options = convert_options(given);
     const fs::path model = resolve_model(given.model, needs::whole_model);
+    weft::detail::input_set inputs;  // so that the conversion also answers for what the calibration has read
+    add_text_input(inputs, given.calibration_text);
     if (!given.calibration_text.empty()) calibrate(given, model, options);
     const weft::convert_report report = [&] {
-        const interruptible ctrl_c;
         progress_bar bar("converting");
-        options.stop = ctrl_c.token();
         options.progress = [&](std::size_t done, std::size_t total) { bar.show(done, total); };
         return weft::convert(model, given.output, options);
     }();

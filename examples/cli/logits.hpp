@@ -10,18 +10,33 @@
 
 namespace cli {
 
+/// Tries the outputs before the load, which may be long, and again when it is known which files the model has.
+inline weft::any_model open_model_sparing_inputs(const arguments& given) {
+    weft::detail::input_set inputs;
+    inputs.add_model(given.model);
+    inputs.add_model(given.tokenizer);
+    if (given.tokens == "-") add_text_input(inputs, "-");
+    inputs.add(given.load_state);
+    // A state may be replaced by its own continuation, since it is read whole first.
+    const bool continues = !given.load_state.empty() && weft::detail::is_same_file(given.load_state, given.save_state);
+    const auto check = [&] {
+        inputs.refuse_as_output(given.output);
+        if (!continues) inputs.refuse_as_output(given.save_state);
+    };
+    if (given.output.empty()) fail<weft::value_error>("--output has no name");
+    check();
+    weft::detail::try_outputs({given.output, given.save_state});
+    weft::any_model model = open_model(given);
+    inputs.add_model(model.info().path);
+    check();
+    return model;
+}
+
 inline exit_code logits(const arguments& given) {
     if (given.ranks != nullptr && !(given.load_state.empty() && given.save_state.empty()))
         fail<weft::unsupported_error>("--load-state and --save-state need the whole state, so run them without mpirun");
     const std::vector<weft::token> tokens = parse_tokens(given.tokens);
-    check_output(given.output, {given.model, given.tokenizer, given.load_state});
-    if (!given.save_state.empty()) {
-        check_output(given.save_state, {given.model, given.tokenizer});
-        if (std::filesystem::weakly_canonical(std::filesystem::absolute(given.save_state)) ==
-            std::filesystem::weakly_canonical(std::filesystem::absolute(given.output)))
-            fail<weft::value_error>(given.output, ": cannot hold both the logits and the state");
-    }
-    const weft::any_model model = open_model(given);
+    const weft::any_model model = open_model_sparing_inputs(given);
     const auto cpu = make_executor(given);
     weft::any_state state = given.load_state.empty() ? model.make_state(state_options(given))
                                                      : weft::load_state(model, given.load_state, state_options(given));
@@ -30,14 +45,12 @@ inline exit_code logits(const arguments& given) {
                                   " tokens, but it holds at most ", state.context(), "; --context sets that");
     weft::tensor<weft::f32, weft::dyn, weft::dyn> rows(std::min(given.chunk, tokens.size()), model.vocab_size());
 
-    const interruptible ctrl_c;  // so that no partial file is left
     weft::npy_writer out(given.output, "f32", {tokens.size(), model.vocab_size()});
     progress_bar bar("logits");
     for (std::size_t done = 0; done < tokens.size();) {
         const std::size_t count = std::min(given.chunk, tokens.size() - done);
         model.forward(*cpu, std::span(tokens).subspan(done, count), state, weft::slice(rows, 0, count));
         out.write(std::as_bytes(std::span(rows.data(), count * model.vocab_size())));
-        ctrl_c.throw_if_stopped();
         done += count;
         bar.show(done, tokens.size());
     }

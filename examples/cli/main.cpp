@@ -224,11 +224,11 @@ int parse_and_run(int argc, char** argv, const launch& started) {
 int main(int argc, char** argv) {
     try {
         cli::interruptible::watch_signals();
-        return cli::parse_and_run(argc, argv, cli::launch::of_this_process());
+        return cli::die_if_interrupted(cli::parse_and_run(argc, argv, cli::launch::of_this_process()));
     } catch (const cli::closed_pipe&) {
         return cli::success;
     } catch (const weft::cancelled_error&) {
-        return cli::interrupted;
+        cli::die_of(SIGINT);
     } catch (const std::exception& problem) {
         cli::tell("weft: ", cli::describe(problem));
     }

@@ -1,15 +1,14 @@
-// Results as JSON or as fields, and the checks on a file that is to be written.
+// Results as JSON or as fields, and the inputs that no output may replace.
 #pragma once
 
 #include "interrupt.hpp"
 #include "terminal.hpp"
 
-#include <weft/core/system.hpp>
+#include <weft/io/input_set.hpp>
+#include <weft/io/output_file.hpp>
 
 #include <nlohmann/json.hpp>
 
-#include <filesystem>
-#include <initializer_list>
 #include <string>
 
 namespace cli {
@@ -27,17 +26,9 @@ inline void print_field(std::string_view name, const json& value) {
         print(padded, value.is_string() ? value.get<std::string>() : value.dump(), '\n');
 }
 
-/// Throws, before the long part of a command, if `path` is one of its inputs or cannot be created.
-inline void check_output(const std::string& path, std::initializer_list<std::string> inputs) {
-    namespace fs = std::filesystem;
-    std::error_code absent;
-    if (fs::is_other(path, absent)) return;  // opening a pipe to try it would end its reader
-    for (const std::string& input : inputs)
-        if (fs::equivalent(input, path, absent))
-            fail<weft::value_error>(path, ": is an input; give the output another name");
-    const interruptible ctrl_c;  // so that the trial leaves no file
-    const weft::detail::output_file discarded(path);
-    ctrl_c.throw_if_stopped();
+/// Adds a file of text or ids, where "-" is whatever file stdin comes from.
+inline void add_text_input(weft::detail::input_set& inputs, const std::string& path) {
+    inputs.add(path == "-" ? "/dev/stdin" : path);
 }
 
 }  // namespace cli

@@ -26,13 +26,16 @@ inline void quantize(const char* from, const char* to, std::string_view format) 
         fail(RWKV_ERROR_ARGS | RWKV_ERROR_DATA_TYPE, "the format is \"", weft::detail::printable(format),
              "\", but it must be Q4_0, Q4_1, Q5_0, Q5_1, Q8_0, or Q2_K to Q6_K");
     const auto& dtype = weft::detail::built_in_dtype(weft::detail::lower_case(format));
+    weft::detail::input_set inputs;
     const weft::detail::rwkv_bin_file file = open_bin(from);
     if (!is_float(file.header.dtype))
         fail(RWKV_ERROR_FILE, from, ": its dtype is ", file.header.dtype, ", but only FP32 and FP16 can be quantised");
     weft::detail::rwkv_bin_header header = file.header;
     header.dtype = dtype.name;
-    auto out =
-        with_code(RWKV_ERROR_FILE | RWKV_ERROR_FILE_OPEN, [&] { return weft::detail::rwkv_bin_writer(to, header); });
+    auto out = with_code(RWKV_ERROR_FILE | RWKV_ERROR_FILE_OPEN, [&] {
+        inputs.refuse_as_output(to);
+        return weft::detail::rwkv_bin_writer(to, header);
+    });
     with_code(RWKV_ERROR_FILE | RWKV_ERROR_FILE_WRITE, [&] {
         for (const weft::stored_tensor& tensor : file.tensors()) {
             // A matrix whose rows are not whole blocks stays in float, which any reader of the format accepts.
@@ -47,6 +50,7 @@ inline void quantize(const char* from, const char* to, std::string_view format) 
             }
             tensor.release();
         }
+        with_code(RWKV_ERROR_FILE | RWKV_ERROR_FILE_READ, [&] { inputs.check_unchanged(); });
         out.finish();
     });
 }

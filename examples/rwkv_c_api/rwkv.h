@@ -101,7 +101,7 @@ RWKV_API bool rwkv_eval_sequence_in_chunks(struct rwkv_context* ctx, const uint3
 /* --- Files */
 
 /* Writes an FP32 or FP16 .bin again as "Q4_0", "Q4_1", "Q5_0", "Q5_1", "Q8_0", or "Q2_K" to "Q6_K". A failure
-   leaves `to` as it was. */
+   leaves `to` as it was, and `to` may not be `from`. */
 RWKV_API bool rwkv_quantize_model_file(const char* from, const char* to, const char* format);
 
 /* --- Errors. A NULL `ctx` stands for the calling thread, where opening, cloning and quantising report. */

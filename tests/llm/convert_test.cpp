@@ -117,7 +117,7 @@ TEST_CASE("KV scales, and keys that weft has no use for, pass from one file to t
 
     std::filesystem::create_directory(dir / "folder");
     for (int round = 0; round < 2; ++round) {  // it is filled, and then replaced
-        convert(dir / "b.gguf", dir / "folder", {.tokenizer = input.path(), .threads = 1});
+        convert(dir / "b.gguf", dir / "folder", {.tokenizer = input.path(), .threads = 1, .force = round > 0});
         CHECK(count_files(dir / "folder") == 4);
     }
     convert(dir / "folder", dir / "c.gguf", {.threads = 1});
@@ -215,4 +215,64 @@ TEST_CASE("threads change no byte, and a conversion that stops leaves the earlie
     }
     CHECK(read_bytes(dir / "a.gguf") == earlier);
     CHECK(count_files(dir.path()) == 1);
+}
+
+TEST_CASE("a folder that is not empty is replaced only by force, and never if it holds an input or a protected file") {
+    const test::temp_dir input, dir;
+    test::small_model().write(input);
+    const auto notes = dir.write("out/below/notes", "mine");
+    const auto run = [&](const std::filesystem::path& model, const convert_options& options) {
+        return refusal<error>([&] { convert(model, dir / "out", options); });
+    };
+    CHECK(says(run(input.path(), {}), "out: is not empty, as it holds below"));
+    CHECK(says(run(input.path(), {.dry_run = true}), "out: is not empty"));
+    const auto inside = dir.write("out/below/model.gguf", test::small_model().gguf());
+    CHECK(says(run(inside, {.force = true}), "holds below/model.gguf, which is an input"));
+    std::filesystem::permissions(notes, std::filesystem::perms::owner_read);
+    CHECK(says(run(input.path(), {.force = true}), "notes: is write-protected"));
+    CHECK(read_bytes(notes) == "mine");
+
+    std::filesystem::permissions(notes, std::filesystem::perms::owner_all);
+    convert(input.path(), dir / "out", {.threads = 1, .force = true});
+    CHECK(count_files(dir / "out") == 2);
+    CHECK(count_files(dir.path()) == 1);
+}
+
+TEST_CASE("of two conversions into one folder, the one that ends later is refused, and leaves nothing") {
+    const test::temp_dir input, other_input;
+    test::small_model().write(input);
+    test::write_byte_tokenizer(input);
+    test::small_model(96).write(other_input);
+    for (const bool exists : {false, true}) {
+        const test::temp_dir dir;
+        if (exists) std::filesystem::create_directory(dir / "out");
+        std::string weights;
+        const auto overtake = [&](std::size_t /*done*/, std::size_t /*total*/) {
+            if (!weights.empty()) return;
+            convert(other_input.path(), dir / "out", {.threads = 1});
+            weights = read_bytes(dir / "out/model.safetensors");
+        };
+        CHECK_THROWS_AS(convert(input.path(), dir / "out", {.threads = 1, .progress = overtake}), file_error);
+        CHECK(read_bytes(dir / "out/model.safetensors") == weights);
+        CHECK(count_files(dir / "out") == 2);
+        CHECK(count_files(dir.path()) == 1);
+    }
+}
+
+TEST_CASE("a file that is rewritten while a model is converted or opened is noticed") {
+    const test::temp_dir input, dir;
+    for (const std::string name : {"model.safetensors", "config.json"}) {
+        const auto rewrite = [&](std::size_t /*done*/, std::size_t /*total*/) {
+            std::ofstream(input / name, std::ios::app) << ' ';
+        };
+        const std::string cause = name + ": was changed while it was being read";
+        for (const char* format : {"gguf", "safetensors", "turbomind"}) {
+            const convert_options options{.format = format, .threads = 1, .progress = rewrite};
+            CHECK(says(refusal<file_error>([&] { convert(test::small_model().write(input), dir / "out", options); }),
+                       cause));
+        }
+        CHECK(says(refusal<file_error>([&] { test::open(test::small_model().write(input), {.progress = rewrite}); }),
+                   cause));
+    }
+    CHECK(count_files(dir.path()) == 0);
 }

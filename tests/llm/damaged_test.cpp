@@ -306,8 +306,7 @@ TEST_CASE("no name in a file leads outside its folder, in reading or in writing"
     const file_set sharded = unbundle(seeds::safetensors()[1]);
     for (const auto& [name, content] : sharded) root.write("model/" + name, content);
     const auto outside = root.write("two", sharded.at("two"));
-    const std::array<std::string_view, 1> replaceable{"config.ini"};
-    detail::output_folder out(root / "out", replaceable);
+    detail::output_folder out(root / "out");
     for (const std::string& name : {outside.string(), std::string("../two"), std::string("..\\two"), std::string(".."),
                                     std::string("./two"), std::string("two\0", 4), std::string(300, 't')}) {
         auto index = nlohmann::json::parse(sharded.at("model.safetensors.index.json"));
@@ -320,7 +319,7 @@ TEST_CASE("no name in a file leads outside its folder, in reading or in writing"
         CHECK_REFUSED(value_error, out.add(name, "x"), "is not the name of a file in this folder");
     }
     CHECK(test::read_bytes(outside) == sharded.at("two"));
-    CHECK_THROWS_AS(detail::output_folder("", replaceable), file_error);
+    CHECK_THROWS_AS(detail::output_folder(""), file_error);
 
     // A tensor's name is never a path: only those that the model lists are read, or written by a conversion.
     const std::string stray = seeds::tensor_line("../../two", "f32", {8});

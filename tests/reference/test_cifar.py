@@ -117,6 +117,17 @@ def test_a_cache_stands_in_for_the_data_and_a_gap_in_it_fails(cifar, few, tmp_pa
     assert f"{cache}: the scale of input is 0" in cifar("--cache", cache, calibrate=False, code=2)
 
 
+def test_a_cache_never_stands_in_for_images_that_are_given(cifar, few, tmp_path):
+    cache = tmp_path / "cifar.cache"
+    flags = "--calibrate", few, "--cache", cache, "--json"
+    first = cifar(*flags, images=few, calibrate=False)
+    text = cache.read_text()
+    assert cifar(*flags, images=few, calibrate=False) == first
+    assert "holds other scales" in cifar(*flags[:-1], "--observer=moving-average", images=few, calibrate=False, code=2)
+    assert "requires --calibrate" in cifar("--cache", cache, "--observer=mse", calibrate=False, code=2)
+    assert cache.read_text() == text
+
+
 def test_one_image_over_the_limit_fails(cifar, few):
     assert "sample 86 has an MSE of 0.018" in cifar("--max-mse=0.018", images=few, code=1)
 
@@ -127,7 +138,7 @@ def test_bad_input_is_refused_by_name(cifar, few, tmp_path):
     assert "--observer" in cifar("--observer=best", code=2)
     assert str(few) in cifar(model=few, code=2)
     whole = few.read_bytes()
-    assert "both as an output" in cifar("-o", few, images=few, code=2)
+    assert "is an input" in cifar("-o", few, images=few, code=2)
     assert few.read_bytes() == whole
     few.write_bytes(whole[:-1])
     assert f"{few}: its size is 307299 bytes" in cifar(images=few, code=2)

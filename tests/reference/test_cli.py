@@ -229,7 +229,7 @@ def test_a_model_without_a_tokenizer_serves_what_needs_no_text(weft, model, tmp_
         ("logits MODEL --tokens 1,301 -o OUT --chunk 1", "token 301"),
         ("logits MODEL --tokens 1,2 -o OUT --context 1", "the context is full"),
         ("logits MODEL --tokens 1 -o /dev/full", "/dev/full"),
-        ("logits MODEL --tokens 1 -o OUT --save-state OUT", "both the logits and the state"),
+        ("logits MODEL --tokens 1 -o OUT --save-state OUT", "is named for two outputs"),
         ("logits WEIGHTS --tokens 1 -o WEIGHTS", "is an input"),
         ("logits WEIGHTS --tokens 1 -o OUT --save-state WEIGHTS", "is an input"),
         ("bench MODEL -r 0", "-r"),
@@ -294,7 +294,7 @@ def test_a_reply_ends_cleanly(weft, model, command, ending):
         start = process.stdout.read(1)
         if ending == "ctrl-c":
             rest, status = ctrl_c(process)
-            assert (status, (start + rest).decode()[-1]) == (130, "\n")
+            assert (status, (start + rest).decode()[-1]) == (-signal.SIGINT, "\n")
         else:
             process.stdout.close()
             assert (process.wait(120), process.stderr.read()) == (0, b"")
@@ -315,7 +315,7 @@ def test_ctrl_c_while_loading(weft, model, terminal):
     with running(weft, "run", model, "Hi", "--raw", *ENDLESS, stderr=terminal.theirs) as process:
         while process.poll() is None and b"model.safetensors" not in Path(f"/proc/{process.pid}/maps").read_bytes():
             time.sleep(0.002)
-        assert ctrl_c(process) == (b"", 130)
+        assert ctrl_c(process) == (b"", -signal.SIGINT)
 
 
 @pytest.mark.parametrize(
@@ -338,7 +338,7 @@ def test_ctrl_c_in_long_work_leaves_no_file(weft, model, tmp_path, terminal, arg
     ):
         terminal.wait_for(bar)
         process.send_signal(signal.SIGINT)
-        assert (process.wait(120), process.stdout.read()) == (130, printed)
+        assert (process.wait(120), process.stdout.read()) == (-signal.SIGINT, printed)
     assert list(tmp_path.iterdir()) == [text]
 
 
@@ -351,4 +351,4 @@ def test_on_a_terminal_ctrl_c_or_a_bad_line_ends_only_that_turn(weft, model, ter
         process.send_signal(signal.SIGINT)
         terminal.wait_for(b"> ")
         assert process.poll() is None
-        assert ctrl_c(process)[1] == 130
+        assert ctrl_c(process)[1] == -signal.SIGINT

@@ -94,22 +94,22 @@ def test_metrics_match_numpy_against_a_model_or_its_logits(compare, logits, requ
         assert compare(model, against, *flags, "--chunk", 7) == report
 
 
-def test_the_reference_shares_every_flag_but_weights_unless_it_is_given_its_own(compare, llama):
-    same = [
-        "--tokens",
-        ids(TOKENS),
-        "--weights",
-        "q8_0",
-        "--ref-weights",
-        "q8_0",
-        "--activations",
-        "f32",
-        "--kv",
-        "f32",
-    ]
-    assert compare(llama, llama, *same)["max_error"] == 0
-    assert compare(llama, llama, *same, "--ref-activations", "int8")["max_error"] > 0
-    assert compare(llama, llama, *same, "--ref-kv", "f16")["max_error"] > 0
+def test_the_reference_takes_no_flag_that_changes_logits_but_its_own(compare, llama):
+    flags = "--tokens", ids(TOKENS[:8]), "--weights", "q8_0", "--ref-weights", "q8_0", "--max-error", 0
+    for name, value in [("kv", "q8_0"), ("activations", "f32")]:
+        assert compare(llama, llama, *flags, f"--{name}", value, code=1)["max_error"] > 0
+        assert compare(llama, llama, *flags, f"--{name}", value, f"--ref-{name}", value)["max_error"] == 0
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])
+def test_only_as_much_of_a_text_is_read_as_its_first_tokens_need(compare, weft, llama, tmp_path, encoding):
+    text, story = tmp_path / "story.txt", "Lily \U0001f600 lik\u00e9d it.\r\n" * 2000
+    text.write_text(story[:2000].replace("\r", ""), encoding="utf-8")
+    first = [1, *json.loads(weft("tokenize", llama, "--file", text).stdout)[:19]]
+    expected = compare(llama, llama, "--kv", "q8_0", "--tokens", ids(first))
+    text.write_bytes(f"\ufeff{story}\0".encode(encoding))  # a zero is refused, if it is read
+    assert compare(llama, llama, "--kv", "q8_0", "--text", text, "-n", 20) == expected
+    assert "zero" in compare(llama, llama, "--text", text, code=2)
 
 
 def test_a_text_is_cut_into_windows_that_each_start_afresh(compare, logits, weft, llama, tmp_path):

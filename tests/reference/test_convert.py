@@ -19,6 +19,7 @@ import tokenizers
 import torch
 import transformers
 from llama_models import TOKENS, VARIANTS, Weft, load_float32, random_model, reference_logits
+from open_files import bytes_being_written
 from safetensors.torch import load_file
 from test_gguf import tool, write_gguf
 from test_rwkv import TINY, error, log_softmax, save_pth, small, synth_rwkv, tiny
@@ -375,19 +376,19 @@ def test_what_cannot_be_done_is_refused_and_nothing_is_lost(weft, convert, share
     (shutil.copytree(source, tmp_path / "damaged") / "tokenizer.json").write_text("{")
     before = contents(tmp_path)
     for model, out, flags, cause in [
-        (single, "model.gguf", ("--weights", "q8_0"), "would replace the input"),
-        (single, "link.gguf", (), "would replace the input"),
-        (single, "hard.gguf", (), "would replace the input"),
-        (source, "source/", (), "would replace the input"),
-        (source / "model.safetensors", "source", (), "would replace the input"),
-        (source, "source/tokenizer.json", ("--format", "gguf"), "would replace the input"),
+        (single, "model.gguf", ("--weights", "q8_0"), "is an input"),
+        (single, "link.gguf", (), "is an input"),
+        (single, "hard.gguf", (), "is an input"),
+        (source, "source/", (), "is an input"),
+        (source / "model.safetensors", "source", ("--force",), "is an input"),
+        (source, "source/tokenizer.json", ("--format", "gguf"), "is an input"),
         (source, "annotated", (), "holds README.md"),
         (source, "app", (), "holds config.json"),
         (source, "app", ("--format", "gguf"), "app: cannot create it"),
         (source, "model.gguf", ("--format", "safetensors"), "is a file"),
         (source, "absent/out.gguf", (), "absent/out.gguf: cannot create it"),
         (source, "absent/out", (), "absent/out: cannot create it"),
-        (source, "out.guff", (), "give --format"),
+        (source, "out.guff", (), "tells no format"),
         (source, "out.safetensors", (), "name a folder"),
         (source, "out", ("--format", "onnx"), "must be one of gguf, safetensors, rwkv.cpp"),
         (source, "out.bin", (), "that format is for RWKV"),
@@ -401,7 +402,7 @@ def test_what_cannot_be_done_is_refused_and_nothing_is_lost(weft, convert, share
         (tmp_path / "damaged", "out.gguf", (), "damaged/tokenizer.json"),
     ]:
         assert cause in weft.refusal("convert", model, f"{tmp_path}/{out}", *flags)
-    done = subprocess.run(weft.command("convert", single, "."), cwd=source, capture_output=True)
+    done = subprocess.run(weft.command("convert", single, ".", "--force"), cwd=source, capture_output=True)
     assert b"is the working directory" in done.stderr
     assert "No space left on device" in weft.refusal("convert", source, "/dev/full", "--format", "gguf")
     assert contents(tmp_path) == before
@@ -434,23 +435,20 @@ def test_memory_does_not_grow_with_a_tensor(weft, large):
 def test_a_kill_ctrl_c_or_a_full_disk_leaves_the_earlier_output_whole(weft, convert, large, shared, tmp_path, name):
     out = convert(shared / "data/llama/stories260K", name)
     before = contents(tmp_path)
-    command = weft.command("convert", large, out, "--weights", "f16", "-t", 1)
+    command = weft.command("convert", large, out, "--weights", "f16", "-t", 1, "--force")
 
     def limit_files():
-        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
         resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 20, 1 << 20))
 
     done = subprocess.run(command, preexec_fn=limit_files, capture_output=True)
     assert (done.returncode, b"cannot write it" in done.stderr) == (2, True)
-    for how, status in [(signal.SIGINT, 130), (signal.SIGKILL, -signal.SIGKILL)]:
+    for how in (signal.SIGINT, signal.SIGTERM, signal.SIGKILL):
         assert list(tmp_path.iterdir()) == [out]
         with subprocess.Popen(command, stderr=subprocess.DEVNULL) as running:
-            while running.poll() is None and not any(path.is_file() for path in tmp_path.rglob("*.partial")):
+            while running.poll() is None and bytes_being_written(running.pid, tmp_path) == 0:
                 time.sleep(0.002)
             running.send_signal(how)
-        assert running.returncode == status
-        assert {path: data for path, data in contents(tmp_path).items() if path.suffix != ".partial"} == before
-    assert (
-        "f16"
-        in weft.json("info", convert(shared / "data/llama/stories260K", name, "--weights", "f16"))["tensors_by_dtype"]
-    )
+        assert running.returncode == -how
+        assert contents(tmp_path) == before
+    convert(shared / "data/llama/stories260K", name, "--weights", "f16", "--force")
+    assert "f16" in weft.json("info", out)["tensors_by_dtype"]

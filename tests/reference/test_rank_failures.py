@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 from llama_models import Weft, random_model
 from mpi_jobs import Ranks, TwoHosts, processes_of
+from open_files import bytes_being_written
 
 safetensors = pytest.importorskip("safetensors.numpy")
 
@@ -85,7 +86,7 @@ def endless(ranks, model, *flags):
     tokens = ",".join(["1"] * 60000)
     job = Job(ranks, "logits", model, "--tokens", tokens, "--context", 60000, "--chunk", 1, "-o", output, *flags)
     try:
-        job.wait_for(lambda: any(file.stat().st_size > 10000 for file in output.parent.iterdir()))
+        job.wait_for(lambda: any(bytes_being_written(rank, output.parent) > 10000 for rank in job.ranks().values()))
     except BaseException:
         job.__exit__()
         raise

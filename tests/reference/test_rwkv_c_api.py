@@ -221,10 +221,13 @@ def test_a_k_format_has_the_bytes_of_weft_convert_and_the_bits_of_weft_logits(
     assert step_through(lib, context(path))[0].tobytes() == weft_logits(path).tobytes()
 
 
-def test_an_fp16_file_quantises_in_place_and_keeps_its_float_tensors(lib, context, tiny, tmp_path):
+def test_an_fp16_file_is_never_quantised_in_place_and_keeps_its_float_tensors(lib, context, tiny, tmp_path):
     path, source = tmp_path / "model.bin", tiny("5v2-730K", "FP16")
     path.write_bytes(source.read_bytes())
-    assert lib.rwkv_quantize_model_file(bytes(path), bytes(path), b"Q8_0")
+    assert not lib.rwkv_quantize_model_file(bytes(path), bytes(path), b"Q8_0")
+    assert lib.rwkv_get_last_error(None) != 0
+    assert path.read_bytes() == source.read_bytes()
+    assert lib.rwkv_quantize_model_file(bytes(source), bytes(path), b"Q8_0")
     assert records(path)["head.weight"] == records(source)["head.weight"]
     assert struct.unpack_from("<3I", records(path)["blocks.0.att.key.weight"])[2] == 9
     p, q = (log_softmax(step_through(lib, context(model))[0]) for model in (source, path))

@@ -176,16 +176,15 @@ def test_what_the_format_cannot_hold_is_refused_with_the_reason(weft, tmp_path, 
     assert [path.name for path in tmp_path.iterdir()] == ["model"]
 
 
-def test_only_an_earlier_output_is_replaced(weft, folder, shared, tmp_path):
+def test_an_earlier_output_is_replaced_only_by_force(weft, folder, shared, tmp_path):
     out = tmp_path / "out"
     weft.run("convert", folder, out, *TURBOMIND, "--ranks", 4, "--dry-run")
     assert not out.exists()
     weft.run("convert", folder, out, *TURBOMIND, "--ranks", 4)
-    weft.run("convert", folder, out, *TURBOMIND, "--ranks", 2)
+    weft.run("convert", folder, out, *TURBOMIND, "--ranks", 2, "--force")
     assert tensor_files(out) == tensor_files(folder)
-    (out / "notes.txt").write_text("mine")
-    assert "notes.txt" in weft.refusal("convert", folder, out, *TURBOMIND)
-    assert "would replace the input" in weft.refusal("convert", folder, folder, *TURBOMIND)
+    assert "is not empty" in weft.refusal("convert", folder, out, *TURBOMIND)
+    assert "is an input" in weft.refusal("convert", folder, folder, *TURBOMIND)
     assert "only turbomind is split by rank" in weft.refusal("convert", folder, tmp_path / "a.gguf", "--ranks", 2)
     rwkv = shared / "data" / "rwkv" / "tiny-rwkv-4v0-660K-FP16.bin"
     assert "only models of the LLaMA family" in weft.refusal("convert", rwkv, tmp_path / "new", *TURBOMIND)

@@ -1,4 +1,4 @@
-// Every system call that weft makes: pages, files, the clock and CPU affinity. POSIX, tested on Linux.
+// System calls for pages, files that are read, the clock and CPU affinity. POSIX, tested on Linux.
 #pragma once
 
 #include <weft/core/error.hpp>
@@ -79,6 +79,18 @@ private:
     int fd_;
 };
 
+/// Which file it is, under whatever name, and when it was last changed.
+struct file_stamp {
+    std::pair<dev_t, ino_t> identity{};
+    off_t size = 0;
+    std::pair<std::time_t, long> changed{};  // unlike the time of modification, no program can set it back
+
+    static file_stamp of(const struct stat& status) {
+        return {{status.st_dev, status.st_ino}, status.st_size, {status.st_ctim.tv_sec, status.st_ctim.tv_nsec}};
+    }
+    bool operator==(const file_stamp&) const = default;
+};
+
 /// A whole regular file, mapped read-only. Throws file_error, or memory_error if `ulimit -v` leaves it no room.
 class mapped_file {
 public:
@@ -91,6 +103,7 @@ public:
         if (file.get() < 0 || ::fstat(file.get(), &status) != 0) refuse("open");
         if (S_ISDIR(status.st_mode)) fail<file_error>(path, ": is a folder, but a file is needed");
         if (!S_ISREG(status.st_mode)) fail<file_error>(path, ": is not a regular file");
+        stamp_ = file_stamp::of(status);
         if (status.st_size == 0) return;
         const auto size = static_cast<std::size_t>(status.st_size);
         void* start = ::mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.get(), 0);
@@ -100,9 +113,10 @@ public:
         if (start == MAP_FAILED) refuse("map");
         bytes_ = {static_cast<std::byte*>(start), size};
     }
-    mapped_file(mapped_file&& other) noexcept : bytes_(std::exchange(other.bytes_, {})) {}
+    mapped_file(mapped_file&& other) noexcept : bytes_(std::exchange(other.bytes_, {})), stamp_(other.stamp_) {}
     mapped_file& operator=(mapped_file&& other) noexcept {
         std::swap(bytes_, other.bytes_);
+        std::swap(stamp_, other.stamp_);
         return *this;
     }
     ~mapped_file() {
@@ -110,6 +124,8 @@ public:
     }
 
     [[nodiscard]] std::span<const std::byte> bytes() const { return bytes_; }
+    /// As the file was when it was opened.
+    [[nodiscard]] const file_stamp& stamp() const { return stamp_; }
 
     /// Stops the pages under `part`, a range of bytes(), counting as this process's memory. They stay readable.
     void release(std::span<const std::byte> part) const noexcept {
@@ -121,81 +137,8 @@ public:
 
 private:
     std::span<std::byte> bytes_;
+    file_stamp stamp_;
 };
-
-/// A file that appears whole or not at all: it is written under a temporary name beside `path`, and commit() renames
-/// it. A device or a pipe is written directly. Throws file_error, for a full disk among other causes.
-class output_file {
-public:
-    explicit output_file(std::string path) : path_(std::move(path)), target_(path_) {
-        struct stat status {};
-        const bool exists = ::stat(path_.c_str(), &status) == 0;
-        if (exists && !S_ISREG(status.st_mode)) {
-            fd_ = ::open(path_.c_str(), O_WRONLY | O_CLOEXEC);
-        } else {
-            const std::unique_ptr<char, void (*)(void*)> real(::realpath(path_.c_str(), nullptr), std::free);
-            if (real) target_ = real.get();  // so that a symbolic link stays one
-            int attempt = 0;
-            do {
-                temporary_ = message(target_, '.', ::getpid(), '-', attempt++, ".partial");
-                fd_ = ::open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
-                             exists ? status.st_mode & 0777 : 0666);
-            } while (fd_ < 0 && errno == EEXIST);
-        }
-        if (fd_ < 0) refuse("create", errno);
-    }
-    output_file(const output_file&) = delete;
-    output_file& operator=(const output_file&) = delete;
-    ~output_file() { discard(); }
-
-    [[nodiscard]] const std::string& path() const { return path_; }
-
-    void write(std::span<const std::byte> bytes) {
-        while (!bytes.empty()) {
-            const ssize_t count = ::write(fd_, bytes.data(), bytes.size());
-            if (count < 0 && errno != EINTR) abandon("write");
-            if (count > 0) bytes = bytes.subspan(static_cast<std::size_t>(count));
-        }
-    }
-
-    /// Puts the file in place, once its bytes are on the disk.
-    void commit() {
-        if (!temporary_.empty() && ::fsync(fd_) != 0) abandon("write");
-        if (::close(std::exchange(fd_, -1)) != 0) abandon("write");
-        if (!temporary_.empty() && std::rename(temporary_.c_str(), target_.c_str()) != 0) abandon("replace");
-        temporary_.clear();
-    }
-
-private:
-    void discard() noexcept {
-        if (fd_ >= 0) ::close(std::exchange(fd_, -1));
-        if (!temporary_.empty()) ::unlink(temporary_.c_str());
-        temporary_.clear();
-    }
-    /// After a failure, later calls fail too: a file with a gap in it is never committed.
-    [[noreturn]] void abandon(std::string_view action) {
-        const int cause = errno;
-        discard();
-        refuse(action, cause);
-    }
-    [[noreturn]] void refuse(std::string_view action, int cause) const {
-        fail<file_error>(path_, ": cannot ", action, " it: ", std::generic_category().message(cause));
-    }
-
-    std::string path_;
-    std::string target_;
-    std::string temporary_;
-    int fd_ = -1;
-};
-
-/// Swaps two paths in one step. False if that fails, as it does where the file system has no such step.
-inline bool exchange_paths([[maybe_unused]] const std::string& a, [[maybe_unused]] const std::string& b) {
-#ifdef RENAME_EXCHANGE
-    return ::renameat2(AT_FDCWD, a.c_str(), AT_FDCWD, b.c_str(), RENAME_EXCHANGE) == 0;
-#else
-    return false;
-#endif
-}
 
 /// The first 64 KiB of a file such as those under /proc and /sys, or nothing if it cannot be read.
 inline std::string read_system_file(const std::string& path) {

@@ -1,6 +1,7 @@
 // Reads and writes TensorRT's calibration cache: a header, then a line of `name: bits of an f32 scale` for each tensor.
 #pragma once
 
+#include <weft/io/output_file.hpp>
 #include <weft/io/text_file.hpp>
 
 #include <bit>

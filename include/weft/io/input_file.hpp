@@ -3,6 +3,7 @@
 
 #include <weft/core/error.hpp>
 #include <weft/core/system.hpp>
+#include <weft/io/input_set.hpp>
 
 #include <cstddef>
 #include <cstring>
@@ -54,7 +55,9 @@ inline std::string printable(std::string_view text) {
 
 /// A whole file in memory. Throws file_error.
 struct input_file {
-    explicit input_file(std::string file_path) : path(std::move(file_path)), mapping(path) {}
+    explicit input_file(std::string file_path) : path(std::move(file_path)), mapping(path) {
+        input_set::note(path, mapping.stamp());
+    }
 
     /// Throws an Error that starts with the path. It mentions a tail of zeros, which may be what was misread.
     template <class Error = file_error, class... Parts>

@@ -26,6 +26,35 @@ inline std::filesystem::path folder_of(const std::filesystem::path& file) {
     return file.has_parent_path() ? file.parent_path() : ".";
 }
 
+/// The absolute path with no links in it, also where the last of them leads to nothing yet.
+inline std::filesystem::path resolved_path(const std::filesystem::path& path) {
+    constexpr int most_links = 40;  // Linux's limit, which ends a cycle
+    std::error_code problem;
+    std::filesystem::path found = std::filesystem::absolute(path, problem);
+    if (!found.has_filename()) found = found.parent_path();
+    for (int links = 0; links < most_links && std::filesystem::is_symlink(found, problem); ++links)
+        found = found.parent_path() / std::filesystem::read_symlink(found, problem);
+    const std::filesystem::path plain = std::filesystem::weakly_canonical(found, problem);
+    if (problem) return found;
+    return plain.has_filename() ? plain : plain.parent_path();
+}
+
+/// Whether two names stand for one file, which need not exist yet.
+inline bool is_same_file(const std::filesystem::path& a, const std::filesystem::path& b) {
+    std::error_code absent;
+    return std::filesystem::equivalent(a, b, absent) || resolved_path(a) == resolved_path(b);
+}
+
+/// All that a folder holds, at any depth, as far as it can be listed. Links are not followed.
+inline std::vector<std::filesystem::path> paths_below(const std::filesystem::path& folder) {
+    std::vector<std::filesystem::path> paths;
+    std::error_code problem;
+    std::filesystem::recursive_directory_iterator next(
+        folder, std::filesystem::directory_options::skip_permission_denied, problem);
+    for (; next != end(next); next.increment(problem)) paths.push_back(next->path());
+    return paths;
+}
+
 /// The names in a folder, in no order; as many as can be listed.
 inline std::vector<std::string> names_in(const std::filesystem::path& folder) {
     std::vector<std::string> names;

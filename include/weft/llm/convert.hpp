@@ -19,7 +19,8 @@ namespace weft::inline WEFT_ISA {
 
 /// Writes the model at `model`, any that `open_model` opens, to `output`. It works through a few rows at a time, and
 /// the output appears whole or not at all. Throws as `load` does for the input, value_error for a bad option or an
-/// output that is the input, unsupported_error for what the format cannot hold, and file_error if writing fails.
+/// output that is an input, and unsupported_error for what the format cannot hold. Throws file_error if the output is
+/// write-protected or a folder that is not empty, if an input changes meanwhile, or if writing fails.
 WEFT_API convert_report convert(const std::filesystem::path& model, const std::filesystem::path& output,
                                 const convert_options& options = {});
 

@@ -72,26 +72,27 @@ public:
     }
 
 private:
-    [[nodiscard]] const dtype_entry& named(std::string_view flag, std::string_view given) const {
+    [[nodiscard]] const dtype_entry& named(std::string_view option, std::string_view given) const {
         const std::string name = lower_case(given);
         if (find_dtype(held_, name) != nullptr) return built_in_dtype(name);
         if (find_dtype(dtype_table_of<false>(default_dtypes{}), name) != nullptr)
-            fail<unsupported_error>(flag, " is ", name, ", but ", format_, " holds only ", dtype_names(held_));
-        fail<value_error>(flag, " is ", printable(given), ", but must be one of ", dtype_names(held_));
+            fail<unsupported_error>(option, " is ", name, ", but ", format_, " holds only ", dtype_names(held_));
+        fail<value_error>(option, " is ", printable(given), ", but must be one of ", dtype_names(held_));
     }
 
     void read_settings(const source_model& model, const convert_options& options) {
-        if (!options.weights.empty()) general_ = &named("--weights", options.weights);
+        if (!options.weights.empty()) general_ = &named("the `weights` option", options.weights);
         if (!options.embedding_weights.empty())
-            particular_[std::string(model.embedding)] = &named("--embedding-weights", options.embedding_weights);
+            particular_[std::string(model.embedding)] =
+                &named("the `embedding_weights` option", options.embedding_weights);
         if (!options.head_weights.empty()) {
-            const dtype_entry* head = &named("--head-weights", options.head_weights);
+            const dtype_entry* head = &named("the `head_weights` option", options.head_weights);
             if (particular_.emplace(model.head, head).first->second != head)
-                fail<value_error>("--embedding-weights and --head-weights differ, but in ", model.file.path,
-                                  " they are one matrix");
+                fail<value_error>("the `embedding_weights` option and the `head_weights` option differ, but in ",
+                                  model.file.path, " they are one matrix");
         }
         for (const auto& [pattern, name] : options.tensor_weights) {
-            const dtype_entry& dtype = named("--tensor-weights " + printable(pattern), name);
+            const dtype_entry& dtype = named("the `tensor_weights` option for " + printable(pattern), name);
             bool matched = false;
             for (const source_parameter& parameter : model.parameters) {
                 if (!parameter.is_matrix || ::fnmatch(pattern.c_str(), parameter.name.c_str(), 0) != 0) continue;
@@ -99,8 +100,9 @@ private:
                 matched = true;
             }
             if (!matched)
-                fail<value_error>("--tensor-weights ", printable(pattern), " matches no matrix of ", model.file.path,
-                                  "; weft info --tensors lists their names");
+                fail<value_error>("the `tensor_weights` option has ", printable(pattern),
+                                  ", which matches no matrix of ", model.file.path, "; they have names such as ",
+                                  model.embedding);
         }
     }
 

@@ -3,6 +3,8 @@
 
 #include <weft/cpu/cores.hpp>
 #include <weft/cpu/thread_pool.hpp>
+#include <weft/io/input_set.hpp>
+#include <weft/io/output_folder.hpp>
 #include <weft/io/tensor_output.hpp>
 #include <weft/llm/convert_dtypes.hpp>
 
@@ -45,6 +47,8 @@ public:
     kv_layer_scales kv;
     std::vector<output_tensor> tensors;
     convert_report report;
+    input_set inputs;
+    bool writes_folder = false;
 
     template <class Column>
     conversion(const source_model& from, const std::filesystem::path& to, const convert_options& settings,
@@ -63,7 +67,8 @@ public:
     std::optional<vocabulary> words() {
         std::optional<vocabulary> found = model.read_words(options.tokenizer);
         if (!found)
-            note(model.file.path, ": has no tokenizer, so the output will take only token ids; --tokenizer adds one");
+            note(model.file.path,
+                 ": has no tokenizer, so the output will take only token ids; the `tokenizer` option adds one");
         else if (options.tokenizer.empty() && !model.file.config && !model.file.turbomind && !model.embeds_vocabulary())
             note(model.file.path, ": holds no tokenizer, so the one beside it is taken: ", found->source);
         return found;
@@ -82,7 +87,7 @@ public:
         const dtype_entry& chosen = first.is_matrix ? dtypes.choose(first, dtype, extents.back()) : dtype;
         for (const output_part& part : std::span(parts).subspan(1))
             if (first.is_matrix && &dtypes.choose(*part.parameter, dtype, extents.back()) != &chosen)
-                fail<value_error>("--tensor-weights gives ", first.name, " and ", part.parameter->name,
+                fail<value_error>("the `tensor_weights` option gives ", first.name, " and ", part.parameter->name,
                                   " different dtypes, but they are one tensor in the file");
         tensors.push_back({{std::move(name), std::string(chosen.name), std::move(extents)}, std::move(parts)});
     }
@@ -105,8 +110,12 @@ public:
         return std::ranges::max_element(values, {}, [](const auto& entry) { return entry.second; })->first;
     }
 
-    /// Completes the report and gives the notes. False for a dry run.
+    /// Checks the output, completes the report and gives the notes. False for a dry run.
     bool begin() {
+        inputs.refuse_as_output(output);
+        refuse_protected(output);
+        if (writes_folder && options.force) inputs.refuse_within(output);
+        if (writes_folder) check_replaceable(output, {.force = options.force});
         fill_report();
         for (std::string& sentence : dtypes.notes()) notes_.push_back(std::move(sentence));
         for (const std::string& sentence : notes_)
@@ -116,9 +125,11 @@ public:
         return !options.dry_run;
     }
 
+    /// After the last tensor it checks all the inputs. A writer that takes them in another order must do that itself.
     void stream(const output_tensor& tensor, const sink& write) {
         for (const output_part& part : tensor.parts) stream(part, built_in_dtype(tensor.header.dtype), write);
         check_stop();
+        if (&tensor == &tensors.back()) inputs.check_unchanged();
     }
 
 private:
@@ -199,12 +210,14 @@ private:
         const std::size_t columns = by_columns ? p.rows : p.columns;
         const tensor_reader reader(source, given ? to : *p.stored, rows, columns);
 
+        const input_file& from = *p.source.tensor.source.file;
         const std::size_t row_bytes = columns / to.block_values * to.block_bytes;
         const std::size_t piece_rows = divide_up(piece_values, columns);
         const std::size_t task_rows = divide_up(task_values, columns);
         for (std::size_t first = 0; first < rows; first += piece_rows) {
             const std::size_t count = std::min(piece_rows, rows - first);
             piece_.resize(count * row_bytes);
+            check_unchanged(from.path, from.mapping.stamp());  // reading a file that has shrunk would be fatal
             pool_->run(divide_up(count, task_rows), [&](std::size_t task, std::size_t /*thread*/) {
                 for (std::size_t i = task * task_rows; i < std::min(count, (task + 1) * task_rows); ++i) {
                     check_stop();

@@ -61,6 +61,9 @@ struct convert_options {
 
     /// For turbomind: the ranks to split the files among. Other formats hold a model whole, and take only 1.
     std::size_t ranks = 1;
+    /// Replaces a folder that is not empty, and so deletes all that it holds. An input, and what is write-protected,
+    /// are refused even so.
+    bool force = false;
 };
 
 /// What a conversion wrote, or would write.

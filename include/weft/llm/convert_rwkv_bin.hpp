@@ -56,7 +56,7 @@ inline convert_report convert_to_rwkv_bin(const source_model& model, const std::
                                           const convert_options& options) {
     conversion job(model, output, options, "rwkv.cpp", &stored_dtype::rwkv_bin);
     if (!model.rwkv_settings) job.refuse("that format is for RWKV, and this is ", model.file.architecture());
-    if (!options.tokenizer.empty()) job.refuse("that format holds no tokenizer, so leave out --tokenizer");
+    if (!options.tokenizer.empty()) job.refuse("that format holds no tokenizer, so leave out the `tokenizer` option");
     if (model.embeds_vocabulary()) job.note("rwkv.cpp's format holds no tokenizer, so the model's is left out");
     const rwkv_config& c = *model.rwkv_settings;
     rwkv_conventions conventions{.fused_mixes = c.version == rwkv_version::v7 ? "x_rwkvag" : ""};

@@ -8,7 +8,6 @@
 #include <weft/llm/convert_tokenizer.hpp>
 
 #include <algorithm>
-#include <array>
 #include <filesystem>
 #include <map>
 #include <optional>
@@ -17,12 +16,6 @@
 #include <vector>
 
 namespace weft::detail::inline WEFT_ISA {
-
-/// All that a conversion may put in a folder, the weights first.
-inline constexpr auto model_folder_files =
-    std::to_array<std::string_view>({"model.safetensors", "config.json", "generation_config.json", "tokenizer.json",
-                                     "tokenizer.model", "tokenizer_config.json", "special_tokens_map.json",
-                                     "added_tokens.json", "chat_template.jinja", "rwkv_vocab_v20230424.txt"});
 
 /// The shape that the authors' .pth gives a tensor.
 inline std::vector<std::size_t> rwkv_authors_shape(const rwkv_config& c, const rwkv_output& tensor) {
@@ -56,7 +49,7 @@ public:
             if (model_.embeds_vocabulary()) job.note("one file holds no tokenizer, so the model's is left out");
             return;
         }
-        check_replaceable(job.output, model_folder_files);
+        job.writes_folder = true;
         const std::optional<vocabulary> words = job.words();
         if (words) files_ = tokenizer_folder_files(*words);
         add_configs(words);
@@ -65,8 +58,8 @@ public:
     void write() {
         if (!job_.begin()) return;
         if (files_.empty()) return write_tensors(job_.output);
-        output_folder folder(job_.output, model_folder_files);
-        write_tensors(folder.add(model_folder_files.front()));
+        output_folder folder(job_.output, {.force = job_.options.force});
+        write_tensors(folder.add("model.safetensors"));
         for (const auto& [name, content] : files_) folder.add(name, content);
         folder.commit();
     }

@@ -88,7 +88,7 @@ public:
         check_vocabulary(*words);
         if (words->pieces.size() > vocab)
             fail<file_error>(words->source, ": has ", words->pieces.size(), " tokens, but ", file.path, " has only ",
-                             vocab, "; name the model's own tokenizer with --tokenizer");
+                             vocab, "; name the model's own tokenizer in the `tokenizer` option");
         return words;
     }
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <weft/io/output_folder.hpp>
-#include <weft/llm/convert_safetensors.hpp>
+#include <weft/llm/convert_tokenizer.hpp>
 #include <weft/llm/convert_turbomind_config.hpp>
 
 #include <algorithm>
@@ -11,7 +11,6 @@
 #include <filesystem>
 #include <map>
 #include <optional>
-#include <set>
 #include <span>
 #include <string>
 #include <vector>
@@ -47,22 +46,16 @@ public:
           c_(turbomind_config_for(job, asked, words_)),
           floats_(built_in_dtype(c_.weight_type == "fp32" ? "f32" : "f16")) {
         if (words_) texts_ = tokenizer_folder_files(*words_);
-        if (words_ && words_->stop_tokens.size() > 1)  // config.ini has room for one
-            texts_["generation_config.json"] =
-                json_file_text({{"eos_token_id", words_->stop_tokens}}, model_.file.path);
         plan_kv_scales(asked.kv);
         texts_["config.ini"] = turbomind_config_text(c_);
         for (const source_parameter& p : model_.parameters) plan(p);
         if (model_.head == model_.embedding) plan(*model_.find(model_.head));
-        earlier_ = turbomind_files(job.output);
-        replaceable_.insert(replaceable_.end(), model_folder_files.begin() + 2, model_folder_files.end());
-        replaceable_.insert(replaceable_.end(), earlier_.begin(), earlier_.end());
-        check_replaceable(job.output, replaceable_);
+        job.writes_folder = true;
     }
 
     convert_report write() {
         if (job_.begin()) {
-            output_folder folder(job_.output, replaceable_);
+            output_folder folder(job_.output, {.force = job_.options.force});
             for (const std::string_view name : {llama_embedding, llama_head})
                 write_whole(folder, llama_turbomind_name(name), name == llama_head ? model_.head : name);
             for (const source_parameter& p : model_.parameters)
@@ -71,6 +64,7 @@ public:
                 for (const turbomind_matrix& matrix : turbomind_matrices(c_)) write_matrix(folder, layer, matrix);
             for (const auto& [name, content] : kv_files_) folder.add(name, content);
             for (const auto& [name, content] : texts_) folder.add(name, content);
+            job_.inputs.check_unchanged();
             folder.commit();
         }
         return report();
@@ -108,7 +102,7 @@ private:
                                                       : for_each_head(given.keys, given.values, c_.kv_head_num);
         c_.int8_kv = !heads.empty();
         if (c_.int8_kv && !model_.llama_settings->int8_cache)
-            job_.note("the folder has KV scales, so its cache is int8 unless --kv says otherwise");
+            job_.note("the folder has KV scales, so its cache is int8 unless the `kv` option says otherwise");
         const std::size_t ranks = c_.tensor_para_size, each = c_.kv_head_num / ranks;
         for (std::size_t i = 0; i < heads.size() / each; ++i) {
             const auto own = std::span(heads).subspan(i * each, each);
@@ -216,7 +210,8 @@ private:
         for (converted_matrix& matrix : files.matrices)
             if (is_quantised(matrix.name)) matrix.dtype = c_.bits() == 8 ? "int8" : "int4";
         const auto count = [&](std::size_t copies, std::size_t bytes) {
-            files.tensor_count += copies, files.tensor_bytes += copies * bytes;
+            files.tensor_count += copies;
+            files.tensor_bytes += copies * bytes;
         };
         const std::size_t each = c_.num_layer * c_.tensor_para_size, float_bytes = floats_.block_bytes;
         count(2, c_.vocab_size * c_.width() * float_bytes);
@@ -236,8 +231,6 @@ private:
     turbomind_config c_;
     const dtype_entry& floats_;
     std::map<std::string, std::string> texts_, kv_files_;
-    std::set<std::string> earlier_;  // tensors' files that the output holds already
-    std::vector<std::string_view> replaceable_{"config.ini"};
 };
 
 inline convert_report convert_to_turbomind(const source_model& model, const std::filesystem::path& output,

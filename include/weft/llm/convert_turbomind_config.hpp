@@ -12,8 +12,8 @@ namespace weft::detail::inline WEFT_ISA {
 
 inline std::string turbomind_weight_type(conversion& job, const convert_options& asked) {
     if (!asked.embedding_weights.empty() || !asked.head_weights.empty() || !asked.tensor_weights.empty())
-        fail<value_error>(
-            "turbomind has one weight type, so --embedding-weights, --head-weights and --tensor-weights do not apply");
+        fail<value_error>("turbomind has one weight type, so leave out the `embedding_weights` option, ",
+                          "the `head_weights` option and the `tensor_weights` option");
     const source_model& model = job.model;
     const std::string_view stored = model.find("model.layers.0.mlp.up_proj.weight")->stored->name;
     std::string type = lower_case(asked.weights);
@@ -25,7 +25,7 @@ inline std::string turbomind_weight_type(conversion& job, const convert_options&
             job.note("the matrices are written in f16, since turbomind cannot hold ", stored);
     }
     if (type != "fp16" && type != "fp32" && type != "int8" && type != "int4")
-        fail<unsupported_error>("--weights is ", printable(asked.weights),
+        fail<unsupported_error>("the `weights` option is ", printable(asked.weights),
                                 ", but turbomind holds only f16, f32, int8 and int4");
     if (type.starts_with("int") && built_in_dtype(stored).block_values > 1)
         job.note("the matrices are quantised a second time; a float model would give less error");
@@ -49,7 +49,7 @@ inline turbomind_config turbomind_config_for(conversion& job, const convert_opti
                                              const std::optional<vocabulary>& words) {
     const checkpoint& file = job.model.file;
     const llama_config& model = *job.model.llama_settings;
-    check_setting("--ranks", asked.ranks, limits::shards);
+    check_setting("the `ranks` option", asked.ranks, limits::shards);
     refuse_what_turbomind_lacks(job, model);
     turbomind_config c{.head_num = model.heads,
                        .kv_head_num = model.kv_heads,

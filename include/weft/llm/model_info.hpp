@@ -33,6 +33,7 @@ struct model_info {
     /// If ranks share the model, the parameters and the figures above are of this rank's share.
     rank_place place{};
     std::vector<std::string> unsplit{};  ///< the parameters of which every rank has all
+    std::vector<std::string> files{};    ///< the absolute paths of those that `open_model` read
 };
 
 namespace detail {

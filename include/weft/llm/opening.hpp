@@ -1,6 +1,7 @@
 // Turns a checkpoint into an any_model with its tokenizer, for the CPU and for a device alike.
 #pragma once
 
+#include <weft/io/input_set.hpp>
 #include <weft/llm/any_model.hpp>
 #include <weft/llm/llama_architecture.hpp>
 #include <weft/llm/load_share.hpp>
@@ -33,10 +34,11 @@ inline tokenizer own_tokenizer(const checkpoint& file) {
     return open_tokenizer(folder);
 }
 
-/// `pack`, if set, makes the matrices, and hold(model, info) gives what the any_model is to hold.
+/// `pack`, if set, makes the matrices, and hold(model, info) gives what the any_model is to hold. `inputs` was made
+/// before the checkpoint was opened.
 template <class Model>
-any_model open_as(const checkpoint& file, const load_options& options, dtype_table dtypes, const matrix_packer& pack,
-                  const auto& hold) {
+any_model open_as(const checkpoint& file, const input_set& inputs, const load_options& options, dtype_table dtypes,
+                  const matrix_packer& pack, const auto& hold) {
     using family = architecture<Model>;
     const auto plan = family::plan(file);
     // The tokenizer goes first, so that the memory for parsing it is not needed on top of the weights.
@@ -52,8 +54,10 @@ any_model open_as(const checkpoint& file, const load_options& options, dtype_tab
         why_none = std::current_exception();
     }
     Model model = load_share<Model>(file, plan, options, dtypes, pack);
+    inputs.check_unchanged();
     model_info info = measure_model(model, family::embedding, family::head);
     info.path = file.path;
+    info.files = inputs.opened();
     info.format = format_name(file.format);
     info.architecture = family::name(file, model.config());
     info.settings = family::settings(model.config());

@@ -10,10 +10,8 @@
 #include <algorithm>
 #include <array>
 #include <filesystem>
-#include <set>
 #include <string>
 #include <string_view>
-#include <system_error>
 
 namespace weft {
 namespace detail::inline WEFT_ISA {
@@ -43,26 +41,9 @@ inline const output_format& choose_format(const std::filesystem::path& output, s
         if (name.empty() ? extension == format.extension : name == format.name) return format;
         names += message(names.empty() ? "" : ", ", format.name);
     }
-    if (name.empty()) fail<value_error>(output.string(), ": its name tells no format; give --format, one of ", names);
-    fail<value_error>("--format is ", printable(given), ", but must be one of ", names);
-}
-
-/// Throws value_error if the output is a file that the model is read from, or the folder of one, under any name.
-inline void refuse_overwriting(const source_model& model, const std::filesystem::path& output,
-                               const std::filesystem::path& chosen_tokenizer) {
-    std::set<std::filesystem::path> inputs{model.file.path, model.file.tensors.path(), model.file.settings_path()};
-    for (const stored_tensor& tensor : model.file.tensors.tensors()) inputs.insert(tensor.path());
-    if (!chosen_tokenizer.empty()) inputs.insert(chosen_tokenizer);
-    for (const std::string_view name : std::span(model_folder_files).subspan(1)) inputs.insert(model.folder() / name);
-    for (const std::filesystem::path& input : inputs) {
-        namespace fs = std::filesystem;
-        std::error_code absent;
-        const bool holds_it = fs::is_regular_file(input, absent) &&
-                              (fs::equivalent(fs::absolute(input).parent_path(), output, absent) ||
-                               fs::equivalent(fs::canonical(input, absent).parent_path(), output, absent));
-        if (holds_it || fs::equivalent(input, output, absent))
-            fail<value_error>(output.string(), ": writing there would replace the input; give the output another name");
-    }
+    if (name.empty())
+        fail<value_error>(output.string(), ": its name tells no format; set the `format` option to one of ", names);
+    fail<value_error>("the `format` option is ", printable(given), ", but must be one of ", names);
 }
 
 WEFT_API std::string_view output_format_name(const std::filesystem::path& output, const convert_options& options) {
@@ -77,10 +58,13 @@ WEFT_API convert_report convert(const std::filesystem::path& model, const std::f
                                 const convert_options& options) {
     const detail::output_format& format = detail::choose_format(output, options.format);
     if (options.ranks != 1 && format.name != "turbomind")
-        detail::fail<value_error>("--ranks is ", options.ranks, ", but only turbomind is split by rank; ", format.name,
-                                  " holds a model whole, for any number");
+        detail::fail<value_error>("the `ranks` option is ", options.ranks, ", but only turbomind is split by rank; ",
+                                  format.name, " holds a model whole, for any number");
+    detail::input_set inputs;
+    inputs.add_model(model);
+    inputs.add_model(options.tokenizer);
     const detail::source_model source(model);
-    detail::refuse_overwriting(source, output, options.tokenizer);
+    inputs.refuse_as_output(output);
     return format.write(source, output, options);
 }
 

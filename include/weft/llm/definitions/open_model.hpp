@@ -8,9 +8,11 @@ namespace weft::detail::inline WEFT_ISA {
 
 template <class>
 any_model open_on_cpu(const std::filesystem::path& path, const load_options& options, dtype_table dtypes) {
+    input_set inputs;
     const checkpoint file = open_checkpoint(path);
     return open_first_known<llama<>, rwkv<>>(file, [&]<class Model>(std::type_identity<Model>) {
-        return open_as<Model>(file, options, dtypes, {}, [](Model model, model_info& /*info*/) { return model; });
+        return open_as<Model>(file, inputs, options, dtypes, {},
+                              [](Model model, model_info& /*info*/) { return model; });
     });
 }
 

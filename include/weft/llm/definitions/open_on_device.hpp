@@ -36,10 +36,11 @@ private:
 template <class>
 any_model open_on_device(const std::filesystem::path& path, const accelerator& device, const load_options& options,
                          dtype_table dtypes) {
+    input_set inputs;
     const checkpoint file = open_checkpoint(path);
     const matrix_packer pack = accelerator_access::packer(device);
     const auto open = [&]<class Model>(std::type_identity<Model>) {
-        return open_as<Model>(file, options, dtypes, pack, [&](Model model, model_info& info) {
+        return open_as<Model>(file, inputs, options, dtypes, pack, [&](Model model, model_info& info) {
             info.device = device.name();
             return accelerated_model<Model>(std::move(model), device);
         });
