@@ -98,6 +98,7 @@ TEST_CASE("compatibility: a model goes on from each state file") {
         float rounding;  // about twice what the state's dtype cost when the file was made
     };
     for (const saved& one : {saved{"llama-f32.state", "llama.gguf", "llama.npy", 1e-4F},
+                             saved{"llama-version-2.state", "llama.gguf", "llama.npy", 1e-4F},
                              saved{"llama-f16.state", "llama.gguf", "llama.npy", 0.004F},
                              saved{"llama-q8_0.state", "llama.gguf", "llama.npy", 0.06F},
                              saved{"llama-i8.state", "llama.gguf", "llama.npy", 0.06F},

@@ -47,7 +47,8 @@ seeds::bundles states() {
         for (const auto& [key, value] : file.metadata) lines += message("K ", key, ' ', value, '\n');
         for (const stored_tensor& tensor : file.tensors()) {
             std::string hex;
-            for (const std::byte byte : tensor.name == "fingerprint" ? tensor.bytes : tensor.bytes.first(4))
+            const bool identifies = tensor.name == "fingerprint" || tensor.name == "bands";
+            for (const std::byte byte : identifies ? tensor.bytes : tensor.bytes.first(4))
                 for (const int shift : {4, 0}) hex += "0123456789abcdef"[std::to_integer<int>(byte) >> shift & 15];
             if (tensor.name != "checksums") lines += seeds::tensor_line(tensor.name, tensor.dtype, tensor.shape, hex);
         }

@@ -9,6 +9,7 @@
 #include <weft/io/output_folder.hpp>
 #include <weft/io/read_tensors.hpp>
 #include <weft/llm/load_parameters.hpp>
+#include <weft/llm/state_container.hpp>
 #include <weft/llm/state_file.hpp>
 #include <weft/llm/zeroed_tail.hpp>
 #include <weft/text/open_tokenizer.hpp>
@@ -251,7 +252,7 @@ TEST_CASE("a small file of any format that claims huge sizes is refused, under a
 
     const any_model model = open_bundle(plain);
     const test::temp_dir folder;
-    detail::state_writer(folder / "state", internals_of(model).fingerprint(), "kv_cache", gibibyte,
+    detail::state_writer(folder / "state", internals_of(model).identity(), "kv_cache", gibibyte,
                          {{"layers.0.keys", "f32", {0}}})
         .finish();
     check_refusal<file_error>([&] { return load_state(model, folder / "state", {.context = gibibyte}); },

@@ -2,7 +2,10 @@
 #include "support/numbers.hpp"
 
 #include <doctest/doctest.h>
+#include <weft/llm/state_container.hpp>
 #include <weft/llm/state_file.hpp>
+
+#include <numeric>
 
 using namespace weft;
 
@@ -137,6 +140,57 @@ TEST_CASE_FIXTURE(saved, "a model that differs in any one parameter or setting r
     check_refused(random_rwkv(rwkv_version::v4), path, "its kind is kv_cache, but this model's is rwkv4");
 }
 
+TEST_CASE_FIXTURE(saved, "a model that differs in one row of one matrix refuses a state, naming the rows") {
+    const auto check = [&](const std::string& name, std::size_t row, const std::string& rows) {
+        test::small_model tuned;
+        auto& matrix = tuned.tensors.at(name);
+        for (float& value : std::span(matrix.values).subspan(row * matrix.shape[1], matrix.shape[1])) value += 0.01F;
+        check_refused(opened(tuned), path,
+                      "another model: they differ in " + name + ", within 64 rows from row " + rows);
+    };
+    check("model.embed_tokens.weight", 1, "0");
+    check("model.embed_tokens.weight", 319, "256");
+    check("model.layers.1.mlp.down_proj.weight", 31, "0");
+}
+
+TEST_CASE("the bands of long rows are within a fifth of their slack of float64's, so any build accepts them") {
+    constexpr std::size_t rows = 70, columns = 16384;
+    const auto check = [&]<class T>(std::type_identity<T>) {
+        const weights<T, dyn, dyn> matrix(test::normal(1, rows, columns));
+        tensor<i32, dyn> ids(rows);
+        std::iota(ids.data(), ids.data() + rows, 0);
+        const tensor<f32, dyn, dyn> decoded = embedding(ids, matrix);
+        std::vector<float> right;
+        for (std::size_t row = 0; row < rows; ++row) {
+            double sum = 0;
+            std::uint64_t bits = 0;
+            for (const double value : std::span(decoded.data() + row * columns, columns)) {
+                bits = bits * 6364136223846793005U + 1442695040888963407U;
+                sum += value * (static_cast<double>(bits >> 40) / (1 << 23) - 1);
+            }
+            right.push_back(static_cast<float>(sum));
+        }
+        const auto bands = detail::bands_of(detail::probe_rows<host_memory>(matrix.storage()));
+        REQUIRE(bands.size() == 2);
+        for (std::size_t i = 0; i < bands.size(); ++i)
+            CHECK(std::abs(bands[i].sum - detail::bands_of(right)[i].sum) < bands[i].slack / 5);
+    };
+    check(std::type_identity<f32>{});
+    check(std::type_identity<q4_1>{});
+}
+
+TEST_CASE("a state is never saved over a file that its model was read from") {
+    const test::temp_dir folder;
+    const any_model model = test::open(test::small_model().write(folder));
+    for (const char* name : {"model.safetensors", "config.json"}) {
+        const std::string before = test::read_bytes(folder / name);
+        CHECK_THROWS_AS(save_state(model, model.make_state(), folder / name), value_error);
+        CHECK(test::read_bytes(folder / name) == before);
+    }
+    save_state(model, model.make_state(), folder / "state");
+    CHECK(load_state(model, folder / "state").length() == 0);
+}
+
 TEST_CASE_FIXTURE(saved, "a parameter that is off by its last bit, as from another libm, is the same model's") {
     test::small_model nearly;
     for (float& value : nearly.tensors.at("model.norm.weight").values) value = std::nextafter(value, 2.0F);
@@ -144,7 +198,9 @@ TEST_CASE_FIXTURE(saved, "a parameter that is off by its last bit, as from anoth
 }
 
 TEST_CASE_FIXTURE(saved, "a damaged state file is refused, naming the field") {
-    check_refused<unsupported_error>(model, with(R"("version":"1")", R"("version":"2")"), "version is 2");
+    check_refused<unsupported_error>(model, with(R"("version":"2")", R"("version":"3")"), "version is 3");
+    check_refused(model, with(R"("version":"2")", R"("version":"1")"), "the number of tensors is 7");
+    check_refused(model, with("bands", "bandz"), "tensor bands is missing");
     check_refused(model, with(R"("version")", R"("vershun")"), "version is missing");
     check_refused(model, with("weft-state", "warp-state"), "is no saved state");
     check_refused(model, with(R"("length":"5")", R"("length":"6")"), "length does not match its checksum");
@@ -170,7 +226,7 @@ TEST_CASE_FIXTURE(saved, "a state file with sound checksums is still checked aga
         std::vector<tensor_header> tensors;
         for (const char* name : {"layers.0.keys", "layers.0.values", "layers.1.keys", "layers.1.values"})
             tensors.push_back({name, "f32", {1, 2, 8}});
-        detail::state_writer out(path, internals_of(model).fingerprint(), "kv_cache", length, tensors);
+        detail::state_writer out(path, internals_of(model).identity(), "kv_cache", length, tensors);
         const std::vector<float> values(64, value);
         out.write(std::as_bytes(std::span(values)));
         out.finish();

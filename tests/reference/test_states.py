@@ -45,15 +45,22 @@ def test_another_model_of_the_same_shapes_refuses_a_state(logits, tmp_path):
         assert f"{state}: is the state of another model" in logits(other, [1], "--load-state", state, fails=True)
 
 
+def pattern(count):
+    x = 0
+    return [x := (x * 6364136223846793005 + 1442695040888963407) % 2**64 for _ in range(count)]
+
+
+def bands(matrix):
+    products = matrix.astype(np.float64) @ [(x >> 40) / 2**23 - 1 for x in pattern(matrix.shape[1])]
+    return [sketch(products[first : first + 64])[0] for first in range(0, len(products), 64)]
+
+
 def sketch(values):
     values = np.asarray(values, np.float32).astype(np.float64)
     if values.ndim == 2:
         count = min(16, len(values))
         values = values[np.arange(count) * len(values) // count].ravel()
-    x, signs = 0, []
-    for _ in values:
-        x = (x * 6364136223846793005 + 1442695040888963407) % 2**64
-        signs.append(-1 if x >> 63 else 1)
+    signs = [-1 if x >> 63 else 1 for x in pattern(len(values))]
     return [values @ np.array(signs), np.linalg.norm(values)]
 
 
@@ -76,10 +83,11 @@ def test_a_file_made_from_the_definition_and_transformers_cache_is_the_same_stat
         "config.windows": [],
     }
     tensors = {"fingerprint": np.array([sketch(entries[key]) for key in sorted(entries)])}
+    tensors["bands"] = np.concatenate([bands(entries[key]) for key in sorted(entries) if np.ndim(entries[key]) == 2])
     for index, layer in enumerate(cache.layers):
         for part in ("keys", "values"):
             tensors[f"layers.{index}.{part}"] = getattr(layer, part)[0].transpose(0, 1).contiguous().numpy()
-    metadata = {"format": "weft-state", "version": "1", "kind": "kv_cache", "length": "70"}
+    metadata = {"format": "weft-state", "version": "2", "kind": "kv_cache", "length": "70"}
     save_file(tensors | {"checksums": checksums(tensors, metadata)}, tmp_path / "theirs", metadata)
 
     logits(name, TOKENS[:70], "--kv", "f32", "--save-state", tmp_path / "ours")

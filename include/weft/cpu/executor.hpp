@@ -156,8 +156,9 @@ private:
 template <>
 struct detail::backend<host_memory> {
     template <class View, class Node>
-    static void assign(const View& to, const Node& from) {
+    static void assign(const View& to, const Node& from, activation_dtype activations = activation_dtype::int8) {
         engine calling_thread;
+        calling_thread.activations = activations;
         detail::assign(calling_thread, to, from);
     }
 

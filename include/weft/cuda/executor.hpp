@@ -92,8 +92,8 @@ private:
 template <>
 struct detail::backend<device_memory> {
     template <class View, class Node>
-    static void assign(const View& to, const Node& from) {
-        cuda::engine once;
+    static void assign(const View& to, const Node& from, activation_dtype activations = activation_dtype::int8) {
+        cuda::engine once(cudaStreamLegacy, activations);
         once.work.collect(false, [&] { cuda::statement(once).assign(to, from); });
     }
 

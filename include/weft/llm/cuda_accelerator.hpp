@@ -3,31 +3,13 @@
 
 #include <weft/cuda.hpp>
 #include <weft/llm/accelerator.hpp>
+#include <weft/llm/bands.hpp>
+#include <weft/llm/moved_state.hpp>
 
 #include <map>
 
 namespace weft {
 namespace detail::cuda {
-
-/// Copies a state between the host and the device, with move(to, from, bytes).
-template <class To, class From>
-basic_kv_cache<To> moved_state(const basic_kv_cache<From>& from, const auto& move) {
-    basic_kv_cache<To> to(from.config());
-    to.prepare(from.length());
-    for (std::size_t layer = 0; layer < from.config().layers; ++layer)
-        move(to.rows_in_layer(layer, 0, from.length(), 0).data, from.layer_data(layer),
-             from.layout().bytes(from.length()));
-    to.commit(from.length());
-    return to;
-}
-template <class To, class From>
-basic_rwkv_state<To> moved_state(const basic_rwkv_state<From>& from, const auto& move) {
-    basic_tensor<f32, To, dyn> values(from.values().size());
-    move(values.data(), from.values().data(), values.bytes());
-    basic_rwkv_state<To> to(from.config());
-    to.restore(values, from.length());
-    return to;
-}
 
 /// Calls take turns, since they share an executor and the room for their logits.
 template <class Model>
@@ -100,6 +82,10 @@ public:
         device_memory::upload(ids.data(), rows.data(), ids.bytes());
         const auto values = to_host(embedding(ids, device_weights<any_dtype, dyn, dyn>(matrix)));
         return {values.data(), values.data() + values.size()};
+    }
+    [[nodiscard]] std::vector<float> probe(const weight_storage& matrix) const override {
+        use_own_device();
+        return probe_rows<device_memory>(matrix);
     }
 
 private:

@@ -17,6 +17,8 @@ public:
     [[nodiscard]] virtual any_state state_from_host(const any_state& state) const = 0;
     /// Some rows of one of its matrices.
     [[nodiscard]] virtual std::vector<float> rows_of(const weight_storage& matrix, std::span<const i32> rows) const = 0;
+    /// See `probe_rows`.
+    [[nodiscard]] virtual std::vector<float> probe(const weight_storage& matrix) const = 0;
 };
 
 }  // namespace weft::detail

@@ -13,6 +13,7 @@
 #include <array>
 #include <exception>
 #include <memory_resource>
+#include <mutex>
 #include <optional>
 #include <span>
 #include <utility>
@@ -27,6 +28,8 @@ struct erased_model {
     virtual void forward(cpu_executor& cpu, std::span<const sequence<any_state>> batch) const = 0;
 
     [[nodiscard]] virtual detail::fingerprint fingerprint() const = 0;
+    /// For state files. The first call computes it.
+    [[nodiscard]] virtual const model_identity& identity() const = 0;
     /// What runs the model if it is on an accelerator, and otherwise null.
     [[nodiscard]] virtual const device_model* on_device() const = 0;
     /// For `cpu_executor::observe`.
@@ -59,6 +62,14 @@ struct model_holder final : erased_model {
             return model.fingerprint();
         else
             return fingerprint_of(model);
+    }
+    [[nodiscard]] const model_identity& identity() const override {
+        const std::lock_guard turn(identity_guard_);
+        if (identity_) return *identity_;
+        if constexpr (accelerated)
+            return identity_.emplace(model.identity());
+        else
+            return identity_.emplace(identity_of(model));
     }
     [[nodiscard]] const device_model* on_device() const override {
         if constexpr (accelerated)
@@ -104,6 +115,9 @@ private:
         }
         model.forward(cpu, std::span<const sequence<State>>(typed));
     }
+
+    mutable std::mutex identity_guard_;
+    mutable std::optional<model_identity> identity_;
 };
 
 }  // namespace weft::detail::inline WEFT_ISA

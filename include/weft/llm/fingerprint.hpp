@@ -3,44 +3,27 @@
 
 #include <weft/cpu/executor.hpp>
 #include <weft/expr/gather.hpp>
+#include <weft/llm/bands.hpp>
+#include <weft/llm/sketch.hpp>
 #include <weft/nn/spec.hpp>
 
 #include <algorithm>
 #include <cmath>
-#include <cstdint>
 #include <map>
-#include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
 namespace weft::detail {
 
-/// Some values' sum under a fixed pattern of signs, and their Euclidean norm. It is no hash, because loaders derive
-/// some parameters with exp and log, whose last bit differs between machines.
-struct sketch {
-    double sum = 0, norm = 0;
-
-    /// Values that are not finite count as 0.
-    static sketch of(std::span<const float> values) {
-        double total = 0, squares = 0;
-        std::uint64_t signs = 0;
-        for (const double value : values) {
-            signs = signs * 6364136223846793005U + 1442695040888963407U;  // Knuth's generator; its top bit is the sign
-            if (!std::isfinite(value)) continue;
-            total += signs >> 63 != 0 ? -value : value;
-            squares += value * value;
-        }
-        return {total, std::sqrt(squares)};
-    }
-
-    [[nodiscard]] bool matches(const sketch& other) const {
-        const double slack = 2e-6 * norm;  // some 16 units in the last place of every f32
-        return std::abs(sum - other.sum) <= slack && std::abs(norm - other.norm) <= slack;
-    }
-};
-
 /// A sketch for each parameter, and for each setting that changes a state, in the order of their names.
 using fingerprint = std::map<std::string, sketch>;
+
+/// All that a state file records of its model.
+struct model_identity {
+    fingerprint print;
+    model_bands bands;
+};
 
 inline namespace WEFT_ISA {
 
@@ -111,6 +94,25 @@ template <class Model>
 fingerprint fingerprint_of(const Model& model) {
     return fingerprint_of(model, []<class Matrix>(const Matrix& matrix) {
         return sketch_of_weights<typename Matrix::memory>(matrix.storage());
+    });
+}
+
+/// Reads every matrix once, as a token does. probe(matrix) gives what `probe_rows` would.
+template <class Model>
+model_identity identity_of(const Model& model, fingerprint print, const auto& probe) {
+    model_identity identity{std::move(print), {}};
+    if constexpr (requires(Model & changeable) { changeable.visit(ignore_parameter{}); }) {
+        visit_parameters(model, [&]<class Member>(std::string_view name, const Member& member, split /*axis*/) {
+            if constexpr (is_weights<Member>) identity.bands[std::string(name)] = bands_of(probe(member));
+        });
+    }
+    return identity;
+}
+
+template <class Model>
+model_identity identity_of(const Model& model) {
+    return identity_of(model, fingerprint_of(model), []<class Matrix>(const Matrix& matrix) {
+        return probe_rows<typename Matrix::memory>(matrix.storage());
     });
 }
 

@@ -1,4 +1,4 @@
-// What every state file has, whatever its kind: the metadata, the fingerprint of its model, and checksums.
+// What every state file has, whatever its kind: the metadata, the identity of its model, and checksums.
 #pragma once
 
 #include <weft/io/crc32.hpp>
@@ -13,19 +13,26 @@
 
 namespace weft::detail {
 
-inline constexpr std::string_view state_format = "weft-state", state_version = "1";
+inline constexpr std::string_view state_format = "weft-state", state_version = "2", version_without_bands = "1";
 
 inline std::string layer_tensor(std::size_t layer, std::string_view part) {
     return message("layers.", layer, '.', part);
 }
 
-/// Writes the header and the fingerprint. write() then takes the bytes of `tensors`, and finish() adds the checksums.
+inline std::size_t count_bands(const model_bands& bands) {
+    std::size_t count = 0;
+    for (const auto& matrix : bands) count += matrix.second.size();
+    return count;
+}
+
+/// Writes the header and the model's identity. write() then takes the bytes of `tensors`, and finish() adds the
+/// checksums.
 class state_writer {
 public:
-    state_writer(const std::filesystem::path& path, const fingerprint& print, std::string_view kind, std::size_t length,
-                 std::vector<tensor_header> tensors)
+    state_writer(const std::filesystem::path& path, const model_identity& model, std::string_view kind,
+                 std::size_t length, std::vector<tensor_header> tensors)
         : length_(message(length)),
-          tensors_(with_common_tensors(print, std::move(tensors))),
+          tensors_(with_common_tensors(model, std::move(tensors))),
           out_(path, tensors_,
                {{"format", std::string(state_format)},
                 {"version", std::string(state_version)},
@@ -34,8 +41,12 @@ public:
         tensors_.pop_back();
         for (const tensor_header& tensor : tensors_) checksums_[tensor.name] = 0;
         std::vector<sketch> sketches;
-        for (const auto& entry : print) sketches.push_back(entry.second);
+        for (const auto& entry : model.print) sketches.push_back(entry.second);
         write(std::as_bytes(std::span(sketches)));
+        std::vector<double> sums;
+        for (const auto& matrix : model.bands)
+            for (const band& rows : matrix.second) sums.push_back(rows.sum);
+        write(std::as_bytes(std::span(sums)));
     }
 
     void write(std::span<const std::byte> data) {
@@ -48,7 +59,9 @@ public:
             checksums_[tensor.name] = crc32(data.first(taken), checksums_[tensor.name]);
             data = data.subspan(taken);
             written_ += taken;
-            if (written_ == size) ++current_, written_ = 0;
+            if (written_ < size) continue;
+            ++current_;
+            written_ = 0;
         }
     }
 
@@ -60,8 +73,9 @@ public:
     }
 
 private:
-    static std::vector<tensor_header> with_common_tensors(const fingerprint& print, std::vector<tensor_header> own) {
-        own.insert(own.begin(), {"fingerprint", "f64", {print.size(), 2}});
+    static std::vector<tensor_header> with_common_tensors(const model_identity& model, std::vector<tensor_header> own) {
+        own.insert(own.begin(), {"bands", "f64", {count_bands(model.bands)}});
+        own.insert(own.begin(), {"fingerprint", "f64", {model.print.size(), 2}});
         own.push_back({"checksums", "u32", {own.size() + 1}});
         return own;
     }
@@ -73,23 +87,25 @@ private:
     std::size_t current_ = 0, written_ = 0;
 };
 
-/// An undamaged state file of a known version, which the model of `print` saved. Throws file_error, or
+/// An undamaged state file of a known version, which `model` saved. Throws file_error, or
 /// unsupported_error for another version.
 class state_reader {
 public:
-    state_reader(const std::filesystem::path& path, const fingerprint& print, std::string_view kind)
+    state_reader(const std::filesystem::path& path, const model_identity& model, std::string_view kind)
         : file_(read_safetensors(path)) {
         const auto format = file_.metadata.find("format");
         if (format == file_.metadata.end() || format->second != state_format)
             refuse("is no saved state: the metadata's format is not \"", state_format, '"');
-        if (field("version") != state_version)
+        if (field("version") != state_version && has_bands())
             refuse<unsupported_error>("the state's version is ", printable(field("version")), ", but only ",
-                                      state_version, " is supported; a newer weft may open it");
+                                      version_without_bands, " and ", state_version,
+                                      " are supported; a newer weft may open it");
         if (field("kind") != kind)
             refuse("is the state of another model: its kind is ", printable(field("kind")), ", but this model's is ",
                    kind);
         check_sums();
-        check_fingerprint(print);
+        check_fingerprint(model.print);
+        if (has_bands()) check_bands(model.bands);
     }
 
     template <class Error = file_error, class... Parts>
@@ -120,10 +136,11 @@ public:
         return found;
     }
 
-    /// Refuses a file with more than `count` tensors beside its fingerprint and its checksums.
+    /// Refuses a file with more than `count` tensors beside those that every state has.
     void check_count(std::size_t count) const {
-        if (file_.tensors().size() > count + 2)
-            refuse("the number of tensors is ", file_.tensors().size(), ", but this model's state has ", count + 2);
+        const std::size_t all = count + (has_bands() ? 3 : 2);
+        if (file_.tensors().size() > all)
+            refuse("the number of tensors is ", file_.tensors().size(), ", but this model's state has ", all);
     }
 
     /// Decodes values of an f32, f16 or i8 tensor, starting at value `first`. They must be finite.
@@ -144,6 +161,8 @@ private:
         if (found == file_.metadata.end()) refuse("the metadata's ", key, " is missing");
         return found->second;
     }
+
+    [[nodiscard]] bool has_bands() const { return field("version") != version_without_bands; }
 
     void check_sums() const {
         const std::byte* saved = tensor("checksums", "u32", {file_.tensors().size()}).bytes.data();
@@ -173,6 +192,16 @@ private:
                 refuse("is the state of another model, or of this one in another dtype: its fingerprint differs at ",
                        name);
             saved += sizeof(sketch);
+        }
+    }
+
+    void check_bands(const model_bands& bands) const {
+        const std::byte* saved = tensor("bands", "f64", {count_bands(bands)}).bytes.data();
+        for (const auto& [name, expected] : bands) {
+            for (std::size_t i = 0; i < expected.size(); ++i, saved += sizeof(double))
+                if (!expected[i].matches(read_bytes<double>(saved)))
+                    refuse("is the state of another model: they differ in ", name, ", within ", band::rows,
+                           " rows from row ", i * band::rows);
         }
     }
 

@@ -1,30 +1,27 @@
 // Saves a model's state to a safetensors file, and loads it again. docs/states.md defines the format.
 #pragma once
 
+#include <weft/core/linkage.hpp>
 #include <weft/llm/any_model.hpp>
-#include <weft/llm/state_tensors.hpp>
+#include <weft/llm/moved_state.hpp>
+
+#include <concepts>
+#include <filesystem>
+#include <optional>
 
 namespace weft {
-namespace detail {
+namespace detail::inline WEFT_ISA {
 
-/// Calls `f` with the state inside.
-template <class Result>
-Result with_savable_state(const any_state& state, const auto& f) {
-    if (const auto* cache = state.get_if<kv_cache>()) return f(*cache);
-    if (const auto* recurrent = state.get_if<rwkv_state>()) return f(*recurrent);
-    fail<unsupported_error>("a state file holds a KV cache or an RWKV state, but this state is neither");
-}
+WEFT_API void write_state(const std::filesystem::path& path, const model_identity& model, const kv_cache& cache);
+WEFT_API void write_state(const std::filesystem::path& path, const model_identity& model, const rwkv_state& state);
 
-inline namespace WEFT_ISA {
+/// A state of the same model as `like` and with its context. A cache is in the dtype `kv`, or else in the file's.
+WEFT_API kv_cache read_state(const std::filesystem::path& path, const model_identity& model, const kv_cache& like,
+                             std::optional<kv_dtype> kv);
+WEFT_API rwkv_state read_state(const std::filesystem::path& path, const model_identity& model, const rwkv_state& like,
+                               std::optional<kv_dtype> kv);
 
-inline any_state fresh_host_state(const any_model& model, const state_options& options) {
-    if (internals_of(model).on_device() != nullptr)
-        return internals_of(model).on_device()->state_to_host(model.make_state(options));
-    return model.make_state(options);
-}
-
-}  // namespace WEFT_ISA
-}  // namespace detail
+}  // namespace detail::inline WEFT_ISA
 
 inline namespace WEFT_ISA {
 
@@ -32,8 +29,13 @@ inline namespace WEFT_ISA {
 /// shape_error if the state does not fit the model.
 template <language_model Model>
 void save_state(const Model& model, const typename Model::state_type& state, const std::filesystem::path& path) {
+    using memory = typename Model::state_type::memory;
     if constexpr (requires { model.check_state(state); }) model.check_state(state);
-    detail::write_state(path, detail::fingerprint_of(model), state);
+    if constexpr (std::same_as<memory, host_memory>)
+        detail::write_state(path, detail::identity_of(model), state);
+    else
+        detail::write_state(path, detail::identity_of(model),
+                            detail::moved_state<host_memory>(state, memory::download));
 }
 
 /// The state in a file, from which `model` goes on with the same bits as from the one that was saved. A KV cache keeps
@@ -42,34 +44,29 @@ void save_state(const Model& model, const typename Model::state_type& state, con
 template <language_model Model>
 [[nodiscard]] typename Model::state_type load_state(const Model& model, const std::filesystem::path& path,
                                                     const state_options& options = {}) {
-    return detail::read_state(path, detail::fingerprint_of(model), model.make_state(options), options.kv);
+    using memory = typename Model::state_type::memory;
+    const auto read = [&](const auto& like) {
+        return detail::read_state(path, detail::identity_of(model), like, options.kv);
+    };
+    if constexpr (std::same_as<memory, host_memory>) {
+        return read(model.make_state(options));
+    } else {
+        const auto like = detail::moved_state<host_memory>(model.make_state(options), memory::download);
+        return detail::moved_state<memory>(read(like), memory::upload);
+    }
 }
 
-/// The same for a model from `open_model`. A state that is no KV cache and no RWKV state throws unsupported_error.
-inline void save_state(const any_model& model, const any_state& state, const std::filesystem::path& path) {
-    const detail::device_model* device = internals_of(model).on_device();
-    const auto write = [&]<class State>(const State& held) {
-        state_options options{.context = held.context()};
-        if constexpr (std::same_as<State, kv_cache>) options.kv = held.config().type;
-        const any_state fresh = detail::fresh_host_state(model, options);
-        if (fresh.get_if<State>() == nullptr || fresh.get_if<State>()->config() != held.config())
-            detail::fail<shape_error>("save_state: the state is of another kind or shape than the model's");
-        detail::write_state(path, internals_of(model).fingerprint(), held);
-    };
-    if (device == nullptr) return detail::with_savable_state<void>(state, write);
-    detail::with_savable_state<void>(device->state_to_host(state), write);
-}
+/// The same for a model from `open_model`. A state that is no KV cache and no RWKV state throws unsupported_error, and
+/// a path that the model was read from throws value_error.
+WEFT_API void save_state(const any_model& model, const any_state& state, const std::filesystem::path& path);
 
 /// The same for a model from `open_model`.
-[[nodiscard]] inline any_state load_state(const any_model& model, const std::filesystem::path& path,
-                                          const state_options& options = {}) {
-    any_state loaded =
-        detail::with_savable_state<any_state>(detail::fresh_host_state(model, options), [&](const auto& fresh) {
-            return any_state(detail::read_state(path, internals_of(model).fingerprint(), fresh, options.kv));
-        });
-    if (internals_of(model).on_device() != nullptr) return internals_of(model).on_device()->state_from_host(loaded);
-    return loaded;
-}
+[[nodiscard]] WEFT_API any_state load_state(const any_model& model, const std::filesystem::path& path,
+                                            const state_options& options = {});
 
 }  // namespace WEFT_ISA
 }  // namespace weft
+
+#ifndef WEFT_COMPILED
+#include <weft/llm/definitions/state_file.hpp>
+#endif

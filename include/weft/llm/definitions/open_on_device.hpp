@@ -27,6 +27,10 @@ public:
             return sketch::of(running_->rows_of(matrix.storage(), sampled_rows(matrix.rows())));
         });
     }
+    [[nodiscard]] model_identity identity() const {
+        return identity_of(staged_, fingerprint(),
+                           [&](const auto& matrix) { return running_->probe(matrix.storage()); });
+    }
 
 private:
     Staged staged_;

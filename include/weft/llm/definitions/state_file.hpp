@@ -1,11 +1,12 @@
-// Turns each kind of state into the tensors of a state file, and back.
+// Defines the reading and writing of state files: turns each kind of state into tensors, and back.
 #pragma once
 
+#include <weft/io/paths.hpp>
 #include <weft/llm/state_container.hpp>
-#include <weft/nn/kv_cache.hpp>
-#include <weft/nn/rwkv_state.hpp>
+#include <weft/llm/state_file.hpp>
 
-namespace weft::detail {
+namespace weft {
+namespace detail::inline WEFT_ISA {
 
 // --- KV caches
 
@@ -35,8 +36,7 @@ inline std::vector<kv_part> parts_of(kv_dtype type, std::size_t head_size) {
     return parts;
 }
 
-template <class Memory>
-void write_state(const std::filesystem::path& path, const fingerprint& print, const basic_kv_cache<Memory>& cache) {
+WEFT_API void write_state(const std::filesystem::path& path, const model_identity& model, const kv_cache& cache) {
     const kv_cache_config& c = cache.config();
     const std::vector<kv_part> parts = parts_of(c.type, c.head_size);
     std::vector<tensor_header> tensors;
@@ -45,13 +45,12 @@ void write_state(const std::filesystem::path& path, const fingerprint& print, co
             tensors.push_back(
                 {layer_tensor(layer, part.name), std::string(part.dtype), {cache.length(), c.heads, part.width}});
     if (!c.scales.empty()) tensors.insert(tensors.begin(), {"scales", "f32", {c.layers, c.heads, 2, 2}});
-    state_writer out(path, print, "kv_cache", cache.length(), tensors);
+    state_writer out(path, model, "kv_cache", cache.length(), tensors);
     out.write(std::as_bytes(std::span(c.scales)));
 
     const kv_layout layout = cache.layout();
-    std::vector<std::byte> packed(layout.bytes(cache.length()));
     for (std::size_t layer = 0; layer < c.layers; ++layer) {
-        Memory::download(packed.data(), cache.layer_data(layer), packed.size());
+        const std::byte* packed = cache.layer_data(layer);
         for (const kv_part& part : parts) {
             const std::size_t row_bytes = c.heads * part.width * part.entry_bytes;
             std::vector<std::byte> plain(cache.length() * row_bytes);
@@ -76,11 +75,9 @@ inline std::vector<kv_head_scales> read_scales(const state_reader& in, const kv_
     return scales;
 }
 
-/// A cache of the same model as `like` and with its context, in the dtype `kv`, or else in the file's.
-template <class Memory>
-basic_kv_cache<Memory> read_state(const std::filesystem::path& path, const fingerprint& print,
-                                  const basic_kv_cache<Memory>& like, std::optional<kv_dtype> kv) {
-    const state_reader in(path, print, "kv_cache");
+WEFT_API kv_cache read_state(const std::filesystem::path& path, const model_identity& model, const kv_cache& like,
+                             std::optional<kv_dtype> kv) {
+    const state_reader in(path, model, "kv_cache");
     kv_cache_config c = like.config();
     const std::size_t length = in.length(c.context);
     const std::string_view stored = in.dtype(layer_tensor(0, "keys"));
@@ -95,7 +92,7 @@ basic_kv_cache<Memory> read_state(const std::filesystem::path& path, const finge
     if (saved == kv_dtype::int8) c.scales = read_scales(in, c);
     in.check_count(tensors.size() + (saved == kv_dtype::int8 ? 1 : 0));
 
-    basic_kv_cache<Memory> cache(c);
+    kv_cache cache(c);
     cache.prepare(length);
     const kv_layout layout = cache.layout();
     std::vector<std::byte> packed(layout.bytes(length));
@@ -119,7 +116,7 @@ basic_kv_cache<Memory> read_state(const std::filesystem::path& path, const finge
             }
             tensor.release();
         }
-        Memory::upload(cache.rows_in_layer(layer, 0, length, 0).data, packed.data(), packed.size());
+        host_memory::copy(cache.rows_in_layer(layer, 0, length, 0).data, packed.data(), packed.size());
     }
     cache.commit(length);
     return cache;
@@ -142,31 +139,74 @@ inline std::vector<tensor_header> tensors_of(const rwkv_state_config& c) {
 
 inline std::string kind_of(const rwkv_state_config& c) { return message("rwkv", name_of(c.version)); }
 
-template <class Memory>
-void write_state(const std::filesystem::path& path, const fingerprint& print, const basic_rwkv_state<Memory>& state) {
-    state_writer out(path, print, kind_of(state.config()), state.length(), tensors_of(state.config()));
-    std::vector<std::byte> bytes(state.values().size() * sizeof(float));
-    Memory::download(bytes.data(), state.values().data(), bytes.size());
-    out.write(bytes);
+WEFT_API void write_state(const std::filesystem::path& path, const model_identity& model, const rwkv_state& state) {
+    state_writer out(path, model, kind_of(state.config()), state.length(), tensors_of(state.config()));
+    out.write(std::as_bytes(std::span(state.values().data(), state.values().size())));
     out.finish();
 }
 
-template <class Memory>
-basic_rwkv_state<Memory> read_state(const std::filesystem::path& path, const fingerprint& print,
-                                    basic_rwkv_state<Memory> state, std::optional<kv_dtype> /*kv*/) {
-    const state_reader in(path, print, kind_of(state.config()));
+WEFT_API rwkv_state read_state(const std::filesystem::path& path, const model_identity& model, const rwkv_state& like,
+                               std::optional<kv_dtype> /*kv*/) {
+    rwkv_state state = like;
+    const state_reader in(path, model, kind_of(state.config()));
     const std::vector<tensor_header> tensors = tensors_of(state.config());
     in.check_count(tensors.size());
-    basic_tensor<f32, Memory, dyn> values(state.values().size());
+    tensor<f32, dyn> values(state.values().size());
     float* next = values.data();
     for (const tensor_header& header : tensors) {
-        std::vector<float> part(element_count(header.shape));
+        const std::span part(next, element_count(header.shape));
         in.read(in.tensor(header.name, header.dtype, header.shape), 0, part);
-        Memory::upload(next, part.data(), part.size() * sizeof(float));
         next += part.size();
     }
     state.restore(values, in.length(state.context()));
     return state;
 }
 
-}  // namespace weft::detail
+// --- Either kind
+
+/// Calls `f` with the state inside.
+template <class Result>
+Result with_savable_state(const any_state& state, const auto& f) {
+    if (const auto* cache = state.get_if<kv_cache>()) return f(*cache);
+    if (const auto* recurrent = state.get_if<rwkv_state>()) return f(*recurrent);
+    fail<unsupported_error>("a state file holds a KV cache or an RWKV state, but this state is neither");
+}
+
+inline any_state fresh_host_state(const any_model& model, const state_options& options) {
+    if (internals_of(model).on_device() != nullptr)
+        return internals_of(model).on_device()->state_to_host(model.make_state(options));
+    return model.make_state(options);
+}
+
+}  // namespace detail::inline WEFT_ISA
+
+inline namespace WEFT_ISA {
+
+WEFT_API void save_state(const any_model& model, const any_state& state, const std::filesystem::path& path) {
+    for (const std::string& file : model.info().files)
+        if (detail::is_same_file(file, path))
+            detail::fail<value_error>(path.string(), ": is one of the model's files; give the state another name");
+    const detail::device_model* device = internals_of(model).on_device();
+    const auto write = [&]<class State>(const State& held) {
+        state_options options{.context = held.context()};
+        if constexpr (std::same_as<State, kv_cache>) options.kv = held.config().type;
+        const any_state fresh = detail::fresh_host_state(model, options);
+        if (fresh.get_if<State>() == nullptr || fresh.get_if<State>()->config() != held.config())
+            detail::fail<shape_error>("save_state: the state is of another kind or shape than the model's");
+        detail::write_state(path, internals_of(model).identity(), held);
+    };
+    if (device == nullptr) return detail::with_savable_state<void>(state, write);
+    detail::with_savable_state<void>(device->state_to_host(state), write);
+}
+
+WEFT_API any_state load_state(const any_model& model, const std::filesystem::path& path, const state_options& options) {
+    any_state loaded =
+        detail::with_savable_state<any_state>(detail::fresh_host_state(model, options), [&](const auto& fresh) {
+            return any_state(detail::read_state(path, internals_of(model).identity(), fresh, options.kv));
+        });
+    if (internals_of(model).on_device() != nullptr) return internals_of(model).on_device()->state_from_host(loaded);
+    return loaded;
+}
+
+}  // namespace WEFT_ISA
+}  // namespace weft
