@@ -29,13 +29,6 @@ inline std::string lower_case(std::string_view text) {
     return result;
 }
 
-inline void append_code_point(std::string& text, char32_t code) {
-    const unsigned trailing = code < 0x80 ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
-    const unsigned lead = trailing == 0 ? 0 : 0xff80U >> trailing;
-    text += static_cast<char>(lead | code >> (6 * trailing));
-    for (unsigned i = trailing; i-- > 0;) text += static_cast<char>(0x80 | (code >> (6 * i) & 0x3f));
-}
-
 /// `content` starts with its BOM, which gives the byte order.
 inline std::string utf16_to_utf8(std::string_view content, std::string_view path) {
     const std::size_t high = content.starts_with('\xfe') ? 0 : 1;

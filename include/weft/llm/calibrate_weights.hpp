@@ -1,6 +1,7 @@
 // Quantises a language model's matrices by GPTQ, each on the output of the quantised layers before it.
 #pragma once
 
+#include <weft/io/input_file.hpp>
 #include <weft/llm/any_model.hpp>
 #include <weft/llm/convert_options.hpp>
 #include <weft/llm/dtype_table.hpp>

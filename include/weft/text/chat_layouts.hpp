@@ -1,6 +1,7 @@
 // How each family of models lays out a conversation.
 #pragma once
 
+#include <weft/io/text_file.hpp>
 #include <weft/text/chat_message.hpp>
 #include <weft/text/encoder.hpp>
 #include <weft/text/utf8.hpp>

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <weft/core/error.hpp>
+#include <weft/io/text_file.hpp>
 #include <weft/text/spelling.hpp>
 #include <weft/text/utf8.hpp>
 

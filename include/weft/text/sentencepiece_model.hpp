@@ -2,6 +2,7 @@
 #pragma once
 
 #include <weft/core/error.hpp>
+#include <weft/io/input_file.hpp>
 #include <weft/text/piece_index.hpp>
 #include <weft/text/utf8.hpp>
 #include <weft/text/vocabulary.hpp>

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <weft/core/error.hpp>
-#include <weft/io/text_file.hpp>
 
 #include <cstddef>
 #include <cstdint>
@@ -38,6 +37,13 @@ inline utf8_char first_char(std::string_view text) {
         code = code << 6 | (next & 0x3fU);
     }
     return {utf8_char::state::whole, size, code};
+}
+
+inline void append_code_point(std::string& text, char32_t code) {
+    const unsigned trailing = code < 0x80 ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
+    const unsigned lead = trailing == 0 ? 0 : 0xff80U >> trailing;
+    text += static_cast<char>(lead | code >> (6 * trailing));
+    for (unsigned i = trailing; i-- > 0;) text += static_cast<char>(0x80 | (code >> (6 * i) & 0x3f));
 }
 
 /// How many bytes at the start of `text` are whole characters.
