@@ -235,6 +235,8 @@ TEST_CASE_FIXTURE(saved, "a state file with sound checksums is still checked aga
     CHECK(load_state(model, write(1, 1)).length() == 1);
     check_refused(model, write(2, 1), "tensor layers.0.keys is [1, 2, 8] of f32, but it must be [2, 2, 8] of f32");
     check_refused(model, write(1, std::nanf("")), "tensor layers.0.keys holds the value nan");
+    CHECK(load_state(model, write(1, 65504), {.kv = kv_dtype::float16}).length() == 1);
+    check_refused<unsupported_error>(model, write(1, -7e4F), "too large for an f16 cache", {.kv = kv_dtype::float16});
 }
 
 TEST_CASE("the checksum is zlib's CRC-32, wherever its input is cut") {

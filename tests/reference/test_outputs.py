@@ -80,7 +80,7 @@ def test_another_models_folder_is_replaced_only_by_force_and_a_protected_one_nev
     assert contents(tmp_path) == before
     mine.chmod(0o755)
     weft("convert m mine --force")
-    assert sorted(os.listdir(mine)) == sorted(os.listdir(tmp_path / "m"))
+    assert {file.name for file in mine.iterdir()} == {file.name for file in (tmp_path / "m").iterdir()}
 
 
 @pytest.mark.parametrize("line", [*WRITERS, "convert m {}", "convert m {} --format turbomind"])

@@ -102,11 +102,13 @@ WEFT_API kv_cache read_state(const std::filesystem::path& path, const model_iden
             const stored_tensor& tensor = **next++;
             std::vector<float> row(c.heads * part.width);
             const auto store = [&](std::size_t to, std::size_t from) {
-                constexpr float largest_f16 = 65504;
+                if (part.entry_bytes == sizeof(f16) && !std::isfinite(static_cast<float>(f16(row[from]))))
+                    in.refuse<unsupported_error>(tensor_field(tensor.name), " holds the value ", row[from],
+                                                 ", which is too large for an f16 cache; keep it in f32");
                 if (part.entry_bytes == sizeof(f32))
                     write_bytes(&packed[to], row[from]);
                 else if (part.entry_bytes == sizeof(f16))
-                    write_bytes(&packed[to], f16(std::clamp(row[from], -largest_f16, largest_f16)));
+                    write_bytes(&packed[to], f16(row[from]));
                 else
                     write_bytes(&packed[to], static_cast<i8>(row[from]));
             };
