@@ -165,3 +165,18 @@ TEST_CASE("queries and keys of 300 stay finite in an f16 cache") {
     x = 300;
     CHECK(max_error(through_cache(x, x, x, {.causal = true}, kv_dtype::float16, 1, 1), values(x)) < 1e-6);
 }
+
+TEST_CASE("a cache takes the largest key or value that it can hold, and refuses a larger one") {
+    const heads_of zeros(1, 1, 37);
+    for (const auto& limit : {std::pair{kv_dtype::float16, 65504.0F}, {kv_dtype::q8, 127 * 65504.0F}}) {
+        const kv_dtype type = limit.first;
+        CAPTURE(name_of(type));
+        heads_of large = zeros;
+        large(0, 0, 36) = -limit.second;
+        CHECK(values(through_cache(zeros, large, large, {}, type, 1, 1)) == values(large));
+        large *= 1.001F;
+        const doctest::Contains advice("set the `kv` option to f32");
+        CHECK_THROWS_WITH_AS(through_cache(zeros, large, zeros, {}, type, 1, 1), advice, value_error);
+        CHECK_THROWS_WITH_AS(through_cache(zeros, zeros, large, {}, type, 1, 1), advice, value_error);
+    }
+}

@@ -127,3 +127,22 @@ TEST_CASE("plain attention matches float64 with batches, a mask, and queries tha
     const device_matrix wide(1, 257);
     CHECK_THROWS_WITH_AS(eval(attention(wide, wide, wide)), doctest::Contains("at most 256"), shape_error);
 }
+
+TEST_CASE("a key or value that is too large for its cache is an error at the next wait, and only then") {
+    using cache = basic_kv_cache<device_memory>;
+    cuda_executor gpu;
+    for (const auto& limit : {std::pair{kv_dtype::float16, 65504.0F}, {kv_dtype::q8, 127 * 65504.0F}}) {
+        cache one({1, 1, 2, 10, limit.first});
+        one.prepare(1);
+        const std::array<sequence_rows<cache>, 1> sequences{{{&one, 0, 1, 0}}};
+        const device_tensor<i32, dyn> positions(1);
+        const step<cache> now{sequences, positions};
+        const auto append = [&](float key, float value) {
+            now.cache(0).append(gpu, device_from({0, key}, 1, 1, 2), device_from({value, 0}, 1, 1, 2));
+            gpu.check_appends();
+        };
+        CHECK_THROWS_WITH_AS(append(1.001F * limit.second, 1), doctest::Contains("too large for the"), value_error);
+        CHECK_THROWS_WITH_AS(append(1, -1.001F * limit.second), doctest::Contains("too large for the"), value_error);
+        CHECK_NOTHROW(append(limit.second, -limit.second));
+    }
+}

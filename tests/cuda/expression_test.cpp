@@ -1,4 +1,5 @@
 #include <cuda/device.hpp>
+#include <support/wkv_reference.hpp>
 
 using namespace weft;
 using namespace weft::test;
@@ -170,4 +171,29 @@ TEST_CASE("too little memory and a missing device are named, and the device goes
                          cuda_error);
     CHECK_THROWS_WITH_AS(use_cuda_device(99), doctest::Contains("there is no device 99"), cuda_error);
     CHECK(item(sum(device_tensor<f32, 2>{1, 2})) == 3);
+}
+
+TEST_CASE("arithmetic on integers that is assigned to integers is exact") {
+    device_tensor<i32, 2> ids{16'777'217, -16'777'219};
+    ids = abs(ids) * 3 - ids + 1;
+    const auto got = to_host(ids);
+    CHECK(got(0) == 33'554'435);
+    CHECK(got(1) == 67'108'877);
+}
+
+TEST_CASE("one rank's all_reduce and wkv4 take elementwise functions and row reductions") {
+    constexpr std::size_t rows = 3, channels = 129;
+    const auto a = device_normal(1, rows, channels);
+    const auto b = device_normal(2, rows, channels);
+    const numbers as = read(a), bs = read(b);
+    const any_ranks one;
+    const numbers sums = table_of(as.size(), [&](std::size_t i) { return as[i] * bs[i] + (as[i] - bs[i]); });
+    CHECK(max_error(read(one.all_reduce(a * b) + one.all_reduce(a - b)), sums) < 1e-6);
+
+    const auto keys = a - mean<-1>(square(a), keepdims);
+    device_matrix state(3, channels);
+    state[2] = wkv4_empty_exponent;
+    const tensor<f32, dyn> zeros(channels);
+    const numbers means = wkv_reference::plain_wkv4(to_host(keys), to_host(b), zeros, zeros);
+    CHECK(max_error(read(wkv4(keys, b, 0, 0, state)), means) < 1e-5);
 }

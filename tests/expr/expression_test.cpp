@@ -1,6 +1,7 @@
 #include <doctest/doctest.h>
 #include <support/numbers.hpp>
 #include <support/reference.hpp>
+#include <support/wkv_reference.hpp>
 
 using namespace weft;
 using test::max_error;
@@ -24,6 +25,31 @@ auto built_from_locals(const auto& x) {
     const auto e = exp(x);
     const tensor<f32, 1> one{1};
     return e * k + e + tensor<f32, 1>(one);
+}
+
+/// An operation with a setting and no `==`.
+struct scale_op : detail::elementwise_op {
+    float by;
+    friend detail::simd::floats apply(const scale_op& op, detail::simd::floats x) { return x * op.by; }
+};
+
+/// The `==` that it inherits cannot see its setting.
+struct comparable_base : detail::elementwise_op {
+    bool operator==(const comparable_base&) const = default;
+};
+struct shift_op : comparable_base {
+    float by;
+    friend detail::simd::floats apply(const shift_op& op, detail::simd::floats x) { return x + op.by; }
+};
+
+template <class Op>
+auto with_setting(const tensor<f32, dyn, dyn>& x, float by) {
+    return detail::elementwise_node(Op{{}, by}, detail::hold(x));
+}
+
+template <std::size_t... Extents>
+std::vector<i32> integers(const tensor<i32, Extents...>& x) {
+    return {x.data(), x.data() + x.size()};
 }
 
 }  // namespace
@@ -236,3 +262,90 @@ TEST_CASE("rope matches float64 in both pairings, far into a context") {
         CHECK_THROWS_AS(rope(x, slice(positions, 0, 3), frequencies), shape_error);
     }
 }
+
+TEST_CASE("one rank's all_reduce of elementwise functions is right on many rows") {
+    const auto a = normal(1, 64, 64);
+    const auto b = normal(2, 64, 64);
+    list right = values(a);
+    for (std::size_t i = 0; i < right.size(); ++i) right[i] = right[i] * b.data()[i] + (right[i] - b.data()[i]);
+    cpu_executor cpu({.threads = 1});
+    { const auto room = cpu.scratch<f32, dyn>(1 << 16); }  // so that an overrun stays within the arena
+    const any_ranks one;
+    CHECK(max_error(eval(cpu, one.all_reduce(a * b) + one.all_reduce(a - b)), right) < 1e-6);
+}
+
+TEST_CASE("wkv4 takes a row's own reduction, on rows of several strips") {
+    for (const std::size_t channels : {128U, 129U, 768U}) {
+        CAPTURE(channels);
+        const auto k = normal(1, 4, channels);
+        const auto v = normal(2, 4, channels);
+        const tensor<f32, dyn> w = -abs(normal(3, channels));
+        const auto u = normal(4, channels);
+        const auto keys = k - mean<-1>(square(k), keepdims);
+        const auto held = v - mean<-1>(square(v), keepdims);
+        tensor<f32, dyn, dyn> state(3, channels);
+        state[2] = wkv4_empty_exponent;
+        CHECK(max_error(wkv4(keys, held, w, u, state), test::wkv_reference::plain_wkv4(keys, held, w, u)) < 1e-5);
+    }
+}
+
+TEST_CASE("products share an input only if its operations are known to be equal") {
+    const tensor<f32, dyn, dyn> x{{1, 1}};
+    const weights<f32, dyn, dyn> w(x);
+    const auto both = [&](const auto& a, const auto& b) { return values(linear(a, w) + linear(b, w)); };
+    CHECK(both(with_setting<scale_op>(x, 2), with_setting<scale_op>(x, 3)) == list{10});
+    CHECK(both(with_setting<shift_op>(x, 2), with_setting<shift_op>(x, 3)) == list{14});
+    const auto times = [](float by) { return [by](float value) { return value * by; }; };
+    CHECK(both(map(times(2), x), map(times(3), x)) == list{10});
+}
+
+TEST_CASE("arithmetic on integers that is assigned to integers is exact, and saturates") {
+    using row = tensor<i32, dyn>;
+    using all = std::vector<i32>;
+    constexpr i32 most = std::numeric_limits<i32>::max();
+    row ids{16'777'217, -16'777'219, most};
+    CHECK(integers(row(ids + 2)) == all{16'777'219, -16'777'217, most});
+    CHECK(integers(row(maximum(abs(ids) * 3 - ids, 0))) == all{33'554'434, 67'108'876, most});
+    CHECK(integers(row(concat(-ids, row{5}))) == all{-16'777'217, 16'777'219, -most, 5});
+    slice(ids, 1, 3) -= slice(ids, 0, 2);
+    CHECK(integers(ids) == all{16'777'217, -33'554'436, most});
+
+    tensor<i32, 2, 2> grid;
+    grid = 16'777'217;
+    transpose(grid) += tensor<i8, 2, 1>{{2}, {4}};
+    CHECK(integers(grid) == all{16'777'219, 16'777'221, 16'777'219, 16'777'221});
+}
+
+TEST_CASE("a quotient of integers is a float") {
+    const tensor<i32, 2> odd{5, 7};
+    CHECK(values(odd / 2) == list{2.5, 3.5});
+    CHECK(integers(tensor<i32, 2>(cast<f32>(odd) / 2)) == std::vector<i32>{2, 4});
+}
+
+#ifdef WEFT_DETAIL_ASAN
+TEST_CASE("under AddressSanitizer, scratch is poisoned but for what is lent") {
+    const auto poisoned = [](const float* at) { return __asan_address_is_poisoned(at) != 0; };
+    cpu_executor cpu({.threads = 1});
+    const auto first = cpu.scratch<f32, dyn>(16);
+    const float* returned = nullptr;
+    {
+        const auto second = cpu.scratch<f32, dyn>(5);
+        returned = second.data();
+        CHECK(!poisoned(first.data() + 15));
+        CHECK(poisoned(first.data() + 16));
+        CHECK(!poisoned(second.data() + 4));
+        CHECK(poisoned(second.data() + 5));
+    }
+    CHECK(poisoned(returned));
+
+    detail::engine alone;
+    detail::statement pass(alone);
+    const std::array buffers{pass.reserve(16), pass.reserve(16)};
+    pass.run(1, [&](std::size_t /*task*/, const detail::workspace& work) {
+        for (const std::size_t buffer : buffers) {
+            CHECK(!poisoned(work.floats + buffer + 15));
+            CHECK(poisoned(work.floats + buffer + 16));
+        }
+    });
+}
+#endif

@@ -104,6 +104,28 @@ TEST_CASE("a state forks, rewinds and grows, and a failed call leaves it as it w
     CHECK_THROWS_AS(model.forward(cpu, tokens, foreign), shape_error);
 }
 
+TEST_CASE("a value that is too large for the cache is an error, and leaves the state as it was") {
+    const auto plain = randomised<f32>(llama<>(every_setting));
+    auto loud = plain;
+    loud.visit([](std::string_view name, auto& member, split /*axis*/) {
+        if constexpr (!requires { member.rows(); }) {
+            if (name.ends_with("1.input_layernorm.weight")) member = 1e8F;
+        }
+    });
+    const auto tokens = some_tokens(12);
+    CHECK(std::isfinite(item(sum(logits_of(loud, tokens, 1, 1000, kv_dtype::float32)))));
+    cpu_executor cpu({.threads = 2});
+    for (const kv_dtype kv : {kv_dtype::float16, kv_dtype::q8}) {
+        auto state = plain.make_state({.kv = kv});
+        plain.forward(cpu, std::span(tokens).first(5), state);
+        CHECK_THROWS_WITH_AS(loud.forward(cpu, tokens, state), doctest::Contains("too large for the"), value_error);
+        tensor<f32, dyn> logits;
+        plain.forward(cpu, std::span(tokens).last(7), state, logits);
+        const matrix whole = logits_of(plain, tokens, 1, 1000, kv);
+        CHECK(test::values(logits) == test::values(whole[11]));
+    }
+}
+
 TEST_CASE("a block allocates nothing on its second call, evaluates each h once and makes no temporary") {
     const auto block = randomised<q4_0>(llama_block<>(every_setting));
     for (const std::size_t rows : {1U, 100U}) {

@@ -74,6 +74,26 @@ TEST_CASE("slices, transposes and reshapes are views") {
     CHECK_THROWS_AS(slice(a, 1, 3), shape_error);
 }
 
+TEST_CASE("a view of const elements keeps a temporary tensor alive, as do the views of it") {
+    using matrix = tensor<f32, dyn, dyn>;
+    const auto row = [] {
+        const view<const f32, dyn, dyn> all = matrix{{1, 2, 3}, {4, 5, 6}};
+        return view<const f32, 2>(slice(transpose(all), 1, 3)[1]);
+    }();
+    const matrix in_its_place{{9, 9, 9}, {9, 9, 9}};
+    CHECK(values(row) == list{3, 6});
+    CHECK(in_its_place(0, 0) == 9);
+}
+
+TEST_CASE("a named view takes the elements of one of its own type through as_view") {
+    tensor<f32, dyn, dyn> x{{1, 2}, {3, 4}, {5, 6}};
+    auto first = x[0];
+    first.as_view() = x[1];
+    x[2] = first;
+    first = first + 1;
+    CHECK(values(x) == list{4, 5, 3, 4, 3, 4});
+}
+
 TEST_CASE("offsets are 64-bit") {
     const std::size_t bytes = std::size_t{16384} * 151936 * 4;
     void* reserved = ::mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);

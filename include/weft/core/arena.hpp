@@ -2,6 +2,7 @@
 #pragma once
 
 #include <weft/core/memory.hpp>
+#include <weft/core/poison.hpp>
 
 #include <algorithm>
 #include <array>
@@ -10,6 +11,7 @@
 namespace weft::detail {
 
 /// Chunks are only ever added, so the same requests find the same places, and a second pass allocates nothing.
+/// Under AddressSanitizer, host memory that is not lent out is poisoned, and each loan ends in a red zone.
 template <class Memory>
 class basic_arena {
     struct position {
@@ -23,12 +25,21 @@ public:
         explicit scope(basic_arena& owner) : owner_(owner), start_(owner.top_) {}
         scope(const scope&) = delete;
         scope& operator=(const scope&) = delete;
-        ~scope() { owner_.top_ = start_; }
+        ~scope() { owner_.take_back(start_); }
 
     private:
         basic_arena& owner_;
         position start_;
     };
+
+    basic_arena() = default;
+    basic_arena(const basic_arena&) = delete;
+    basic_arena& operator=(const basic_arena&) = delete;
+    ~basic_arena() {
+        // Poison would outlast pages that go back to the system.
+        if constexpr (red_zone > 0)
+            for (std::size_t i = 0; i < count_; ++i) unpoison(chunks_[i].data(), chunks_[i].size());
+    }
 
     /// Room for `count` objects, aligned as the memory space is, and holding whatever was there before.
     template <class T>
@@ -47,9 +58,10 @@ public:
 
 private:
     static constexpr std::size_t first_chunk_bytes = 8192;
+    static constexpr std::size_t red_zone = std::same_as<Memory, host_memory> ? red_zone_bytes : 0;
 
-    [[gnu::noinline]] std::byte* take_bytes(std::size_t bytes) {
-        bytes = round_up(bytes, Memory::alignment);
+    [[gnu::noinline]] std::byte* take_bytes(std::size_t wanted) {
+        const std::size_t bytes = round_up(wanted, Memory::alignment) + red_zone;
         while (top_.chunk < count_ && top_.used + bytes > chunks_[top_.chunk].size()) {
             ++top_.chunk;
             top_.used = 0;
@@ -57,13 +69,26 @@ private:
         if (top_.chunk == count_) {
             chunks_[count_] =
                 buffer<Memory>(std::max(bytes, count_ == 0 ? first_chunk_bytes : 2 * chunks_[count_ - 1].size()));
+            if constexpr (red_zone > 0) poison(chunks_[count_].data(), chunks_[count_].size());
             ++count_;
         }
         std::byte* start = chunks_[top_.chunk].data() + top_.used;
         top_.used += bytes;
-        top_.in_use += bytes;
+        top_.in_use += bytes - red_zone;
         peak_ = std::max(peak_, top_.in_use);
+        if constexpr (red_zone > 0) unpoison(start, wanted);
         return start;
+    }
+
+    void take_back(const position& to) {
+        if constexpr (red_zone > 0) {
+            for (std::size_t i = to.chunk; i <= top_.chunk && i < count_; ++i) {
+                const std::size_t begin = i == to.chunk ? to.used : 0;
+                const std::size_t end = i == top_.chunk ? top_.used : chunks_[i].size();
+                if (begin < end) poison(chunks_[i].data() + begin, end - begin);
+            }
+        }
+        top_ = to;
     }
 
     std::array<buffer<Memory>, 48> chunks_;  // each doubles the last, so memory runs out first

@@ -11,6 +11,7 @@
 #include <weft/cpu/assignment.hpp>
 #include <weft/cpu/attention.hpp>
 #include <weft/cpu/elementwise.hpp>
+#include <weft/cpu/integers.hpp>
 #include <weft/cpu/matmul.hpp>
 #include <weft/cpu/observed.hpp>
 #include <weft/cpu/packing.hpp>
@@ -77,7 +78,6 @@ auto term_of(const X& x, frame& in) {
 
 template <by_rows X>
 const source& bind_rows(const X& x, frame& in) {
-    in.flat = false;
     engine& cpu = in.pass.cpu;
     const auto& first = std::get<0>(x.args);
     if constexpr (node_of<X, row_op>) {
@@ -158,7 +158,7 @@ const source& bind(const X& x, frame& in) {
         // What is broadcast is computed once, in scratch, and not once for each copy.
         [[maybe_unused]] const bool own_shape = same_shape(x.shape(), in.sizes);
         if constexpr (by_rows<X>) {
-            if (own_shape && !in.tiled && in.width == in.columns) return bind_rows(x, in);
+            if (own_shape && in.claim_whole_rows()) return bind_rows(x, in);
         } else if constexpr (node_of<X, product_op>) {
             if (own_shape && in.tiled) return bind_product(x, in);
         } else if constexpr (node_of<X, collective_op<host_memory>>) {
@@ -166,10 +166,9 @@ const source& bind(const X& x, frame& in) {
         } else if constexpr (node_of<X, reduce_op>) {
             const auto& input = std::get<0>(x.args);
             const bool per_row = x.op.first_axis + 1 == in.sizes.size() && x.shape().size() == in.sizes.size();
-            if (per_row && same_shape(input.shape(), in.sizes) && !in.tiled && in.columns <= frame::longest_row) {
-                in.flat = false;
+            if (per_row && same_shape(input.shape(), in.sizes) && in.columns <= frame::longest_row &&
+                in.claim_whole_rows())
                 return in.make<row_reduction_source<>>(x.op.kind, in.buffered(bind(input, in)), in.columns);
-            }
         }
         return in.stored(materialise(in.pass.cpu, x));
     }
@@ -301,6 +300,8 @@ void assign(engine& cpu, const view<T, Extents...>& destination, const X& x) {
     }
     if constexpr (stored<X> && std::same_as<typename X::value_type, T>) {
         copy_through_scratch(cpu.scratch, to, strided(x.elements));
+    } else if constexpr (needs_exact_term<T, X>()) {
+        store_exactly<T>(cpu.scratch, to, x);
     } else if (conflicts(x, to, true)) {
         convert(cpu, to, materialise(cpu, x));
     } else {

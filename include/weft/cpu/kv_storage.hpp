@@ -26,13 +26,19 @@ struct attended_sequence {
     }
 };
 
+WEFT_INLINE bool overflows_f16(simd::floats values) {
+    const simd::floats sizes = xsimd::abs(values);
+    return xsimd::any((sizes >= simd::floats(f16_overflow)) &
+                      (sizes < simd::floats(std::numeric_limits<float>::infinity())));
+}
+
 /// Up to one group of a head's elements as a cache of KV stores them, padded with zeros.
 template <class KV>
 struct stored_group {
     std::array<KV, kv_layout::group> elements{};
     f16 scale{};  // for q8_0 alone
 
-    /// `fixed` is null unless the cache is int8.
+    /// `fixed` is null unless the cache is int8. Throws value_error for a finite element that would become infinite.
     stored_group(const float* x, std::size_t n, const kv_scale* fixed) {
         if constexpr (std::same_as<KV, i8>) {
             if (fixed != nullptr) {
@@ -45,7 +51,9 @@ struct stored_group {
             const auto raise = [&](simd::floats peak, auto chunk) {
                 return simd::maximum(peak, xsimd::abs(chunk.load(x)));
             };
-            scale = simd::fold(n, 0, raise, simd::maximum) / 127;
+            const float step = simd::fold(n, 0, raise, simd::maximum) / 127;
+            if (step >= f16_overflow && std::isfinite(step)) fail_cache_overflow(kv_dtype::q8);
+            scale = step;
             const simd::floats reciprocal(scale > 0 ? 1 / scale : 0);
             simd::for_each_chunk(n, [&](auto chunk) {
                 const simd::floats code =
@@ -53,7 +61,11 @@ struct stored_group {
                 simd::store_low_bytes(&elements[chunk.at], simd::bits_of(code + simd::integer_bias));
             });
         } else {
-            simd::for_each_chunk(n, [&](auto chunk) { simd::store(&elements[chunk.at], chunk.load(x)); });
+            simd::for_each_chunk(n, [&](auto chunk) {
+                const simd::floats values = chunk.load(x);
+                if (std::same_as<KV, f16> && overflows_f16(values)) fail_cache_overflow(kv_dtype::float16);
+                simd::store(&elements[chunk.at], values);
+            });
         }
     }
 };

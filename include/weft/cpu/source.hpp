@@ -57,13 +57,24 @@ public:
     product_driver store_products = nullptr;  // set by its first product
 
     /// Sets aside floats in every thread's workspace, and gives their offset.
-    std::size_t reserve(std::size_t floats) { return std::exchange(floats_, floats_ + round_up(floats, panel_rows)); }
+    std::size_t reserve(std::size_t floats) {
+        const std::size_t offset = std::exchange(floats_, floats_ + round_up(floats, panel_rows));
+        if constexpr (red_zone_bytes > 0) {
+            red_zones_ = &cpu.scratch.make<red_zone>(floats_, red_zones_);
+            floats_ += red_zone_bytes / sizeof(float);
+        }
+        return offset;
+    }
 
     /// Calls task(index, workspace) on the pool's threads.
     template <class Task>
     void run(std::size_t tasks, const Task& task) {
         const arena::scope scope(cpu.scratch);
-        float* all = cpu.scratch.take<float>(floats_ * (tasks > 1 ? cpu.pool.size() : 1));
+        const std::size_t threads = tasks > 1 ? cpu.pool.size() : 1;
+        float* all = cpu.scratch.take<float>(floats_ * threads);
+        if constexpr (red_zone_bytes > 0)
+            for (const red_zone* zone = red_zones_; zone != nullptr; zone = zone->next)
+                for (std::size_t i = 0; i < threads; ++i) poison(all + i * floats_ + zone->offset, red_zone_bytes);
         cpu.pool.run(tasks, [&task, all, each = floats_](std::size_t index, std::size_t thread) {
             task(index, workspace{all + thread * each});
         });
@@ -80,18 +91,28 @@ public:
     }
 
 private:
+    /// Under AddressSanitizer, what follows each buffer of a workspace.
+    struct red_zone {
+        std::size_t offset;
+        const red_zone* next;
+    };
+
     arena::scope scope_;
     std::size_t floats_ = 0;
+    const red_zone* red_zones_ = nullptr;
 };
 
-/// The shape that some sources are read in, and how it is cut up.
+/// The shape that some sources are read in, and how it is cut up. Two rules keep every run within its buffer: a frame
+/// that has lent a buffer is not flat, and a source that needs whole rows is bound only if `claim_whole_rows` agrees.
 struct frame {
     enum class cut {
-        rows,   // every run is a whole row
-        runs,   // long rows come in pieces that stay in the first-level cache
-        tiles,  // the runs are the rows of a matmul's output tiles
+        rows,    // every run is a whole row
+        strips,  // rows come in narrow pieces, each of which one task follows through many rows
+        runs,    // long rows come in pieces that stay in the first-level cache
+        tiles,   // the runs are the rows of a matmul's output tiles
     };
     static constexpr std::size_t longest_row = 16384, run_columns = 2048, tile_columns = 1024;
+    static constexpr std::size_t strip_columns = 128;  // enough to pay for the calls that read the sources
 
     [[gnu::noinline]] frame(statement& owner, std::span<const std::size_t> extents, cut how)
         : pass(owner),
@@ -99,15 +120,13 @@ struct frame {
           rows(row_count(extents)),
           columns(from_back(extents)),
           tiled(how == cut::tiles),
-          width(tiled                                       ? std::min(columns, tile_columns)
-                : how == cut::runs && columns > longest_row ? run_columns
-                                                            : columns) {}
+          width(longest_run(how, columns)) {}
 
     statement& pass;
     std::span<const std::size_t> sizes;
-    std::size_t rows, columns;
-    bool tiled;
-    std::size_t width;            // the longest run
+    const std::size_t rows, columns;
+    const bool tiled;
+    const std::size_t width;      // the longest run
     bool flat = true;             // whether all sources so far are dense, so that a run may go past the end of a row
     product* products = nullptr;  // those that fill its tiles
 
@@ -119,7 +138,25 @@ struct frame {
     /// A source of stored elements.
     const source& stored(const strided& from);
 
-    reader buffered(const source& from) { return {&from, from.needs_buffer() ? pass.reserve(width) : 0}; }
+    reader buffered(const source& from) {
+        if (!from.needs_buffer()) return {&from, 0};
+        flat = false;
+        return {&from, pass.reserve(std::max(width, simd::lanes))};  // a source that repeats is asked for one vector
+    }
+
+    /// Whether every run is one whole row. If so, it stays so.
+    bool claim_whole_rows() {
+        if (tiled || width != columns) return false;
+        flat = false;
+        return true;
+    }
+
+private:
+    static std::size_t longest_run(cut how, std::size_t row) {
+        if (how == cut::tiles) return std::min(row, tile_columns);
+        if (how == cut::strips) return std::min(row, strip_columns);
+        return how == cut::runs && row > longest_row ? run_columns : row;
+    }
 };
 
 /// Stored elements of any dtype, broadcast to a frame.

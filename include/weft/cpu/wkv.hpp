@@ -17,11 +17,10 @@ template <class = void>
     simd::for_each_chunk(n, [&](auto chunk) { chunk.store(out, chunk.load(x) * scale); });
 }
 
-/// Readers of a node's arguments, each broadcast to the node's shape, in runs of at most `width`.
+/// Readers of a node's arguments, each broadcast to the node's shape.
 template <class Node>
-auto argument_readers(const Node& x, statement& pass, std::size_t width) {
-    frame in(pass, x.shape(), frame::cut::rows);
-    in.width = std::min(in.width, width);
+auto argument_readers(const Node& x, statement& pass, frame::cut how) {
+    frame in(pass, x.shape(), how);
     return std::apply([&](const auto&... args) { return std::array{in.buffered(bind(args, in))...}; }, x.args);
 }
 
@@ -60,14 +59,12 @@ void shift_tokens(statement& pass, const carried_sequences& state, std::size_t n
     }
 }
 
-inline constexpr std::size_t wkv4_strip = 128;  // channels: enough to pay for the calls that read the inputs
-
 template <class = void>
 void advance_channels(statement& pass, const carried_sequences& state, std::size_t channels,
                       const std::array<reader, 4>& inputs, float* out) {
     const auto advance = [&](const carried_sequence& sequence, std::size_t strip, const workspace& work) {
-        const std::size_t first = strip * wkv4_strip;
-        const std::size_t n = std::min(wkv4_strip, channels - first);
+        const std::size_t first = strip * frame::strip_columns;
+        const std::size_t n = std::min(frame::strip_columns, channels - first);
         for (std::size_t part = 0; part < 3; ++part) working_state(sequence, part * channels + first, n);
         for (std::size_t row = sequence.first_row; row < sequence.first_row + sequence.rows; ++row) {
             const auto token = [&](const auto&... input) {
@@ -77,7 +74,7 @@ void advance_channels(statement& pass, const carried_sequences& state, std::size
             std::apply(token, inputs);
         }
     };
-    for_each_piece(pass, state, divide_up(channels, wkv4_strip), 4 * wkv4_strip, advance);
+    for_each_piece(pass, state, divide_up(channels, frame::strip_columns), 4 * frame::strip_columns, advance);
 }
 
 template <auto Kernel, std::size_t Inputs>
@@ -104,17 +101,17 @@ void compute(statement& pass, const node<token_shift_op<host_memory>, Extents, X
 
 template <auto Extents, class... Args>
 void compute(statement& pass, const node<wkv4_op<host_memory>, Extents, Args...>& x, float* out) {
-    advance_channels(pass, x.op.state, x.shape()[1], argument_readers(x, pass, wkv4_strip), out);
+    advance_channels(pass, x.op.state, x.shape()[1], argument_readers(x, pass, frame::cut::strips), out);
 }
 
 template <auto Extents, class... Args>
 void compute(statement& pass, const node<wkv6_op<host_memory>, Extents, Args...>& x, float* out) {
-    advance_heads<wkv6_token<>>(pass, x.op.state, x.shape(), argument_readers(x, pass, x.shape()[2]), out);
+    advance_heads<wkv6_token<>>(pass, x.op.state, x.shape(), argument_readers(x, pass, frame::cut::rows), out);
 }
 
 template <auto Extents, class... Args>
 void compute(statement& pass, const node<wkv7_op<host_memory>, Extents, Args...>& x, float* out) {
-    advance_heads<wkv7_token<>>(pass, x.op.state, x.shape(), argument_readers(x, pass, x.shape()[2]), out);
+    advance_heads<wkv7_token<>>(pass, x.op.state, x.shape(), argument_readers(x, pass, frame::cut::rows), out);
 }
 
 }  // namespace weft::detail::inline WEFT_ISA

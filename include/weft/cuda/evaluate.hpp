@@ -11,6 +11,7 @@
 #include <weft/cuda/fusion.hpp>
 #include <weft/cuda/reduce.hpp>
 #include <weft/cuda/wkv.hpp>
+#include <weft/expr/integers.hpp>
 
 namespace weft::detail::cuda {
 
@@ -51,6 +52,11 @@ public:
         if constexpr (stored<X> && std::same_as<typename X::value_type, T>) {
             if (footprint(to).conflicts(x)) return copy(to, dense_copy(x.elements));
             copy(to, x.elements);
+        } else if constexpr (needs_exact_term<T, X>()) {
+            const auto result = take<T>(to.shape());
+            const auto term = exact_term<rank>(x);
+            launch_elementwise(gpu_.work, stored_term<T, rank>(result), to.shape(), term);
+            copy(to, result);
         } else if constexpr (packed_dtype<T>) {
             copy(to, encoded<T>(materialise(x, to.shape())));
         } else {
@@ -60,10 +66,10 @@ public:
     }
 
     template <class K, class V>
-    void append(const cached_sequences& cache, const K& keys, const V& values) {
+    void append(const cached_sequences& cache, const K& keys, const V& values, cache_overflows* overflows) {
         const auto key_rows = heads_of(keys);
         const auto value_rows = heads_of(values);
-        cuda::append(gpu_.work, cache.count, getter(cache), keys.shape()[0], key_rows, value_rows);
+        cuda::append(gpu_.work, cache.count, getter(cache), keys.shape()[0], key_rows, value_rows, overflows);
     }
 
     /// Elements of any dtype as row-major blocks in scratch.

@@ -34,7 +34,9 @@ public:
     using memory = device_memory;
 
     explicit cuda_executor(const cuda_options& options = {})
-        : stream_(detail::cuda::make_stream(cudaStreamDefault)), engine_(stream_.get(), options.activations) {}
+        : stream_(detail::cuda::make_stream(cudaStreamDefault)),
+          engine_(stream_.get(), options.activations),
+          overflows_(detail::cuda::make_pinned<detail::cuda::cache_overflows>()) {}
 
     [[nodiscard]] activation_dtype activations() const { return engine_.activations; }
 
@@ -45,8 +47,22 @@ public:
         return stream_.get();
     }
 
-    /// Waits for all the work so far, and throws if any of it failed.
-    void synchronize() { detail::cuda::check(cudaStreamSynchronize(stream()), "cudaStreamSynchronize"); }
+    /// Waits for all the work so far, and throws if any of it failed: value_error if a key or value was too large for
+    /// the cache that it was appended to.
+    void synchronize() {
+        const turn held(mutex_);
+        detail::cuda::check(cudaStreamSynchronize(stream()), "cudaStreamSynchronize");
+        may_have_overflowed_ = false;
+        const auto seen = std::exchange(*overflows_, {});
+        if (seen.in_f16 != 0) detail::fail_cache_overflow(kv_dtype::float16);
+        if (seen.in_q8 != 0) detail::fail_cache_overflow(kv_dtype::q8);
+    }
+
+    /// Internal: what a model's `forward` calls before it commits. It waits only after appends that can overflow.
+    void check_appends() {
+        const turn held(mutex_);
+        if (may_have_overflowed_) synchronize();
+    }
 
     [[nodiscard]] cuda_counters counters() {
         const turn held(mutex_);
@@ -80,13 +96,20 @@ public:
     template <class Keys, class Values>
     void append(const detail::cached_sequences& cache, const Keys& keys, const Values& values) {
         const turn held(mutex_);
-        engine_.work.collect(false, [&] { detail::cuda::statement(engine_).append(cache, keys, values); });
+        for (std::size_t i = 0; i < cache.count && !may_have_overflowed_; ++i) {
+            const kv_dtype type = cache[i].layout.type;
+            may_have_overflowed_ = type == kv_dtype::float16 || type == kv_dtype::q8;
+        }
+        engine_.work.collect(false,
+                             [&] { detail::cuda::statement(engine_).append(cache, keys, values, overflows_.get()); });
     }
 
 private:
     std::recursive_mutex mutex_;
     detail::cuda::owned_stream stream_;
     detail::cuda::engine engine_;
+    detail::cuda::pinned<detail::cuda::cache_overflows> overflows_;
+    bool may_have_overflowed_ = false;
 };
 
 template <>

@@ -30,10 +30,17 @@ struct head_rows {
     }
 };
 
+/// What appends set to 1 when a finite key or value becomes infinite. It is in the host's memory, which kernels can
+/// reach, so that reading it takes no copy.
+struct cache_overflows {
+    unsigned in_f16 = 0, in_q8 = 0;
+};
+
 /// A warp for each group of 32 elements of each head of each token: first its keys' groups, and then its values'.
 struct append_kernel : kernel_base {
     const cached_sequence* sequences;
     head_rows<const float> keys, values;
+    cache_overflows* overflows;
     std::size_t count;
     unsigned tokens, heads, key_groups, groups;
 
@@ -54,7 +61,9 @@ struct append_kernel : kernel_base {
         float x = i < size ? (is_key ? keys : values).element(index, token, head, i, size) : 0;
 
         if (layout.type == kv_dtype::q8) {
-            const f16 stored = from_float<f16>(over_warp(fabsf(x), greater{}) / 127);
+            const float step = over_warp(fabsf(x), greater{}) / 127;
+            if (overflows_f16(step)) overflows->in_q8 = 1;
+            const f16 stored = from_float<f16>(step);
             const std::size_t at =
                 is_key ? layout.key_scale_index(position, head, i) : layout.value_scale_index(position, head, i);
             if (lane() == 0) *reinterpret_cast<f16*>(sequence.data + at) = stored;
@@ -62,6 +71,8 @@ struct append_kernel : kernel_base {
         } else if (layout.type == kv_dtype::int8) {
             const kv_scale fixed = is_key ? sequence.scales[head].keys : sequence.scales[head].values;
             x = (x - fixed.zero) / fixed.scale;
+        } else if (layout.type == kv_dtype::float16 && overflows_f16(x)) {
+            overflows->in_f16 = 1;
         }
         if (i >= (is_key ? size : layout.padded_value_size())) return;
         const std::size_t at = is_key ? layout.key_index(position, head, i) : layout.value_index(position, head, i);
@@ -72,11 +83,14 @@ struct append_kernel : kernel_base {
         else
             reinterpret_cast<i8*>(sequence.data)[at] = from_float<i8>(x);
     }
+
+    static WEFT_DEVICE bool overflows_f16(float x) { return fabsf(x) >= f16_overflow && fabsf(x) < infinity; }
 };
 
 /// get(i) gives each sequence. They have the same heads and sizes, and `tokens` rows in all.
+/// `overflows` may be null if every cache is f32.
 void append(queue& work, std::size_t count, const auto& get, std::size_t tokens, const head_rows<const float>& keys,
-            const head_rows<const float>& values) {
+            const head_rows<const float>& values, cache_overflows* overflows = nullptr) {
     if (tokens == 0) return;
     const kv_layout layout = get(0).layout;
     const auto key_groups = static_cast<unsigned>(divide_up(layout.key_size, warp_size));
@@ -85,6 +99,7 @@ void append(queue& work, std::size_t count, const auto& get, std::size_t tokens,
                                       work.publish(count, get),
                                       keys,
                                       values,
+                                      overflows,
                                       count,
                                       static_cast<unsigned>(tokens),
                                       static_cast<unsigned>(layout.heads),

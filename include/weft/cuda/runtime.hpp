@@ -59,6 +59,17 @@ inline owned_stream make_stream(unsigned flags) {
     return owned_stream(stream);
 }
 
+/// Owns a value in the host's memory that kernels can also reach, at the same address.
+template <class T>
+using pinned = owned<T*, cudaFreeHost>;
+
+template <class T>
+pinned<T> make_pinned() {
+    void* start = nullptr;
+    check(cudaHostAlloc(&start, sizeof(T), cudaHostAllocMapped), "cudaHostAlloc");
+    return pinned<T>(new (start) T{});
+}
+
 /// What launches must know of the calling thread's device.
 struct device_limits {
     int index = 0;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <weft/cuda/queue.hpp>
+#include <weft/expr/integers.hpp>
 #include <weft/expr/quantize.hpp>
 #include <weft/expr/rope.hpp>
 
@@ -210,6 +211,8 @@ struct elementwise_kernel : kernel_base {
         const shape<Rank> at = index_of(thread_in_grid(), sizes);
         if constexpr (std::same_as<Term, stored_term<const T, Rank>>)
             to[at] = x[at];
+        else if constexpr (std::same_as<decltype(x(at)), double>)  // an exact term
+            to[at] = nearest_integer<T>(x(at));
         else
             to[at] = from_float<T>(x(at));
     }

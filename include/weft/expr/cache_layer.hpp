@@ -31,7 +31,7 @@ struct kv_head_scales {
     bool operator==(const kv_head_scales&) const = default;
 };
 
-/// The name that `--kv` takes.
+/// Its name in messages and files: "f32", "f16", "q8_0" or "i8".
 constexpr std::string_view name_of(kv_dtype type) {
     return type == kv_dtype::float32 ? "f32" : type == kv_dtype::float16 ? "f16" : type == kv_dtype::q8 ? "q8_0" : "i8";
 }
@@ -43,6 +43,15 @@ constexpr kv_dtype kv_dtype_named(std::string_view name) {
     for (const kv_dtype type : {kv_dtype::float16, kv_dtype::q8, kv_dtype::int8})
         if (name == name_of(type)) return type;
     return kv_dtype::float32;
+}
+
+/// The least magnitude that rounds to infinity in f16.
+inline constexpr float f16_overflow = 65520;
+
+/// Refuses a finite key or value that an f16 cache, or a q8_0 cache's f16 scale, would make infinite.
+[[noreturn, gnu::cold]] inline void fail_cache_overflow(kv_dtype type) {
+    fail<value_error>("a key or value is too large for the ", name_of(type), " KV cache, which holds up to ",
+                      type == kv_dtype::q8 ? "127 x 65504" : "65504", "; set the `kv` option to f32");
 }
 
 /// Where cached elements lie. Positions come in blocks of 64, so a cache grows at its end. Within a block, each head
@@ -140,7 +149,8 @@ class cache_layer {
 public:
     explicit cache_layer(const detail::cached_sequences& sequences) : sequences_(sequences) {}
 
-    /// Stores the step's keys and values, both [rows, kv heads, head size], at its positions. Throws shape_error.
+    /// Stores the step's keys and values, both [rows, kv heads, head size], at its positions. Throws shape_error, and
+    /// value_error for one that is too large for an f16 or q8_0 cache: on a GPU, at the executor's next `synchronize`.
     template <executor Executor, expression K, expression V>
     void append(Executor& exec, K&& keys, V&& values) const {
         static_assert(detail::rank_of<K> == 3 && detail::rank_of<V> == 3,

@@ -1,4 +1,5 @@
-// Arithmetic and functions that apply to each element, with NumPy's broadcasting. All compute in f32.
+// Arithmetic and functions that apply to each element, with NumPy's broadcasting.
+// They compute in f32, but for what integers.hpp lists.
 #pragma once
 
 #include <weft/expr/node.hpp>

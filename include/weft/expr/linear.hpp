@@ -18,9 +18,7 @@ enum class activation_dtype {
 namespace detail {
 
 /// An Op that multiplies each row of its first argument by one matrix.
-struct product_op : basic_op {
-    bool operator==(const product_op&) const = default;
-};
+struct product_op : basic_op {};
 
 /// Arguments: the input and the bias, which is empty for none.
 template <class Memory>

@@ -45,7 +45,17 @@ concept stored = requires(const X& x) {
 struct basic_op {
     using value_type = f32;
     using memory = void;
-    bool operator==(const basic_op&) const = default;
+};
+
+/// Ops that hold nothing are all alike. Unlike a member of basic_op, this does not reach an Op that adds settings.
+template <std::derived_from<basic_op> Op>
+requires std::is_empty_v<Op>
+constexpr bool operator==(const Op& /*a*/, const Op& /*b*/) { return true; }
+
+/// An Op whose `==` sees all that it holds, which one inherited from its base may not.
+template <class Op>
+concept comparable_op = std::is_empty_v<Op> || requires {
+    { &Op::operator== } -> std::convertible_to<bool (Op::*)(const Op&) const>;
 };
 
 template <auto Extents, class Op, class... Args>
@@ -66,10 +76,13 @@ bool same_values(const leaf<T, Memory, Extents...>& a, const leaf<T, Memory, Ext
 
 template <class Op, auto Extents, class... Args>
 bool same_values(const node<Op, Extents, Args...>& a, const node<Op, Extents, Args...>& b) {
-    const auto same_args = [&]<std::size_t... I>(std::index_sequence<I...>) {
+    [[maybe_unused]] const auto same_args = [&]<std::size_t... I>(std::index_sequence<I...>) {
         return (same_values(std::get<I>(a.args), std::get<I>(b.args)) && ...);
     };
-    return a.op == b.op && a.sizes == b.sizes && same_args(std::index_sequence_for<Args...>{});
+    if constexpr (comparable_op<Op>)
+        return a.op == b.op && a.sizes == b.sizes && same_args(std::index_sequence_for<Args...>{});
+    else
+        return false;
 }
 
 }  // namespace weft::detail

@@ -7,9 +7,7 @@ namespace weft {
 namespace detail {
 
 /// An Op whose result has its first argument's shape, and whose every row needs that whole row of each argument.
-struct row_op : basic_op {
-    bool operator==(const row_op&) const = default;
-};
+struct row_op : basic_op {};
 
 struct rms_norm_op : row_op {
     float eps;

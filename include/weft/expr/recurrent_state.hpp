@@ -77,13 +77,11 @@ recurrent_op<memory_of<State>> carry(std::string_view operation, State&& state, 
         constexpr bool writable = requires {
             { state.as_view().data() } -> std::same_as<float*>;
         };
-        constexpr bool outlives = std::is_lvalue_reference_v<State> || requires { state.strides(); };
-        static_assert(writable && outlives,
-                      "weft: a recurrent state must be a named f32 tensor or a view that can be written to");
+        static_assert(writable, "weft: a recurrent state must be a named f32 tensor or a view that can be written to");
         static_assert(may_equal(extents_of<State>, Needed),
                       "weft: the state must be [width] for token_shift, [3, channels] for wkv4, and "
                       "[heads, size, size] for wkv6 and wkv7");
-        const auto values = state.as_view();
+        const auto values = std::forward<State>(state).as_view();
         if (!may_equal(values.shape(), needed))
             fail<shape_error>(operation, ": the state is ", values.shape(), ", but these inputs need ", needed);
         if (!values.is_contiguous())

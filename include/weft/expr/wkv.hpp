@@ -13,13 +13,21 @@ namespace detail {
 
 /// Their arguments are those of the functions below.
 template <class Memory>
-struct token_shift_op : recurrent_op<Memory> {};
+struct token_shift_op : recurrent_op<Memory> {
+    bool operator==(const token_shift_op&) const = default;
+};
 template <class Memory>
-struct wkv4_op : recurrent_op<Memory> {};
+struct wkv4_op : recurrent_op<Memory> {
+    bool operator==(const wkv4_op&) const = default;
+};
 template <class Memory>
-struct wkv6_op : recurrent_op<Memory> {};
+struct wkv6_op : recurrent_op<Memory> {
+    bool operator==(const wkv6_op&) const = default;
+};
 template <class Memory>
-struct wkv7_op : recurrent_op<Memory> {};
+struct wkv7_op : recurrent_op<Memory> {
+    bool operator==(const wkv7_op&) const = default;
+};
 
 /// The shapes of states, from the shape of the first input.
 inline constexpr auto one_row = [](const auto& x) { return shape<1>{from_back(x)}; };

@@ -74,8 +74,9 @@ public:
             // A layer is held twice while it is copied.
             const std::size_t all = detail::checked_product(roomy, layers_.size()) + layers_.back().size();
             if (const std::size_t more = all - std::min(all, bytes()); more >= detail::least_checked_bytes)
-                detail::require_memory(detail::message("a KV cache of ", length_ + tokens, " tokens needs another"),
-                                       more, "a shorter text, a smaller --context or --kv q8_0 takes less");
+                detail::require_memory(
+                    detail::message("a KV cache of ", length_ + tokens, " tokens needs another"), more,
+                    "a shorter text takes less, as does a smaller `context` option or a `kv` option of q8_0");
         }
         for (auto& layer : layers_) {
             if (layer.size() >= needed) continue;
@@ -116,7 +117,7 @@ private:
         const std::vector<kv_head_scales>& scales = config_.scales;
         if (scales.empty())
             detail::fail<value_error>("an i8 KV cache needs calibrated scales, and this model has none; ",
-                                      "weft convert --calibrate records them, and q8_0 needs none");
+                                      "converting it with a calibration text records them, and q8_0 needs none");
         if (scales.size() != config_.layers * config_.heads)
             detail::fail<value_error>("kv_cache: there are ", scales.size(), " scales for ", config_.layers,
                                       " layers of ", config_.heads, " heads");

@@ -78,7 +78,8 @@ public:
     using state_type = State;
 
     /// Feeds each sequence its tokens, all in the same passes over the weights. Each gets the bits that it would get
-    /// alone. If this throws (context_error, or value_error for an id outside the vocabulary), no state has changed.
+    /// alone. If this throws, no state has changed: context_error, or value_error for an id outside the vocabulary, or
+    /// for a key or value that is too large for the cache's dtype.
     /// Ranks that share the model must all make the same call, and all get the same logits.
     template <executor Executor>
     void forward(Executor& exec, std::span<const sequence<State>> batch) const {
@@ -94,6 +95,7 @@ public:
             }
         }
         if (next.rows > 0) run(exec, next.count, next.rows, next);
+        if constexpr (requires { exec.check_appends(); }) exec.check_appends();
         for (const auto& one : batch) one.state->commit(one.tokens.size());
     }
 

@@ -66,6 +66,7 @@ struct scalar {
     static constexpr weft::shape<0> extents{};
 
     float value;
+    double exact = value;  // for arithmetic on integers
 
     [[nodiscard]] static constexpr weft::shape<0> shape() { return {}; }
 };
@@ -74,7 +75,7 @@ struct scalar {
 template <operand X>
 auto hold(X&& x) {
     if constexpr (!expression<X>)
-        return scalar{static_cast<float>(x)};
+        return scalar{static_cast<float>(x), static_cast<double>(x)};
     else if constexpr (requires { x.as_leaf(); })
         return std::forward<X>(x).as_leaf();
     else

@@ -19,16 +19,32 @@ private:
     typename basic_arena<Memory>::scope scope_;
 };
 
-/// A view that holds a loan, and so cannot be moved.
+/// A view that holds a loan, and so cannot be moved. No other view can be made of a temporary one.
 template <class T, class Memory, std::size_t... Extents>
 class scratch_view : private loan<Memory>, public basic_view<T, Memory, Extents...> {
+    using elements = basic_view<T, Memory, Extents...>;
+
 public:
     scratch_view(std::recursive_mutex& turns, basic_arena<Memory>& scratch,
                  const weft::shape<sizeof...(Extents)>& sizes)
         : loan<Memory>(turns, scratch),
-          basic_view<T, Memory, Extents...>(scratch.template take<block_t<T>>(element_count(sizes) / block_size<T>),
-                                            sizes) {}
-    using basic_view<T, Memory, Extents...>::operator=;
+          elements(scratch.template take<block_t<T>>(element_count(sizes) / block_size<T>), sizes) {}
+
+    template <operand X>
+    scratch_view& operator=(X&& x) {
+        as_view() = std::forward<X>(x);
+        return *this;
+    }
+
+    [[nodiscard]] elements as_view() const& { return *this; }
+    [[nodiscard]] elements as_view() const&& {
+        refuse_temporary<scratch_view>();
+        return *this;
+    }
+    [[nodiscard]] auto operator[](std::size_t index) const& { return as_view()[index]; }
+    [[nodiscard]] auto operator[](std::size_t index) const&& { return std::move(*this).as_view()[index]; }
+    [[nodiscard]] auto as_leaf() const& { return as_view().as_leaf(); }
+    [[nodiscard]] auto as_leaf() const&& { return std::move(*this).as_view().as_leaf(); }
 };
 
 }  // namespace weft::detail

@@ -11,17 +11,14 @@ auto borrow(X&& x) {
     static_assert(
         requires { x.as_view(); },
         "weft: only a tensor or a view can be sliced, transposed or reshaped; eval() the expression first");
-    static_assert(
-        std::is_lvalue_reference_v<X> || requires { x.strides(); },
-        "weft: a view of a temporary tensor would dangle; give the tensor a name first");
-    return x.as_view();
+    return std::forward<X>(x).as_view();
 }
 
 /// A view with another's dtype and memory space.
 template <auto Extents, class T, class Memory, std::size_t... Old>
 auto review(const basic_view<T, Memory, Old...>& from, std::size_t offset, const shape<Extents.size()>& sizes,
             const shape<Extents.size()>& strides) {
-    return view_for<T, Memory, Extents>(from.data() + offset, sizes, strides);
+    return view_for<T, Memory, Extents>(from.data() + offset, sizes, strides, from.owner());
 }
 
 /// Finds strides that walk the same elements in the same order under new sizes, of the same product, if any do.

@@ -147,10 +147,14 @@ public:
     }
     [[nodiscard]] auto operator[](std::size_t index) & { return as_view()[index]; }
     [[nodiscard]] auto operator[](std::size_t index) const& { return as_view()[index]; }
-    void operator[](std::size_t index) && = delete;  // the view would outlive its elements
+    [[nodiscard]] auto operator[](std::size_t index) const&& { return std::move(*this).as_view()[index]; }
 
-    [[nodiscard]] mutable_view as_view() { return mutable_view(data(), shape_); }
-    [[nodiscard]] const_view as_view() const { return const_view(data(), shape_); }
+    [[nodiscard]] mutable_view as_view() & { return mutable_view(data(), shape_); }
+    [[nodiscard]] const_view as_view() const& { return const_view(data(), shape_); }
+    [[nodiscard]] const_view as_view() const&& {
+        detail::refuse_temporary<basic_tensor>();
+        return as_view();
+    }
 
     template <class U, std::size_t... Others>
     requires std::convertible_to<mutable_view, basic_view<U, Memory, Others...>>
@@ -159,17 +163,28 @@ public:
     requires std::convertible_to<const_view, basic_view<const T, Memory, Others...>>
     operator basic_view<const T, Memory, Others...>() const& { return as_view(); }
 
+    /// A view of const elements keeps a temporary alive.
+    template <std::size_t... Others>
+    requires std::convertible_to<const_view, basic_view<const T, Memory, Others...>>
+    operator basic_view<const T, Memory, Others...>() && { return kept(std::move(*this)); }
+    template <std::size_t... Others>
+    requires std::convertible_to<const_view, basic_view<const T, Memory, Others...>>
+    operator basic_view<const T, Memory, Others...>() const&& { return kept(*this); }
+
     /// Internal: this tensor as an expression holds it, borrowed if it has a name and kept alive if it is a temporary.
     [[nodiscard]] auto as_leaf() const& { return as_view().as_leaf(); }
-    [[nodiscard]] auto as_leaf() const&& { return basic_tensor(*this).as_leaf(); }
-    [[nodiscard]] auto as_leaf() && {
-        auto owner = std::make_shared<const basic_tensor>(std::move(*this));
-        return detail::leaf<T, Memory, Extents...>{owner->as_view(), owner};
-    }
+    [[nodiscard]] auto as_leaf() const&& { return kept(*this).as_leaf(); }
+    [[nodiscard]] auto as_leaf() && { return kept(std::move(*this)).as_leaf(); }
 
 private:
     template <class, class>
     friend class detail::target;
+
+    static const_view kept(basic_tensor temporary) {
+        const auto owner = std::make_shared<const basic_tensor>(std::move(temporary));
+        const const_view all = owner->as_view();
+        return {all.data(), all.shape(), all.strides(), owner};
+    }
 
     template <class List>
     static weft::shape<rank> shape_of(const List& values) {

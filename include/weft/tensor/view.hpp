@@ -15,10 +15,20 @@ class basic_tensor;
 
 namespace detail {
 
+template <class T, class Memory, std::size_t... Extents>
+class scratch_view;
+
+/// Stops the compiler where a view would be made of a temporary that it cannot keep alive.
+template <class Owner>
+void refuse_temporary() {
+    static_assert(std::is_void_v<Owner>,
+                  "weft: a view of a temporary tensor would dangle; give the tensor a name first");
+}
+
 template <class T, class Memory, auto Extents>
 using view_for = typename spread<basic_view, T, Memory, Extents>::type;
 
-/// Stored elements in an expression. `owner` keeps a temporary tensor alive, and is otherwise empty.
+/// Stored elements in an expression.
 template <class T, class Memory, std::size_t... Extents>
 struct leaf {
     using is_expression = void;
@@ -27,7 +37,6 @@ struct leaf {
     static constexpr weft::shape<sizeof...(Extents)> extents{Extents...};
 
     basic_view<const T, Memory, Extents...> elements;
-    std::shared_ptr<const void> owner;
 
     [[nodiscard]] const auto& shape() const { return elements.shape(); }
 };
@@ -50,9 +59,12 @@ shape<Rank> dense_strides(const shape<Rank>& sizes) {
 }  // namespace detail
 
 /// Borrows elements of dtype T (const for reading only) in a memory space. Copying a view copies no elements;
-/// assigning to one writes through it, broadcasting the right side to its shape.
+/// assigning to one writes through it, broadcasting the right side to its shape. A view of const elements that is
+/// made from a temporary tensor keeps that alive, as do the views that are made from it.
 template <class T, class Memory, std::size_t... Extents>
 class basic_view {
+    using keeper = std::conditional_t<std::is_const_v<T>, std::shared_ptr<const void>, std::nullptr_t>;
+
 public:
     using is_expression = void;
     using value_type = std::remove_const_t<T>;
@@ -73,9 +85,9 @@ public:
     basic_view(pointer data, const weft::shape<rank>& sizes)
         : basic_view(data, sizes, detail::dense_strides<T>(sizes)) {}
 
-    /// Strides count elements, or blocks for a packed dtype, whose last stride is 1.
-    basic_view(pointer data, const weft::shape<rank>& sizes, const weft::shape<rank>& strides)
-        : data_(data), shape_(sizes), strides_(strides) {
+    /// Strides count elements, or blocks for a packed dtype, whose last stride is 1. `owner` is internal.
+    basic_view(pointer data, const weft::shape<rank>& sizes, const weft::shape<rank>& strides, keeper owner = nullptr)
+        : data_(data), shape_(sizes), strides_(strides), owner_(std::move(owner)) {
         if constexpr (((Extents != dyn) || ...)) detail::check_extents(extents, sizes);
         if (packed_dtype<value_type> && detail::from_back(strides) != 1)
             detail::fail<shape_error>("a packed view's last stride must be 1, but its strides are ", strides);
@@ -86,18 +98,32 @@ public:
     requires(std::same_as<T, U> || std::same_as<T, const U>) &&
         (detail::may_equal(extents, weft::shape<sizeof...(Others)>{Others...}))
             basic_view(const basic_view<U, Memory, Others...>& other)
-        : basic_view(other.data(), other.shape(), other.strides()) {}
+        : basic_view(other.data(), other.shape(), other.strides(), other.owner()) {}
+
+    template <class U, std::size_t... Others>
+    basic_view(const detail::scratch_view<U, Memory, Others...>&& lent) : basic_view(lent) {
+        detail::refuse_temporary<decltype(lent)>();
+    }
 
     basic_view(const basic_view&) = default;
     ~basic_view() = default;
 
+    /// Does not compile. This is the form by which std::swap, algorithms and containers move values about, and they
+    /// would overwrite the elements.
+    // NOLINTNEXTLINE(bugprone-unhandled-self-assignment): it has no effect
+    basic_view& operator=(const basic_view& /*other*/) & {
+        static_assert(std::is_void_v<T>,
+                      "weft: views cannot be swapped, sorted or reassigned, since assignment writes through a view; "
+                      "to copy the elements, write `to.as_view() = from`");
+        return *this;
+    }
     // NOLINTNEXTLINE(bugprone-unhandled-self-assignment): overlap is the executor's to handle
-    basic_view& operator=(const basic_view& other) {
+    basic_view& operator=(const basic_view& other) && {
         detail::on_default(*this) = other;
         return *this;
     }
     template <operand X>
-    basic_view& operator=(X&& x) {
+    requires(!std::same_as<std::remove_cvref_t<X>, basic_view>) basic_view& operator=(X&& x) {
         detail::on_default(*this) = std::forward<X>(x);
         return *this;
     }
@@ -147,13 +173,15 @@ public:
     [[nodiscard]] auto operator[](std::size_t index) const requires(rank > 0) {
         if (index >= shape_[0]) detail::fail<shape_error>("the index ", index, " is outside ", shape_);
         return detail::view_for<T, Memory, detail::without_axis(extents, 0)>(
-            data_ + index * strides_[0], detail::without_axis(shape_, 0), detail::without_axis(strides_, 0));
+            data_ + index * strides_[0], detail::without_axis(shape_, 0), detail::without_axis(strides_, 0), owner_);
     }
 
     [[nodiscard]] basic_view as_view() const { return *this; }
 
     /// Internal: this view as an expression holds it.
-    [[nodiscard]] detail::leaf<value_type, Memory, Extents...> as_leaf() const { return {*this, nullptr}; }
+    [[nodiscard]] detail::leaf<value_type, Memory, Extents...> as_leaf() const { return {*this}; }
+    /// Internal: the temporary tensor that it keeps alive, or null.
+    [[nodiscard]] const keeper& owner() const { return owner_; }
 
 private:
     template <class, class>
@@ -181,6 +209,7 @@ private:
 
     pointer data_;
     weft::shape<rank> shape_, strides_;
+    keeper owner_;
 };
 
 /// A view of host memory.

@@ -103,6 +103,16 @@ cudaError_t cudaFree(void* start) {
     std::free(start);
     return cudaSuccess;
 }
+cudaError_t cudaHostAlloc(void** start, std::size_t bytes, unsigned /*flags*/) {
+    if (readiness() != cudaSuccess) return readiness();
+    if (posix_memalign(start, 256, bytes) != 0) return cudaErrorMemoryAllocation;
+    std::memset(*start, 0xff, bytes);
+    return cudaSuccess;
+}
+cudaError_t cudaFreeHost(void* start) {
+    std::free(start);
+    return cudaSuccess;
+}
 cudaError_t cudaMemGetInfo(std::size_t* free, std::size_t* total) {
     *total = harness::current().memory_bytes;
     return give(free, *total - so_far.allocated);
