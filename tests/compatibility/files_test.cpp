@@ -80,6 +80,17 @@ TEST_CASE("compatibility: a LLaMA in each format gives its logits, KV scales, id
     }
 }
 
+TEST_CASE("compatibility: YaRN's betas and attention factor in a GGUF keep their meaning, also when converted") {
+    const test::temp_dir scratch;
+    convert(fixture("llama-yarn.gguf"), scratch / "again.gguf", {.threads = 1});
+    convert(scratch / "again.gguf", scratch / "folder", {.weights = "f32", .threads = 1});
+    for (const auto& path : {fixture("llama-yarn.gguf"), scratch / "again.gguf", scratch / "folder"}) {
+        CAPTURE(path);
+        const any_model model = test::open(path);
+        CHECK(error_from(model, model.make_state({.kv = kv_dtype::float32}), "llama-yarn.npy") < 1e-4F);
+    }
+}
+
 TEST_CASE("compatibility: an RWKV in each format gives its logits and ids") {
     for (const std::string name : {"rwkv.bin", "rwkv.gguf", "rwkv"}) {
         CAPTURE(name);

@@ -210,8 +210,8 @@ TEST_CASE("threads change no byte, and a conversion that stops leaves the earlie
         CHECK(says(refusal<file_error>(run), "embed_tokens.weight holds a NaN"));
         value = 1e6F;
         CHECK(says(refusal<value_error>(run), "embed_tokens.weight holds a value that is too large for f16"));
-        faulty.add("model.extra.weight", {4});
-        CHECK(says(refusal<unsupported_error>(run), "model.extra.weight is no part of this model"));
+        faulty.add("model.norm.bias", {4});
+        CHECK(says(refusal<unsupported_error>(run), "model.norm.bias is no part of this model"));
     }
     CHECK(read_bytes(dir / "a.gguf") == earlier);
     CHECK(count_files(dir.path()) == 1);

@@ -37,6 +37,12 @@ any_model open_files(const file_set& files) {
 any_model open_bundle(const std::string& bundle) { return open_files(unbundle(bundle)); }
 tokenizer open_words(const file_set& files) { return open_tokenizer(test::write_files(test::temp_dir(), files)); }
 
+/// Throws a load's note as an error, so that zeros which could be a model's own count as named too.
+any_model open_without_doubt(const file_set& files) {
+    const auto notify = [](std::string_view note) { detail::fail<file_error>(note); };
+    return test::open(test::write_files(test::temp_dir(), files), {.weights = "f16", .notify = notify});
+}
+
 /// Calls check(files, name, open) for each file of a sound sample of each format.
 void for_each_sound_file(const auto& check) {
     const auto each = [&](std::initializer_list<seeds::bundles> kinds, const auto& open) {
@@ -53,7 +59,7 @@ void for_each_sound_file(const auto& check) {
         }
     };
     each({seeds::gguf(), seeds::safetensors(), seeds::packed(), seeds::pth(), seeds::rwkv_bin(), seeds::turbomind()},
-         open_files);
+         open_without_doubt);
     each({seeds::tokenizer_json(),
           seeds::sentencepiece(),
           seeds::world(),
@@ -196,7 +202,8 @@ TEST_CASE("zeros that a sound model can end in are no reason to refuse it") {
     open_with_zeros(std::size_t{3} * 128);
     REQUIRE(notes.size() == 1);
     CHECK(notes[0].ends_with("lm_head.weight; it may be a half-finished download"));
-    CHECK_REFUSED(file_error, open_with_zeros(3 * 128 + 40), "its last 424 bytes are zeros");
+    open_with_zeros(3 * 128 + 40);  // as pruning may leave it
+    CHECK(notes.size() == 2);
     CHECK_REFUSED(file_error, open_with_zeros(std::size_t{9} * 128), "its last 1152 bytes are zeros");
 
     for (const std::size_t count : {0U, 5U, (1U << 20) - 1, 1U << 20, (3U << 20) + 4097}) {
@@ -204,6 +211,26 @@ TEST_CASE("zeros that a sound model can end in are no reason to refuse it") {
         CHECK(detail::zeros_at_end(std::as_bytes(std::span(bytes))) == count);
         CHECK(detail::zeros_at_end(std::as_bytes(std::span(bytes).last(count))) == count);
     }
+}
+
+TEST_CASE("a model may end in a blank layer, but not in zeros that start within a row and cover a norm") {
+    llama_config config = seeds::tiny_llama(32);
+    config.layers = 2;
+    std::string lines;  // with the layers last
+    std::size_t layer_bytes = 0;
+    for (const auto& [name, sizes] : seeds::parameters_of<llama<>>(config)) {
+        lines.insert(name.starts_with("model.layers.") ? lines.size() : 0, seeds::tensor_line(name, "f32", sizes));
+        if (name.starts_with("model.layers.1.")) layer_bytes += sizeof(float) * detail::element_count(sizes);
+    }
+    const std::string settings = edited(seeds::llama_json(32, "llama"), R"(layers":1)", R"(layers":2)");
+    const auto open_with_zeros = [&](std::size_t count) {
+        file_set files = unbundle(settings + bundle_part("model.safetensors safetensors", lines));
+        std::fill_n(files["model.safetensors"].rbegin(), count, '\0');
+        return open_files(files);
+    };
+    CHECK(open_with_zeros(layer_bytes).vocab_size() == 8);
+    CHECK(open_with_zeros(2 * 32 * 128 + 40).vocab_size() == 8);  // two blank matrices, after a pruned one
+    CHECK_REFUSED(file_error, open_with_zeros(layer_bytes + 40), "half-finished download");
 }
 
 TEST_CASE("a small file of any format that claims huge sizes is refused, under a cap of 2 GiB") {
@@ -324,8 +351,7 @@ TEST_CASE("no name in a file leads outside its folder, in reading or in writing"
 
     // A tensor's name is never a path: only those that the model lists are read, or written by a conversion.
     const std::string stray = seeds::tensor_line("../../two", "f32", {8});
-    CHECK_REFUSED(unsupported_error, open_bundle(seeds::safetensors()[0] + stray),
-                  "../../two is no part of this model");
+    CHECK(test::logits_of(open_bundle(seeds::safetensors()[0] + stray), {1}).size() == 8);
 }
 
 TEST_CASE("an RWKV-7 file with another learned matrix in each layer is refused by that tensor's name") {

@@ -183,18 +183,21 @@ TEST_CASE("a setting that would change the output is refused by name") {
         {R"({"model_type": "gemma"})", "model_type is \"gemma\""},
         {R"({"hidden_act": "gelu"})", "hidden_act"},
         {R"({"quantization_config": {"bits": 3}})", "quantization_config.bits"},
-        {R"({"partial_rotary_factor": 0.5})", "partial_rotary_factor"},
-        {R"({"rope_interleaved": true})", "rope_interleaved"},
+        {R"({"quantization_config": {"load_in_4bit": true}})", "quantization_config.load_in_4bit"},
+        {R"({"partial_rotary_factor": 0.5, "rope_scaling": {"type": "linear"}})", "partial_rotary_factor"},
+        {R"({"is_causal": false})", "is_causal"},
+        {R"({"per_layer_config": {"1": {"skip": ["mlp"]}}})", "per_layer_config"},
         {R"({"rope_scaling": {"type": "dynamic", "factor": 2}})", "rope_scaling.type is \"dynamic\""},
         {R"({"rope_parameters": {"rope_type": "longrope"}})", "rope_parameters.rope_type is \"longrope\""},
-        {R"({"rope_scaling": {"type": "yarn", "factor": 2, "mscale": 1}})", "rope_scaling.mscale"},
+        {R"({"rope_parameters": {"full_attention": {"rope_theta": 9}}})", "rope_parameters.full_attention"},
         {R"({"model_type": "mistral", "layer_types": ["full_attention", "mamba"]})", "layer_types[1]"}};
     for (const auto& [change, named] : cases) {
         small_model model;
         model.config.merge_patch(nlohmann::json::parse(change));
         check_refusal<unsupported_error>([&] { open(model); }, {"config.json: ", named});
     }
-    for (const std::string key : {"expert_count", "rope.dimension_count", "attention.value_length", "logit_scale"})
+    for (const std::string key : {"expert_count", "rope.dimension_count", "attention.value_length",
+                                  "nextn_predict_layers", "rope.scaling.attn_factor"})
         check_refusal<unsupported_error>(
             [&] { open_gguf(small_model().gguf({test::gguf_key("llama." + key, 4, test::pack(2))})); },
             {"model.gguf: key llama." + key});
@@ -206,7 +209,7 @@ TEST_CASE("a config that is out of range, or claims more than the file holds, na
     const std::array<const char*, 3> cases[] = {
         {R"({"num_key_value_heads": 0})", "config.json", "num_key_value_heads is 0"},
         {R"({"num_key_value_heads": 3})", "config.json", "kv_heads"},
-        {R"({"hidden_size": null})", "config.json", "hidden_size is missing"},
+        {R"({"hidden_size": null})", "model.safetensors", "need [4096, 4096]"},
         {R"({"vocab_size": 99999999999})", "config.json", "vocab_size"},
         {R"({"rope_theta": -1})", "config.json", "theta"},
         {R"({"vocab_size": 16777216})", "model.safetensors", "embed_tokens.weight has the shape [320, 32]"},

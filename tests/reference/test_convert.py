@@ -44,7 +44,6 @@ DTYPES = [
     "iq4_xs",
 ]
 NOT_IN_GGUF = {
-    "yarn-tuned": "truncate",
     "qwen2-window": "sliding window",
     "qwen3-layer-types": "sliding window",
     "qwen3-biases-yarn": "bias",
@@ -115,6 +114,15 @@ def test_llama_cpp_and_transformers_get_the_logits_of_the_input(weft, convert, l
         assert (distance(theirs, reference_logits(model, tokens)) < 5e-4) == (variant != "mistral-window")
     again = load_float32(convert(source, "folder"))
     assert np.abs(reference_logits(again, TOKENS) - reference_logits(model, TOKENS)).max() < 1e-5
+
+
+def test_llama_cpp_gets_a_qwens_attention_factor_but_cannot_get_its_betas(weft, convert, llama_cpp, tmp_path):
+    yarn = {"rope_type": "yarn", "rope_theta": 500.0, "factor": 4.0, "original_max_position_embeddings": 64}
+    model = random_model("qwen2", rope_parameters=yarn | {"attention_factor": 0.9})
+    tokens, theirs = llama_cpp_run(llama_cpp, convert(saved(model, tmp_path / "source"), "model.gguf"))
+    assert distance(theirs, reference_logits(model, tokens)) < 5e-4
+    tuned = saved(random_model("qwen2", rope_parameters=yarn | {"beta_fast": 2}), tmp_path / "tuned")
+    assert "only with beta_fast 32" in weft.refusal("convert", tuned, tmp_path / "tuned.gguf")
 
 
 @pytest.mark.parametrize("variant", ["biases", "qwen3"])

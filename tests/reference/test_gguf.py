@@ -45,8 +45,11 @@ def add_smollm2_vocabulary(out, folder):
     out.add_chat_template(json.loads((folder / "tokenizer_config.json").read_text())["chat_template"])
 
 
-def write_gguf(model, path, vocabulary_folder=None):
-    """An F32 file. Packages of llama.cpp lack its converter, so the gguf package names the keys and tensors."""
+def write_gguf(model, path, vocabulary_folder=None, fused=()):
+    """An F32 file. Packages of llama.cpp lack its converter, so the gguf package names the keys and tensors.
+
+    `fused` lists which of "weight" and "bias" are stacked in attn_qkv.
+    """
     config = model.config
     family = "llama" if config.model_type == "mistral" else config.model_type
     head_size = model.model.layers[0].self_attn.head_dim
@@ -67,11 +70,18 @@ def write_gguf(model, path, vocabulary_folder=None):
         add_smollm2_vocabulary(out, vocabulary_folder)
     architecture = next(key for key, name in gguf.MODEL_ARCH_NAMES.items() if name == family)
     names = gguf.get_tensor_name_map(architecture, config.num_hidden_layers)
+    tensors = {}
     for name, parameter in model.named_parameters():
         values = parameter.detach().numpy()
         if family == "llama" and re.search("[qk]_proj", name):
             values = values.reshape(-1, 2, head_size // 2, *values.shape[1:]).swapaxes(1, 2).reshape(values.shape)
-        out.add_tensor(names.get_name(name, try_suffixes=(".weight", ".bias")), values)
+        tensors[names.get_name(name, try_suffixes=(".weight", ".bias"))] = values
+    for layer in range(config.num_hidden_layers):
+        for kind in fused:
+            parts = [tensors.pop(f"blk.{layer}.attn_{part}.{kind}") for part in "qkv"]
+            tensors[f"blk.{layer}.attn_qkv.{kind}"] = np.concatenate(parts)
+    for name, values in tensors.items():
+        out.add_tensor(name, values)
     out.write_header_to_file()
     out.write_kv_data_to_file()
     out.write_tensors_to_file()
@@ -102,6 +112,15 @@ def test_random_models_match_transformers(weft, tmp_path, variant):
     model = random_model(variant)
     logits = weft.logits(write_gguf(model, tmp_path / "model.gguf"), TOKENS, "--kv", "f32")
     assert np.abs(logits - reference_logits(model, TOKENS)).max() < 1e-4
+
+
+@pytest.mark.parametrize(("variant", "fused"), [("biases", ("weight", "bias")), ("qwen3-biases-yarn", ("weight",))])
+def test_fused_queries_keys_and_values_match_transformers(weft, tmp_path, variant, fused):
+    model = random_model(variant)
+    path = write_gguf(model, tmp_path / "model.gguf", fused=fused)
+    weft.run("convert", path, tmp_path / "folder")
+    for form in (path, tmp_path / "folder"):
+        assert np.abs(weft.logits(form, TOKENS, "--kv", "f32") - reference_logits(model, TOKENS)).max() < 1e-4
 
 
 def tool(llama_cpp, name, *arguments):

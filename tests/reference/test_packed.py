@@ -240,6 +240,12 @@ def test_a_folder_as_autogptq_saves_it_opens(weft, folder, act_order):
     check(weft, folder, act_order[1])
 
 
+def test_awq_without_a_zero_point_has_its_stored_zeros(weft, tmp_path):
+    """GPTQModel says so of symmetric groups, and writes their zeros all the same."""
+    model = write_packed(tmp_path / "model", settings_of("awq", 4, 64, zero_point=False))
+    check(weft, tmp_path / "model", model)
+
+
 def test_an_older_awq_folder_opens(weft, tmp_path):
     model = write_packed(tmp_path / "model", settings_of("awq", 4, 64))
     edit_config(tmp_path / "model", lambda config: config.pop("quantization_config"))
@@ -289,7 +295,6 @@ def test_act_order_weights_convert_and_calibrate(weft, folder, act_order, shared
         ({"group_size": 0}, "group_size is 0"),
         ({"group_size": 32}, "groups of 32 needs"),
         ({"quant_method": "awq", "version": "gemv"}, 'version is "gemv"'),
-        ({"quant_method": "awq", "zero_point": False}, "zero_point is false"),
         ({"quant_method": "awq"}, "q_proj.scales is"),
     ],
     ids=str,

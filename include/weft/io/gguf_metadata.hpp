@@ -175,6 +175,11 @@ public:
     /// Whether the key is there.
     [[nodiscard]] bool contains(std::string_view key) const { return entries_.contains(key); }
 
+    /// Whether both keys are there, and the file has them in this order.
+    [[nodiscard]] bool precedes(std::string_view first, std::string_view second) const {
+        return contains(first) && contains(second) && entries_.at(first).offset < entries_.at(second).offset;
+    }
+
     /// Whether the key is there and holds an array, as those do that vary by layer.
     [[nodiscard]] bool is_array(std::string_view key) const {
         return contains(key) && entries_.at(key).type == detail::gguf_type::array;

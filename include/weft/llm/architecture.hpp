@@ -15,6 +15,7 @@ struct load_plan {
     Config config;
     parameter_map parameters;
     std::vector<std::string> notes{};  // what a user should know of the files, for `notify`
+    std::vector<std::string> vital{};  // the stored embedding, last norm and head, which every logit passes through
 };
 
 using setting_list = std::vector<std::pair<std::string, std::size_t>>;

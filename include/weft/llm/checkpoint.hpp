@@ -45,7 +45,8 @@ inline constexpr std::string_view merge_adapter_first =
 inline void refuse_adapter_in(const std::filesystem::path& folder) {
     const std::filesystem::path settings = folder / "adapter_config.json";
     if (is_present(settings))
-        fail<unsupported_error>(settings.string(), ": describes an adapter", merge_adapter_first);
+        fail<unsupported_error>(settings.string(), ": describes an adapter", merge_adapter_first,
+                                ", or move this file away if the weights have it merged already");
 }
 
 /// The same for an adapter's own file, and for a model that was saved with its adapter unmerged.

@@ -49,6 +49,7 @@ inline void add_rope_json(nlohmann::json& json, const conversion& job, const lla
     } else if (rope.scaling == rope_scaling::yarn) {
         scaling["beta_fast"] = rope.beta_fast;
         scaling["beta_slow"] = rope.beta_slow;
+        if (!rope.truncate) scaling["truncate"] = false;
         if (rope.attention_factor) scaling["attention_factor"] = *rope.attention_factor;
     }
 }

@@ -95,7 +95,7 @@ private:
 
     void plan_llama(const llama_config& c) {
         const std::string family = model_.file.architecture();
-        set_architecture(family == "mistral" ? "llama" : family);
+        set_architecture(family == "mistral" || family == "ministral" ? "llama" : family);
         if (architecture_ != "llama" && (c.out_bias || c.ffn_bias))
             job_.refuse("llama.cpp's ", family, " has no bias after attention or in the feed-forward network");
         if (architecture_ == "qwen2" && c.heads * c.head_size != c.dim)
@@ -141,22 +141,30 @@ private:
         } else if (rope.scaling != rope_scaling::none) {
             keys_.set(architecture_ + ".rope.scaling.type", rope.scaling == rope_scaling::yarn ? "yarn" : "linear");
             set_real("rope.scaling.factor", rope.factor);
-            if (rope.scaling == rope_scaling::yarn) set_yarn(rope);
+            if (rope.scaling == rope_scaling::yarn) set_yarn(rope, c.head_size);
         }
         if (!divisors_.empty() && architecture_ != "llama")
             job_.refuse("llama.cpp's ", architecture_, " has no llama3 scaling of RoPE");
     }
 
-    void set_yarn(const rope_config& rope) {
-        if (!rope.truncate) job_.refuse("it has no key for YaRN with truncate off");
+    /// llama.cpp multiplies its own scale by attn_factor, and reads no key for the ramp.
+    void set_yarn(const rope_config& rope, std::size_t head_size) {
         set_size("rope.scaling.original_context_length", rope.original_context);
-        const rope_config usual{.scaling = rope_scaling::yarn, .factor = rope.factor};
-        if (rope.beta_fast == usual.beta_fast && rope.beta_slow == usual.beta_slow && rope.scale() == usual.scale())
-            return;
-        set_real("rope.scaling.yarn_beta_fast", rope.beta_fast);
-        set_real("rope.scaling.yarn_beta_slow", rope.beta_slow);
-        set_real("rope.scaling.yarn_attn_factor", rope.scale());
-        job_.note("llama.cpp ignores the keys for YaRN's betas and attention factor, so its logits will differ");
+        const rope_config usual{.theta = rope.theta,
+                                .scaling = rope_scaling::yarn,
+                                .factor = rope.factor,
+                                .original_context = rope.original_context};
+        if (rope.scale() != usual.scale()) set_real("rope.scaling.attn_factor", rope.scale() / usual.scale());
+        const std::vector<float> wanted = rope.frequencies(head_size);
+        if (wanted == usual.frequencies(head_size)) return;
+        if (architecture_ != "llama")
+            job_.refuse("llama.cpp's ", architecture_, " runs YaRN only with beta_fast 32, beta_slow 1 and truncate");
+        divisors_ = usual.frequencies(head_size);
+        for (std::size_t i = 0; i < divisors_.size(); ++i) divisors_[i] /= wanted[i];
+        if (!rope.divisors.empty()) return;
+        keys_.set(gguf_ramp_beta_fast, rope.beta_fast);
+        keys_.set(gguf_ramp_beta_slow, rope.beta_slow);
+        keys_.set(gguf_ramp_truncate, rope.truncate);
     }
 
     void plan_rwkv(const rwkv_config& c) {

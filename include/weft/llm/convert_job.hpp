@@ -56,6 +56,7 @@ public:
         : model(from), output(to), options(settings), dtypes(from, settings, format, column), report{format} {
         kv = options.kv.keys.empty() && options.kv.values.empty() ? model.read_kv_scales() : options.kv;
         check_kv_scales();
+        for (const std::string& sentence : model.notes) note(sentence);
     }
 
     template <class... Parts>

@@ -48,7 +48,6 @@ public:
             rwkv_settings = list_parameters<rwkv<>>();
         else
             refuse_architecture(file, message(architecture<llama<>>::names, ", ", architecture<rwkv<>>::names));
-        check_zeroed_tails(file.tensors, {});
         if (find(head) == nullptr) head = embedding;
     }
 
@@ -120,7 +119,8 @@ private:
         head = architecture<Model>::head;
         vocab = plan.config.vocab;
         layers = plan.config.layers;
-        notes = plan.notes;
+        notes = check_zeroed_tails(file.tensors, plan.vital);
+        notes.insert(notes.begin(), plan.notes.begin(), plan.notes.end());
         return plan.config;
     }
 

@@ -3,6 +3,7 @@
 
 #include <weft/llm/architecture.hpp>
 #include <weft/llm/cache_scales.hpp>
+#include <weft/llm/folder_names.hpp>
 #include <weft/llm/llama_gguf.hpp>
 #include <weft/llm/llama_json.hpp>
 #include <weft/llm/llama_turbomind.hpp>
@@ -21,6 +22,7 @@ namespace weft::detail {
 inline namespace WEFT_ISA {
 
 inline constexpr std::string_view llama_embedding = "model.embed_tokens.weight", llama_head = "lm_head.weight";
+inline constexpr folder_names llama_folder_names{"model.", "layers.", {"embed_tokens.", "norm.", "lm_head."}};
 
 /// Compares a piece at a time, so that neither tensor stays in memory.
 inline bool same_values(const stored_tensor& a, const stored_tensor& b) {
@@ -71,25 +73,31 @@ inline llama_config read_llama_config(const checkpoint& file) {
 inline load_plan<llama_config> plan_llama(const checkpoint& file) {
     const bool gguf = file.gguf.has_value();
     const std::optional<turbomind_config> turbomind = file.turbomind;
+    const bool folder = !gguf && !turbomind;
     const std::optional<packed_settings> packed = packed_settings_of(file);
-    const auto stored_name = [=](std::string_view name) {
-        return gguf ? llama_gguf_name(name) : turbomind ? llama_turbomind_name(name) : std::string(name);
+    const auto stored_name = [=](const tensor_file& tensors, std::string_view name) {
+        if (folder) return llama_folder_names.stored(tensors, name);
+        return gguf ? llama_gguf_name(name) : llama_turbomind_name(name);
     };
     llama_config c = read_llama_config(file);
 
     // A tied file may hold either matrix or both. As in transformers, a head that differs is used.
-    const stored_tensor* embedding = file.tensors.find(stored_name(llama_embedding));
-    const stored_tensor* head = file.tensors.find(stored_name(llama_head));
+    const std::string embedding_name = stored_name(file.tensors, llama_embedding);
+    const std::string head_name = stored_name(file.tensors, llama_head);
+    const stored_tensor* embedding = file.tensors.find(embedding_name);
+    const stored_tensor* head = file.tensors.find(head_name);
     if (embedding != nullptr && head != nullptr)
         c.tied_embeddings = c.tied_embeddings && same_values(*embedding, *head);
-    if (packed && file.tensors.find("lm_head.qweight") != nullptr) c.tied_embeddings = false;
+    if (packed && find_packed_matrix(file.tensors, head_name, *packed)) c.tied_embeddings = false;
     const bool head_alone = c.tied_embeddings && embedding == nullptr && head != nullptr;
 
     const auto locate = [=](const tensor_file& tensors, std::string_view name) -> parameter_source {
         if (turbomind) return find_in_turbomind(tensors, *turbomind, name);
-        if (auto matrix = packed ? find_packed_matrix(tensors, name, *packed) : std::nullopt)
+        const std::string stored = head_alone && name == llama_embedding ? head_name : stored_name(tensors, name);
+        if (gguf) return {find_in_llama_gguf(tensors, c, stored)};
+        if (auto matrix = packed ? find_packed_matrix(tensors, stored, *packed) : std::nullopt)
             return source_of(*std::move(matrix));
-        return {tensors.at(stored_name(head_alone && name == llama_embedding ? llama_head : name))};
+        return {tensors.at(stored)};
     };
     const bool paired = turbomind || (gguf && file.architecture() == "llama");
     const auto find = [=, size = c.head_size](const tensor_file& tensors, std::string_view name) {
@@ -98,12 +106,16 @@ inline load_plan<llama_config> plan_llama(const checkpoint& file) {
         return source;
     };
     // Older checkpoints hold frequencies that follow from the config. A TurboMind folder has refused its own strays.
-    const auto ignore = [=, biases =
-                                packed ? unused_biases(file.tensors) : std::set<std::string>()](std::string_view name) {
-        return turbomind || name == stored_name(llama_head) || biases.contains(std::string(name)) ||
-               (gguf ? name == gguf_rope_divisors : name.ends_with(".inv_freq"));
+    const std::set<std::string> biases = packed ? unused_biases(file.tensors) : std::set<std::string>();
+    const auto ignore = [=, layers = c.layers](std::string_view name) {
+        if (turbomind || name == head_name) return true;
+        if (gguf) return name == gguf_rope_divisors;
+        return name.ends_with(".inv_freq") || biases.contains(std::string(name)) ||
+               llama_folder_names.is_outside(name, layers);
     };
     load_plan<llama_config> plan{c, {find, ignore}};
+    plan.vital = {embedding_name, stored_name(file.tensors, "model.norm.weight"), head_name};
+    if (folder) plan.notes = llama_folder_names.notes(file.tensors, c.layers);
     check_llama_sizes(file.tensors, plan);
     // Only now, since they take memory for each head of each layer that the config claims.
     if (!turbomind) plan.config.cache_scales = recorded_cache_scales(file, c);
@@ -114,12 +126,13 @@ inline load_plan<llama_config> plan_llama(const checkpoint& file) {
 
 template <class Spec>
 struct architecture<llama<Spec>> {
-    static constexpr std::string_view names = "llama, mistral, qwen2, qwen3";
+    static constexpr std::string_view names = "llama, mistral, ministral, qwen2, qwen3";
     static constexpr std::string_view embedding = llama_embedding, head = llama_head;
 
     static bool recognises(const checkpoint& file) {
         const std::string type = file.architecture();
-        return type == "llama" || type == "qwen2" || type == "qwen3" || (type == "mistral" && !file.gguf);
+        if (type == "mistral" || type == "ministral") return !file.gguf;
+        return type == "llama" || type == "qwen2" || type == "qwen3";
     }
     static load_plan<llama_config> plan(const checkpoint& file) { return plan_llama(file); }
     static std::string name(const checkpoint& file, const llama_config& /*config*/) { return file.architecture(); }

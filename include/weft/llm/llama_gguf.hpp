@@ -1,6 +1,7 @@
 // Reads the settings and tensor names of GGUF's llama, qwen2 and qwen3 architectures.
 #pragma once
 
+#include <weft/llm/gguf_rope.hpp>
 #include <weft/llm/gguf_settings.hpp>
 #include <weft/llm/respelling.hpp>
 #include <weft/llm/tensor_reader.hpp>
@@ -9,11 +10,9 @@
 #include <array>
 #include <string>
 #include <string_view>
-#include <utility>
+#include <vector>
 
 namespace weft::detail::inline WEFT_ISA {
-
-inline constexpr std::string_view gguf_rope_divisors = "rope_freqs.weight";
 
 /// GGUF's name for a parameter of `llama`.
 inline std::string llama_gguf_name(std::string_view parameter) {
@@ -32,65 +31,63 @@ inline std::string llama_gguf_name(std::string_view parameter) {
     return respelled(parameter, spellings);
 }
 
-inline rope_config read_rope_gguf(gguf_settings& keys, const tensor_file& tensors, const llama_config& c) {
-    keys.require("rope.dimension_count", c.head_size);
-    keys.require("rope.scaling.attn_factor", 1.0F);
-    keys.require("rope.scaling.yarn_ext_factor", 1.0F);
-    keys.ignore("rope.scaling.finetuned");
-    rope_config rope;
-    rope.theta = keys.value_or("rope.freq_base", rope.theta);
-    rope.original_context = keys.size("rope.scaling.original_context_length", most_context, c.context);
-    rope.beta_fast = keys.value_or("rope.scaling.yarn_beta_fast", rope.beta_fast);
-    rope.beta_slow = keys.value_or("rope.scaling.yarn_beta_slow", rope.beta_slow);
-    rope.attention_factor = keys.find<float>("rope.scaling.yarn_attn_factor");
-
-    // A factor with no type is linear, and a factor of 0 is none.
-    const float factor = keys.value_or("rope.scaling.factor", keys.value_or("rope.scale_linear", 0.0F));
-    const auto type = keys.value_or<std::string_view>("rope.scaling.type", "linear");
-    if (type != "none" && type != "linear" && type != "yarn")
-        keys.refuse<unsupported_error>("rope.scaling.type", "is \"", printable(type),
-                                       "\", but must be none, linear or yarn");
-    if (type != "none" && factor != 0) {
-        rope.scaling = type == "yarn" ? rope_scaling::yarn : rope_scaling::linear;
-        rope.factor = factor;
+/// The tensor of that GGUF name. A layer's queries, keys and values may be stacked in one attn_qkv, in that order.
+inline stored_tensor find_in_llama_gguf(const tensor_file& file, const llama_config& c, const std::string& name) {
+    const std::size_t q_rows = c.heads * c.head_size;
+    const std::size_t kv_rows = c.kv_heads * c.head_size;
+    const std::size_t all_rows = q_rows + 2 * kv_rows;
+    std::size_t first_row = 0;
+    for (const std::string_view part : {".attn_q.", ".attn_k.", ".attn_v."}) {
+        const std::size_t rows = first_row == 0 ? q_rows : kv_rows;
+        const stored_tensor* fused = file.find(respelled(name, std::array{respelling{part, ".attn_qkv."}}));
+        if (fused != nullptr && fused->name != name) {
+            const bool bias = name.ends_with(".bias");
+            std::vector<std::size_t> shape{all_rows, c.dim};
+            if (bias) shape.pop_back();
+            if (fused->shape != shape)
+                fail<file_error>(fused->path(), ": ", tensor_field(fused->name), " has the shape ", fused->shape,
+                                 ", but the model's settings need ", shape);
+            if (bias && stored_dtype_entry(*fused).block_values > 1)
+                fail<unsupported_error>(fused->path(), ": ", tensor_field(fused->name), " is quantised");
+            const std::size_t row_bytes = fused->bytes.size() / all_rows;
+            stored_tensor slice = *fused;
+            slice.bytes = fused->bytes.subspan(first_row * row_bytes, rows * row_bytes);
+            slice.shape.front() = rows;
+            return slice;
+        }
+        first_row += rows;
     }
-    if (const stored_tensor* divisors = tensors.find(gguf_rope_divisors)) {
-        check_stored_shape(*divisors, std::array{c.head_size / 2});
-        rope.divisors = stored_floats(*divisors, stored_dtype_entry(*divisors));
-    }
-    return rope;
+    return file.at(name);
 }
 
 /// GGUF has no keys for biases or tying: the tensors that are there say which apply.
 inline llama_config read_llama_gguf(const checkpoint& file) {
-    gguf_settings keys(file);
+    const gguf_settings keys(file);
+    keys.require_plain_decoder();
     const auto has = [&](std::string_view name) { return file.tensors.find(name) != nullptr; };
     llama_config c;
     c.dim = keys.size("embedding_length", most_width);
-    c.heads = keys.size("attention.head_count", most_width);
-    c.kv_heads = keys.size("attention.head_count_kv", c.heads, c.heads);
-    c.head_size = keys.size("attention.key_length", most_width, c.dim / c.heads);
-    c.ffn = keys.size("feed_forward_length", most_width);
     c.layers = keys.size("block_count", most_layers);
+    c.heads = keys.size_of_layers("attention.head_count", most_width);
+    c.kv_heads = keys.size_of_layers("attention.head_count_kv", c.heads, c.heads);
+    c.head_size = keys.size("attention.key_length", most_width, c.dim / c.heads);
+    keys.require("attention.value_length", c.head_size);
+    c.ffn = keys.size_of_layers("feed_forward_length", most_width);
     c.context = keys.size("context_length", most_context);
     const auto& embeddings = file.tensors.at("token_embd.weight").shape;
-    c.vocab = keys.size("vocab_size", most_vocab, embeddings.empty() ? 0 : embeddings.front());
+    c.vocab = embeddings.empty() ? 0 : embeddings.front();
     c.eps = keys.get<float>("attention.layer_norm_rms_epsilon");
     c.tied_embeddings = true;  // unless there is a head that differs
-    c.qkv_bias = has("blk.0.attn_q.bias");
+    c.qkv_bias = has("blk.0.attn_q.bias") || has("blk.0.attn_qkv.bias");
     c.out_bias = has("blk.0.attn_output.bias");
     c.ffn_bias = has("blk.0.ffn_up.bias");
     c.qk_norm = file.architecture() == "qwen3";
-    c.rope = read_rope_gguf(keys, file.tensors, c);
+    c.rope = read_rope_gguf(file, c);
 
-    // Qwen's window is for some layers only, and no key says which.
-    if (file.architecture() != "llama") keys.require("attention.sliding_window", std::size_t{0});
-    if (keys.value_or<std::size_t>("attention.sliding_window", 0) > 0)
+    // llama.cpp reads no window for these three. In a llama it is Mistral's, which weft writes. Qwen's configs have a
+    // size even where the window is off.
+    if (file.architecture() == "llama" && keys.value_or<std::size_t>("attention.sliding_window", 0) > 0)
         c.windows.assign(c.layers, keys.size("attention.sliding_window", most_context));
-    keys.require("attention.value_length", c.head_size);
-    keys.require("attention.causal", true);
-    for (const char* key : {"expert_count", "expert_used_count", "pooling_type"}) keys.require(key, std::size_t{0});
-    keys.refuse_unread();
     return c;
 }
 

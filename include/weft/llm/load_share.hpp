@@ -8,7 +8,9 @@
 
 #include <algorithm>
 #include <optional>
+#include <string>
 #include <utility>
+#include <vector>
 
 namespace weft::detail::inline WEFT_ISA {
 
@@ -41,7 +43,11 @@ void load_share(const checkpoint& file, const load_plan<Config>& plan, const loa
     const std::size_t block = block_for_ranks(file, ranks, options.weights, maker.decoders);
     auto slots = naming_file(file.settings_path(), [&] { return maker.make(plan.config, options.ranks, block); });
     const parameter_loader loader(file.tensors, plan.parameters, options, std::move(slots), maker.decoders);
-    check_zeroed_tails(file.tensors, options.notify);
+    const std::vector<std::string> doubts = check_zeroed_tails(file.tensors, plan.vital);
+    if (options.notify) {
+        for (const std::string& note : plan.notes) options.notify(note);
+        for (const std::string& doubt : doubts) options.notify(doubt);
+    }
     loader.run();
 }
 

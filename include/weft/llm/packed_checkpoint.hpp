@@ -29,11 +29,14 @@ inline packed_settings read_packed_settings(const json_field& json) {
     const auto word = [](const json_field& field, const char* fallback) {
         return lower_case(field.value_or<std::string>(fallback));
     };
+    for (const std::string_view key : {"load_in_4bit", "load_in_8bit"})
+        if (!json["quant_method"] && json[key].value_or(false))
+            json[key].refuse<unsupported_error>("asks for bitsandbytes, but only GPTQ and AWQ are supported");
     const json_field named = either("quant_method", "method");
     const std::string method = word(named, json["w_bit"] || json["zero_point"] ? "awq" : "gptq");
     if (method != "gptq" && method != "awq")
         named.refuse<unsupported_error>("is \"", printable(method), "\", but must be gptq or awq");
-    const bool awq = method == "awq";
+    const bool awq = method == "awq";  // its qzeros are stored and read whatever `zero_point` says
 
     // GPTQModel writes its own version as `version`, and AutoAWQ the layout.
     std::string layout;
@@ -48,8 +51,6 @@ inline packed_settings read_packed_settings(const json_field& json) {
     }
     if (json["is_marlin_format"].value_or(false))
         json["is_marlin_format"].refuse<unsupported_error>("is not supported");
-    if (awq && !json["zero_point"].value_or(true))
-        json["zero_point"].refuse<unsupported_error>("is false, but only true is supported");
     if (awq && word(json["backend"], "") == "llm-awq")
         json["backend"].refuse<unsupported_error>("is llm-awq, whose layout is not supported");
     for (const std::string_view key : {"rotation", "adapter"})
@@ -69,9 +70,20 @@ inline packed_settings read_packed_settings(const json_field& json) {
             json["desc_act"].value_or(false) && !json["static_groups"].value_or(false), !json["dynamic"].raw().empty()};
 }
 
+/// MLX packs a matrix under its own name, and its settings look like GPTQ's or are not there, so only tensors tell.
+inline void refuse_mlx_quantisation(const tensor_file& file) {
+    for (const stored_tensor& tensor : file.tensors())
+        if (tensor.dtype == "u32" && tensor.name.ends_with(".weight") &&
+            file.find(tensor.name.substr(0, tensor.name.rfind('.')) + ".scales") != nullptr)
+            fail<unsupported_error>(tensor.path(), ": ", tensor_field(tensor.name),
+                                    " is packed by MLX's quantization, but only GPTQ and AWQ are supported; open the "
+                                    "model that it was made from, or dequantise it with mlx-lm");
+}
+
 /// The settings of a checkpoint that has any. Throws file_error for one that has packed tensors without them.
 inline std::optional<packed_settings> packed_settings_of(const checkpoint& file) {
     if (!file.config) return std::nullopt;
+    refuse_mlx_quantisation(file.tensors);
     if (const json_field settings = (*file.config)["quantization_config"]) return read_packed_settings(settings);
     if (std::ranges::none_of(file.tensors.tensors(),
                              [](const stored_tensor& one) { return one.name.ends_with(".qweight"); }))

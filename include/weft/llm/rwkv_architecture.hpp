@@ -13,6 +13,17 @@
 
 namespace weft::detail {
 
+/// As in transformers, a tied head may be absent, and tensors outside the model are left out.
+inline void follow_transformers(const checkpoint& file, const rwkv_tensors& tensors, load_plan<rwkv_config>& plan) {
+    const std::size_t layers = plan.config.layers;
+    plan.parameters.ignore = [layers](std::string_view name) { return rwkv_folder_names.is_outside(name, layers); };
+    plan.notes = rwkv_folder_names.notes(file.tensors, layers);
+    if (tensors.has("head.weight") || !(*file.config)["tie_word_embeddings"].value_or(false)) return;
+    plan.parameters.find = [find = plan.parameters.find](const tensor_file& from, std::string_view name) {
+        return find(from, name == "head.weight" ? "emb.weight" : name);
+    };
+}
+
 inline load_plan<rwkv_config> plan_rwkv(const checkpoint& file) {
     const rwkv_tensors tensors{&file.tensors, rwkv_dialect_of(file).value_or(rwkv_dialect::authors)};
     const rwkv_config read = read_rwkv_config(file, tensors);
@@ -20,7 +31,11 @@ inline load_plan<rwkv_config> plan_rwkv(const checkpoint& file) {
     // The layers' vectors are allocated when the model is made, and each is no longer than a side of this matrix.
     for (std::size_t layer = 0; layer < c.layers; ++layer)
         check_stored_shape(tensors.at(message("blocks.", layer, ".att.key.weight")), std::array{c.dim, c.dim});
-    return {c, rwkv_parameter_map(tensors.dialect, c)};
+    load_plan<rwkv_config> plan{c, rwkv_parameter_map(tensors.dialect, c)};
+    for (const std::string_view name : {"emb.weight", "ln_out.weight", "head.weight"})
+        plan.vital.push_back(tensors.stored_name(name));
+    if (tensors.dialect == rwkv_dialect::transformers && file.config) follow_transformers(file, tensors, plan);
+    return plan;
 }
 
 template <class Spec>

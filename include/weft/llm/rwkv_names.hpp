@@ -2,6 +2,7 @@
 #pragma once
 
 #include <weft/llm/checkpoint.hpp>
+#include <weft/llm/folder_names.hpp>
 #include <weft/llm/respelling.hpp>
 
 #include <algorithm>
@@ -16,6 +17,8 @@ namespace weft::detail {
 
 /// Whose conventions a file follows. rwkv.cpp keeps the authors' names, and transformers keeps their shapes.
 enum class rwkv_dialect { authors, transformers, rwkv_cpp, llama_cpp };
+
+inline constexpr folder_names rwkv_folder_names{"rwkv.", "blocks.", {"embeddings.", "ln_out.", "head."}};
 
 /// Nothing if the checkpoint is not RWKV.
 inline std::optional<rwkv_dialect> rwkv_dialect_of(const checkpoint& file) {
@@ -77,15 +80,17 @@ struct rwkv_tensors {
     const tensor_file* file;
     rwkv_dialect dialect;
 
-    [[nodiscard]] const stored_tensor* find(std::string_view name) const {
-        return file->find(rwkv_stored_name(dialect, name));
+    [[nodiscard]] std::string stored_name(std::string_view name) const {
+        const std::string usual = rwkv_stored_name(dialect, name);
+        return dialect == rwkv_dialect::transformers ? rwkv_folder_names.stored(*file, usual) : usual;
     }
+    [[nodiscard]] const stored_tensor* find(std::string_view name) const { return file->find(stored_name(name)); }
     [[nodiscard]] bool has(std::string_view name) const { return find(name) != nullptr; }
     /// Throws file_error if it is missing.
     [[nodiscard]] const stored_tensor& at(std::string_view name) const {
         if (dialect == rwkv_dialect::rwkv_cpp && !has(name))  // the format has no count of tensors
             fail<file_error>(file->path(), ": may be a half-finished download: ", tensor_field(name), " is missing");
-        return file->at(rwkv_stored_name(dialect, name));
+        return file->at(stored_name(name));
     }
     /// Whether its low-rank matrices are [inputs, outputs].
     [[nodiscard]] bool inputs_first() const {

@@ -62,21 +62,16 @@ inline void read_rwkv_ranks(const rwkv_tensors& tensors, rwkv_config& c) {
 }
 
 inline void read_rwkv_gguf(const checkpoint& file, rwkv_config& c) {
-    gguf_settings keys(file);
+    const gguf_settings keys(file);
+    keys.require_plain_decoder();
     c.version = file.architecture() == "rwkv6" ? rwkv_version::v6 : rwkv_version::v7;
     c.dim = keys.size("embedding_length", most_width);
     c.layers = keys.size("block_count", most_layers);
-    c.ffn = keys.size("feed_forward_length", most_width);
+    c.ffn = keys.size_of_layers("feed_forward_length", most_width);
     c.head_size = keys.size("wkv.head_size", c.dim);
     c.eps = keys.value_or("attention.layer_norm_epsilon", c.eps);
     if (c.version == rwkv_version::v6) c.rescale_every = keys.value_or<std::size_t>("rescale_every_n_layers", 0);
     keys.require("token_shift_count", std::size_t{2});
-    // These say nothing, or nothing that the tensors do not.
-    for (const char* key : {"context_length", "vocab_size", "attention.head_count", "time_mix_extra_dim",
-                            "time_decay_extra_dim", "attention.decay_lora_rank", "attention.iclr_lora_rank",
-                            "attention.value_residual_mix_lora_rank", "attention.gate_lora_rank"})
-        keys.ignore(key);
-    keys.refuse_unread();
 }
 
 /// The format has no count of tensors, so only its header can show that a file was cut short.

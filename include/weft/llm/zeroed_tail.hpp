@@ -4,7 +4,6 @@
 #include <weft/io/tensor_file.hpp>
 
 #include <algorithm>
-#include <functional>
 #include <map>
 #include <memory>
 #include <span>
@@ -25,37 +24,59 @@ inline std::size_t zeros_at_end(std::span<const std::byte> bytes) {
     return bytes.size() - (rest.find_last_not_of('\0') + 1);
 }
 
-/// A sound model may end in zeros too: a bias, one matrix of a layer that was added blank, or the rows that pad a
-/// vocabulary. So this throws file_error only for zeros that reach into a second weight, or start within a row and run
-/// on through others. Whole rows that make up much of one weight could be either, and `notify` is told.
-inline void check_zeroed_tails(const tensor_file& tensors, const std::function<void(std::string_view)>& notify) {
-    constexpr std::size_t by_chance = 16;  // the most zero bytes that a run of trained values is taken to end in
-    std::map<const input_file*, std::size_t> tails, weights_reached;
-    std::vector<std::string> doubts;
+/// What the zeros that end a file cover.
+struct zeroed_tail {
+    std::size_t bytes = 0;
+    std::vector<const stored_tensor*> weights{};  // those that it reaches into
+    bool is_large = false;                        // it covers a sixteenth of one of them
+    bool starts_within_row = false;
+    bool wipes_gain = false;
+    bool wipes_vital = false;
+
+    void add(const stored_tensor& weight, bool vital) {
+        constexpr std::size_t by_chance = 16;  // the most zero bytes that a run of trained values is taken to end in
+        const std::span<const std::byte> whole = weight.source.file->mapping.bytes();
+        const auto after = static_cast<std::size_t>(std::to_address(whole.end()) - std::to_address(weight.bytes.end()));
+        const std::size_t size = weight.bytes.size();
+        const std::size_t zeros = std::min(size, bytes - std::min(bytes, after));
+        if (zeros <= by_chance) return;
+        const std::size_t row_bytes = weight.shape.size() > 1 ? size / weight.shape.front() : size;
+        const auto has = [&](std::string_view part) { return weight.name.find(part) != std::string::npos; };
+        weights.push_back(&weight);
+        is_large = is_large || zeros >= size / 16;
+        starts_within_row = starts_within_row || zeros % row_bytes > by_chance;
+        wipes_gain = wipes_gain || (zeros == size && (has("norm") || has(".ln")));
+        wipes_vital = wipes_vital || (zeros == size && vital);
+    }
+};
+
+/// A sound model may end in any amount of zeros: padded rows, pruned matrices, whole layers that were added blank. So
+/// this throws file_error only for zeros that run on from one weight through all of a `vital` one, which leaves logits
+/// that depend on no token, or that break off within a row and run on through a norm's gains.
+/// Returns a sentence for each other large tail, which could be either.
+inline std::vector<std::string> check_zeroed_tails(const tensor_file& tensors, std::span<const std::string> vital) {
+    std::map<std::string_view, zeroed_tail> tails;
     for (const stored_tensor& tensor : tensors.tensors()) {
         const bool weight = tensor.name.ends_with("weight") || tensor.name.ends_with(".scales");
         if (!weight || tensor.source.copy || tensor.bytes.empty()) continue;
-        const input_file& file = *tensor.source.file;
-        const std::span<const std::byte> whole = file.mapping.bytes();
-        const auto [entry, is_new] = tails.try_emplace(&file);
+        const auto [entry, is_new] = tails.try_emplace(tensor.path());
         if (is_new) {
-            entry->second = zeros_at_end(whole);
-            file.mapping.release(whole.last(entry->second));
+            const auto& mapping = tensor.source.file->mapping;
+            entry->second.bytes = zeros_at_end(mapping.bytes());
+            mapping.release(mapping.bytes().last(entry->second.bytes));
         }
-        const std::size_t tail = entry->second, size = tensor.bytes.size();
-        const auto after = static_cast<std::size_t>(std::to_address(whole.end()) - std::to_address(tensor.bytes.end()));
-        const std::size_t zeros = std::min(size, tail - std::min(tail, after));
-        if (zeros <= by_chance) continue;
-
-        const std::size_t row_bytes = tensor.shape.size() > 1 ? size / tensor.shape.front() : size;
-        const std::string found = message(file.path, ": its last ", tail, " bytes are zeros, and they reach into ",
-                                          tensor_field(tensor.name));
-        if (++weights_reached[&file] > 1 || (zeros > row_bytes && zeros % row_bytes > by_chance))
-            fail<file_error>(found, half_finished);
-        if (zeros >= size / 16) doubts.push_back(found + "; it may be a half-finished download");
+        entry->second.add(tensor, std::ranges::find(vital, tensor.name) != vital.end());
     }
-    for (const std::string& doubt : doubts)
-        if (notify) notify(doubt);
+    std::vector<std::string> doubts;
+    for (const auto& [path, tail] : tails) {
+        if (!tail.is_large) continue;
+        const std::string found = message(path, ": its last ", tail.bytes, " bytes are zeros, and they reach into ",
+                                          tensor_field(tail.weights.front()->name));
+        if (tail.weights.size() > 1 && (tail.wipes_vital || (tail.starts_within_row && tail.wipes_gain)))
+            fail<file_error>(found, half_finished);
+        doubts.push_back(found + "; it may be a half-finished download");
+    }
+    return doubts;
 }
 
 }  // namespace weft::detail
