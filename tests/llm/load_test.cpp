@@ -266,7 +266,7 @@ TEST_CASE("a model whose tokenizer is missing or damaged still gives logits, and
     const test::temp_dir folder, elsewhere;
     const any_model bare = test::open(small_model().write(folder));
     CHECK(!bare.has_tokenizer());
-    check_refusal<file_error>([&] { return bare.tokenizer(); }, {"--tokenizer"});
+    check_refusal<file_error>([&] { return bare.tokenizer(); }, {"the `tokenizer` option"});
 
     const auto damaged = folder.write("tokenizer.json", "{\"model\": ");
     const any_model model = test::open(folder.path());
