@@ -42,9 +42,8 @@ constexpr integer_use integer_use_of() {
         return {};
     } else if constexpr (stored<X>) {
         return std::is_integral_v<T> ? integer_use{true, true, std::same_as<T, i32>} : floats;
-    } else if constexpr (node_of<X, cast_op<T>> && !std::is_integral_v<T>) {
-        return floats;
-    } else if constexpr (node_of<X, embedding_op<typename X::memory>>) {
+    } else if constexpr ((node_of<X, cast_op<T>> && !std::is_integral_v<T>) ||
+                         node_of<X, embedding_op<typename X::memory>>) {
         return floats;
     } else if constexpr (node_of<X, plain_embedding_op>) {
         return integer_use_of<std::tuple_element_t<1, decltype(X::args)>>() & inexact;
