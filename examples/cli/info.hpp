@@ -16,7 +16,7 @@ inline void describe_text(const weft::any_model& model, json& report) {
         report["tokenizer_size"] = model.tokenizer().size();
         report["chat_format"] = weft::chat_format(model.tokenizer()).name();
     } catch (const weft::error& problem) {
-        report[model.has_tokenizer() ? "no_chat_format" : "no_tokenizer"] = problem.what();
+        report[model.has_tokenizer() ? "no_chat_format" : "no_tokenizer"] = with_flags(problem.what());
     }
 }
 

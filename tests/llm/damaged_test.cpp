@@ -297,7 +297,7 @@ TEST_CASE("weights or a cache too large for memory are refused with the sizes, b
     CHECK(cache.bytes() == 0);
     check_refusal<memory_error>([&] { load_matrix(write_matrix(folder, 24576, 16384), 24576, 16384); },
                                 {"large: its weights need 1.5 GiB of memory, but only ", " MiB is left of the ",
-                                 "that ulimit -v allows", "--weights q4_0"});
+                                 "that ulimit -v allows", "q4_0 in the `weights` option"});
     check_refusal<memory_error>([&] { read_tensors(write_matrix(folder, 49152, 16384)); },
                                 {"large: mapping it needs 3.0 GiB of memory", "that ulimit -v allows"});
 }

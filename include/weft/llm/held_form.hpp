@@ -73,13 +73,13 @@ private:
         const std::string_view name = converts ? asked_ : slot.fixed ? slot.allowed[0].name : stored.name;
         const dtype_entry* wanted = find_dtype(slot.allowed, name);
         if (wanted == nullptr && converts)
-            fail<value_error>("--weights is ", printable(name), ", but must be ",
+            fail<value_error>("the `weights` option is ", printable(name), ", but must be ",
                               slot.fixed ? "the spec's " : "one of ", dtype_names(slot.allowed));
         const std::string found =
             message(source.tensor.path(), ": ", tensor_field(source.tensor.name), " has the dtype ", stored.name);
         if (wanted == nullptr)
             fail<unsupported_error>(found, ", but this program runs only ", dtype_names(slot.allowed),
-                                    "; --weights converts to one of them");
+                                    "; the `weights` option converts to one of them");
         if (wanted->fits(slot.whole[1])) return *wanted;
 
         const std::string misfit = message("a width of ", slot.whole[1], " is not whole blocks of ", wanted->name);

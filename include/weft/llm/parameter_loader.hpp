@@ -57,7 +57,7 @@ public:
     }
 
 private:
-    static constexpr std::string_view advice = "a smaller dtype, such as --weights q4_0, takes less";
+    static constexpr std::string_view advice = "a smaller dtype, such as q4_0 in the `weights` option, takes less";
 
     struct job {
         parameter_slot slot;
