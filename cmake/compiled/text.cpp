@@ -1,4 +1,7 @@
 // Part of weft::compiled: tokenizers, chat formats and generation.
+#include <weft/llm/definitions/generation.hpp>
+#include <weft/llm/definitions/generator.hpp>
+#include <weft/llm/definitions/session.hpp>
 #include <weft/text/definitions/chat_format.hpp>
 #include <weft/text/definitions/open_tokenizer.hpp>
 #include <weft/text/definitions/tokenizer.hpp>

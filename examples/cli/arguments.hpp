@@ -1,12 +1,13 @@
 // What the command line said, and the commands that act on it.
 #pragma once
 
+#include <weft/llm/generation_options.hpp>
 #include <weft/quant/error_limits.hpp>
-#include <weft/text/sampler.hpp>
 
 #include <cstddef>
 #include <functional>
 #include <limits>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -34,11 +35,11 @@ struct arguments {
     std::function<void()> check_other_ranks = [] {};
 
     // run and chat
-    std::string prompt, prompt_file, prompts_file, system, chat_format;
-    bool raw = false, no_thinking = false, no_speculation = false;
-    weft::sampling_options sampling;
-    std::size_t max_tokens = std::numeric_limits<std::size_t>::max(), prompts_at_once = 16;
-    std::vector<std::string> stop_strings;
+    std::optional<std::string> prompt, system;
+    std::string prompt_file, prompts_file, chat_format;
+    bool raw = false, no_thinking = false;
+    weft::generation_options generation;
+    std::size_t prompts_at_once = 16;
 
     // info, tokenize and logits; compare and convert share some
     bool list_tensors = false;
@@ -48,7 +49,7 @@ struct arguments {
     // compare
     std::string against, reference_weights, reference_kv, reference_activations, report;
     weft::error_limits limits;
-    std::size_t compare_chunk = 64;
+    std::size_t max_tokens = std::numeric_limits<std::size_t>::max(), compare_chunk = 64;
 
     // convert
     std::string format, embedding_weights, head_weights;

@@ -1,6 +1,8 @@
 // Text and token ids, from files, stdin and the command line.
 #pragma once
 
+#include "arguments.hpp"
+#include "line_editor.hpp"
 #include "terminal.hpp"
 
 #include <weft/core/limits.hpp>
@@ -8,13 +10,15 @@
 #include <weft/text/token.hpp>
 #include <weft/text/utf8.hpp>
 
+#include <sys/stat.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <array>
 #include <charconv>
 #include <cstdio>
-#include <iostream>
-#include <iterator>
 #include <memory>
+#include <optional>
 #include <sstream>
 #include <string>
 #include <string_view>
@@ -39,28 +43,46 @@ inline std::string with_plain_lines(std::string text) {
     return text;
 }
 
+/// Adds the next bytes that come to `bytes`. False at the end.
+inline bool read_more(int descriptor, std::string& bytes, std::string_view name) {
+    std::array<char, 65536> part{};
+    const std::size_t count = read_some(descriptor, part, name);
+    if (bytes.size() + count > weft::detail::limits::text_bytes)
+        fail<weft::file_error>(name, ": is above the limit of ", weft::detail::limits::text_bytes, " bytes");
+    bytes.append(part.data(), count);
+    return count > 0;
+}
+
 /// The text of a file or a pipe, or of stdin for "-", with its line ends as they are.
 inline std::string read_text(const std::string& path) {
     const std::string name = source_name(path);
+    std::string bytes;
+    if (path == "-" && is_terminal(stdin)) {
+        line_editor typed;
+        for (std::string line; typed.next(line);) bytes += line + '\n';
+        return decoded(bytes, name);
+    }
     const auto close = [](std::FILE* file) { return file == stdin ? 0 : std::fclose(file); };
     const std::unique_ptr<std::FILE, decltype(close)> file(path == "-" ? stdin : std::fopen(path.c_str(), "rb"));
-    std::string bytes;
-    std::array<char, 65536> part{};
-    while (file && std::feof(file.get()) == 0 && std::ferror(file.get()) == 0) {
-        bytes.append(part.data(), std::fread(part.data(), 1, part.size(), file.get()));
-        if (bytes.size() > weft::detail::limits::text_bytes)
-            fail<weft::file_error>(name, ": is above the limit of ", weft::detail::limits::text_bytes, " bytes");
-    }
-    if (!file || std::ferror(file.get()) != 0)
-        fail<weft::file_error>(name, ": cannot read it: ", std::generic_category().message(errno));
+    if (!file) fail_to_read(name);
+    while (read_more(::fileno(file.get()), bytes, name)) continue;
     return decoded(bytes, name);
 }
 
-/// With plain lines, and without the newline that ends the file.
-inline std::string read_prompt(const std::string& path) {
-    std::string text = with_plain_lines(read_text(path));
+/// With plain lines, and without the newline that ends the text.
+inline std::string as_prompt(std::string text) {
+    text = with_plain_lines(std::move(text));
     if (text.ends_with('\n')) text.pop_back();
     return text;
+}
+
+inline std::string read_prompt(const std::string& path) { return as_prompt(read_text(path)); }
+
+/// Under mpirun, stdin is a pipe from it, whatever it reads itself.
+inline bool mpirun_reads_a_terminal(const arguments& given) {
+    struct stat input {};
+    return given.ranks != nullptr && ::stat(message("/proc/", ::getppid(), "/fd/0").c_str(), &input) == 0 &&
+           S_ISCHR(input.st_mode);
 }
 
 /// An argument is often "$(cat file)", which keeps the file's BOM, and the CR of its last line.
@@ -72,20 +94,46 @@ inline std::string text_of_argument(std::string_view argument, std::string_view 
 /// The lines of stdin, each as soon as it has come. UTF-16, which has the byte of LF inside characters, is read whole.
 class line_reader {
 public:
-    /// False at the end. After a line that is not text, which throws, it can go on with the next.
+    explicit line_reader(const arguments& given) : may_be_cut_(mpirun_reads_a_terminal(given)) {
+        if (is_terminal(stdin)) typed_.emplace();
+    }
+
+    /// False at the end. Throws file_error if stdin cannot be read. After a line that is not UTF-8, which throws
+    /// value_error, it can go on with the next.
     bool next(std::string& line) {
         if (std::getline(unread_, line)) return true;
+        const std::string name = message("stdin:", ++number_);
         std::string bytes;
-        if (!std::getline(std::cin, bytes)) return false;
-        const bool utf16 = ++number_ == 1 && weft::detail::starts_as_utf16(bytes);
-        if (!utf16 || !std::cin.eof()) bytes += '\n';
-        if (utf16) bytes.append(std::istreambuf_iterator<char>(std::cin), {});
-        unread_ = std::istringstream(with_plain_lines(decoded(bytes, utf16 ? "stdin" : message("stdin:", number_))));
+        if (typed_ ? !typed_->next(bytes) : !next_bytes(bytes, name)) return false;
+        if (may_be_cut_ && bytes.size() == terminal_line_bytes)
+            fail<weft::file_error>(name, ": mpirun's terminal cut it at ", terminal_line_bytes, " bytes; pipe it in");
+        const bool utf16 = is_utf16(bytes);
+        unread_ = std::istringstream(with_plain_lines(utf16 ? decoded(bytes, "stdin") : decoded(bytes, name) + '\n'));
         return next(line);
     }
 
 private:
-    std::istringstream unread_;
+    [[nodiscard]] bool is_utf16(std::string_view bytes) const {
+        return number_ == 1 && (bytes.starts_with("\xff\xfe") || bytes.starts_with("\xfe\xff"));
+    }
+
+    bool next_bytes(std::string& bytes, std::string_view name) {
+        std::size_t end = waiting_.find('\n');
+        while (!ended_ && (end == waiting_.npos || is_utf16(waiting_))) {
+            const std::size_t searched = waiting_.size();
+            ended_ = !read_more(STDIN_FILENO, waiting_, name);
+            end = waiting_.find('\n', searched);
+        }
+        if (waiting_.empty()) return false;
+        bytes = waiting_.substr(0, end);
+        waiting_.erase(0, end == waiting_.npos ? end : end + 1);
+        return true;
+    }
+
+    std::optional<line_editor> typed_;
+    bool may_be_cut_, ended_ = false;
+    std::string waiting_;        // bytes that were read beyond the last line
+    std::istringstream unread_;  // lines that were decoded with it
     std::size_t number_ = 0;
 };
 

@@ -1,6 +1,7 @@
 // The weft program: its command line, and its exit codes.
 #include "arguments.hpp"
 #include "interrupt.hpp"
+#include "lone_argument.hpp"
 #include "ranks.hpp"
 #include "terminal.hpp"
 
@@ -8,34 +9,55 @@
 
 #include <algorithm>
 #include <array>
-#include <filesystem>
-#include <random>
+#include <charconv>
 
 namespace cli {
 namespace {
 
-/// CLI11 alone would read "-1" as a huge unsigned number.
 CLI::Validator at_least(std::int64_t least) { return CLI::Range(least, std::int64_t{1} << 30).description(""); }
 
-/// For a number that may take all 64 bits.
-std::string refuse_sign(const std::string& number) {
-    return number.find('-') == std::string::npos ? "" : "must not be negative; leave it out for a random one";
+/// Rewrites a whole number in plain decimal, or says what is wrong with it. CLI11 alone would read "010" as octal, and
+/// "-1" and any number past 64 bits as the largest.
+std::string make_decimal(std::string& text) {
+    const std::string trimmed = CLI::detail::trim_copy(text);
+    std::string_view digits = trimmed;
+    if (digits.starts_with('+')) digits.remove_prefix(1);
+    const bool hexadecimal = digits.starts_with("0x") || digits.starts_with("0X");
+    if (hexadecimal) digits.remove_prefix(2);
+    std::uint64_t number = 0;
+    const char* const end = digits.data() + digits.size();
+    const auto read = std::from_chars(digits.data(), end, number, hexadecimal ? 16 : 10);
+    if (read.ec != std::errc{} || read.ptr != end)
+        return message("is \"", text, "\", but must be a whole number that is not negative and fits 64 bits");
+    text = message(number);
+    return "";
+}
+
+/// An empty value is what a shell makes of a mistyped variable. CLI11 would take it for 0, and a command for no file.
+std::string refuse_empty(const std::string& text) { return text.empty() ? "is empty" : ""; }
+
+/// Adds the checks that go by an option's type to every option of every command.
+void check_values(CLI::App& app) {
+    for (CLI::App* command : app.get_subcommands({})) {
+        for (CLI::Option* option : command->get_options()) {
+            const std::string type = option->get_type_name();
+            if (type.starts_with("UINT")) option->transform(CLI::Validator(make_decimal, ""));
+            if (type.starts_with("FLOAT") || type.starts_with("FILE")) option->check(refuse_empty);
+        }
+    }
 }
 
 CLI::Validator kv_dtypes() { return CLI::IsMember({"f16", "f32", "q8_0", "i8"}); }
 CLI::Validator activation_dtypes() { return CLI::IsMember({"int8", "f32"}); }
 
-/// Whether `weft run` was given a model where it takes its only argument for the prompt.
-bool is_model_path(const std::filesystem::path& path) {
-    std::error_code absent;
-    return std::filesystem::is_regular_file(path, absent) ||
-           (!path.empty() && std::filesystem::exists(path / "config.json", absent));
-}
-
 /// Whether ranks share this command's model. Under mpirun, rank 0 runs any other command alone.
 bool runs_on_ranks(std::string_view command) {
     constexpr std::array<std::string_view, 4> split{"run", "chat", "logits", "bench"};
     return std::find(split.begin(), split.end(), command) != split.end();
+}
+
+CLI::Option* add_file(CLI::App* command, const std::string& name, std::string& path, const std::string& help) {
+    return command->add_option(name, path, help)->type_name("FILE");
 }
 
 CLI::App* add_model_command(CLI::App& app, const std::string& name, const std::string& summary, arguments& given) {
@@ -53,7 +75,7 @@ CLI::App* add_model_command(CLI::App& app, const std::string& name, const std::s
     command->add_option("--context", given.context, "The most tokens; 0 takes the model's own limit")
         ->check(at_least(0))
         ->group(group);
-    command->add_option("--tokenizer", given.tokenizer, "A tokenizer, in place of the model's own")->group(group);
+    add_file(command, "--tokenizer", given.tokenizer, "A tokenizer, in place of the model's own")->group(group);
     command->add_option("--device", given.device, "Where to run")->check(CLI::IsMember({"cpu", "cuda"}))->group(group);
     if (runs_on_ranks(name))
         command
@@ -69,47 +91,77 @@ CLI::Option* add_model(CLI::App* command, arguments& given) {
     return command->add_option("MODEL", given.model, "A file, a folder or a Hugging Face name");
 }
 
+/// A flag that names its option only if it is given.
+template <class T>
+CLI::Option* add_named(CLI::App* command, const std::string& name, weft::defaulted<T>& option,
+                       const std::string& help) {
+    return command->add_option_function<T>(
+        name, [&option](const T& value) { option = value; }, help);
+}
+
+/// The same for a text, where even an empty one is a value.
+CLI::Option* add_named(CLI::App* command, const std::string& name, std::optional<std::string>& text,
+                       const std::string& help) {
+    return command->add_option_function<std::string>(
+        name, [&text](const std::string& value) { text = value; }, help);
+}
+
 void add_generation_options(CLI::App* command, arguments& given) {
-    weft::sampling_options& sampling = given.sampling;
-    command->add_option("-n", given.max_tokens, "The most tokens to generate")->check(at_least(0))->default_str("");
-    command->add_option("--temp", sampling.temperature, "Temperature; 0 takes the likeliest token");
-    command->add_option("--top-k", sampling.top_k, "Keep this many tokens; 0 keeps all")->check(at_least(0));
-    command->add_option("--top-p", sampling.top_p, "Keep this share of the probability");
-    command->add_option("--min-p", sampling.min_p, "Drop tokens under this share of the likeliest");
-    command->add_option("--repeat-penalty", sampling.repeat_penalty, "Divides the logits of recent tokens");
-    command->add_option("--presence-penalty", sampling.presence_penalty, "Is taken from the logits of recent tokens");
-    command->add_option("--seed", sampling.seed, "Repeats a run; by default random")
-        ->check(refuse_sign)
-        ->default_str("");
-    command->add_option("--stop", given.stop_strings, "End before this text; may be repeated")
-        ->allow_extra_args(false)
-        ->default_str("");
-    command->add_option("--system", given.system, "The system message");
+    weft::sampling_options& sampling = given.generation.sampling;
+    const auto add_sampling = [&](const std::string& name, auto& option, const std::string& help) {
+        return add_named(command, name, option, message(help, " (default: the model's, or ", option.value(), ')'));
+    };
+    add_named(command, "-n", given.generation.max_tokens, "The most tokens to generate")->check(at_least(0));
+    add_sampling("--temp", sampling.temperature, "Temperature; 0 takes the likeliest token");
+    add_sampling("--top-k", sampling.top_k, "Keep this many tokens; 0 keeps all")->check(at_least(0));
+    add_sampling("--top-p", sampling.top_p, "Keep this share of the probability");
+    add_sampling("--min-p", sampling.min_p, "Drop tokens under this share of the likeliest");
+    add_sampling("--repeat-penalty", sampling.repeat_penalty, "Divides the logits of recent tokens");
+    add_named(command, "--presence-penalty", sampling.presence_penalty, "Is taken from the logits of recent tokens");
+    add_named(command, "--seed", sampling.seed, "Repeats a run; by default random");
+    add_named(command, "--stop", given.generation.stop_strings, "End before this text; may be repeated")
+        ->allow_extra_args(false);
+    add_named(command, "--system", given.system, "The system message, which may be empty");
     command->add_option("--chat-format", given.chat_format, "A chat format, in place of the model's template");
     command->add_flag("--no-thinking", given.no_thinking, "Have a reasoning model answer at once");
-    command->add_flag("--no-speculation", given.no_speculation, "Do not guess tokens from the earlier text");
+    command->add_flag_callback(
+        "--no-speculation", [&given] { given.generation.speculate = false; },
+        "Do not guess tokens from the earlier text");
+}
+
+/// Takes the only argument of `weft run` for the prompt, unless it is or may be a model.
+void place_lone_argument(arguments& given) {
+    const bool is_path = looks_like_path(given.model);
+    if (!given.prompt_file.empty() && (is_path || is_one_word(given.model))) return;
+    if (!is_path) {
+        given.prompt = std::exchange(given.model, std::string(default_model));
+        return;
+    }
+    throw CLI::ValidationError(
+        "PROMPT", message("is missing after ", given.model, ", which looks like a path or a model's name; ",
+                          "--file reads a prompt from a file, and after MODEL any text is a prompt"));
 }
 
 void add_run(CLI::App& app, arguments& given) {
     CLI::App* run = add_model_command(app, "run", "Answer a prompt: weft run [MODEL] PROMPT", given);
     const CLI::Option* first = add_model(run, given);
-    const CLI::Option* second = run->add_option("PROMPT", given.prompt, "The text, or - for stdin");
-    CLI::Option* file = run->add_option("-f,--file", given.prompt_file, "Read the prompt from this file");
-    run->add_option("--prompts", given.prompts_file, "Answer each JSON line's \"prompt\" in this file")->excludes(file);
+    add_named(run, "PROMPT", given.prompt, "The text, or - for stdin");
+    CLI::Option* file =
+        add_file(run, "-f,--file", given.prompt_file, "Read the prompt, or a document to put before PROMPT");
+    add_file(run, "--prompts", given.prompts_file, "Answer each JSON line of this file")->excludes(file);
     run->add_option("--batch", given.prompts_at_once, "How many of --prompts to answer at once")->check(at_least(1));
     add_generation_options(run, given);
     run->add_flag("--raw", given.raw, "Continue plain text, with no chat format")
         ->excludes("--system", "--chat-format", "--no-thinking");
-    run->callback([&given, first, second] {
-        if (!given.prompt_file.empty() || !given.prompts_file.empty()) {
-            if (*second) throw CLI::ValidationError("PROMPT", "cannot go with --file or --prompts");
+    run->callback([&given, first] {
+        if (!given.prompts_file.empty()) {
+            if (given.prompt) throw CLI::ValidationError("PROMPT", "cannot go with --prompts");
             return;
         }
-        if (!*first) throw CLI::RequiredError("PROMPT");
-        if (!*second && is_model_path(given.model))
-            throw CLI::ValidationError("PROMPT", "is missing after " + given.model + "; --file reads one from a file");
-        if (!*second) given.prompt = std::exchange(given.model, std::string(default_model));
-        if (given.prompt == "-") given.prompt_file = "-";
+        if (*first && !given.prompt) place_lone_argument(given);
+        if (!given.prompt && given.prompt_file.empty()) throw CLI::RequiredError("PROMPT");
+        if (given.prompt == "-" && given.prompt_file == "-")
+            throw CLI::ValidationError("stdin", "cannot be both PROMPT and --file");
     });
 }
 
@@ -117,14 +169,14 @@ void add_compare_options(CLI::App* command, arguments& given) {
     command->add_option("--against", given.against, "REF: a model, a .npy, or raw f32 logits for the last token")
         ->required();
     const CLI::Option* tokens = command->add_option("--tokens", given.tokens, "Ids such as 1,2,3, or - for stdin");
-    const CLI::Option* text = command->add_option("--text", given.text_file, "A text file, or - for stdin");
+    const CLI::Option* text = add_file(command, "--text", given.text_file, "A text file, or - for stdin");
     command->add_option("-n", given.max_tokens, "The most tokens to take")->check(at_least(1))->default_str("");
     command->add_option("--chunk", given.compare_chunk, "Hold this many tokens' logits at a time")->check(at_least(1));
     command->add_option("--ref-weights", given.reference_weights, "Convert REF's matrices to this dtype");
-    command->add_option("--ref-kv", given.reference_kv, "REF's, if not --kv")->check(kv_dtypes());
-    command->add_option("--ref-activations", given.reference_activations, "REF's, if not --activations")
+    command->add_option("--ref-kv", given.reference_kv, "REF's KV cache; --kv is MODEL's alone")->check(kv_dtypes());
+    command->add_option("--ref-activations", given.reference_activations, "REF's; --activations is MODEL's alone")
         ->check(activation_dtypes());
-    command->add_option("--report", given.report, "Write an HTML page: error by layer, activations, the worst tokens");
+    add_file(command, "--report", given.report, "Write an HTML page: error by layer, activations, the worst tokens");
     const auto add_limit = [&](const std::string& name, std::optional<double>& limit, const std::string& metric) {
         command->add_option(name, limit, metric)->check(CLI::Number.description(""))->group("Limits, for exit code 1");
     };
@@ -151,15 +203,14 @@ void add_convert(CLI::App& app, arguments& given) {
     convert->add_option("--tensor-weights", given.tensor_weights, "NAME=DTYPE, with * for any text; may be repeated")
         ->allow_extra_args(false)
         ->default_str("");
-    CLI::Option* text =
-        convert->add_option("--calibrate", given.calibration_text, "Quantise by GPTQ on this text file");
+    CLI::Option* text = add_file(convert, "--calibrate", given.calibration_text, "Quantise by GPTQ on this text file");
     convert->add_option("--calibrate-tokens", given.calibration_tokens, "The most tokens of it to use")
         ->check(CLI::Range(64, 1 << 20).description(""))
         ->needs(text);
     convert->add_flag("--no-kv-scales", given.no_kv_scales, "Do not record its int8 KV scales")->needs(text);
-    convert->add_option("--tokenizer", given.tokenizer, "A tokenizer, in place of the model's own");
+    add_file(convert, "--tokenizer", given.tokenizer, "A tokenizer, in place of the model's own");
     convert->add_option("-t,--threads", given.threads, "0 takes the usable cores")->check(at_least(0));
-    convert->add_flag("--force", given.force, "Replace OUT even if it is a folder that is not empty");
+    convert->add_flag("--force", given.force, "Replace a folder that is not empty, deleting all that it holds");
     convert->add_flag("--dry-run", given.dry_run, "Say what would be written, and write nothing");
     convert->add_flag("--json", given.json, "Write the result as JSON");
 }
@@ -176,16 +227,15 @@ void add_commands(CLI::App& app, arguments& given) {
         return command;
     };
     add_report("info", "Describe a model")->add_flag("--tensors", given.list_tensors, "List every tensor");
-    add_report("tokenize", "Write a text's token ids as JSON")
-        ->add_option("-f,--file", given.text_file, "The text, or - for stdin")
-        ->required();
+    CLI::App* tokenize = add_report("tokenize", "Write a text's token ids as JSON");
+    add_file(tokenize, "-f,--file", given.text_file, "The text, or - for stdin")->required();
 
     CLI::App* logits = add_report("logits", "Write the logits after each token as a .npy file");
     logits->add_option("--tokens", given.tokens, "Ids such as 1,2,3, or - for stdin")->required();
-    logits->add_option("-o,--output", given.output, "The file to write")->required();
+    add_file(logits, "-o,--output", given.output, "The file to write")->required();
     logits->add_option("--chunk", given.chunk, "Feed this many tokens at a time")->check(at_least(1));
-    logits->add_option("--load-state", given.load_state, "Go on from the state in this file");
-    logits->add_option("--save-state", given.save_state, "Write the state after the last token to this file");
+    add_file(logits, "--load-state", given.load_state, "Go on from the state in this file");
+    add_file(logits, "--save-state", given.save_state, "Write the state after the last token to this file");
 
     add_compare_options(add_report("compare", "Measure the error of logits against a reference"), given);
 
@@ -201,13 +251,13 @@ void add_commands(CLI::App& app, arguments& given) {
 
 int parse_and_run(int argc, char** argv, const launch& started) {
     arguments given;
-    given.sampling.seed = std::random_device{}();
     CLI::App app("Runs, converts and compares language models.", "weft");
     app.option_defaults()->always_capture_default();
     app.set_version_flag("--version",
                          message("weft ", WEFT_VERSION_MAJOR, '.', WEFT_VERSION_MINOR, '.', WEFT_VERSION_PATCH));
     app.require_subcommand(1);
     add_commands(app, given);
+    check_values(app);
     try {
         app.parse(argc, argv);
     } catch (const CLI::ParseError& problem) {

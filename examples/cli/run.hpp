@@ -4,6 +4,8 @@
 #include "input.hpp"
 #include "model.hpp"
 #include "output.hpp"
+#include "piped_document.hpp"
+#include "prompt_lines.hpp"
 
 #include <weft/llm/generator.hpp>
 #include <weft/llm/session.hpp>
@@ -11,22 +13,12 @@
 #include <functional>
 #include <map>
 #include <optional>
-#include <sstream>
+#include <set>
 
 namespace cli {
 
-inline weft::generation_options generation_options(const arguments& given, const std::stop_token& stop) {
-    return {.sampling = given.sampling,
-            .max_tokens = given.max_tokens,
-            .stop_strings = given.stop_strings,
-            .stop = stop,
-            .speculate = !given.no_speculation};
-}
-
-/// Throws for a flag that is out of range, before a model is loaded or a user has typed.
-inline void check_generation_flags(const arguments& given) {
-    const weft::sampler sampling(given.sampling);
-    const weft::stop_filter stops(given.stop_strings);
+inline std::optional<std::string> system_message(const arguments& given) {
+    return given.system ? std::optional(text_of_argument(*given.system, "--system")) : std::nullopt;
 }
 
 inline weft::chat_options chat_options(const arguments& given) {
@@ -43,12 +35,13 @@ inline weft::chat_format open_chat_format(const weft::any_model& model, const ar
     }
 }
 
-inline weft::session open_session(const weft::any_model& model, const std::string& system, const arguments& given) {
+inline weft::session open_session(const weft::any_model& model, const std::optional<std::string>& system,
+                                  const arguments& given) {
     open_chat_format(model, given);
-    return weft::session(model, {.system = system,
-                                 .chat = chat_options(given),
-                                 .state = state_options(given),
-                                 .executor = make_executor(given)});
+    weft::session_options options{
+        .chat = chat_options(given), .state = state_options(given), .executor = make_executor(given)};
+    if (system) options.system = *system;
+    return weft::session(model, options);
 }
 
 inline json describe(const weft::generation_result& result) {
@@ -56,7 +49,8 @@ inline json describe(const weft::generation_result& result) {
             {"stop_reason", name_of(result.reason)},
             {"prompt_tokens", result.prompt_tokens},
             {"reused_tokens", result.reused_tokens},
-            {"generated_tokens", result.generated_tokens}};
+            {"generated_tokens", result.generated_tokens},
+            {"seed", result.seed}};
 }
 
 /// Writes the text that `start` begins to stdout as it comes, and then how it went to stderr.
@@ -64,7 +58,8 @@ inline void stream(const arguments& given, const std::stop_token& stop,
                    const std::function<weft::generation(const weft::generation_options&)>& start) {
     constexpr std::size_t short_prompt = 256;
     progress_bar bar("reading");
-    weft::generation_options options = generation_options(given, stop);
+    weft::generation_options options = given.generation;
+    options.stop = stop;
     options.progress = [&](std::size_t fed, std::size_t total) {
         if (total - fed > short_prompt) bar.show(fed, total);
     };
@@ -79,69 +74,98 @@ inline void stream(const arguments& given, const std::stop_token& stop,
     if (result.reason == weft::stop_reason::context_full)
         tell("weft: the context is full at ", result.prompt_tokens + result.generated_tokens - 1,
              " tokens, so the text is cut short; --context sets its size");
+    if (result.reason == weft::stop_reason::max_tokens && !given.generation.max_tokens.named())
+        tell("weft: the model's own settings end a reply at ", result.generated_tokens,
+             " tokens; -n sets another limit");
     if (result.decode_seconds > 0)
         tell("[prompt: ", result.prompt_tokens - result.reused_tokens, " tokens in ",
              decimal(1000 * result.prompt_seconds), " ms; reply: ", result.generated_tokens, " tokens at ",
-             decimal(result.decode_speed()), " a second]");
+             decimal(result.decode_speed()), " a second", result.seed == 0 ? "" : message("; seed ", result.seed), ']');
 }
 
-/// The "prompt" of each line that is not blank.
-inline std::vector<std::string> read_prompts(const std::string& path) {
-    std::istringstream lines(with_plain_lines(read_text(path)));
-    const std::string name = source_name(path);
-    std::vector<std::string> prompts;
-    std::string line;
-    for (std::size_t number = 1; std::getline(lines, line); ++number)
-        if (!is_blank(line))
-            prompts.push_back(weft::detail::parse_json(line, message(name, ':', number))["prompt"].as<std::string>());
-    if (prompts.empty()) fail<weft::file_error>(name, ": holds no prompts");
-    return prompts;
+/// Names the fields that are taken for data, since a mistyped setting would be one.
+inline void tell_of_data(const std::vector<prompt_line>& lines) {
+    constexpr std::size_t most_names = 20;
+    std::set<std::string> names;
+    std::string listed;
+    for (const prompt_line& line : lines)
+        for (const auto& field : line.data.items())
+            if (names.insert(field.key()).second && names.size() <= most_names)
+                listed += message(listed.empty() ? "" : ", ", weft::detail::printable(field.key()));
+    if (!names.empty())
+        tell("weft: these fields are copied to the output, and change no reply: ", listed,
+             names.size() > most_names ? " and more" : "");
 }
 
 inline exit_code run_prompts(const arguments& given) {
-    const std::vector<std::string> texts = read_prompts(given.prompts_file);
-    const std::string system = text_of_argument(given.system, "--system");
+    std::vector<prompt_line> lines = read_prompt_lines(given, system_message(given));
+    tell_of_data(lines);
     const weft::any_model model = open_model(given);
     const weft::generator generator(
         model, {.state = state_options(given), .executor = make_executor(given), .batch_size = given.prompts_at_once});
     const interruptible ctrl_c;
-    const weft::generation_options options = generation_options(given, ctrl_c.token());
+    std::vector<weft::generation_options> options;
+    std::vector<std::string> texts;
+    std::vector<std::vector<weft::chat_message>> talks;
+    for (prompt_line& line : lines) {
+        line.options.stop = ctrl_c.token();
+        options.push_back(std::move(line.options));
+        if (given.raw)
+            texts.push_back(std::move(line.talk.back().content));
+        else
+            talks.push_back(std::move(line.talk));
+    }
 
     std::map<std::size_t, json> waiting;  // replies end in any order, and are written in the order of the file
     std::size_t written = 0;
     const auto report = [&](std::size_t index, const weft::generation_result& result) {
-        if (result.reason != weft::stop_reason::cancelled) waiting.emplace(index, describe(result));
+        if (result.reason != weft::stop_reason::cancelled)
+            waiting.emplace(index, with_data(describe(result), lines[index].data));
         for (; waiting.contains(written); ++written) print_json(waiting.extract(written).mapped());
     };
-    if (given.raw) {
-        generator.generate_all(texts, options, report);
-    } else {
-        std::vector<std::vector<weft::chat_message>> talks(texts.size());
-        for (std::size_t i = 0; i < texts.size(); ++i) {
-            if (!system.empty()) talks[i].push_back({"system", system});
-            talks[i].push_back({"user", texts[i]});
-        }
-        generator.reply_all(open_chat_format(model, given), talks, options, report);
-    }
+    if (given.raw)
+        generator.generate_each(texts, options, report);
+    else
+        generator.reply_each(open_chat_format(model, given), talks, options, report);
     return ctrl_c.stopped() ? interrupted : success;
 }
 
+/// A document comes before what is asked about it, with a blank line between them.
+inline std::string joined(const std::string& document, const std::string& question) {
+    return message(document, document.empty() || question.empty() ? "" : "\n\n", question);
+}
+
+/// All that the command line names: the text of --file, and PROMPT.
+inline std::string named_prompt(const arguments& given) {
+    const auto read = [&](const std::string& path) {
+        std::string text = read_prompt(path);
+        if (text.empty() && !given.raw) fail<weft::file_error>(source_name(path), ": holds no text");
+        return text;
+    };
+    std::string text = given.prompt_file.empty() ? "" : read(given.prompt_file);
+    if (given.prompt) text = joined(text, given.prompt == "-" ? read("-") : text_of_argument(*given.prompt, "PROMPT"));
+    return text;
+}
+
 inline exit_code run(const arguments& given) {
-    check_generation_flags(given);
+    check_ranges(given.generation);
     if (!given.prompts_file.empty()) return run_prompts(given);
-    const std::string system = text_of_argument(given.system, "--system");
-    const bool from_file = !given.prompt_file.empty();
-    const std::string prompt = from_file ? read_prompt(given.prompt_file) : text_of_argument(given.prompt, "PROMPT");
-    if (from_file && prompt.empty() && !given.raw)
-        fail<weft::file_error>(source_name(given.prompt_file), ": holds no text");
+    const std::optional<std::string> system = system_message(given);
+    std::string prompt = named_prompt(given);
+    std::optional<piped_document> piped;
+    if (given.prompt != "-" && given.prompt_file != "-" && !is_stdin(given.prompt_file)) piped.emplace(given);
     const weft::any_model model = open_model(given);
+    if (piped) prompt = joined(piped->take(), prompt);
+
     const interruptible ctrl_c;
     stream(given, ctrl_c.token(), [&](const weft::generation_options& options) {
         if (!given.raw) return open_session(model, system, given).reply(prompt, options);
         return weft::generator(model, {.state = state_options(given), .executor = make_executor(given)})
             .generate(prompt, options);
     });
-    return ctrl_c.stopped() ? interrupted : success;
+    if (ctrl_c.stopped()) return interrupted;
+    if (piped) piped->check_rest();
+    return success;
 }
 
 /// Reads a line and acts on it. Gives the exit code if the chat is over.
@@ -151,25 +175,30 @@ inline std::optional<exit_code> take_turn(weft::session& talk, line_reader& line
     if (line == "/reset") talk.reset();
     if (line == "/reset" || is_blank(line)) return std::nullopt;
     const interruptible ctrl_c;
-    stream(given, ctrl_c.token(), [&](const weft::generation_options& options) { return talk.reply(line, options); });
+    stream(given, ctrl_c.token(), [&](weft::generation_options options) {
+        // A conversation keeps its first reply's seed, so that --seed can repeat all of it.
+        if (const auto last = talk.last_reply(); last.prompt_tokens > 0) options.sampling.seed = last.seed;
+        return talk.reply(line, options);
+    });
     if (ctrl_c.stopped() && !is_terminal(stdin)) return interrupted;
     return std::nullopt;
 }
 
 inline exit_code chat(const arguments& given) {
-    check_generation_flags(given);
-    const std::string system = text_of_argument(given.system, "--system");
+    check_ranges(given.generation);
+    const std::optional<std::string> system = system_message(given);
+    line_reader lines(given);
     weft::session talk = open_session(open_model(given), system, given);
     const bool interactive = is_terminal(stdin);
     if (interactive) tell("Ctrl-C stops a reply, /reset forgets the conversation, and /exit or Ctrl-D ends it.");
-    for (line_reader lines;;) {
+    for (;;) {
         if (interactive) std::fputs("> ", stderr);
         try {
             if (const auto ending = take_turn(talk, lines, given)) return *ending;
         } catch (const weft::context_error& problem) {
             if (!interactive) throw;
             tell("weft: ", problem.what(), "; /reset starts afresh");
-        } catch (const weft::value_error& problem) {  // such as half a character, which a backspace can leave
+        } catch (const weft::value_error& problem) {  // such as a line that is not UTF-8
             if (!interactive) throw;
             tell("weft: ", problem.what());
         }

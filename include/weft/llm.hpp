@@ -10,4 +10,6 @@
 #include <weft/llm/open_on_device.hpp>
 #include <weft/llm/session.hpp>
 #include <weft/llm/state_file.hpp>
+#include <weft/text/sampler.hpp>
+#include <weft/text/stop_filter.hpp>
 #include <weft/weft.hpp>

@@ -7,6 +7,7 @@
 #include <doctest/doctest.h>
 #include <support/allocations.hpp>
 
+#include <set>
 #include <thread>
 
 using namespace weft;
@@ -59,13 +60,14 @@ struct scripted_model {
 
 constexpr token start = 256, end_of_text = 257, im_end = 259, eot = 262;
 
-any_model saying(script& lines) {
+any_model saying(script& lines, const generation_defaults& own = {}) {
     vocabulary vocab = test::byte_vocabulary(
         {"<s>", "</s>", "<|im_start|>", "<|im_end|>", "<|start_header_id|>", "<|end_header_id|>", "<|eot_id|>"});
     vocab.bos = start;
     vocab.eos = end_of_text;
     vocab.add_bos = true;
     vocab.stop_tokens = {end_of_text};
+    vocab.defaults = own;
     return any_model(scripted_model{&lines}, tokenizer(vocab));
 }
 
@@ -94,6 +96,12 @@ void letters_only(std::span<float> logits, std::span<const token> /*tokens*/) {
 
 generation_options letters(std::size_t count) {
     return {.sampling = {.temperature = 2, .seed = 5}, .max_tokens = count, .edit_logits = letters_only};
+}
+
+/// Makes the letters nearly as likely as each other, so that each sampling option shows in the text.
+void sloping_letters(std::span<float> logits, std::span<const token> tokens) {
+    letters_only(logits, tokens);
+    for (std::size_t id = 'a'; id <= 'z'; ++id) logits[id] = 4 - 0.1F * static_cast<float>(id - 'a');
 }
 
 const chat_options chatml{.format = "chatml"};
@@ -331,6 +339,190 @@ TEST_CASE("a bad prompt in a batch is named by its number before any work") {
     check_refusal<value_error>([&] { generator(saying(lines)).generate_all(prompts, {}, {}); },
                                {"prompt 2 of 3", "UTF-8"});
     CHECK(lines.fed == 0);
+}
+
+TEST_CASE("an option is set and read as its plain type, and knows whether it was named") {
+    generation_options options;
+    const float temperature = options.sampling.temperature;
+    CHECK((temperature == 0.7F && options.speculate && options.stop_strings.empty() && !options.edit_logits));
+    CHECK_FALSE((options.sampling.temperature.named() || options.stop_strings.named() || options.stop.named()));
+    generation_options copy = options;
+    copy.progress = options.progress;
+    CHECK_FALSE((copy.progress.named() || copy.edit_logits.named()));
+
+    options.sampling.temperature = 0.7F;
+    options.sampling.top_k += 2;
+    options.stop_strings.emplace_back("a");
+    options.edit_logits = nullptr;
+    options.stop_tokens = {};
+    CHECK((options.sampling.temperature.named() && options.sampling.top_k.named() && options.stop_strings.named()));
+    CHECK((options.edit_logits.named() && options.stop_tokens.named()));
+    CHECK(options.sampling.top_k++ == 42);
+    CHECK(options.sampling.top_k.value() == 43);
+    options.stop_strings = {"a", "b"};
+    CHECK(options.stop_strings == std::vector<std::string>{"a", "b"});
+}
+
+TEST_CASE("options given to one reply change only what they name, and only that reply") {
+    script lines{spelled("x")};
+    const any_model model = saying(lines);
+    const generation_options usual{.sampling = {.temperature = 2,
+                                                .top_k = 12,
+                                                .top_p = 0.8F,
+                                                .min_p = 0.7F,
+                                                .repeat_penalty = 1.1F,
+                                                .presence_penalty = 0.3F,
+                                                .penalty_window = 3,
+                                                .seed = 7},
+                                   .max_tokens = 200,
+                                   .edit_logits = sloping_letters};
+    session chat(model, {.chat = chatml, .generation = usual});
+    const auto reply = [&](const generation_options& options) {
+        chat.reset();
+        return chat.reply("Hi", options).finish().text;
+    };
+    const std::string plain = session(model, {.chat = chatml}).reply("Hi", usual).finish().text;
+    const auto check = [&](auto field, auto value) {
+        generation_options alone, whole = usual;
+        alone.sampling.*field = value;
+        whole.sampling.*field = value;
+        const std::string text = reply(alone);
+        CHECK(text == session(model, {.chat = chatml}).reply("Hi", whole).finish().text);
+        CHECK(text != plain);
+        CHECK(reply({}) == plain);
+    };
+    // The library's own default counts too, once it is named.
+    check(&sampling_options::temperature, 0.7F);
+    check(&sampling_options::top_p, 0.95F);
+    check(&sampling_options::repeat_penalty, 1.0F);
+    check(&sampling_options::presence_penalty, 0.0F);
+    check(&sampling_options::penalty_window, 64U);
+    check(&sampling_options::seed, 0U);
+    check(&sampling_options::top_k, 2U);
+    check(&sampling_options::min_p, 0.9F);
+    CHECK(reply({.max_tokens = 5}) == plain.substr(0, 5));
+}
+
+TEST_CASE("a reply keeps its session's stops and callbacks unless it names others, or none") {
+    script lines{spelled("abcdef")};
+    std::stop_source source;
+    std::size_t reports = 0;
+    session chat(saying(lines), {.chat = chatml,
+                                 .generation = {.max_tokens = 6,
+                                                .stop_strings = {"c"},
+                                                .stop_tokens = {'e'},
+                                                .progress = [&](std::size_t, std::size_t) { ++reports; },
+                                                .stop = source.get_token()}});
+    const auto reply = [&](const generation_options& options) {
+        lines.said = reports = 0;
+        return chat.reply("Hi", options).finish().text;
+    };
+    CHECK(reply({.sampling = {.temperature = 0}}) == "ab");
+    CHECK(reports > 0);
+    CHECK(reply({.stop_strings = {"d"}}) == "abc");
+    CHECK(reply({.stop_strings = {}}) == "abcd");
+    CHECK(reply({.stop_strings = {}, .stop_tokens = {}, .progress = {}}) == "abcdef");
+    CHECK(reports == 0);
+    source.request_stop();
+    CHECK(reply({.max_tokens = 1}).empty());
+    CHECK(reply({.stop = {}}) == "ab");
+}
+
+TEST_CASE("without a seed each text is drawn afresh, and the seed that it reports repeats it") {
+    script lines{spelled("x")};
+    const any_model model = saying(lines);
+    const generation_options options{.max_tokens = 40, .edit_logits = sloping_letters};
+    generator plain(model);
+    std::set<std::string> texts;
+    std::vector<generation_result> results;
+    plain.generate_all(std::vector<std::string>(4, "Hi"), options,
+                       [&](std::size_t /*index*/, const generation_result& result) { results.push_back(result); });
+    results.push_back(plain.generate("Hi", options).finish());
+    for (const generation_result& result : results) {
+        texts.insert(result.text);
+        generation_options seeded = options;
+        seeded.sampling.seed = result.seed;
+        CHECK(plain.generate("Hi", seeded).finish().text == result.text);
+    }
+    CHECK(texts.size() == 5);
+
+    session chat(model, {.chat = chatml, .generation = options});
+    chat.reply("One").finish();
+    const auto talk = chat.messages();
+    const auto second = [&](const generation_options& named) {
+        chat.set_messages(talk);
+        return chat.reply("Two", named).finish();
+    };
+    const generation_result drawn = second({});
+    CHECK(second({}).text != drawn.text);
+    CHECK(second({.sampling = {.seed = drawn.seed}}).text == drawn.text);
+    CHECK(chat.reply("Three", {.sampling = {.seed = drawn.seed}}).finish().text != drawn.text);
+}
+
+TEST_CASE("a model's own settings are the defaults, under the session's and the reply's") {
+    script lines{spelled("x")};
+    const generation_defaults own{.temperature = 2.0F,
+                                  .top_k = 12,
+                                  .top_p = 0.8F,
+                                  .min_p = 0.7F,
+                                  .repeat_penalty = 1.1F,
+                                  .penalty_window = 3,
+                                  .max_tokens = 200};
+    const generation_options seeded{.sampling = {.seed = 7}, .edit_logits = sloping_letters};
+    generation_options spelled_out = seeded;
+    spelled_out.sampling = {2, 12, 0.8F, 0.7F, 1.1F, 0, 3, 7};
+    spelled_out.max_tokens = 200;
+    CHECK(generator(saying(lines, own)).generate("Hi", seeded).finish().text ==
+          generator(saying(lines)).generate("Hi", spelled_out).finish().text);
+
+    session chat(saying(lines, own), {.chat = chatml, .generation = {.sampling = {.top_k = 40, .min_p = 0}}});
+    generation_options shorter = seeded;
+    shorter.max_tokens = spelled_out.max_tokens = 150;
+    spelled_out.sampling.top_k = 40;
+    spelled_out.sampling.min_p = 0;
+    CHECK(chat.reply("Hi", shorter).finish().text ==
+          session(saying(lines), {.chat = chatml}).reply("Hi", spelled_out).finish().text);
+}
+
+TEST_CASE("a model's stop strings and banned tokens always count, and sampling that weft lacks is refused") {
+    script lines{spelled("abcd")};
+    const auto text = [&](const generation_defaults& own, const generation_options& options) {
+        lines.said = 0;
+        return generator(saying(lines, own)).generate("Hi", options).finish().text;
+    };
+    CHECK(text({.stop_strings = {"c"}}, {.max_tokens = 4, .stop_strings = {"d"}}) == "ab");
+    const generation_options greedy{.sampling = {.temperature = 0}, .max_tokens = 3};
+    CHECK(text({.banned_tokens = {0, 'b', 9999}}, greedy) == std::string{'a', '\1', 'c'});
+    const generation_defaults typical{.refusal = "generation_config.json: typical_p is 0.9"};
+    check_refusal<unsupported_error>([&] { return text(typical, {.max_tokens = 3}); }, {"typical_p", "temperature"});
+    CHECK(text(typical, greedy) == "abc");
+}
+
+TEST_CASE("an empty system message is a message, and one that is not named is none") {
+    script lines{spelled("x")};
+    CHECK(session(saying(lines), {.chat = chatml}).messages().empty());
+    session chat(saying(lines), {.system = "", .chat = chatml});
+    chat.reset();
+    CHECK(chat.messages() == std::vector<chat_message>{{"system", ""}});
+}
+
+TEST_CASE("each prompt of a batch may have options of its own") {
+    const any_model model = small_llama();
+    generator plain(model, {.batch_size = 2});
+    const std::vector<std::string> prompts{"a", "b", "c"};
+    const std::vector<std::vector<chat_message>> talks{{{"user", "a"}}, {{"user", "b"}}, {{"user", "c"}}};
+    const std::vector options{letters(3), letters(9), letters(5)};
+    const chat_format format(model.tokenizer(), chatml);
+    std::vector<std::string> texts(3), replies(3);
+    plain.generate_each(prompts, options, [&](std::size_t i, const generation_result& one) { texts[i] = one.text; });
+    plain.reply_each(format, talks, options,
+                     [&](std::size_t i, const generation_result& one) { replies[i] = one.text; });
+    for (std::size_t i = 0; i < 3; ++i) {
+        CHECK(texts[i] == plain.generate(prompts[i], options[i]).finish().text);
+        CHECK(replies[i] == session(model, {.chat = chatml}).reply(prompts[i], options[i]).finish().text);
+    }
+    check_refusal<value_error>([&] { plain.generate_each(prompts, {}, {}); }, {"3 prompts", "options for 0"});
+    check_refusal<value_error>([&] { plain.reply_each(format, talks, {}, {}); }, {"3 prompts", "options for 0"});
 }
 
 TEST_CASE("decoding allocates nothing after the first token") {

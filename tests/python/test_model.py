@@ -2,6 +2,7 @@
 
 import copy
 import gc
+import json
 import math
 import os
 import re
@@ -91,6 +92,38 @@ def test_a_seed_repeats_a_text_alone_and_in_a_batch(stories):
     alone = [stories.generate(prompt, seed=7, **options).finish().text for prompt in prompts]
     assert [result.text for result in stories.generate_all(prompts, batch_size=2, seed=7, **options)] == alone
     assert len({stories.generate("Tom", **options).finish().text for _ in range(5)}) > 1
+
+
+def test_without_a_seed_each_prompt_of_a_batch_differs_and_reports_the_seed_that_repeats_it(stories):
+    options = {"temperature": 1.5, "max_tokens": 40}
+    results = stories.generate_all(["One day"] * 4, **options)
+    assert len({result.seed for result in results}) == 4
+    assert len({result.text for result in results}) > 1
+    for result in results:
+        assert stories.generate("One day", seed=result.seed, **options).finish().text == result.text
+
+
+def test_a_models_own_settings_are_the_defaults_under_a_sessions_and_a_replys(stories, data, tmp_path):
+    folder = tmp_path / "model"
+    folder.mkdir()
+    for file in (data / "llama" / "stories260K").iterdir():
+        shutil.copyfile(file, folder / file.name)
+    (folder / "generation_config.json").write_text(json.dumps({"do_sample": True, "top_k": 2, "max_new_tokens": 9}))
+    model = weft.Model(folder, kv="f32")
+    assert (
+        model.generate("Tom", seed=1).finish().text
+        == stories.generate("Tom", seed=1, top_k=2, max_tokens=9).finish().text
+    )
+    assert model.generate("Tom", temperature=0, max_tokens=None).finish().generated_tokens > 9
+
+    options = {"chat_format": "llama2", "temperature": 3, "seed": 1}
+    reply = weft.Session(model, max_tokens=30, **options).reply("Hi", min_p=0).finish()
+    assert reply.text == stories.chat("Hi", top_k=2, min_p=0, max_tokens=30, **options).finish().text
+
+
+def test_an_empty_system_message_is_a_message(stories):
+    assert weft.Session(stories, chat_format="llama2").messages == []
+    assert weft.Session(stories, chat_format="llama2", system="").messages == [{"role": "system", "content": ""}]
 
 
 @pytest.mark.parametrize(

@@ -146,6 +146,156 @@ def test_a_file_of_prompts_gets_in_order_the_replies_that_each_gets_alone(weft, 
     assert "prompts.jsonl:2: prompt is missing" in weft.refusal("run", model, "--prompts", file, *flags)
 
 
+def answers(weft, model, lines, *flags):
+    text = "".join(json.dumps(line) + "\n" for line in lines).encode()
+    return [json.loads(x) for x in weft.run("run", model, "--prompts", "-", *flags, stdin=text).stdout.splitlines()]
+
+
+def test_equal_prompts_are_sampled_independently_and_each_seed_repeats_its_reply(weft, model):
+    replies = answers(weft, model, [{"prompt": "Hi"}] * 4, "--raw", "-n", 30)
+    assert len({reply["reply"] for reply in replies}) == 4
+    seeded = [{"prompt": "Hi", "seed": reply["seed"]} for reply in replies]
+    assert answers(weft, model, seeded, "--raw", "-n", 30) == replies
+
+
+def test_a_line_of_prompts_has_its_settings_obeyed_and_its_data_copied(weft, model):
+    flags = {"--seed": 1, "-n": 30, "--system": "S"}
+
+    def spelled(settings):
+        return [*CHATML, *(word for pair in settings.items() for word in pair)]
+
+    cases = [
+        ({"system": "In French."}, {"--system": "In French."}),
+        ({"max_tokens": 3, "top_k": None, "n": 1}, {"-n": 3}),
+        ({"Temperature": 0}, {"--temp": 0}),
+        ({"top-k": 2, "repetition_penalty": 5, "seed": 2}, {"--top-k": 2, "--repeat-penalty": 5, "--seed": 2}),
+    ]
+    talk = [{"role": "system", "content": "In French."}, {"role": "user", "content": "Hi"}]
+    lines = [{"prompt": "Hi"} | fields for fields, _ in cases]
+    lines += [{"messages": talk}, {"prompt": "Hi", "id": [7], "reply": "wanted"}]
+    *found, from_messages, with_data = answers(weft, model, lines, *spelled(flags))
+    assert found == [weft.json("run", model, "Hi", *spelled(flags | same)) for _, same in cases]
+    assert from_messages == found[0]
+    assert with_data == weft.json("run", model, "Hi", *spelled(flags)) | {"id": [7], "input_reply": "wanted"}
+
+
+@pytest.mark.parametrize(
+    ("fields", "named"),
+    [
+        ({"n": 4}, "n is a setting"),
+        ({"tools": [{}]}, "tools is a setting"),
+        ({"options": {"temperature": 0}}, "options holds settings"),
+        ({"temperature": 0, "temp": 1}, "cannot go with temp"),
+        ({"top_p": 2}, "top_p is 2"),
+        ({"max_tokens": "many"}, "max_tokens is"),
+        ({"system": "S"}, "system cannot go with --raw"),
+    ],
+)
+def test_a_setting_that_a_line_cannot_have_is_refused_by_name(weft, model, fields, named):
+    line = json.dumps({"prompt": "Hi"} | fields).encode()
+    refusal = weft.refusal("run", model, "--prompts", "-", "--raw", stdin=b"\n" + line)
+    assert "stdin:2: " in refusal
+    assert named in refusal
+
+
+def test_an_empty_system_message_replaces_the_templates_own(weft, model, tmp_path):
+    folder = shutil.copytree(model, tmp_path / "model")
+    (folder / "chat_template.jinja").write_text(
+        "{% if messages[0]['role'] != 'system' %}{{ '<|im_start|>system\\nBe kind.<|im_end|>\\n' }}{% endif %}"
+        "{% for m in messages %}{{ '<|im_start|>' + m['role'] + '\\n' + m['content'] + '<|im_end|>\\n' }}{% endfor %}"
+        "{% if add_generation_prompt %}{{ '<|im_start|>assistant\\n' }}{% endif %}"
+    )
+    usual = weft.json("run", folder, "Hi", "-n", 1)["prompt_tokens"]
+    flags = ("-n", 1, "--system", "")
+    found = [
+        weft.json("run", folder, "Hi", *flags),
+        weft.json("chat", folder, *flags, stdin=b"Hi\n"),
+        *answers(weft, folder, [{"prompt": "Hi"}], *flags),
+    ]
+    assert [reply["prompt_tokens"] for reply in found] == [usual - len("Be kind.")] * 3
+
+
+def test_a_models_own_sampling_settings_are_the_defaults_under_the_flags(weft, model, tmp_path):
+    folder = shutil.copytree(model, tmp_path / "model")
+    config = folder / "generation_config.json"
+    config.write_text(json.dumps({"do_sample": True, "top_k": 2, "max_new_tokens": 20}))
+    asked = ("Hi", "--raw", "--seed", 1)
+    assert weft.json("run", folder, *asked) == weft.json("run", model, *asked, "--top-k", 2, "-n", 20)
+    assert weft.json("run", folder, *asked, "--top-k", 40, "-n", 30) == weft.json("run", model, *asked, "-n", 30)
+    config.write_text(json.dumps({"do_sample": True, "typical_p": 0.5}))
+    assert re.search("typical_p.*set --temp to", weft.refusal("run", folder, *asked))
+
+
+def test_a_leading_zero_is_not_octal(weft, model):
+    reply = weft.json("run", model, "Hi", "--raw", "-n", "010", "--seed", "08", "--context", "019")
+    assert (reply["generated_tokens"], reply["seed"]) == (10, 8)
+
+
+def test_a_lone_argument_that_may_be_a_mistyped_path_is_no_prompt(weft, tmp_path):
+    env = {"PATH": str(tmp_path), "HF_HOME": str(tmp_path)}  # so a prompt fails for want of the default model
+    for path in ("modle.gguf", "my modle.gguf", "notes.txt", "modls/qwen", "./my model", "/absent/my model", tmp_path):
+        assert "PROMPT: is missing after" in weft.refusal("run", path, env=env)
+    for prompt in ("Hello", "Hello.", "3/4", "What is node.js", "/no_think Is 1/2 less?", "// a comment"):
+        assert DEFAULT in weft.refusal("run", prompt, env=env)
+
+
+def test_a_document_comes_before_the_question_however_it_is_given(weft, model, tmp_path):
+    flags = ("--raw", "-n", 4, "--seed", 1, "--json")
+    file = tmp_path / "document"
+    file.write_bytes(b"One.\r\nTwo.\r\n")
+    whole = weft.run("run", model, "One.\nTwo.\n\nWhy?", *flags).stdout
+    assert weft.run("run", model, "Why?", "--file", file, *flags).stdout == whole
+    assert weft.run("run", model, "Why?", "--file", "-", *flags, stdin=file.read_bytes()).stdout == whole
+    with file.open() as redirected:
+        assert subprocess.check_output(weft.command("run", model, "Why?", *flags), stdin=redirected) == whole
+    reader, writer = os.pipe()
+    os.write(writer, file.read_bytes())
+    os.close(writer)
+    with os.fdopen(reader) as piped:
+        assert subprocess.check_output(weft.command("run", model, "Why?", *flags), stdin=piped) == whole
+
+
+def test_an_idle_stdin_holds_up_no_reply_and_a_late_document_is_an_error(weft, model):
+    with running(weft, "run", model, "Hi", "--raw", "-n", 1, "--json") as process:
+        assert process.wait(120) == 0
+        assert json.loads(process.stdout.read())["prompt_tokens"] == 2
+        assert b"stdin is open but silent" in process.stderr.read()
+    reader, writer = os.pipe()
+    os.set_blocking(writer, False)
+    os.write(writer, bytes(1 << 20))  # fills the pipe, so weft is still writing its timings when the document comes
+    os.set_blocking(writer, True)
+    with running(weft, "run", model, "Hi", "--raw", "-n", 2, stderr=writer) as process, os.fdopen(reader) as notes:
+        os.close(writer)
+        process.stdout.read(1)
+        process.stdin.write(b"late")
+        assert "stdin: came too late" in notes.read()
+        assert process.wait(120) == 2
+
+
+def test_a_shell_loop_keeps_the_lines_that_it_reads(weft, model):
+    loop = 'while read -r line; do "$0" run "$1" "$line" --raw -n 1 --json; done'
+    lines = subprocess.check_output(["sh", "-c", loop, weft.program, model], input=b"a\nbb\nccc\n").splitlines()
+    assert [json.loads(line)["prompt_tokens"] for line in lines] == [1, 2, 3]
+
+
+def test_chat_does_not_take_a_failed_read_for_the_end(weft, model, tmp_path):
+    folder = os.open(tmp_path, os.O_RDONLY)
+    done = subprocess.run(weft.command("chat", model, *CHATML), stdin=folder, capture_output=True, timeout=120)
+    os.close(folder)
+    assert (done.returncode, done.stderr) == (2, b"weft: stdin:1: cannot read it: Is a directory\n")
+
+
+def test_the_librarys_messages_name_no_flag_and_each_option_that_they_name_has_one():
+    root = Path(__file__).parents[2]
+    code = "".join(file.read_text(encoding="utf-8") for file in (root / "include").rglob("*.hpp"))
+    code = re.sub(r"(?m)^\s*(//|#error).*", "", code)
+    texts = "\n".join(re.findall(r'"((?:[^"\\\n]|\\.)*)"', code))
+    assert not re.findall(r"(?<![\w-])--[a-z]{2}.*", texts)
+    options = set(re.findall(r"(`\w+`) option", texts))
+    assert "`weights`" in options
+    assert options <= set(re.findall(r'\{"(`\w+`)", "--', (root / "examples/cli/flag_names.hpp").read_text()))
+
+
 def test_info_and_bench_report_sizes_and_speeds(weft, model):
     done = weft.run("info", model, "--weights", "q4_0", "--tensors", "--json")
     facts = json.loads(done.stdout)
@@ -212,6 +362,9 @@ def test_a_model_without_a_tokenizer_serves_what_needs_no_text(weft, model, tmp_
         ("run", "PROMPT"),
         ("run MODEL", "PROMPT: is missing after"),
         ("run MODEL Hi --raw --seed -1", "--seed"),
+        ("run MODEL Hi --raw --seed 18446744073709551616", "--seed"),
+        ("run MODEL - --file -", "stdin: cannot be both"),
+        ("run MODEL Hi --prompts OUT", "cannot go with --prompts"),
         ("chat MODEL --min-p 2", "min_p"),
         ("run MODEL Hi", "--chat-format"),
         ("run MODEL Hi --chat-format nonesuch", "chatml"),
@@ -222,6 +375,7 @@ def test_a_model_without_a_tokenizer_serves_what_needs_no_text(weft, model, tmp_
         ("run MODEL --file absent.txt", "absent.txt"),
         ("info MODEL --device tpu", "--device"),
         ("info MODEL --weights q3", "q4_0"),
+        ("info MODEL --weights q5", "weft: --weights is q5"),
         ("info MODEL --kv q8", "--kv"),
         ("info MODEL --threads 5000", "threads"),
         ("info models/absent.gguf", "models/absent.gguf: cannot open"),
@@ -271,6 +425,7 @@ class Terminal:
         while text not in seen:
             assert select.select([self.ours], [], [], 120)[0], seen
             seen += os.read(self.ours, 1)
+        return seen
 
 
 @pytest.fixture
@@ -291,6 +446,9 @@ def ctrl_c(process):
 def test_a_reply_ends_cleanly(weft, model, command, ending):
     with running(weft, command[0], model, *command[1:], *ENDLESS) as process:
         process.stdin.write(b"Hi\n")
+        if command[0] == "run":
+            process.stdin.close()
+            process.stdin = None
         start = process.stdout.read(1)
         if ending == "ctrl-c":
             rest, status = ctrl_c(process)
@@ -340,6 +498,39 @@ def test_ctrl_c_in_long_work_leaves_no_file(weft, model, tmp_path, terminal, arg
         process.send_signal(signal.SIGINT)
         assert (process.wait(120), process.stdout.read()) == (-signal.SIGINT, printed)
     assert list(tmp_path.iterdir()) == [text]
+
+
+@pytest.mark.parametrize("ending", [0, -signal.SIGTERM])
+def test_a_terminal_gives_a_line_of_any_length_with_its_edits_and_is_left_as_it_was(weft, model, terminal, ending):
+    flags = (*CHATML, "--context", 200, "-n", 2, "--seed", 1, "--json")
+    usual = termios.tcgetattr(terminal.theirs)
+    with running(weft, "chat", model, *flags, stdin=terminal.theirs, stderr=terminal.theirs) as process:
+        terminal.wait_for(b"> ")
+        for _ in range(50):
+            os.write(terminal.ours, b"x" * 99 + b".")
+            terminal.wait_for(b".")
+        os.write(terminal.ours, b"\n")
+        too_long = weft.refusal("run", model, "x" * 5000, *flags)
+        assert re.search(r"has \d+ tokens", too_long)[0].encode() in terminal.wait_for(b"> ")
+        os.write(terminal.ours, "all gone\x15Grüßé\x7fe a word\x17\n".encode())
+        assert process.stdout.readline() == weft.run("run", model, "Grüße a ", *flags).stdout
+        if ending == 0:
+            os.write(terminal.ours, b"\x04")
+        else:
+            process.terminate()
+        assert process.wait(120) == ending
+    assert termios.tcgetattr(terminal.theirs) == usual
+
+
+def test_a_replys_control_characters_are_spelled_out_on_a_terminal_alone(weft, model, terminal):
+    command = ("run", model, "Hi", "--raw", "-n", 300, "--temp", 99, "--top-k", 0, "--seed", 1, "--context", 400)
+    reply = weft.run(*command).stdout.decode()
+    assert "\x1b" in reply
+    with running(weft, *command, stdin=subprocess.DEVNULL, stdout=terminal.theirs) as process:
+        assert process.wait(120) == 0
+    os.write(terminal.theirs, b"the end")
+    spelled = re.sub("[\0-\x08\x0b-\x1f\x7f-\x9f]", lambda found: f"\\u{ord(found[0]):04x}", reply)
+    assert terminal.wait_for(b"the end").decode() == spelled.replace("\n", "\r\n") + "the end"
 
 
 def test_on_a_terminal_ctrl_c_or_a_bad_line_ends_only_that_turn(weft, model, terminal):

@@ -22,7 +22,7 @@ using floats = std::vector<float>;
 
 constexpr float infinity = std::numeric_limits<float>::infinity();
 constexpr float not_a_number = std::numeric_limits<float>::quiet_NaN();
-constexpr sampling_options unfiltered{.temperature = 1, .top_k = 0, .top_p = 1, .min_p = 0};
+constexpr sampling_options unfiltered{.temperature = 1, .top_k = 0, .top_p = 1, .min_p = 0, .seed = 0};
 
 ids draw(sampler choose, floats logits, std::size_t count) {
     ids drawn(count);
@@ -35,7 +35,7 @@ std::vector<double> probabilities(const floats& logits, const sampling_options& 
     std::vector<std::size_t> order(logits.size());
     std::iota(order.begin(), order.end(), 0);
     std::stable_sort(order.begin(), order.end(), [&](auto a, auto b) { return logits[a] > logits[b]; });
-    if (options.top_k > 0) order.resize(std::min(order.size(), options.top_k));
+    if (options.top_k > 0) order.resize(std::min(order.size(), options.top_k.value()));
     const auto weight = [&](std::size_t id) {
         return std::exp(double{logits[id] - logits[order[0]]} / options.temperature);
     };
@@ -57,13 +57,14 @@ TEST_CASE("tokens are drawn with the probabilities that the options define") {
     std::mt19937 random(1);
     floats logits(333);
     for (float& logit : logits) logit = static_cast<float>(random() % 400) / 50 - 4;  // with ties
-    for (const sampling_options& options : {unfiltered,
-                                            sampling_options{},
-                                            {.temperature = 3, .top_k = 4, .top_p = 1, .min_p = 0},
-                                            {.temperature = 1, .top_k = 0, .top_p = 0.4f, .min_p = 0},
-                                            {.temperature = 0.5f, .top_k = 999, .top_p = 1, .min_p = 0.3f},
-                                            {.temperature = 1, .top_k = 0, .top_p = 0, .min_p = 0}}) {
+    for (sampling_options options : {unfiltered,
+                                     sampling_options{},
+                                     {.temperature = 3, .top_k = 4, .top_p = 1, .min_p = 0},
+                                     {.temperature = 1, .top_k = 0, .top_p = 0.4f, .min_p = 0},
+                                     {.temperature = 0.5f, .top_k = 999, .top_p = 1, .min_p = 0.3f},
+                                     {.temperature = 1, .top_k = 0, .top_p = 0, .min_p = 0}}) {
         constexpr std::size_t draws = 6000;
+        options.seed = 0;
         std::vector<double> counts(logits.size());
         for (const token id : draw(sampler(options), logits, draws)) ++counts[static_cast<std::size_t>(id)];
         const std::vector<double> expected = probabilities(logits, options);
@@ -81,6 +82,16 @@ TEST_CASE("a seed gives SplitMix64's published stream") {
     sampling_options other = unfiltered;
     other.seed = 1;
     CHECK(draw(sampler(other), floats(256), 4) != draw(sampler(unfiltered), floats(256), 4));
+}
+
+TEST_CASE("a seed that is not named is random, and can be learnt") {
+    sampling_options options{.temperature = 1, .top_k = 0, .top_p = 1, .min_p = 0};
+    const sampler first(options);
+    const ids drawn = draw(first, floats(256), 16);
+    CHECK(drawn != draw(sampler(options), floats(256), 16));
+    options.seed = first.seed();
+    CHECK(drawn == draw(sampler(options), floats(256), 16));
+    CHECK(sampler({.temperature = 0}).seed() == 0);
 }
 
 TEST_CASE("temperature 0 takes the first highest logit, at every length around a block") {

@@ -246,7 +246,8 @@ generation generate(const model& self, nb::handle prompt, const weft::generation
 
 nb::tuple fields_of(const weft::generation_result& result) {
     return nb::make_tuple(result.text, weft::name_of(result.reason), result.prompt_tokens, result.reused_tokens,
-                          result.generated_tokens, result.guessed_tokens, result.prompt_seconds, result.decode_seconds);
+                          result.generated_tokens, result.guessed_tokens, result.prompt_seconds, result.decode_seconds,
+                          result.seed);
 }
 
 nb::list generate_all(const model& self, const std::vector<nb::str>& texts, const weft::generation_options& options,
@@ -270,15 +271,14 @@ std::string next_piece(generation& self, nb::handle edit) {
     return self.calls->run(*self.of, edit, [&] { return std::string(*self.inner.begin()); });
 }
 
-void start_session(session* self, const model& of, const nb::str& system, const std::string& format,
+void start_session(session* self, const model& of, const std::optional<nb::str>& system, const std::string& format,
                    const std::string& date, bool thinking) {
-    weft::session_options options{.system = std::string(utf8_of(system)),
-                                  .chat = {.format = format, .date = date, .thinking = thinking},
-                                  .state = of->state,
-                                  .executor = of.executor()};
+    weft::session_options options{
+        .chat = {.format = format, .date = date, .thinking = thinking}, .state = of->state, .executor = of.executor()};
+    if (system) options.system = utf8_of(*system);
     const without_gil released;
-    new (self) session{of.loaded, std::make_shared<caller>(caller{{.object = "Session"}}),
-                       weft::session(of->inner, std::move(options))};
+    new (self)
+        session{of.loaded, std::make_shared<caller>(caller{{.object = "Session"}}), weft::session(of->inner, options)};
 }
 
 generation reply(session& self, const nb::str& text_in, const weft::generation_options& options) {
@@ -347,14 +347,19 @@ void bind_generation(nb::module_& module) {
     using sampling = weft::sampling_options;
     using options = weft::generation_options;
     nb::class_<options> settings(module, "Options");
-    settings.def(nb::init<>())
-        .def_rw("max_tokens", &options::max_tokens)
-        .def_rw("stop_strings", &options::stop_strings)
-        .def_rw("stop_tokens", &options::stop_tokens)
-        .def_rw("speculate", &options::speculate);
-    const auto add_sampling = [&]<class Value>(const char* name, Value sampling::*member) {
+    settings.def(nb::init<>());
+    const auto add = [&]<class Value>(const char* name, weft::defaulted<Value> options::*member) {
         settings.def_prop_rw(
-            name, [member](const options& self) { return self.sampling.*member; },
+            name, [member](const options& self) -> Value { return (self.*member).value(); },
+            [member](options& self, const Value& value) { self.*member = value; });
+    };
+    add("max_tokens", &options::max_tokens);
+    add("stop_strings", &options::stop_strings);
+    add("stop_tokens", &options::stop_tokens);
+    add("speculate", &options::speculate);
+    const auto add_sampling = [&]<class Value>(const char* name, weft::defaulted<Value> sampling::*member) {
+        settings.def_prop_rw(
+            name, [member](const options& self) { return (self.sampling.*member).value(); },
             [member](options& self, Value value) { self.sampling.*member = value; });
     };
     add_sampling("temperature", &sampling::temperature);
@@ -373,7 +378,7 @@ void bind_generation(nb::module_& module) {
             return fields_of(self.inner.result());
         });
     nb::class_<session>(module, "Session")
-        .def("__init__", start_session, "model"_a, "system"_a, "format"_a, "date"_a, "thinking"_a)
+        .def("__init__", start_session, "model"_a, "system"_a.none(), "format"_a, "date"_a, "thinking"_a)
         .def("reply", reply, "text"_a, "options"_a)
         .def("messages", messages)
         .def("set_messages", set_messages, "messages"_a)

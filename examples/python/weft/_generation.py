@@ -1,6 +1,6 @@
 """A text that is generated as it is read, and its options."""
 
-import secrets
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal, Self, TypeAlias, TypedDict
@@ -11,7 +11,10 @@ EditLogits: TypeAlias = Callable[[_core.Tensor, list[int]], object]
 
 
 class GenerationOptions(TypedDict, total=False):
-    """The keywords of generate, chat and reply. One that is left out has the default of the weft program."""
+    """The keywords of generate, chat and reply.
+
+    One that is left out keeps the session's value, or else the model's own, or else the default of the weft program.
+    """
 
     max_tokens: int | None
     temperature: float
@@ -31,11 +34,12 @@ class GenerationOptions(TypedDict, total=False):
 def native_options(given: GenerationOptions) -> tuple[_core.Options, EditLogits | None]:
     """The options as the extension takes them, and the callback, which it only ever borrows."""
     options = _core.Options()
-    options.seed = secrets.randbits(64)
     for name, value in given.items():
         if name not in GenerationOptions.__annotations__:
             raise TypeError(f"there is no option {name}; choose from {', '.join(GenerationOptions.__annotations__)}")
-        if value is None and name in ("max_tokens", "seed", "edit_logits"):
+        if value is None and name == "max_tokens":
+            value = sys.maxsize  # no limit, whatever the model's own is
+        if value is None and name in ("seed", "edit_logits"):
             continue
         if name == "edit_logits":
             if not callable(value):
@@ -51,7 +55,7 @@ def native_options(given: GenerationOptions) -> tuple[_core.Options, EditLogits 
 
 @dataclass(frozen=True)
 class GenerationResult:
-    """A text so far, why it ended, and what it cost. The reason is "none" while it is still going."""
+    """A text so far, why it ended, what it cost, and the seed that repeats it. The reason is "none" until it ends."""
 
     text: str
     reason: Literal["none", "stop_token", "stop_string", "max_tokens", "context_full", "cancelled"]
@@ -61,6 +65,7 @@ class GenerationResult:
     guessed_tokens: int
     prompt_seconds: float
     decode_seconds: float
+    seed: int = 0
 
     @property
     def decode_speed(self) -> float:

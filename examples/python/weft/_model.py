@@ -149,7 +149,7 @@ class Model:
         turns = turns_of(messages)
         if not turns or turns[-1][0] != "user":
             raise ValueError('chat: the last message must have the role "user"')
-        if system and turns[0][0] == "system":
+        if system is not None and turns[0][0] == "system":
             raise ValueError("chat: there is a system message both in the messages and as a keyword")
         session._native.set_messages([*session._native.messages(), *turns[:-1]])
         return session.reply(turns[-1][1], **options)
@@ -179,11 +179,14 @@ class Session:
         thinking: bool = True,
         **options: Unpack[GenerationOptions],
     ) -> None:
-        """chat_format names a format in place of the model's template. The options are each reply's defaults."""
+        """The options are each reply's defaults.
+
+        system, even if it is "", takes the place of the model's default message, and chat_format of its template.
+        """
         if not isinstance(model, Model):
             raise TypeError(f"Session takes a weft.Model, but got {type(model).__name__}")
         native_options(options)
-        self._native = _core.Session(model._native, system or "", chat_format or "", date or "", thinking)
+        self._native = _core.Session(model._native, system, chat_format or "", date or "", thinking)
         self._options = options
 
     def reply(self, text: str, **options: Unpack[GenerationOptions]) -> Generation:

@@ -2,12 +2,15 @@
 #pragma once
 
 #include <weft/llm/generation_options.hpp>
+#include <weft/llm/option_layers.hpp>
 #include <weft/text/chat_format.hpp>
 #include <weft/text/sampler.hpp>
 #include <weft/text/stop_filter.hpp>
 #include <weft/text/tokenizer.hpp>
 
 #include <algorithm>
+#include <cstdint>
+#include <limits>
 #include <optional>
 #include <span>
 #include <stop_token>
@@ -27,33 +30,36 @@ enum class text_start {
 
 class continuation {
 public:
+    /// `turn` is added to the seed, or every turn of a conversation would draw the same numbers.
     /// Throws value_error for an empty prompt or a bad option, and context_error for a prompt that does not fit.
     continuation(const tokenizer& words, std::span<const token> prompt, generation_options options, text_start start,
-                 std::size_t context)
-        : options_(std::move(options)),
-          sampler_(options_.sampling, words.size()),
+                 std::size_t context, std::size_t turn = 0)
+        : options_(laid_over(std::move(options), words.defaults())),
+          sampler_(seeded(options_.sampling, choose_seed(options_.sampling) + turn), words.size()),
           decoder_(words, {.continuation = start != text_start::fresh}),
           filter_(options_.stop_strings),
+          banned_(words.defaults().banned_tokens),
           context_(context),
           drops_space_(start == text_start::after_label) {
         if (prompt.empty()) fail<value_error>("the prompt is empty, and the model has no start token to continue from");
         if (prompt.size() > context)
             fail<context_error>("the context is full: the prompt has ", prompt.size(), " tokens, but it holds at most ",
                                 context);
-        for (const token id : words.stop_tokens()) add_stop_token(options_.stop_tokens, id);
+        for (const token id : words.stop_tokens()) options_.stop_tokens.push_back(id);
         // Room for a long reply. Past it, the buffers double as the cache does.
         const std::size_t room = std::min<std::size_t>({options_.max_tokens, context - prompt.size() + 1, 4096});
         tokens_.reserve(prompt.size() + room);
         tokens_.assign(prompt.begin(), prompt.end());
         result.text.reserve(8 * room);
         result.prompt_tokens = prompt.size();
+        result.seed = sampler_.seed() - turn;
         if (options_.max_tokens == 0) result.reason = stop_reason::max_tokens;
     }
 
     /// The prompt and what followed.
     [[nodiscard]] std::span<const token> tokens() const { return tokens_; }
     [[nodiscard]] const std::stop_token& stop() const { return options_.stop; }
-    [[nodiscard]] const auto& progress() const { return options_.progress; }
+    [[nodiscard]] const generation_options::progress_function& progress() const { return options_.progress; }
     /// How many tokens after the next one are worth guessing.
     [[nodiscard]] std::size_t guess_limit() const {
         return options_.speculate ? options_.max_tokens - result.generated_tokens - 1 : 0;
@@ -62,6 +68,9 @@ public:
 
     /// Chooses the token that follows tokens(), and adds to the text what is now safe to show.
     void advance(std::span<float> logits) {
+        for (const token id : banned_)
+            if (std::cmp_less(id, logits.size()))
+                logits[static_cast<std::size_t>(id)] = -std::numeric_limits<float>::infinity();
         if (options_.edit_logits) options_.edit_logits(logits, tokens_);
         const token id = sampler_.sample(logits, tokens_);
         tokens_.push_back(id);
@@ -87,6 +96,11 @@ public:
     generation_result result;
 
 private:
+    static sampling_options seeded(sampling_options options, std::uint64_t seed) {
+        options.seed = seed;
+        return options;
+    }
+
     void finish(stop_reason reason) {
         result.text += filter_.push(decoder_.finish());
         result.reason = filter_.stopped() ? stop_reason::stop_string : reason;
@@ -97,7 +111,7 @@ private:
     sampler sampler_;
     stream_decoder decoder_;
     stop_filter filter_;
-    std::vector<token> tokens_;
+    std::vector<token> banned_, tokens_;
     std::size_t context_;
     bool drops_space_;
 };
@@ -123,11 +137,10 @@ inline continuation continue_text(const tokenizer& words, std::string_view promp
 /// Writes the assistant's next turn.
 inline continuation continue_chat(const tokenizer& words, const chat_format& format, std::span<const chat_message> talk,
                                   generation_options options, std::size_t context) {
-    options.sampling.seed += (talk.size() - 1) / 2;  // or every turn would draw the same numbers
     for (const token id : format.stop_tokens()) options.stop_tokens.push_back(id);
     for (const std::string& text : format.stop_strings()) options.stop_strings.push_back(text);
     const text_start start = format.render(talk).ends_with(':') ? text_start::after_label : text_start::fresh;
-    return {words, format.encode(talk), std::move(options), start, context};
+    return {words, format.encode(talk), std::move(options), start, context, (talk.size() - 1) / 2};
 }
 
 }  // namespace weft::detail

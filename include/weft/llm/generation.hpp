@@ -1,13 +1,22 @@
 // A text that is generated as it is read.
 #pragma once
 
-#include <weft/llm/continuation.hpp>
-#include <weft/llm/prefix_cache.hpp>
+#include <weft/core/linkage.hpp>
+#include <weft/cpu/simd/target.hpp>
+#include <weft/llm/generation_options.hpp>
 
+#include <cstddef>
 #include <iterator>
 #include <memory>
 #include <string_view>
 #include <utility>
+
+namespace weft::detail {
+class continuation;
+inline namespace WEFT_ISA {
+class prefix_cache;
+}  // namespace WEFT_ISA
+}  // namespace weft::detail
 
 namespace weft::inline WEFT_ISA {
 
@@ -36,28 +45,18 @@ public:
     };
 
     generation(generation&&) noexcept = default;
-    generation& operator=(generation other) noexcept {
-        std::swap(cache_, other.cache_);
-        std::swap(run_, other.run_);
-        piece_start_ = other.piece_start_;
-        return *this;
-    }
-    ~generation() {
-        if (run_) run_->cancel();
-    }
+    WEFT_API generation& operator=(generation other) noexcept;
+    WEFT_API ~generation();
 
     /// Runs the model up to the next piece that has not been read.
     iterator begin() { return ++iterator(this); }
     [[nodiscard]] static std::default_sentinel_t end() { return {}; }
 
     /// The text, the counts and the stop reason, as they are so far.
-    [[nodiscard]] const generation_result& result() const { return run_->result; }
+    [[nodiscard]] WEFT_API const generation_result& result() const;
 
     /// Generates all that is left.
-    generation_result finish() {
-        while (!run_->finished()) advance();
-        return result();
-    }
+    WEFT_API generation_result finish();
 
 private:
     friend class generator;
@@ -66,31 +65,9 @@ private:
     generation(std::shared_ptr<detail::prefix_cache> cache, std::shared_ptr<detail::continuation> run)
         : cache_(std::move(cache)), run_(std::move(run)) {}
 
-    [[nodiscard]] std::string_view piece() const { return std::string_view(result().text).substr(piece_start_); }
-
-    void advance() {
-        piece_start_ = result().text.size();
-        try {
-            while (!run_->finished() && piece().empty()) next_token();
-        } catch (...) {
-            run_->cancel();
-            throw;
-        }
-    }
-
-    void next_token() {
-        if (run_->stop().stop_requested()) return run_->cancel();
-        const bool first = result().generated_tokens == 0;
-        const std::int64_t start = detail::steady_nanoseconds();
-        if (first)
-            run_->result.reused_tokens = cache_->start(run_->tokens(), run_->stop(), run_->progress());
-        else if (cache_->extend(run_->tokens(), run_->guess_limit()))
-            ++run_->result.guessed_tokens;
-        if (run_->stop().stop_requested()) return;
-        run_->advance(cache_->logits());
-        const double seconds = static_cast<double>(detail::steady_nanoseconds() - start) * 1e-9;
-        (first ? run_->result.prompt_seconds : run_->result.decode_seconds) += seconds;
-    }
+    [[nodiscard]] WEFT_API std::string_view piece() const;
+    WEFT_API void advance();
+    WEFT_API void next_token();
 
     std::shared_ptr<detail::prefix_cache> cache_;
     std::shared_ptr<detail::continuation> run_;
@@ -98,3 +75,7 @@ private:
 };
 
 }  // namespace weft::inline WEFT_ISA
+
+#ifndef WEFT_COMPILED
+#include <weft/llm/definitions/generation.hpp>
+#endif

@@ -1,10 +1,12 @@
 // What a generation takes and gives.
 #pragma once
 
-#include <weft/text/sampler.hpp>
+#include <weft/core/defaulted.hpp>
+#include <weft/text/sampling_options.hpp>
 #include <weft/text/token.hpp>
 
 #include <cstddef>
+#include <cstdint>
 #include <functional>
 #include <limits>
 #include <span>
@@ -15,21 +17,27 @@
 
 namespace weft {
 
-/// How one text is generated, and where it ends. The callbacks run on the thread that reads the text.
+/// How one text is generated, and where it ends. An option that is not named keeps the session's value, or else the
+/// model's own, or else the default here. The callbacks run on the thread that reads the text.
 struct generation_options {
+    using edit_function = std::function<void(std::span<float> logits, std::span<const token> tokens)>;
+    using progress_function = std::function<void(std::size_t tokens_fed, std::size_t prompt_tokens)>;
+
     sampling_options sampling{};
     /// The most tokens to generate. By default only the context limits them.
-    std::size_t max_tokens = std::numeric_limits<std::size_t>::max();
-    std::vector<std::string> stop_strings{};  ///< the text ends before the first of them
-    std::vector<token> stop_tokens{};         ///< besides the model's own
+    defaulted<std::size_t> max_tokens = defaulted<std::size_t>::unnamed(std::numeric_limits<std::size_t>::max());
+    /// The text ends before the first of these, or of the model's own.
+    defaulted<std::vector<std::string>> stop_strings = defaulted<std::vector<std::string>>::unnamed();
+    /// The text ends at any of these, or of the model's own.
+    defaulted<std::vector<token>> stop_tokens = defaulted<std::vector<token>>::unnamed();
     /// Called before each sample, with the prompt and the tokens so far. A logit of -inf bans a token.
-    std::function<void(std::span<float> logits, std::span<const token> tokens)> edit_logits{};
+    defaulted<edit_function> edit_logits = defaulted<edit_function>::unnamed();
     /// Called before each chunk of a prompt, with how many of its tokens the state holds. What it throws ends the text.
-    std::function<void(std::size_t tokens_fed, std::size_t prompt_tokens)> progress{};
+    defaulted<progress_function> progress = defaulted<progress_function>::unnamed();
     /// Ends the text with stop_reason::cancelled, within a token or a chunk of the prompt.
-    std::stop_token stop{};
+    defaulted<std::stop_token> stop = defaulted<std::stop_token>::unnamed();
     /// With a KV cache, check guesses from the earlier text beside each token. It changes only the speed.
-    bool speculate = true;
+    defaulted<bool> speculate = defaulted<bool>::unnamed(true);
 };
 
 /// Why a text ended.
@@ -65,6 +73,8 @@ struct generation_result {
     std::size_t guessed_tokens = 0;    ///< those that were guessed right, and so needed no pass of their own
     /// The time that the first token took, and all the others, without the reader's own. In a batch both are 0.
     double prompt_seconds = 0, decode_seconds = 0;
+    /// The seed that was named, or the random one. Given as `sampling.seed` with the same prompt, it repeats the text.
+    std::uint64_t seed = 0;
 
     /// Tokens a second after the first, or 0 if none were timed.
     [[nodiscard]] double decode_speed() const {

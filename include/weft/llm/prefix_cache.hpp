@@ -64,7 +64,10 @@ public:
         if (last < held_.size()) {
             const bool right = held_[last] == tokens[last];
             if (row_ == 0) drafter_.learn(right);
-            if (right) return ++row_, true;
+            if (right) {
+                ++row_;
+                return true;
+            }
             rewind(last);
         }
         const std::size_t room = std::min({guess_limit, logits_.extent(0) - 1, context() - tokens.size()});

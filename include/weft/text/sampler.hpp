@@ -2,7 +2,10 @@
 #pragma once
 
 #include <weft/core/error.hpp>
+#include <weft/text/sampling_options.hpp>
 #include <weft/text/token.hpp>
+
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -31,19 +34,15 @@ inline constexpr auto fractional_powers = [] {
     return powers;
 }();
 
-}  // namespace detail
+/// The seed that `options` names, or else a random one. At temperature 0 nothing is drawn, and so it stays 0.
+inline std::uint64_t choose_seed(const sampling_options& options) {
+    if (options.seed.named() || options.temperature == 0) return options.seed;
+    std::uint64_t bits = 0;
+    if (::getentropy(&bits, sizeof bits) != 0) fail<error>("the system gives no random numbers; set the `seed` option");
+    return bits >> 11;  // 53 bits survive a reader of JSON that holds numbers as doubles
+}
 
-/// How a token is drawn. They apply in this order: penalties, temperature, top-k, top-p, min-p.
-struct sampling_options {
-    float temperature = 0.7f;         ///< divides the logits; 0 always takes the highest
-    std::size_t top_k = 40;           ///< keeps this many of the likeliest tokens; 0 keeps all
-    float top_p = 0.95f;              ///< keeps the fewest tokens whose probabilities add up to this; 1 keeps all
-    float min_p = 0.05f;              ///< drops tokens less likely than this share of the likeliest; 0 keeps all
-    float repeat_penalty = 1.0f;      ///< divides a recent token's logit, or multiplies a negative one; 1 is none
-    float presence_penalty = 0.0f;    ///< is then taken from a recent token's logit
-    std::size_t penalty_window = 64;  ///< how many of the last tokens are recent
-    std::uint64_t seed = 0;           ///< the same seed and logits give the same tokens
-};
+}  // namespace detail
 
 /// A seeded stream of choices; a copy repeats it. It uses no generator, distribution or maths function of the standard
 /// library, and sums integers, so a seed draws the same tokens everywhere. Of equal logits, the lower id ranks higher.
@@ -54,7 +53,8 @@ public:
     explicit sampler(const sampling_options& options = {}, std::size_t token_count = std::numeric_limits<token>::max())
         : options_(options),
           token_count_(std::min<std::size_t>(token_count, std::numeric_limits<token>::max())),
-          state_(options.seed) {
+          seed_(detail::choose_seed(options)),
+          state_(seed_) {
         const auto require = [](bool holds, std::string_view name, float value, std::string_view range) {
             if (!holds || !std::isfinite(value))
                 detail::fail<value_error>(name, " is ", value, ", but must be ", range);
@@ -66,12 +66,15 @@ public:
         require(true, "presence_penalty", options.presence_penalty, "finite");
     }
 
+    /// The seed of the options, or the random one that took its place.
+    [[nodiscard]] std::uint64_t seed() const { return seed_; }
+
     /// Applies the penalties to `logits`, in place, for the last tokens of `history`, and chooses a token. A logit of
     /// -inf bans a token, and +inf forces it. Only the first call for a number of logits allocates.
     /// Throws value_error if a logit is NaN, or if none is above -inf.
     token sample(std::span<float> logits, std::span<const token> history = {}) {
         logits = logits.first(std::min(logits.size(), token_count_));
-        penalize(logits, history.last(std::min(history.size(), options_.penalty_window)));
+        penalize(logits, history.last(std::min(history.size(), options_.penalty_window.value())));
         const std::size_t best = find_best(logits);
         if (options_.temperature == 0 || logits[best] == infinity) return static_cast<token>(best);
         // A probability is 2^((logit - best) * scale), up to a factor.
@@ -206,7 +209,7 @@ private:
         };
         std::array<std::uint64_t, 32 * 16 + 1> bands{};
         for (const candidate& c : kept_) bands[band_of(c)] += c.weight;
-        const std::uint64_t needed = share_of(total_weight(), options_.top_p);
+        const std::uint64_t needed = share_of(total_weight(), options_.top_p.value());
         std::uint64_t sum = 0;
         std::size_t band = 0;
         while (sum + bands[band] < needed) sum += bands[band++];
@@ -248,7 +251,7 @@ private:
 
     sampling_options options_;
     std::size_t token_count_;
-    std::uint64_t state_;
+    std::uint64_t seed_, state_;
     std::vector<bool> penalized_;
     std::vector<float> peaks_, sorted_peaks_;
     std::vector<candidate> kept_, scratch_;
