@@ -2,6 +2,8 @@
 #include <weft/io/gguf.hpp>
 #include <weft/io/gguf_writer.hpp>
 #include <weft/llm/convert.hpp>
+#include <weft/text/gguf_vocabulary_writer.hpp>
+#include <weft/text/tokenizer_writer.hpp>
 
 #include <doctest/doctest.h>
 

@@ -72,10 +72,11 @@ struct saved {
         save_state(model, state, path);
     }
 
-    [[nodiscard]] std::filesystem::path with(std::string_view from, std::string_view to) const {
+    [[nodiscard]] std::filesystem::path with(std::string_view from, std::string_view to,
+                                             std::string_view after = "") const {
         std::string bytes = test::read_bytes(path);
         REQUIRE(from.size() == to.size());
-        return folder.write("altered", bytes.replace(bytes.find(from), from.size(), to));
+        return folder.write("altered", bytes.replace(bytes.find(from, bytes.find(after)), from.size(), to));
     }
 };
 
@@ -207,7 +208,8 @@ TEST_CASE_FIXTURE(saved, "a damaged state file is refused, naming the field") {
     check_refused(model, with("layers.1.values", "layers.2.values"), "tensor layers.1.values is missing");
     check_refused(model, with("fingerprint", "fingerprinz"), "tensor fingerprint is missing");
     check_refused(model, with("checksums", "checksumz"), "tensor checksums is missing");
-    check_refused(model, with("F64", "I64"), "tensor fingerprint is");
+    check_refused(model, with("F64", "I64", "fingerprint"), "tensor fingerprint is");
+    check_refused(model, with("F64", "I64", "bands"), "tensor bands is");
     check_refused(model, folder / "absent", "cannot open");
 
     const std::string whole = test::read_bytes(path);

@@ -119,6 +119,7 @@ def test_a_cache_stands_in_for_the_data_and_a_gap_in_it_fails(cifar, few, tmp_pa
 
 def test_a_cache_never_stands_in_for_images_that_are_given(cifar, few, tmp_path):
     cache = tmp_path / "cifar.cache"
+    few.write_bytes(few.read_bytes()[: 3 * 3073])
     flags = "--calibrate", few, "--cache", cache, "--json"
     first = cifar(*flags, images=few, calibrate=False)
     text = cache.read_text()

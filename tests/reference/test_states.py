@@ -93,7 +93,7 @@ def test_a_file_made_from_the_definition_and_transformers_cache_is_the_same_stat
     logits(name, TOKENS[:70], "--kv", "f32", "--save-state", tmp_path / "ours")
     with safe_open(tmp_path / "ours", "np") as ours:
         assert ours.metadata() == metadata
-        assert sorted(ours.keys()) == ["checksums", *sorted(tensors)]
+        assert sorted(ours.keys()) == sorted(["checksums", *tensors])
         written = {key: ours.get_tensor(key) for key in tensors}
         np.testing.assert_array_equal(ours.get_tensor("checksums"), checksums(written, metadata), strict=True)
         for key, expected in tensors.items():
