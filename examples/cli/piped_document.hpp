@@ -30,8 +30,8 @@ inline bool caller_shares_stdin() {
         std::getline(file, text, '\xff');
         return text;
     };
-    const std::string command = fact("self", "cmdline");
-    const std::string_view words = std::string_view(command).substr(std::min(command.find('\0'), command.size()));
+    const std::string own = fact("self", "cmdline");
+    const std::string_view words = std::string_view(own).substr(std::min(own.find('\0'), own.size()));
     for (std::string caller = message(::getppid()); is_stdin(message("/proc/", caller, "/fd/0"));) {
         if (!fact(caller, "cmdline").ends_with(words)) return true;
         const std::string status = fact(caller, "stat");  // "PID (NAME) STATE PARENT ..."
