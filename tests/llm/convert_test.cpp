@@ -159,7 +159,7 @@ TEST_CASE("ids survive GGUF and the way back, with ignore_merges too, or a note 
         return written.notes;
     };
     detail::vocabulary whole_words = test::byte_vocabulary();
-    whole_words.split_patterns = {std::string(detail::llama3_pattern)};
+    whole_words.split_patterns = {{std::string(detail::llama3_pattern)}};
     whole_words.ignore_merges = true;
     const token ab = test::add_piece(whole_words, "ab"), abc = test::add_piece(whole_words, "abc");
     whole_words.merges = {{'a', 'b'}};

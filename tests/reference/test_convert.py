@@ -221,6 +221,8 @@ def test_a_tokenizer_keeps_its_ids_through_gguf_and_back(request, bin_dir, conve
         source = unpacked(shared, "mistral", tmp_path) / "tokenizer.json"
         step = {"type": "Metaspace", "replacement": "\u2581", "prepend_scheme": "first", "split": False}
         source.write_text(json.dumps(json.loads(source.read_bytes()) | {"normalizer": None, "pre_tokenizer": step}))
+        config = source.with_name("tokenizer_config.json")
+        config.write_text(json.dumps(json.loads(config.read_bytes()) | {"legacy": False}))
     else:
         source = unpacked(shared, name, tmp_path) / "tokenizer.json"
     sizes = {"qwen3": 151936, "llama3": 128256, "smollm2": 49152, "20B": 50304}
@@ -243,7 +245,11 @@ def test_a_tokenizer_keeps_its_ids_through_gguf_and_back(request, bin_dir, conve
     if name in ("qwen3", "llama3", "smollm2"):
         requests.append({"messages": [{"role": "user", "content": "Hi"}]})
         assert theirs.chat_template
-    assert ask(bin_dir, folder, requests) == ask(bin_dir, source, requests)
+    after, before = ask(bin_dir, folder, requests), ask(bin_dir, source, requests)
+    gained = set(after[-1].pop("stop_tokens", [])) ^ set(before[-1].pop("stop_tokens", []))
+    by_spelling = {"qwen3": {"</s>", "<|fim_pad|>", "<|repo_name|>", "<|file_sep|>"}, "smollm2": {"<reponame>"}}
+    assert set(theirs.convert_ids_to_tokens(list(gained))) == by_spelling.get(name, set())
+    assert after == before
 
     text = "Hello,  world! It's 2024\n\n\tdon't: 1234567 \u00e9\u4e16\u754c \U0001f600"
     command = [llama_cpp / "llama-tokenize", "-m", single, "-p", text, "--ids", "--log-disable"]

@@ -133,8 +133,16 @@ def byte_level(*before, prefix=False):
     return lambda document: document.update(pre_tokenizer={"type": "Sequence", "pretokenizers": [*before, last]})
 
 
-def split(pattern):
-    return {"type": "Split", "pattern": {"Regex": pattern}, "behavior": "Isolated", "invert": False}
+def split(pattern, behavior="Isolated", invert=False, kind="Regex"):
+    return {"type": "Split", "pattern": {kind: pattern}, "behavior": behavior, "invert": invert}
+
+
+def add_single_words(document):
+    size = len(document["model"]["vocab"])
+    flags = {"single_word": True, "lstrip": False, "rstrip": False, "normalized": False, "special": False}
+    document["added_tokens"] += [
+        {"id": size + i, "content": text, **flags} for i, text in enumerate(["<think>", "'Ve"])
+    ]
 
 
 def strip_around_added_tokens(document):
@@ -151,6 +159,7 @@ def shuffle_merges(document):
 
 
 BY_CASE = r"[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{M}]*[\p{Ll}\p{Lm}\p{Lo}\p{M}]+|\p{Han}+|\s+$|\d{2}"
+BY_NAME = r"\p{Uppercase_Letter}\p{lowercase letter}*|\p{Greek}+|\p{Alphabetic}{2}|\p{Punct}+|\p{^White_Space}\p{Digit}"
 SETTINGS = {
     "metaspace-first": ("mistral", metaspace("first", split=False)),
     "metaspace-always-split": ("mistral", metaspace("always", split=True)),
@@ -163,6 +172,10 @@ SETTINGS = {
     "prefix-space": ("20B", byte_level(prefix=True)),
     "digit-runs": ("20B", byte_level({"type": "Digits", "individual_digits": False})),
     "other-patterns": ("20B", byte_level(split(BY_CASE), split(r"[!-/]"))),
+    "kept-matches": ("20B", byte_level(split(BY_CASE, "Removed", invert=True))),
+    "kept-gaps": ("20B", byte_level(split(".", "Removed", kind="String"), split(r"\p{L}+", invert=True))),
+    "long-property-names": ("20B", byte_level(split(BY_NAME))),
+    "single-words": ("mistral", add_single_words),
 }
 
 
@@ -170,8 +183,10 @@ SETTINGS = {
 def test_each_setting_equals_tokenizers(bin_dir, tokenizer_json, edit, tmp_path):
     document = json.loads(tokenizer_json.read_bytes())
     edit(document)
-    (tmp_path / "edited.json").write_text(json.dumps(document))
-    assert_equals_tokenizers(bin_dir, tmp_path / "edited.json", STRINGS[-2000:])
+    path = tmp_path / "alone" / "edited.json"  # a config beside it would have the last word
+    path.parent.mkdir()
+    path.write_text(json.dumps(document))
+    assert_equals_tokenizers(bin_dir, path, STRINGS[-2000:])
 
 
 def assert_equals_sentencepiece(bin_dir, path, model, texts):

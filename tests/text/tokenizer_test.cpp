@@ -249,7 +249,7 @@ TEST_CASE("merging does linear work, even where a word's last symbol decides its
 TEST_CASE("very long runs pass through every pattern and normal form C") {
     for (const auto pattern : {detail::gpt2_pattern, detail::llama3_pattern, detail::tekken_pattern}) {
         vocabulary vocab = test::byte_vocabulary();
-        vocab.split_patterns = {std::string(pattern)};
+        vocab.split_patterns = {{std::string(pattern)}};
         vocab.nfc = true;
         const tokenizer words(vocab);
         for (const std::string_view unit : {"A", " ", "\u0301\u0323"}) {
@@ -262,7 +262,7 @@ TEST_CASE("very long runs pass through every pattern and normal form C") {
 
 TEST_CASE("a pattern that backtracks without end is stopped") {
     vocabulary vocab = test::byte_vocabulary();
-    vocab.split_patterns = {"(a+)+[bc]"};
+    vocab.split_patterns = {{.pattern = "(a+)+[bc]"}};
     check_refusal<unsupported_error>([&] { return tokenizer(vocab).encode(std::string(60, 'a')); },
                                      {"split pattern", "too costly"});
 }
@@ -320,15 +320,14 @@ TEST_CASE("a setting that weft lacks is refused by name") {
     check(R"("normalizer": null)", R"("normalizer": {"type": "NFKC"})", "normalizer.type is \"NFKC\"");
     check(R"("post_processor": null)", R"("post_processor": {"type": "BertProcessing"})", "BertProcessing");
     check("Split", "Whitespace", "pretokenizers[0].type is \"Whitespace\"");
-    check("Isolated", "Removed", "behavior");
+    check("Isolated", "Contiguous", "behavior");
     check(R"("add_prefix_space": false)", R"("add_prefix_space": true)", "add_prefix_space");
-    check(R"("special")", R"("single_word")", "added_tokens[0].single_word");
-    for (const char* syntax : {R"(\\w)", "[a&&b]", "a{1,3}+", "(?m)", "[[:alpha:]]"})
+    for (const char* syntax : {R"(\\w)", "[a&&b]", "a{1,3}+", "(?m)", "[[:alpha:]]", R"(\\p{InHiragana})"})
         check(" ?", syntax, "split pattern");
     check_file_refusal<unsupported_error>(small_sentencepiece(""), "UNIGRAM");
     check_file_refusal<unsupported_error>(small_sentencepiece("\x18\x02", proto(2, "map")), "precompiled_charsmap");
     check_file_refusal<unsupported_error>(edited(small_gguf(), "gpt2", "bert"), "tokenizer.ggml.model is \"bert\"");
-    check_file_refusal<unsupported_error>(edited(small_gguf(), "gpt-2", "bloom"), "tokenizer.ggml.pre is \"bloom\"");
+    check_file_refusal<unsupported_error>(edited(small_gguf(), "gpt-2", "afmoe"), "tokenizer.ggml.pre is \"afmoe\"");
     check_file_refusal<unsupported_error>("IQ== 0\nIg== 1\n", "tiktoken");
 }
 

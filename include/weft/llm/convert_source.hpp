@@ -3,9 +3,11 @@
 
 #include <weft/llm/convert_options.hpp>
 #include <weft/llm/llama_architecture.hpp>
+#include <weft/llm/model_vocabulary.hpp>
 #include <weft/llm/rwkv_architecture.hpp>
 #include <weft/llm/zeroed_tail.hpp>
 #include <weft/text/open_tokenizer.hpp>
+#include <weft/text/vocabulary_check.hpp>
 
 #include <algorithm>
 #include <filesystem>
@@ -69,11 +71,8 @@ public:
     /// The vocabulary that `open_model` would use, or nothing if there is none. One that is damaged throws.
     [[nodiscard]] std::optional<vocabulary> read_words(const std::filesystem::path& chosen) const {
         std::optional<vocabulary> words;
-        if (chosen.empty() && embeds_vocabulary()) {
-            words = read_gguf_vocabulary({file.tensors, *file.gguf});
-        } else if (llama_settings) {
-            if (!chosen.empty() || has_tokenizer(folder()))
-                words = read_vocabulary(tokenizer_file(chosen.empty() ? folder() : chosen));
+        if (llama_settings || (chosen.empty() && embeds_vocabulary())) {
+            words = read_model_vocabulary(file, vocab, chosen);
         } else {
             try {
                 words = read_rwkv_vocabulary(file, vocab, chosen);
@@ -83,7 +82,6 @@ public:
             }
         }
         if (!words) return words;
-        if (chosen.empty() && file.turbomind) add_turbomind_ids(*file.turbomind, *words);
         check_vocabulary(*words);
         if (words->pieces.size() > vocab)
             fail<file_error>(words->source, ": has ", words->pieces.size(), " tokens, but ", file.path, " has only ",

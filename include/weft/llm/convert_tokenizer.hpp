@@ -20,7 +20,9 @@ inline std::string file_content(const std::filesystem::path& path) {
 /// Text is copied without a BOM or UTF-16, which other programs do not read.
 inline std::map<std::string, std::string> tokenizer_own_files(const vocabulary& words) {
     const std::filesystem::path source = words.source;
-    if (detect_format(source) == file_format::gguf) return tokenizer_file_contents(words);
+    // A vocab.json does not say how text is split, so it too becomes a tokenizer.json.
+    if (source.filename() == "vocab.json" || detect_format(source) == file_format::gguf)
+        return tokenizer_file_contents(words);
     if (words.kind == vocabulary::scheme::longest_match) return {{"rwkv_vocab_v20230424.txt", read_plain_text(source)}};
     const std::string name = words.scores.empty() ? "tokenizer.json" : "tokenizer.model";
     std::map<std::string, std::string> files;

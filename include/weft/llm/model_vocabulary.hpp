@@ -7,7 +7,6 @@
 #include <weft/text/gguf_vocabulary.hpp>
 #include <weft/text/open_tokenizer.hpp>
 #include <weft/text/tokenizer_config.hpp>
-#include <weft/text/vocabulary_check.hpp>
 
 #include <algorithm>
 #include <cstddef>
@@ -36,6 +35,7 @@ inline void drop_rowless_tokens(std::size_t rows, vocabulary& words) {
         if (*role && rowless(**role)) role->reset();
     words.add_bos = words.add_bos && words.bos;
     words.add_eos = words.add_eos && words.eos;
+    if (!words.eos && !words.stop_tokens.empty()) words.eos = words.stop_tokens.front();
 }
 
 /// Generation settings belong to the model, wherever its tokenizer came from.
@@ -44,9 +44,7 @@ inline void take_model_defaults(const checkpoint& file, vocabulary& words) {
     if (file.gguf) {
         own = read_generation_defaults(*file.gguf, file.tensors.path());
     } else if (file.config || file.turbomind) {
-        const json_field config = read_generation_config(folder_of(file.settings_path()));
-        if (config) words.files.push_back(config.path());
-        own = read_generation_defaults(config);
+        own = read_generation_defaults(read_generation_config(folder_of(file.settings_path())));
     }
     if (own != generation_defaults{}) words.defaults = std::move(own);
 }

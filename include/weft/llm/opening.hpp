@@ -5,8 +5,8 @@
 #include <weft/llm/any_model.hpp>
 #include <weft/llm/llama_architecture.hpp>
 #include <weft/llm/load_share.hpp>
+#include <weft/llm/model_vocabulary.hpp>
 #include <weft/llm/rwkv_architecture.hpp>
-#include <weft/text/open_tokenizer.hpp>
 
 #include <exception>
 #include <filesystem>
@@ -15,24 +15,6 @@
 #include <utility>
 
 namespace weft::detail::inline WEFT_ISA {
-
-/// The tokenizer in the model's file, or else in its folder.
-inline tokenizer own_tokenizer(const checkpoint& file) {
-    if (file.turbomind) {
-        vocabulary words = read_vocabulary(tokenizer_file(is_folder(file.path) ? file.path : file.tensors.path()));
-        add_turbomind_ids(*file.turbomind, words);
-        return tokenizer(std::move(words));
-    }
-    if (is_folder(file.path)) return open_tokenizer(file.path);
-    if (file.gguf)
-        if (const gguf_file whole{file.tensors, *file.gguf}; has_tokenizer(whole))
-            return tokenizer(read_gguf_vocabulary(whole));
-    const std::filesystem::path folder = folder_of(file.path);
-    if (!has_tokenizer(folder))
-        fail<file_error>(file.path,
-                         ": holds no tokenizer, and there is none beside it; name one in the `tokenizer` option");
-    return open_tokenizer(folder);
-}
 
 /// `pack`, if set, makes the matrices, and hold(model, info) gives what the any_model is to hold. `inputs` was made
 /// before the checkpoint was opened.
@@ -48,7 +30,7 @@ any_model open_as(const checkpoint& file, const input_set& inputs, const load_op
         if constexpr (requires { &family::tokenizer_for; })
             words = family::tokenizer_for(file, plan.config, options.tokenizer);
         else
-            words = options.tokenizer.empty() ? own_tokenizer(file) : open_tokenizer(options.tokenizer);
+            words = open_model_tokenizer(file, plan.config.vocab, options.tokenizer);
     } catch (const error&) {
         if (!options.tokenizer.empty()) throw;
         why_none = std::current_exception();

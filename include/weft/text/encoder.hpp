@@ -40,7 +40,7 @@ public:
     /// Throws file_error or unsupported_error.
     explicit encoder(vocabulary source)
         : vocab_(checked(std::move(source))), index_(vocab_.pieces), bpe_(vocab_, index_) {
-        for (const std::string& pattern : vocab_.split_patterns) splitters_.emplace_back(pattern, vocab_.source);
+        for (const auto& rule : vocab_.split_patterns) splitters_.emplace_back(rule, vocab_.source);
         vocabulary::piece_list raw;
         vocabulary::piece_list normalized;
         for (const auto& added : vocab_.added) {
@@ -135,7 +135,8 @@ private:
             const auto [index, size] = matcher.longest(text.substr(at));
             const auto& added = vocab_.added[index];
             if (size > 0 && !work.reserves(added.id) &&
-                (work.rules.parse_control || !is_control(type_of(vocab_, added.id))))
+                (work.rules.parse_control || !is_control(type_of(vocab_, added.id))) &&
+                !(added.single_word && touches_word(text, at, size)))
                 at = done = emit_added(text, done, {at, size}, added, work, encode_plain);
             else
                 at += std::max<std::size_t>(size, 1);

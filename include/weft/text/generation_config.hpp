@@ -26,7 +26,7 @@ namespace weft::detail {
 /// A setting of transformers that changes which tokens are chosen, and that weft lacks.
 struct lacking_setting {
     std::string_view name;
-    std::optional<double> off{};  // the number that does nothing; null and empty lists never do anything
+    std::optional<double> off{};  // the number that does nothing; null, false and empty lists never do anything
     bool when_drawing = false;    // it does nothing either when the highest logit is taken
 };
 
@@ -37,6 +37,9 @@ inline constexpr auto lacking_settings = std::to_array<lacking_setting>({
     {"guidance_scale", 1},
     {"sequence_bias"},
     {"force_words_ids"},
+    {"constraints"},
+    {"token_healing"},
+    {"max_time"},
     {"no_repeat_ngram_size", 0},
     {"encoder_no_repeat_ngram_size", 0},
     {"encoder_repetition_penalty", 1},
@@ -62,7 +65,8 @@ public:
             attempt([&] { (this->*step)(config); });
         for (const lacking_setting& setting : lacking_settings) {
             const json_field value = config[setting.name];
-            const bool off = value.raw().is_number() ? value.raw().get<double>() == setting.off : value.raw().empty();
+            const nlohmann::json& raw = value.raw();
+            const bool off = raw.is_number() ? raw.get<double>() == setting.off : raw.empty() || raw == false;
             if (!off && !(setting.when_drawing && result.temperature == 0.0f)) lack(value);
         }
     }

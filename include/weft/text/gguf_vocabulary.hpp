@@ -4,14 +4,15 @@
 #include <weft/core/error.hpp>
 #include <weft/io/gguf.hpp>
 #include <weft/text/generation_config.hpp>
+#include <weft/text/gguf_end_tokens.hpp>
+#include <weft/text/gguf_splitting.hpp>
 #include <weft/text/loading.hpp>
+#include <weft/text/merge_order.hpp>
 #include <weft/text/piece_index.hpp>
 #include <weft/text/spelling.hpp>
-#include <weft/text/splitter.hpp>
 #include <weft/text/vocabulary.hpp>
 
 #include <algorithm>
-#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -21,48 +22,32 @@
 
 namespace weft::detail {
 
-/// GGUF stores no splitting rules, only a name for them in `tokenizer.ggml.pre`.
-struct gguf_splitting {
-    std::array<std::string_view, 3> names;  // the first is the one to write
-    std::string_view pattern;
-    bool digits_first = false, nfc = false, ignore_merges = false, add_bos = false;
-};
-
-inline constexpr auto gguf_splittings = std::to_array<gguf_splitting>({
-    {.names = {"gpt-2"}, .pattern = gpt2_pattern},
-    {.names = {"olmo", "mpt"}, .pattern = gpt2_pattern, .nfc = true},  // the 20B NeoX tokenizer
-    {.names = {"smollm", "starcoder", "refact"}, .pattern = gpt2_pattern, .digits_first = true},
-    {.names = {"llama-bpe", "llama3", "llama-v3"}, .pattern = llama3_pattern, .ignore_merges = true, .add_bos = true},
-    {.names = {"qwen2", "deepseek-r1-qwen"}, .pattern = qwen2_pattern, .nfc = true},
-    {.names = {"tekken"}, .pattern = tekken_pattern, .ignore_merges = true, .add_bos = true},
-});
-
 inline void read_gguf_splitting(const gguf_metadata& keys, vocabulary& vocab) {
     const auto name = keys.find<std::string_view>("tokenizer.ggml.pre");
-    std::string known;
-    for (const gguf_splitting& rules : gguf_splittings) {
-        known += message(known.empty() ? "" : ", ", rules.names[0]);
-        if (!name || name->empty() || std::find(rules.names.begin(), rules.names.end(), *name) == rules.names.end())
-            continue;
-        if (rules.digits_first) vocab.split_patterns.emplace_back(digit_pattern);
-        vocab.split_patterns.emplace_back(rules.pattern);
-        vocab.nfc = rules.nfc;
-        vocab.ignore_merges = rules.ignore_merges;
-        vocab.add_bos = rules.add_bos;
-        return;
-    }
-    fail<unsupported_error>(vocab.source, ": key tokenizer.ggml.pre is ", name ? excerpt(*name) : "missing",
-                            ", but the known ways to split text are ", known,
-                            "; name the model's tokenizer.json with the `tokenizer` option");
+    const auto known = std::find_if(gguf_splittings.begin(), gguf_splittings.end(),
+                                    [&](const gguf_splitting& one) { return one.is_called(name.value_or("")); });
+    if (known == gguf_splittings.end())
+        fail<unsupported_error>(vocab.source, ": key tokenizer.ggml.pre is ", name ? excerpt(*name) : "missing",
+                                ", so weft does not know how to split text",
+                                "; name the model's tokenizer.json with the `tokenizer` option");
+    const auto prefix = keys.find<std::string_view>("tokenizer.ggml.metaspace.prepend_scheme").value_or("never");
+    if (prefix != "never")
+        fail<unsupported_error>(vocab.source, ": key tokenizer.ggml.metaspace.prepend_scheme is ", excerpt(prefix),
+                                ", which is not supported for the gpt2 model");
+    vocab.split_patterns = known->rules();
+    vocab.nfc = keys.find<bool>("tokenizer.ggml.normalizer.nfc").value_or(known->nfc);
+    vocab.ignore_merges = known->ignore_merges;
+    vocab.add_bos = known->add_bos;
 }
 
-/// An array that has one value for each token, or is missing.
+/// An array that has a value for each token, or is missing. llama.cpp ignores any more.
 template <class T>
 std::vector<T> read_gguf_per_token(const gguf_file& file, std::string_view key, std::size_t count, T fallback) {
     if (!file.metadata.contains(key)) return std::vector<T>(count, fallback);
     auto values = file.metadata.get<std::vector<T>>(key);
-    if (values.size() != count)
+    if (values.size() < count)
         fail<file_error>(file.path(), ": key ", key, " has ", values.size(), " values for ", count, " tokens");
+    values.resize(count);
     return values;
 }
 
@@ -82,6 +67,7 @@ inline void read_gguf_pieces(const gguf_file& file, vocabulary& vocab) {
             type = token_type::unused;  // older files say user-defined
         if (type == token_type::normal && vocab.kind == vocabulary::scheme::sentencepiece && byte_of_piece(piece))
             type = token_type::byte;
+        if (type == token_type::control && vocab.kind != vocabulary::scheme::longest_match) type = special_type(piece);
         vocab.types.push_back(type);
         if (vocab.kind != vocabulary::scheme::longest_match) {
             vocab.pieces.push_back(piece);
@@ -107,21 +93,41 @@ inline void read_gguf_merges(const gguf_metadata& keys, vocabulary& vocab) {
     }
 }
 
-/// The id under tokenizer.ggml.ROLE_token_id. Such a token is a control token, though converters do not always say so.
+/// The id under tokenizer.ggml.ROLE_token_id, unless it is outside the vocabulary.
+inline std::optional<token> read_gguf_id(const gguf_metadata& keys, std::string_view role, const vocabulary& vocab) {
+    const auto value = keys.find<std::int64_t>(message("tokenizer.ggml.", role, "_token_id"));
+    if (!value || *value < 0 || static_cast<std::size_t>(*value) >= vocab.pieces.size()) return std::nullopt;
+    return static_cast<token>(*value);
+}
+
+/// The same for a token that is a control token, though converters do not always say so.
 inline std::optional<token> read_gguf_role(const gguf_metadata& keys, std::string_view role, vocabulary& vocab) {
-    const std::string key = message("tokenizer.ggml.", role, "_token_id");
-    const auto value = keys.find<std::int64_t>(key);
-    if (!value || *value == -1 || *value == UINT32_MAX) return std::nullopt;
-    if (*value < 0 || static_cast<std::size_t>(*value) >= vocab.pieces.size())
-        fail<file_error>(vocab.source, ": key ", key, " is ", *value, ", but there are only ", vocab.pieces.size(),
-                         " tokens");
-    const auto id = static_cast<token>(*value);
-    const std::string_view piece = piece_of(vocab, id);
-    token_type& type = vocab.types[index_of(id)];
+    const std::optional<token> id = read_gguf_id(keys, role, vocab);
+    if (!id) return id;
+    const std::string_view piece = piece_of(vocab, *id);
+    token_type& type = vocab.types[index_of(*id)];
     if (type == token_type::user_defined ||
         (type == token_type::normal && piece.starts_with('<') && piece.ends_with('>')))
-        type = token_type::control;
+        type = special_type(piece);
     return id;
+}
+
+/// The tokens besides `eos` at which llama.cpp ends a text, by their keys and by their spellings.
+inline void read_gguf_ends(const gguf_metadata& keys, vocabulary& vocab) {
+    for (const std::string_view role : {"eot", "eom"})
+        if (const auto id = read_gguf_role(keys, role, vocab)) add_stop_token(vocab.stop_tokens, *id);
+    const spelled_ends spelled(vocab);
+    std::vector<token> ends = spelled.of_text();
+    for (const infill_end& role : infill_ends) {
+        const auto id = read_gguf_id(keys, role.name, vocab);
+        if (const auto found = id ? id : spelled.first_of(role.spellings)) ends.push_back(*found);
+    }
+    for (const token id : ends) {
+        add_stop_token(vocab.stop_tokens, id);
+        // Others keep their type, and text its ids: Qwen has "</s>" as an ordinary piece.
+        if (type_of(vocab, id) == token_type::normal && is_barred_marker(piece_of(vocab, id)))
+            vocab.types[index_of(id)] = token_type::control;
+    }
 }
 
 inline void read_gguf_roles(const gguf_metadata& keys, vocabulary& vocab) {
@@ -137,18 +143,23 @@ inline void read_gguf_roles(const gguf_metadata& keys, vocabulary& vocab) {
     }
     if (world) vocab.eos = vocab.eos.value_or(0);
     if (vocab.eos) add_stop_token(vocab.stop_tokens, *vocab.eos);
-    // RWKV's "end of turn" is a blank line, which ends a chat reply but not a text.
-    for (const std::string_view role : {"eot", "eom"})
-        if (const auto id = read_gguf_role(keys, role, vocab); id && !world) add_stop_token(vocab.stop_tokens, *id);
+    if (!world) read_gguf_ends(keys, vocab);  // RWKV's "end of turn" is a blank line, which does not end a text
+    const auto eos = keys.find<std::int64_t>("tokenizer.ggml.eos_token_id").value_or(-1);
+    if (vocab.stop_tokens.empty() && eos != -1 && eos != UINT32_MAX)  // or no text would ever end
+        fail<file_error>(vocab.source, ": key tokenizer.ggml.eos_token_id is ", eos, ", but there are only ",
+                         vocab.pieces.size(), " tokens");
     vocab.add_bos = vocab.bos && keys.find<bool>("tokenizer.ggml.add_bos_token").value_or(vocab.add_bos);
     vocab.add_eos = vocab.eos && keys.find<bool>("tokenizer.ggml.add_eos_token").value_or(false);
 }
 
 inline void read_gguf_sentencepiece(const gguf_file& file, vocabulary& vocab) {
     const gguf_metadata& keys = file.metadata;
-    if (keys.contains("tokenizer.ggml.precompiled_charsmap"))
-        fail<unsupported_error>(file.path(), ": key tokenizer.ggml.precompiled_charsmap is not supported");
     vocab.scores = read_gguf_per_token(file, "tokenizer.ggml.scores", vocab.pieces.size(), 0.0f);
+    if (has_flat_scores(vocab)) {  // as converters leave them for a tokenizer.json
+        if (keys.contains("tokenizer.ggml.merges")) read_gguf_merges(keys, vocab);
+        vocab.scores = vocab.merges.empty() ? scores_from_ids(vocab) : scores_from_merges(vocab);
+        vocab.merges.clear();
+    }
     if (keys.find<bool>("tokenizer.ggml.add_space_prefix").value_or(true))
         vocab.prefix = vocabulary::space_prefix::always;
     vocab.collapse_spaces = keys.find<bool>("tokenizer.ggml.remove_extra_whitespaces").value_or(false);
@@ -166,7 +177,6 @@ inline vocabulary read_gguf_vocabulary(const gguf_file& file) {
                                 ", but only gpt2, llama and rwkv are supported");
     vocabulary vocab;
     vocab.source = file.path();
-    vocab.files = {file.path()};
     vocab.kind = model == "gpt2"    ? scheme::byte_level
                  : model == "llama" ? scheme::sentencepiece
                                     : scheme::longest_match;

@@ -3,6 +3,7 @@
 
 #include <weft/io/gguf_writer.hpp>
 #include <weft/text/gguf_vocabulary.hpp>
+#include <weft/text/merge_order.hpp>
 
 #include <algorithm>
 #include <cstddef>
@@ -14,18 +15,6 @@
 #include <vector>
 
 namespace weft::detail {
-
-/// Every way to cut a normal piece into two others, as SentencePiece may join them.
-inline std::vector<vocabulary::merge> possible_merges(const vocabulary& vocab, const piece_index& index, token id) {
-    std::vector<vocabulary::merge> merges;
-    const std::string_view piece = piece_of(vocab, id);
-    for (std::size_t cut = 1; cut < piece.size() && type_of(vocab, id) == token_type::normal; ++cut) {
-        const token left = index.find(piece.substr(0, cut));
-        const token right = left == no_token ? no_token : index.find(piece.substr(cut));
-        if (right != no_token) merges.push_back({left, right});
-    }
-    return merges;
-}
 
 /// The vocabulary must be sound. Throws unsupported_error for rules that GGUF has no way to state.
 class gguf_vocabulary_writer {
@@ -41,13 +30,20 @@ public:
                                          : vocab.kind == sentencepiece ? "llama"
                                                                        : "rwkv");
         write_pieces();
-        if (vocab.kind == byte_level) write_splitting(), write_merges();
+        if (vocab.kind == byte_level) {
+            write_splitting();
+            write_merges();
+        }
         if (vocab.kind == sentencepiece) write_sentencepiece();
         write_roles();
         for (const std::string& name : write_generation_defaults(vocab.defaults, keys))
             note(message("there is no key for the generation setting ", name));
         if (std::ranges::any_of(vocab.added, [](const auto& one) { return one.strip_left || one.strip_right; }))
             note("its added tokens will no longer swallow the white space beside them");
+        if (std::ranges::any_of(vocab.added, &vocabulary::added_token::single_word))
+            note("its added tokens will be found inside words too");
+        if (vocab.template_bos || vocab.template_eos)
+            note("the chat template's start and end tokens will be those that go around plain text");
         if (!vocab.chat_template.empty())
             keys.set("tokenizer.chat_template", vocab.chat_template);
         else if (vocab.kind == longest_match)
@@ -80,14 +76,15 @@ private:
 
     void write_splitting() {
         if (vocab_.prefix != vocabulary::space_prefix::none) refuse("it is byte-level, and puts a space before text");
+        const auto likeness = [&](const gguf_splitting& rules) {
+            return std::pair{rules.ignore_merges == vocab_.ignore_merges, rules.nfc == vocab_.nfc};
+        };
         const gguf_splitting* best = nullptr;
-        for (const gguf_splitting& rules : gguf_splittings) {
-            std::vector<std::string> patterns{std::string(rules.pattern)};
-            if (rules.digits_first) patterns.emplace(patterns.begin(), digit_pattern);
-            if (patterns == vocab_.split_patterns && (best == nullptr || rules.nfc == vocab_.nfc)) best = &rules;
-        }
+        for (const gguf_splitting& rules : gguf_splittings)
+            if (rules.splits_as(vocab_.split_patterns) && (best == nullptr || likeness(rules) > likeness(*best)))
+                best = &rules;
         if (best == nullptr) refuse("GGUF has only names for the ways to split text, and none is known for this one");
-        if (best->nfc != vocab_.nfc) note(best->nfc ? "text will be put in NFC" : "text will not be put in NFC");
+        if (best->nfc != vocab_.nfc) keys_.set("tokenizer.ggml.normalizer.nfc", vocab_.nfc);
         if (best->ignore_merges != vocab_.ignore_merges)
             note(best->ignore_merges ? "ignore_merges will be on" : "ignore_merges will be off");
         keys_.set("tokenizer.ggml.pre", best->names[0]);
@@ -103,25 +100,16 @@ private:
         keys_.set("tokenizer.ggml.merges", merges);
     }
 
-    /// A tokenizer.json lists merges in place of scores. A piece scores the higher, the sooner a merge makes it.
-    std::vector<float> scores_from_merges() {
+    void note_unlisted_merges() {
         const piece_index index(vocab_.pieces);
-        const auto unmerged = -static_cast<float>(vocab_.merges.size());
-        std::vector<float> scores(vocab_.pieces.size(), unmerged);
         std::set<std::pair<token, token>> listed;
-        for (std::size_t rank = vocab_.merges.size(); rank-- > 0;) {
-            const auto [left, right] = vocab_.merges[rank];
-            const token id = index.find(message(piece_of(vocab_, left), piece_of(vocab_, right)));
-            if (id != no_token) scores[index_of(id)] = -static_cast<float>(rank);
-            listed.emplace(left, right);
-        }
+        for (const auto& [left, right] : vocab_.merges) listed.emplace(left, right);
         std::size_t unlisted = 0;
         for (token id = 0; has_id(vocab_, id); ++id)
             for (const auto& [left, right] : possible_merges(vocab_, index, id))
                 unlisted += !listed.contains({left, right});
         if (unlisted > 0)
             note(message("any two pieces that spell a third will join, which adds ", unlisted, " merges"));
-        return scores;
     }
 
     void write_sentencepiece() {
@@ -135,7 +123,8 @@ private:
         };
         if (vocab_.prefix == always && std::ranges::any_of(vocab_.added, is_sought_late))
             note("its user-defined tokens will be found before spaces are marked, which changes the ids beside them");
-        std::vector<float> scores = vocab_.scores.empty() ? scores_from_merges() : vocab_.scores;
+        if (vocab_.scores.empty()) note_unlisted_merges();
+        std::vector<float> scores = vocab_.scores.empty() ? scores_from_merges(vocab_) : vocab_.scores;
         scores.resize(size_);
         keys_.set("tokenizer.ggml.pre", "default");
         keys_.set("tokenizer.ggml.scores", scores);
@@ -156,8 +145,12 @@ private:
         std::vector<token> others = vocab_.stop_tokens;
         std::erase(others, vocab_.eos.value_or(no_token));
         if (vocab_.kind == vocabulary::scheme::longest_match) others = {piece_index(vocab_.pieces).find("\n\n")};
-        if (others.size() > 2)
-            note(message("only 3 of its ", vocab_.stop_tokens.size(), " stop tokens will end a text"));
+        // There are two more keys. Tokens that are known by their spelling need none.
+        const std::vector<token> spelled = spelled_ends(vocab_).without_keys();
+        const auto needs_key = [&](token id) { return std::ranges::count(spelled, id) == 0; };
+        const auto needed = std::stable_partition(others.begin(), others.end(), needs_key) - others.begin();
+        if (needed > 2)
+            note(message(needed - 2, " of its ", vocab_.stop_tokens.size(), " stop tokens will not end a text"));
         others.resize(2, no_token);
         write_role("eot", others[0]);
         write_role("eom", others[1]);

@@ -1,4 +1,4 @@
-// The changes made to text before it is split: Unicode's normal form C, and collapsing spaces.
+// What is done to text before it is split: Unicode's normal form C, collapsing spaces, and finding the edges of words.
 #pragma once
 
 #include <weft/text/utf8.hpp>
@@ -76,6 +76,22 @@ inline std::string collapse_spaces(std::string_view text) {
     for (const char c : trim_end(text, [](char32_t code) { return code == ' ' || code == 0x2581; }))
         if (c != ' ' || (!out.empty() && out.back() != ' ')) out += c;
     return out;
+}
+
+/// A letter, a mark, a decimal digit, a connector such as `_`, or a joiner: the `\w` of Unicode's regular expressions.
+inline bool is_word_character(char32_t code) {
+    const utf8proc_category_t kind = utf8proc_category(static_cast<utf8proc_int32_t>(code));
+    return (kind >= UTF8PROC_CATEGORY_LU && kind <= UTF8PROC_CATEGORY_NL) || kind == UTF8PROC_CATEGORY_PC ||
+           code == 0x200c || code == 0x200d;
+}
+
+/// Whether a word character stands just before or just after a range of valid UTF-8.
+inline bool touches_word(std::string_view text, std::size_t offset, std::size_t size) {
+    const auto is_word_at = [&](std::size_t at) {
+        while (at > 0 && is_continuation(byte_at(text, at))) --at;
+        return is_word_character(first_char(text.substr(at)).code);
+    };
+    return (offset > 0 && is_word_at(offset - 1)) || (offset + size < text.size() && is_word_at(offset + size));
 }
 
 }  // namespace weft::detail

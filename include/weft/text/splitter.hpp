@@ -3,7 +3,10 @@
 
 #include <weft/core/error.hpp>
 #include <weft/core/limits.hpp>
+#include <weft/text/split_patterns.hpp>
+#include <weft/text/unicode_properties.hpp>
 #include <weft/text/utf8.hpp>
+#include <weft/text/vocabulary.hpp>
 
 #ifndef PCRE2_CODE_UNIT_WIDTH
 #define PCRE2_CODE_UNIT_WIDTH 8
@@ -22,20 +25,25 @@
 
 namespace weft::detail {
 
-// The patterns that files imply or name without spelling them out.
-inline constexpr std::string_view gpt2_pattern =
-    R"('s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+)";
-inline constexpr std::string_view llama3_pattern =
-    R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
-inline constexpr std::string_view qwen2_pattern =
-    R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
-inline constexpr std::string_view tekken_pattern =
-    R"([^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]*[\p{Ll}\p{Lm}\p{Lo}\p{M}]+|)"
-    R"([^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*|)"
-    R"(\p{N}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
-inline constexpr std::string_view digit_pattern = R"(\p{N})";
-inline constexpr std::string_view digits_pattern = R"(\p{N}+)";
-inline constexpr std::string_view space_mark_pattern = R"(\x{2581}[^\x{2581}]*)";
+inline bool pcre2_accepts(const std::string& pattern) {
+    int status = 0;
+    PCRE2_SIZE offset = 0;
+    pcre2_code_8* code = pcre2_compile_8(reinterpret_cast<PCRE2_SPTR8>(pattern.data()), pattern.size(),
+                                         PCRE2_UTF | PCRE2_UCP, &status, &offset, nullptr);
+    const bool accepted = code != nullptr;
+    pcre2_code_free_8(code);
+    return accepted;
+}
+
+/// What PCRE2 calls the property in `\p{name}`, or "" if it has none.
+inline std::string pcre2_property(std::string_view name) {
+    const std::string loose = loose_property_name(name);
+    if (const std::string_view category = general_category(loose); !category.empty()) return std::string(category);
+    // A script's bare name would mean the script's extensions.
+    for (const std::string& spelling : {"sc:" + loose, loose})
+        if (pcre2_accepts("\\p{" + spelling + "}")) return spelling;
+    return "";
+}
 
 /// Rewrites a pattern from the dialect of tokenizer files, Oniguruma's, into PCRE2's. Throws unsupported_error,
 /// starting with `where`, for a construct that the two read differently.
@@ -56,13 +64,17 @@ inline std::string to_pcre2_dialect(std::string_view pattern, const std::string&
             pattern.remove_prefix(2);
             continue;
         }
-        if (at("\\p{", "\\P{", "\\x{")) {
+        if (at("\\p{", "\\P{") && pattern.find('}') != std::string_view::npos) {
+            const std::size_t start = pattern[3] == '^' ? 4 : 3;
+            const std::size_t end = pattern.find('}');
+            const std::string property = pcre2_property(pattern.substr(start, end - start));
+            require(!property.empty());
+            out.append(pattern.substr(0, start)).append(property).append("}");
+            pattern.remove_prefix(end + 1);
+            continue;
+        }
+        if (at("\\x{")) {
             size = std::min(pattern.find('}'), pattern.size() - 1) + 1;
-            if (!at("\\x") && size > 6) {  // a bare script name means the script's extensions in PCRE2
-                out.append(pattern.substr(0, 3)).append("sc:");
-                pattern.remove_prefix(3);
-                size -= 3;
-            }
         } else if (at('\\')) {
             size = 2;
             require(at("\\r", "\\n", "\\t", "\\f", "\\d", "\\D") ||
@@ -100,8 +112,9 @@ public:
     };
 
     /// Throws file_error or unsupported_error, starting with `source`.
-    splitter(std::string_view pattern, const std::string& source)
-        : where_(message(source, ": split pattern ", excerpt(pattern))) {
+    splitter(const vocabulary::split_rule& rule, const std::string& source)
+        : where_(message(source, ": split pattern ", excerpt(rule.pattern))), kept_(rule.kept) {
+        const std::string_view pattern = rule.pattern;
         if (pattern.size() > limits::pattern_bytes)
             fail<file_error>(where_, " has ", pattern.size(), " bytes, but the limit is ", limits::pattern_bytes);
         const std::string translated = to_pcre2_dialect(pattern, where_);
@@ -113,8 +126,9 @@ public:
         pcre2_jit_compile_8(code_.get(), PCRE2_JIT_COMPLETE);  // where it fails, matching is interpreted
     }
 
-    /// Calls `visit` with each match in valid UTF-8 `text`, and with each gap between matches. `visit` may use the
-    /// workspace. Throws unsupported_error if the pattern backtracks far more than the text is long.
+    /// Calls `visit` with each match in valid UTF-8 `text`, and each gap between matches, that the rule keeps.
+    /// `visit` may use the workspace. Throws unsupported_error if the pattern backtracks far more than the text is
+    /// long.
     template <class Visit>
     void split(std::string_view text, workspace& work, Visit visit) const {
         // The patterns in use take a few steps for each byte of the longest run.
@@ -130,15 +144,17 @@ public:
             const PCRE2_SIZE* range = pcre2_get_ovector_pointer_8(work.match_.get());
             const std::size_t begin = range[0];
             const std::size_t end = range[1];
-            if (begin > done) visit(text.substr(done, begin - done));
-            if (end > begin) visit(text.substr(begin, end - begin));
+            if (begin > done && kept_ != parts::matches) visit(text.substr(done, begin - done));
+            if (end > begin && kept_ != parts::gaps) visit(text.substr(begin, end - begin));
             done = from = end;
             if (end == begin && end < text.size()) from += first_char(text.substr(end)).size;
         }
-        if (done < text.size()) visit(text.substr(done));
+        if (done < text.size() && kept_ != parts::matches) visit(text.substr(done));
     }
 
 private:
+    using parts = vocabulary::split_rule::parts;
+
     static PCRE2_SPTR8 units(std::string_view text) { return reinterpret_cast<PCRE2_SPTR8>(text.data()); }
 
     static std::string describe(int status) {
@@ -148,6 +164,7 @@ private:
     }
 
     std::string where_;
+    parts kept_;
     std::unique_ptr<pcre2_code_8, void (*)(pcre2_code_8*)> code_{nullptr, pcre2_code_free_8};
 };
 

@@ -2,20 +2,21 @@
 #pragma once
 
 #include <weft/io/json.hpp>
+#include <weft/io/paths.hpp>
 #include <weft/io/text_file.hpp>
+#include <weft/text/config_tokens.hpp>
 #include <weft/text/generation_config.hpp>
-#include <weft/text/loading.hpp>
 #include <weft/text/spelling.hpp>
+#include <weft/text/split_patterns.hpp>
+#include <weft/text/tokenizer_class.hpp>
 #include <weft/text/tokenizer_json.hpp>
 #include <weft/text/vocabulary.hpp>
 
-#include <algorithm>
 #include <cstddef>
 #include <filesystem>
 #include <optional>
 #include <string>
 #include <string_view>
-#include <system_error>
 #include <utility>
 #include <vector>
 
@@ -32,43 +33,10 @@ inline json_field read_generation_config(const std::filesystem::path& folder) {
     return read_json_if_present(is_present(own) ? own : folder / "config.json");
 }
 
-/// Adds the tokens that only the configs list, as is usual beside a tokenizer.model.
-inline void read_extra_tokens(const json_field& config, const json_field& older_list, vocabulary& vocab) {
-    std::vector<bool> known(vocab.pieces.size());
-    for (const auto& added : vocab.added) known[index_of(added.id)] = true;
-    std::vector<std::pair<std::size_t, json_field>> extra;
-    const auto consider = [&](std::size_t id, const json_field& entry) {
-        if (id >= known.size() || !known[id]) extra.emplace_back(id, entry);
-    };
-    for (const auto& [key, entry] : config["added_tokens_decoder"].members()) {
-        const auto id = parse_digits(key, 10);
-        if (!id) entry.refuse("is not named by a token id");
-        consider(*id, entry);
-    }
-    if (!config["added_tokens_decoder"]) {
-        for (const auto& [content, id] : older_list.members()) {  // which does not say what is special
-            const bool special = content.starts_with("<|") && content.ends_with("|>");
-            consider(id.as<std::size_t>(),
-                     {{{"content", content}, {"special", special}, {"normalized", false}}, id.path()});
-        }
-    }
-    if (extra.empty()) return;
-    piece_draft pieces;
-    for (std::size_t id = 0; id < vocab.pieces.size(); ++id) pieces.set(id, vocab.pieces[id], vocab.types[id]);
-    for (const auto& [id, entry] : extra) read_added_token(entry, id, pieces, vocab);
-    pieces.store(vocab);
-}
-
 inline std::optional<token> search_pieces(const vocabulary& vocab, std::string_view piece) {
     for (std::size_t id = 0; id < vocab.pieces.size() && !piece.empty(); ++id)
         if (vocab.pieces[id] == piece) return static_cast<token>(id);
     return std::nullopt;
-}
-
-/// The token that a config names, as a string or as an object with "content".
-inline std::optional<token> named_token(const json_field& name, const vocabulary& vocab) {
-    if (!name) return std::nullopt;
-    return search_pieces(vocab, (name.raw().is_object() ? name["content"] : name).as<std::string_view>());
 }
 
 /// The ids in a number or a list. Those outside the vocabulary are left out, as they are never sampled.
@@ -88,43 +56,116 @@ inline std::string read_plain_text(const std::filesystem::path& path) {
     return text;
 }
 
-inline std::string read_chat_template(const std::filesystem::path& folder, const json_field& config) {
-    if (const auto file = folder / "chat_template.jinja"; is_present(file)) return read_plain_text(file);
-    const json_field source = config["chat_template"];
+/// The documents beside a tokenizer. One that is missing is null. Throws file_error.
+struct tokenizer_configs {
+    std::filesystem::path folder;
+    json_field config, model, generation;
+
+    explicit tokenizer_configs(std::filesystem::path place)
+        : folder(std::move(place)),
+          config(read_json_if_present(folder / "tokenizer_config.json")),
+          model(read_json_if_present(folder / "config.json")),
+          generation(read_generation_config(folder)) {}
+
+    /// The class that transformers would open such a vocabulary with, or null for the generic one.
+    [[nodiscard]] const tokenizer_class* opener(vocabulary::scheme kind) const {
+        return find_tokenizer_class(tokenizer_class_name(config, model), kind);
+    }
+
+    /// special_tokens_map.json or added_tokens.json. Neither counts once the config has an `added_tokens_decoder`.
+    [[nodiscard]] json_field older(const char* name) const {
+        if (config["added_tokens_decoder"].exists()) return {nullptr, name};
+        return read_json_if_present(folder / name);
+    }
+};
+
+inline std::string read_chat_template(const tokenizer_configs& configs) {
+    if (const auto file = configs.folder / "chat_template.jinja"; is_present(file)) return read_plain_text(file);
+    const json_field source = configs.config["chat_template"];
+    if (source.raw().is_object()) return source["default"].value_or<std::string>("");
     if (!source.raw().is_array()) return source.value_or<std::string>("");
     for (const json_field& entry : source.elements())
         if (entry["name"].as<std::string_view>() == "default") return entry["template"].as<std::string>();
     return "";
 }
 
-/// Completes a vocabulary from whichever of the files are in `folder`. Throws file_error or unsupported_error.
-inline void read_tokenizer_configs(const std::filesystem::path& folder, vocabulary& vocab) {
-    for (const char* name : {"tokenizer_config.json", "special_tokens_map.json", "added_tokens.json",
-                             "chat_template.jinja", "generation_config.json", "config.json"})
-        if (is_present(folder / name)) vocab.files.push_back((folder / name).string());
-    const json_field config = read_json_if_present(folder / "tokenizer_config.json");
-    read_extra_tokens(config, read_json_if_present(folder / "added_tokens.json"), vocab);
-    vocab.chat_template = read_chat_template(folder, config);
+/// Obeys `add_prefix_space` and `legacy`. Where they are not written, the tokenizer's own file decides.
+inline void read_space_prefix(const tokenizer_configs& configs, vocabulary& vocab) {
+    using enum vocabulary::space_prefix;
+    const tokenizer_class* opener = configs.opener(vocab.kind);
+    if (opener == nullptr && vocab.scores.empty()) return;
+    const json_field wanted = configs.config["add_prefix_space"];
+    const json_field legacy = configs.config["legacy"];
+    if (!wanted.value_or(vocab.prefix != none)) {
+        vocab.prefix = none;
+    } else if (vocab.kind == vocabulary::scheme::byte_level) {
+        if (wanted && opener != nullptr && opener->pattern != gpt2_pattern) refuse_setting(wanted);  // before each word
+        vocab.prefix = if_missing;
+    } else if (!legacy.value_or(vocab.prefix == always || vocab.prefix == if_missing)) {
+        vocab.prefix = first_if_missing;
+    } else if (vocab.prefix != always) {
+        vocab.prefix = if_missing;
+    }
+}
 
+/// Some Mistral folders from before transformers 5 have the wrong pattern, and ask for the right one in its place.
+inline void read_mistral_fix(const tokenizer_configs& configs, vocabulary& vocab) {
+    if (!is_mistral(configs.model) || !configs.config["fix_mistral_regex"].value_or(false)) return;
+    const auto version = configs.model["transformers_version"].value_or<std::string_view>("");
+    const bool old = parse_digits(version.substr(0, version.find('.')), 10).value_or(0) < 5;
+    if (old && vocab.pieces.size() > 100'000 && !vocab.split_patterns.empty())
+        vocab.split_patterns.front() = {std::string(tekken_pattern)};
+}
+
+/// A named token takes its role, unless a post-processor puts another around plain text. Then only templates get it.
+inline void give_role(std::optional<token> named, bool settled, std::optional<token>& role,
+                      std::optional<token>& in_templates) {
+    if (!named || named == role) return;
+    if (settled)
+        in_templates = named;
+    else
+        role = named;
+}
+
+inline void read_config_tokens(const tokenizer_configs& configs, vocabulary& vocab) {
+    const tokenizer_class* opener = configs.opener(vocab.kind);
+    const special_names names(configs.config, configs.older("special_tokens_map.json"), opener);
+    config_token_reader reader(vocab, opener);
+    reader.read_decoder(configs.config["added_tokens_decoder"]);
+    reader.read_older_list(configs.older("added_tokens.json"), names);
+    const auto [bos, eos] = reader.read_names(names);
     if (vocab.eos) add_stop_token(vocab.stop_tokens, *vocab.eos);
-    for (const json_field& names : {read_json_if_present(folder / "special_tokens_map.json"), config}) {
-        if (const auto bos = named_token(names["bos_token"], vocab)) vocab.bos = bos;
-        if (const auto eos = named_token(names["eos_token"], vocab)) vocab.eos = eos;
+    give_role(bos, vocab.has_post_processor && vocab.add_bos, vocab.bos, vocab.template_bos);
+    give_role(eos, vocab.has_post_processor && vocab.add_eos, vocab.eos, vocab.template_eos);
+}
+
+/// generation_config.json's ids take the place of config.json's, which are often a class's defaults.
+inline void read_config_ids(const tokenizer_configs& configs, vocabulary& vocab) {
+    const auto ids = [&](std::string_view key) {
+        return listed_ids(configs.generation[key] ? configs.generation[key] : configs.model[key], vocab);
+    };
+    for (const token id : ids("bos_token_id")) vocab.bos = vocab.bos.value_or(id);
+    for (const token id : ids("eos_token_id")) {
+        vocab.eos = vocab.eos.value_or(id);
+        add_stop_token(vocab.stop_tokens, id);
     }
-    for (const char* name : {"generation_config.json", "config.json"}) {
-        const json_field ids = read_json_if_present(folder / name);
-        for (const token id : listed_ids(ids["bos_token_id"], vocab)) vocab.bos = vocab.bos.value_or(id);
-        for (const token id : listed_ids(ids["eos_token_id"], vocab)) {
-            vocab.eos = vocab.eos.value_or(id);
-            add_stop_token(vocab.stop_tokens, id);
-        }
-    }
-    vocab.defaults = read_generation_defaults(read_generation_config(folder));
     for (const std::string_view usual : {"<|endoftext|>", "<|end_of_text|>", "</s>"})
         if (!vocab.eos) vocab.eos = search_pieces(vocab, usual);
-    if (vocab.eos) add_stop_token(vocab.stop_tokens, *vocab.eos);
-    vocab.add_bos = vocab.bos && config["add_bos_token"].value_or(vocab.add_bos);
-    vocab.add_eos = vocab.eos && config["add_eos_token"].value_or(vocab.add_eos);
+    for (const auto& end : {vocab.eos, vocab.template_eos})
+        if (end) add_stop_token(vocab.stop_tokens, *end);
+}
+
+/// Completes a vocabulary from the documents beside it. Throws file_error or unsupported_error.
+inline void apply_configs(const tokenizer_configs& configs, vocabulary& vocab) {
+    read_config_tokens(configs, vocab);
+    read_config_ids(configs, vocab);
+    read_space_prefix(configs, vocab);
+    read_mistral_fix(configs, vocab);
+    vocab.chat_template = read_chat_template(configs);
+    vocab.defaults = read_generation_defaults(configs.generation);
+    if (vocab.has_post_processor) return;
+    vocab.add_bos = vocab.bos && configs.config["add_bos_token"].value_or(vocab.add_bos);
+    vocab.add_eos = vocab.eos && configs.config["add_eos_token"].value_or(vocab.add_eos);
 }
 
 }  // namespace weft::detail

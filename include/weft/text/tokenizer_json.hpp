@@ -6,7 +6,7 @@
 #include <weft/text/loading.hpp>
 #include <weft/text/piece_index.hpp>
 #include <weft/text/spelling.hpp>
-#include <weft/text/splitter.hpp>
+#include <weft/text/split_patterns.hpp>
 #include <weft/text/tokenizer_json_scan.hpp>
 #include <weft/text/vocabulary.hpp>
 
@@ -66,8 +66,30 @@ inline void read_metaspace(const json_field& step, vocabulary& vocab) {
     if (when != "never" && vocab.prefix == vocabulary::space_prefix::none)
         vocab.prefix =
             when == "first" ? vocabulary::space_prefix::first_if_missing : vocabulary::space_prefix::if_missing;
-    if (step["split"].value_or(true)) vocab.split_patterns.emplace_back(space_mark_pattern);
+    if (step["split"].value_or(true)) vocab.split_patterns.push_back({std::string(space_mark_pattern)});
     vocab.kind = vocabulary::scheme::sentencepiece;
+}
+
+/// A pattern that matches just this text.
+inline std::string literal_pattern(std::string_view text) {
+    std::string pattern;
+    for (const char c : text) {
+        if (std::string_view(R"(\^$.|?*+()[]{})").find(c) != std::string_view::npos) pattern += '\\';
+        pattern += c;
+    }
+    return pattern;
+}
+
+/// `invert` swaps the matches and the gaps.
+inline vocabulary::split_rule read_split(const json_field& step) {
+    using enum vocabulary::split_rule::parts;
+    const json_field text = step["pattern"]["String"];
+    std::string pattern =
+        text ? literal_pattern(text.as<std::string_view>()) : step["pattern"]["Regex"].as<std::string>();
+    const auto behavior = step["behavior"].value_or<std::string_view>("Isolated");
+    if (behavior == "Isolated") return {std::move(pattern)};
+    if (behavior != "Removed") refuse_setting(step["behavior"]);
+    return {std::move(pattern), step["invert"].value_or(false) ? matches : gaps};
 }
 
 /// Follows read_normalizer. Steps that change text must come first or last, as the encoder does not interleave them.
@@ -78,18 +100,16 @@ inline void read_pre_tokenizer(const json_field& stage, vocabulary& vocab) {
         const auto type = step["type"].as<std::string_view>();
         const bool first = &step == &steps.front();
         if (type == "Split") {
-            require_setting(step["behavior"], "Isolated");
-            require_setting(step["invert"], false);
-            if (step["pattern"]["String"]) refuse_setting(step["pattern"]);
-            vocab.split_patterns.push_back(step["pattern"]["Regex"].as<std::string>());
+            vocab.split_patterns.push_back(read_split(step));
         } else if (type == "Digits") {
-            vocab.split_patterns.emplace_back(step["individual_digits"].as<bool>() ? digit_pattern : digits_pattern);
+            const bool singly = step["individual_digits"].as<bool>();
+            vocab.split_patterns.push_back({std::string(singly ? digit_pattern : digits_pattern)});
         } else if (type == "Metaspace" && first) {
             read_metaspace(step, vocab);
         } else if (type == "ByteLevel" && &step == &steps.back() && vocab.kind == vocabulary::scheme::byte_level) {
             if (!first) require_setting(step["add_prefix_space"], false);
             if (step["add_prefix_space"].as<bool>()) vocab.prefix = vocabulary::space_prefix::if_missing;
-            if (step["use_regex"].value_or(true)) vocab.split_patterns.emplace_back(gpt2_pattern);
+            if (step["use_regex"].value_or(true)) vocab.split_patterns.push_back({std::string(gpt2_pattern)});
             byte_level = true;
         } else {
             refuse_setting(step["type"]);
@@ -101,6 +121,7 @@ inline void read_pre_tokenizer(const json_field& stage, vocabulary& vocab) {
 
 /// Supports a template with at most one token on each side of the text.
 inline void read_post_processor(const json_field& stage, vocabulary& vocab) {
+    vocab.has_post_processor = static_cast<bool>(stage);
     for (const json_field& step : steps_of(stage, "processors")) {
         const auto type = step["type"].as<std::string_view>();
         if (type == "ByteLevel") continue;  // it only moves offsets
@@ -112,24 +133,34 @@ inline void read_post_processor(const json_field& stage, vocabulary& vocab) {
             std::optional<token>& side = after_text ? vocab.eos : vocab.bos;
             if (side || ids.size() != 1) refuse_setting(step["single"]);
             side = ids.at(0).as<token>();
-            (after_text ? vocab.add_eos : vocab.add_bos) = true;
         }
     }
+    vocab.add_bos = vocab.bos.has_value();
+    vocab.add_eos = vocab.eos.has_value();
 }
 
-/// One entry of `added_tokens`, or of a config's `added_tokens_decoder`.
-inline void read_added_token(const json_field& entry, std::size_t id, piece_draft& pieces, vocabulary& vocab) {
+inline token checked_id(const json_field& entry, std::size_t id) {
     if (id >= limits::tokens) entry.refuse("has the id ", id, ", but the limit is ", limits::tokens - 1);
+    return static_cast<token>(id);
+}
+
+/// From an entry of `added_tokens`, or of a config's `added_tokens_decoder`.
+inline vocabulary::added_token read_matching(const json_field& entry, token id) {
+    return {.id = id,
+            .normalized = entry["normalized"].value_or(!entry["special"].value_or(false)),
+            .strip_left = entry["lstrip"].value_or(false),
+            .strip_right = entry["rstrip"].value_or(false),
+            .single_word = entry["single_word"].value_or(false)};
+}
+
+inline void read_added_token(const json_field& entry, piece_draft& pieces, vocabulary& vocab) {
+    const token id = checked_id(entry, entry["id"].as<std::size_t>());
     const auto content = entry["content"].as<std::string_view>();
-    if (const auto other = pieces.at(id); other && *other != content)
+    if (const auto other = pieces.at(index_of(id)); other && *other != content)
         entry.refuse("gives the id ", id, " to ", excerpt(content), ", but it belongs to ", excerpt(*other));
-    require_setting(entry["single_word"], false);
     const bool special = entry["special"].value_or(false);
-    pieces.set(id, content, special ? token_type::control : token_type::user_defined);
-    vocab.added.push_back({.id = static_cast<token>(id),
-                           .normalized = entry["normalized"].value_or(!special),
-                           .strip_left = entry["lstrip"].value_or(false),
-                           .strip_right = entry["rstrip"].value_or(false)});
+    pieces.set(index_of(id), content, special ? special_type(content) : token_type::user_defined);
+    vocab.added.push_back(read_matching(entry, id));
 }
 
 inline void read_bpe_settings(const json_field& model, vocabulary& vocab) {
@@ -169,8 +200,7 @@ inline vocabulary read_tokenizer_json(std::string_view text, const std::string& 
     read_normalizer(root["normalizer"], vocab);
     read_pre_tokenizer(root["pre_tokenizer"], vocab);
     read_post_processor(root["post_processor"], vocab);
-    for (const json_field& entry : root["added_tokens"].elements())
-        read_added_token(entry, entry["id"].as<std::size_t>(), scan.pieces, vocab);
+    for (const json_field& entry : root["added_tokens"].elements()) read_added_token(entry, scan.pieces, vocab);
     scan.pieces.store(vocab);
 
     const piece_index index(vocab.pieces);

@@ -29,8 +29,7 @@ public:
 
     /// Throws file_error.
     tokenizer_json_scan(std::string_view text, std::string path) : path_(std::move(path)) {
-        check_json_limits(text, path_);
-        if (!json::sax_parse(text.begin(), text.end(), this)) parse_json(text, path_);  // which words the error
+        scan_json(text, path_, *this);
     }
 
     bool null() { return add(nullptr); }

@@ -3,6 +3,7 @@
 
 #include <weft/io/json.hpp>
 #include <weft/text/gguf_vocabulary_writer.hpp>
+#include <weft/text/merge_order.hpp>
 
 #include <algorithm>
 #include <cstddef>
@@ -10,7 +11,6 @@
 #include <map>
 #include <string>
 #include <string_view>
-#include <tuple>
 #include <vector>
 
 namespace weft::detail {
@@ -48,21 +48,6 @@ inline std::string sentencepiece_model_bytes(const vocabulary& vocab) {
            nested(3, nested(1, "identity") + number(3, prefixed) + number(4, vocab.collapse_spaces));
 }
 
-/// SentencePiece joins the pair that makes the highest score, and on a tie the leftmost, which is the longest so far.
-inline std::vector<vocabulary::merge> merges_from_scores(const vocabulary& vocab) {
-    const piece_index index(vocab.pieces);
-    std::multimap<std::tuple<float, std::size_t, std::size_t>, vocabulary::merge, std::greater<>> ranked;
-    for (token id = 0; has_id(vocab, id); ++id)
-        for (const auto& pair : possible_merges(vocab, index, id))
-            ranked.insert(
-                {{vocab.scores[index_of(id)], piece_of(vocab, pair.left).size(), piece_of(vocab, pair.right).size()},
-                 pair});
-    std::vector<vocabulary::merge> merges;
-    merges.reserve(ranked.size());
-    for (const auto& entry : ranked) merges.push_back(entry.second);
-    return merges;
-}
-
 inline nlohmann::json bpe_model_json(const vocabulary& vocab) {
     nlohmann::json model{{"type", "BPE"},
                          {"fuse_unk", vocab.fuse_unknown},
@@ -72,7 +57,7 @@ inline nlohmann::json bpe_model_json(const vocabulary& vocab) {
     // Added tokens are listed here too: `tokenizers` would number the others afresh, and close any gap between them.
     nlohmann::json& ids = model["vocab"];
     for (std::size_t id = 0, count = used_tokens(vocab); id < count; ++id)
-        if (!ids.emplace(std::string(vocab.pieces[id]), id).second)
+        if (!vocab.pieces[id].empty() && !ids.emplace(std::string(vocab.pieces[id]), id).second)
             fail<unsupported_error>(vocab.source, ": token ", id, " repeats ", excerpt(vocab.pieces[id]),
                                     ", which a tokenizer.json cannot hold");
     nlohmann::json& merges = model["merges"] = nlohmann::json::array();
@@ -85,11 +70,16 @@ inline void add_byte_level_steps(nlohmann::json& root, const vocabulary& vocab) 
     root["decoder"] = nlohmann::json::parse(
         R"({"type": "ByteLevel", "add_prefix_space": false, "trim_offsets": false, "use_regex": false})");
     if (vocab.nfc) root["normalizer"]["type"] = "NFC";
+    if (vocab.prefix != vocabulary::space_prefix::none) {  // GPT-2's classes: only ByteLevel's own pattern follows one
+        root["pre_tokenizer"] = root["decoder"];
+        root["pre_tokenizer"].update({{"add_prefix_space", true}, {"use_regex", true}});
+        return;
+    }
     root["pre_tokenizer"]["type"] = "Sequence";
     nlohmann::json& steps = root["pre_tokenizer"]["pretokenizers"];
-    for (const std::string& pattern : vocab.split_patterns) {
+    for (const vocabulary::split_rule& rule : vocab.split_patterns) {
         steps.push_back(nlohmann::json::parse(R"({"type": "Split", "behavior": "Isolated", "invert": false})"));
-        steps.back()["pattern"]["Regex"] = pattern;
+        steps.back()["pattern"]["Regex"] = rule.pattern;
     }
     steps.push_back(root["decoder"]);
 }
@@ -136,7 +126,7 @@ inline nlohmann::json tokenizer_json(const vocabulary& vocab) {
     for (const vocabulary::added_token& one : vocab.added)
         added.push_back({{"id", one.id},
                          {"content", piece_of(vocab, one.id)},
-                         {"single_word", false},
+                         {"single_word", one.single_word},
                          {"lstrip", one.strip_left},
                          {"rstrip", one.strip_right},
                          {"normalized", one.normalized},
@@ -163,6 +153,10 @@ inline std::string tokenizer_config_text(const vocabulary& vocab, std::string_vi
     for (const auto& [key, id] :
          {std::pair{"bos_token", vocab.bos}, {"eos_token", vocab.eos}, {"unk_token", vocab.unknown}})
         if (id) config[key] = piece_of(vocab, *id);
+    if (main_file == "tokenizer.model") {  // LlamaTokenizer does not look at the model's own setting
+        config["add_prefix_space"] = vocab.prefix != vocabulary::space_prefix::none;
+        config["legacy"] = vocab.prefix != vocabulary::space_prefix::first_if_missing;
+    }
     if (!vocab.chat_template.empty()) config["chat_template"] = vocab.chat_template;
     return json_file_text(config, vocab.source);
 }
@@ -176,7 +170,8 @@ inline std::string generation_config_text(const vocabulary& vocab) {
     return json_file_text(config, vocab.source);
 }
 
-/// Files by name, for a sound vocabulary that came from GGUF. Throws unsupported_error for one that they cannot hold.
+/// Files by name, for a sound vocabulary from GGUF or a vocab.json.
+/// Throws unsupported_error for one that they cannot hold.
 inline std::map<std::string, std::string> tokenizer_file_contents(const vocabulary& vocab) {
     if (vocab.kind == vocabulary::scheme::longest_match)
         return {{"rwkv_vocab_v20230424.txt", world_vocabulary_text(vocab)}};

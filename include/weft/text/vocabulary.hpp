@@ -70,11 +70,19 @@ struct vocabulary {
         bool normalized = false;   ///< looked for after normalising, not before
         bool strip_left = false;   ///< swallows the white space before it
         bool strip_right = false;  ///< swallows the white space after it
+        bool single_word = false;  ///< not found next to a letter, a digit or an underscore
         bool operator==(const added_token&) const = default;
     };
 
-    std::string source;              ///< the file that this came from, for messages
-    std::vector<std::string> files;  ///< every file that was read for it
+    /// A pattern cuts text into its matches and the gaps between them. Those that are kept are words.
+    struct split_rule {
+        enum class parts : std::uint8_t { all, matches, gaps };
+        std::string pattern;
+        parts kept = parts::all;
+        bool operator==(const split_rule&) const = default;
+    };
+
+    std::string source;  ///< the file that this came from, for messages
     scheme kind = scheme::byte_level;
     piece_list pieces;               ///< by id
     std::vector<token_type> types;   ///< by id
@@ -85,14 +93,15 @@ struct vocabulary {
     bool nfc = false;              ///< text is first put in Unicode normal form C
     bool collapse_spaces = false;  ///< runs of spaces shrink to one, and those at the ends go
     space_prefix prefix = space_prefix::none;
-    std::vector<std::string> split_patterns;  ///< applied in turn; each match, and each gap between, is a word
-    bool ignore_merges = false;               ///< a word that is a piece is one token, whatever the merges say
-    bool fuse_unknown = false;                ///< a run of unknown characters gives one unknown token
+    std::vector<split_rule> split_patterns;  ///< applied in turn
+    bool ignore_merges = false;              ///< a word that is a piece is one token, whatever the merges say
+    bool fuse_unknown = false;               ///< a run of unknown characters gives one unknown token
 
     std::optional<token> bos, eos;
     std::optional<token> template_bos, template_eos;  ///< what a chat template means by those, where that differs
     std::optional<token> unknown;  ///< stands for a character with no piece; without it, such a character is dropped
     bool add_bos = false, add_eos = false;  ///< whether the model expects plain text to start and end with them
+    bool has_post_processor = false;        ///< a tokenizer.json has settled those two, and no config changes them
     std::vector<token> stop_tokens;         ///< every id that ends a text, `eos` among them
     std::string chat_template;              ///< Jinja source, or empty
     generation_defaults defaults;
@@ -118,6 +127,11 @@ inline std::size_t used_tokens(const vocabulary& vocab) {
 
 /// Whether plain text must never spell a token of this type.
 inline bool is_control(token_type type) { return type == token_type::control || type == token_type::unknown; }
+
+/// The type of a token that its file calls special. One character is not protected, since text would lose it.
+inline token_type special_type(std::string_view piece) {
+    return piece.size() == 1 ? token_type::user_defined : token_type::control;
+}
 
 inline void add_stop_token(std::vector<token>& stops, token id) {
     for (const token stop : stops)

@@ -13,6 +13,7 @@
 #include <weft/text/tokenizer.hpp>
 #include <weft/text/tokenizer_config.hpp>
 #include <weft/text/tokenizer_json.hpp>
+#include <weft/text/vocab_and_merges.hpp>
 #include <weft/text/world_vocabulary.hpp>
 
 #include <array>
@@ -29,9 +30,11 @@ WEFT_API std::vector<std::filesystem::path> tokenizer_files(const std::filesyste
     std::vector<std::filesystem::path> places{folder};
     if (const auto weights = turbomind_weights_folder(folder))
         places = {*weights, *weights / ".." / "tokenizer", folder};
-    for (const std::filesystem::path& place : places)
+    for (const std::filesystem::path& place : places) {
         for (const char* name : {"tokenizer.json", "tokenizer.model"})
             if (is_present(place / name)) return {place / name};
+        if (is_present(place / "vocab.json") && is_present(place / "merges.txt")) return {place / "vocab.json"};
+    }
     std::vector<std::filesystem::path> found;
     for (const char* name : {"rwkv_vocab_v20230424.txt", "20B_tokenizer.json"})
         if (is_present(folder / name)) found.push_back(folder / name);
@@ -43,9 +46,9 @@ WEFT_API std::filesystem::path tokenizer_file(const std::filesystem::path& path)
     const auto found = tokenizer_files(path);
     if (found.size() == 1) return found.front();
     fail<file_error>(path.string(),
-                     found.empty()
-                         ? ": has no tokenizer.json, tokenizer.model, rwkv_vocab_v20230424.txt or 20B_tokenizer.json"
-                         : ": has both rwkv_vocab_v20230424.txt and 20B_tokenizer.json",
+                     found.empty() ? ": has no tokenizer.json, tokenizer.model, vocab.json with merges.txt, "
+                                     "rwkv_vocab_v20230424.txt or 20B_tokenizer.json"
+                                   : ": has both rwkv_vocab_v20230424.txt and 20B_tokenizer.json",
                      "; name the tokenizer's file with the `tokenizer` option");
 }
 
@@ -65,6 +68,7 @@ inline vocabulary parse_vocabulary(std::string_view bytes, const std::string& pa
 }
 
 WEFT_API vocabulary read_vocabulary(const std::filesystem::path& path) {
+    if (path.filename() == "vocab.json") return read_vocab_and_merges(path);
     const auto file = open_input(path);
     const file_format format = format_of(*file);
     if (format == file_format::gguf) return read_gguf_vocabulary(read_gguf(path));
@@ -73,8 +77,7 @@ WEFT_API vocabulary read_vocabulary(const std::filesystem::path& path) {
                      " file, which holds no tokenizer; name one with the `tokenizer` option");
     file->at_most(limits::json_bytes, file->mapping.bytes().size(), "its size in bytes");
     vocabulary vocab = parse_vocabulary(as_text(file->mapping.bytes()), file->path);
-    vocab.files.push_back(file->path);
-    if (vocab.kind != vocabulary::scheme::longest_match) read_tokenizer_configs(path.parent_path(), vocab);
+    if (vocab.kind != vocabulary::scheme::longest_match) apply_configs(tokenizer_configs(path.parent_path()), vocab);
     return vocab;
 }
 
