@@ -32,26 +32,19 @@ inline std::string_view whole_characters(std::string_view bytes) {
 /// same.
 inline std::vector<weft::token> first_tokens(const std::string& path, const weft::tokenizer& words, std::size_t count) {
     const std::string name = source_name(path);
-    const auto refuse = [&] {
-        fail<weft::file_error>(name, ": cannot read it: ", std::generic_category().message(errno));
-    };
     const auto close = [](std::FILE* file) { return file == stdin ? 0 : std::fclose(file); };
     const std::unique_ptr<std::FILE, decltype(close)> file(path == "-" ? stdin : std::fopen(path.c_str(), "rb"));
-    if (!file) refuse();
+    if (!file) fail_to_read(name);
 
-    constexpr std::size_t most_bytes = weft::detail::limits::text_bytes;
-    std::string bytes;
+    bool whole = path == "-" && is_terminal(stdin);
+    std::string bytes = whole ? read_text(path) : "";
     std::vector<weft::token> earlier;
-    for (std::size_t size = 4096;; size = std::min(2 * size, most_bytes + 2)) {
-        const std::size_t had = bytes.size();
-        bytes.resize(size);
-        bytes.resize(had + std::fread(&bytes[had], 1, size - had, file.get()));
-        if (std::ferror(file.get()) != 0) refuse();
-        if (bytes.size() > most_bytes) fail<weft::file_error>(name, ": is above the limit of ", most_bytes, " bytes");
-        const bool whole = bytes.size() < size;
+    for (std::size_t size = 4096;; size *= 2) {
+        while (!whole && bytes.size() < size) whole = !read_more(::fileno(file.get()), bytes, name);
         if (!whole && size < count) continue;  // few texts have more tokens than bytes
 
-        const std::string text = with_plain_lines(decoded(whole ? bytes : whole_characters(bytes), name));
+        const std::string_view all = bytes;
+        const std::string text = with_plain_lines(decoded(whole ? all : whole_characters(all.substr(0, size)), name));
         std::vector<weft::token> tokens = words.encode(text, {.add_special = true});
         if (whole && (text.empty() || tokens.empty())) fail<weft::file_error>(name, ": holds no text");
         const auto agreed = static_cast<std::size_t>(std::ranges::mismatch(tokens, earlier).in1 - tokens.begin());
