@@ -85,11 +85,12 @@ TEST_CASE("a view of const elements keeps a temporary tensor alive, as do the vi
     CHECK(in_its_place(0, 0) == 9);
 }
 
-TEST_CASE("a named view takes the elements of one of its own type through as_view") {
+TEST_CASE("a named view takes the elements of one of its own type") {
     tensor<f32, dyn, dyn> x{{1, 2}, {3, 4}, {5, 6}};
     auto first = x[0];
     first.as_view() = x[1];
-    x[2] = first;
+    auto last = x[2];
+    last = first;
     first = first + 1;
     CHECK(values(x) == list{4, 5, 3, 4, 3, 4});
 }

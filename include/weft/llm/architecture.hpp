@@ -20,7 +20,7 @@ struct load_plan {
 
 using setting_list = std::vector<std::pair<std::string, std::size_t>>;
 
-/// Specialise this for a family of models, and add the family to `known_models`. It provides:
+/// Specialise this for a family of models, and name the family in definitions/open_model.hpp. It provides:
 ///
 ///     names                         the checkpoints that it reads, for messages
 ///     embedding, head               what the model's `visit` calls those two matrices

@@ -110,18 +110,19 @@ public:
 
     /// Does not compile. This is the form by which std::swap, algorithms and containers move values about, and they
     /// would overwrite the elements.
-    // NOLINTNEXTLINE(bugprone-unhandled-self-assignment): it has no effect
-    basic_view& operator=(const basic_view& /*other*/) & {
+    basic_view& operator=(basic_view&& /*other*/) & noexcept {
         static_assert(std::is_void_v<T>,
                       "weft: views cannot be swapped, sorted or reassigned, since assignment writes through a view; "
                       "to copy the elements, write `to.as_view() = from`");
         return *this;
     }
     // NOLINTNEXTLINE(bugprone-unhandled-self-assignment): overlap is the executor's to handle
-    basic_view& operator=(const basic_view& other) && {
+    basic_view& operator=(const basic_view& other) & {
         detail::on_default(*this) = other;
         return *this;
     }
+    // NOLINTNEXTLINE(bugprone-unhandled-self-assignment): as above
+    basic_view& operator=(const basic_view& other) && { return *this = other; }
     template <operand X>
     requires(!std::same_as<std::remove_cvref_t<X>, basic_view>) basic_view& operator=(X&& x) {
         detail::on_default(*this) = std::forward<X>(x);
