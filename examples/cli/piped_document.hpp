@@ -55,30 +55,30 @@ public:
             use_ = caller_shares_stdin() ? use::leave : use::read;
     }
 
-    /// The text up to the end of stdin, or up to where it fell silent.
+    /// All of stdin, or nothing if it has given no byte. Throws file_error if it falls silent before its end.
     std::string take() {
+        if (use_ != use::read || !has_input(STDIN_FILENO, first_byte_seconds - since_start_.seconds())) return {};
+        use_ = use::none;
         std::string bytes;
-        double patience = first_byte_seconds - since_start_.seconds();
-        while (use_ == use::read && has_input(STDIN_FILENO, patience)) {
-            if (!read_more(STDIN_FILENO, bytes, "stdin")) use_ = use::none;
-            patience = next_byte_seconds;
-        }
-        taken_bytes_ = bytes.size();
+        while (read_more(STDIN_FILENO, bytes, "stdin"))
+            if (!has_input(STDIN_FILENO, next_byte_seconds))
+                fail<weft::file_error>("stdin: fell silent after ", bytes.size(),
+                                       " bytes, but has not ended; --file - waits for all of it");
         return as_prompt(decoded(bytes, "stdin"));
     }
 
-    /// For after the reply. Throws file_error if more of the document has come, and tells of any other input.
+    /// For after the reply. Throws file_error if a document has come since, and tells of any other input.
     void check_rest() const {
         if (use_ == use::none) return;
         const bool ready = has_input(STDIN_FILENO, 0);
         int waiting = 0;
         ::ioctl(STDIN_FILENO, FIONREAD, &waiting);
         if (waiting == 0 && (ready || use_ == use::leave)) return;  // it has ended, or is only the caller's
-        const std::string used = taken_bytes_ == 0 ? "none of it" : message("only its first ", taken_bytes_, " bytes");
         if (use_ == use::read && waiting > 0)
-            fail<weft::file_error>("stdin: came too late, so the reply saw ", used, "; --file - waits for all of it");
-        tell("weft: stdin ", use_ == use::leave ? "is its caller's too" : "is open but silent", ", so the reply saw ",
-             used, "; --file - reads a document to its end, and < /dev/null says that there is none");
+            fail<weft::file_error>("stdin: came too late, so the reply saw none of it; --file - waits for all of it");
+        tell("weft: stdin ", use_ == use::leave ? "is its caller's too" : "is open but silent",
+             ", so the reply saw none of it; --file - reads a document to its end, and < /dev/null says that there is "
+             "none");
     }
 
 private:
@@ -89,7 +89,6 @@ private:
 
     use use_ = use::none;
     stopwatch since_start_;
-    std::size_t taken_bytes_ = 0;
 };
 
 }  // namespace cli

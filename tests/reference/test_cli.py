@@ -272,6 +272,17 @@ def test_an_idle_stdin_holds_up_no_reply_and_a_late_document_is_an_error(weft, m
         assert process.wait(120) == 2
 
 
+def test_half_a_document_gets_no_reply(weft, model):
+    reader, writer = os.pipe()
+    os.write(writer, b"One.")
+    with os.fdopen(reader) as piped, os.fdopen(writer, "w"):
+        done = subprocess.run(
+            weft.command("run", model, "Why?", "--raw"), stdin=piped, capture_output=True, timeout=120
+        )
+    assert (done.returncode, done.stdout) == (2, b"")
+    assert b"stdin: fell silent after 4 bytes" in done.stderr
+
+
 def test_a_shell_loop_keeps_the_lines_that_it_reads(weft, model):
     loop = 'while read -r line; do "$0" run "$1" "$line" --raw -n 1 --json; done'
     lines = subprocess.check_output(["sh", "-c", loop, weft.program, model], input=b"a\nbb\nccc\n").splitlines()
