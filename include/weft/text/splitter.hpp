@@ -41,7 +41,7 @@ inline std::string pcre2_property(std::string_view name) {
     if (const std::string_view category = general_category(loose); !category.empty()) return std::string(category);
     // A script's bare name would mean the script's extensions.
     for (const std::string& spelling : {"sc:" + loose, loose})
-        if (pcre2_accepts("\\p{" + spelling + "}")) return spelling;
+        if (pcre2_accepts(message("\\p{", spelling, "}"))) return spelling;
     return "";
 }
 
