@@ -71,7 +71,7 @@ function(weft_detail_add_compiled)
     return()
   endif()
 
-  set(sources small_block_kernels large_block_kernels models files text)
+  set(sources kernels models files text)
   list(TRANSFORM sources REPLACE ".+" "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/compiled/\\0.cpp")
   if(NOT TARGET weft_compiled_plain)
     foreach(objects weft_compiled_plain weft_compiled_native)

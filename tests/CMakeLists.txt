@@ -95,7 +95,7 @@ function(add_script_test name label script)
   set_tests_properties(${name} PROPERTIES LABELS ${label})
 endfunction()
 
-set(flags -std=c++20 -fsyntax-only "-I\"${PROJECT_SOURCE_DIR}/include\"" "-I\"${CMAKE_CURRENT_SOURCE_DIR}\"")
+set(flags -std=c++20 "-I\"${PROJECT_SOURCE_DIR}/include\"" "-I\"${CMAKE_CURRENT_SOURCE_DIR}\"")
 list(APPEND flags "-I\"${CMAKE_CURRENT_SOURCE_DIR}/cuda/harness\"")  # in place of the CUDA Toolkit's headers
 set(dependencies weft::detail::xsimd nlohmann_json::nlohmann_json weft::detail::pcre2 weft::detail::utf8proc)
 foreach(dependency ${dependencies})
@@ -105,8 +105,14 @@ foreach(dependency ${dependencies})
   list(APPEND flags ${folders})
 endforeach()
 list(JOIN flags "\n" flags)
-set(flags_file ${CMAKE_CURRENT_BINARY_DIR}/syntax_only.flags)
+set(flags_file ${CMAKE_CURRENT_BINARY_DIR}/compile_fail.flags)
 file(GENERATE OUTPUT ${flags_file} CONTENT "${flags}\n${CMAKE_CXX_FLAGS}\n$<$<BOOL:${WEFT_NATIVE}>:${weft_native_flag}>\n")
+
+# Each case would spend most of its time on these headers.
+set(precompiled ${CMAKE_CURRENT_BINARY_DIR}/precompiled.hpp)
+file(CONFIGURE OUTPUT ${precompiled} CONTENT "#include <weft/weft.hpp>\n")
+add_test(NAME precompile COMMAND ${CMAKE_CXX_COMPILER} @${flags_file} -xc++-header ${precompiled} -o ${precompiled}.gch)
+set_tests_properties(precompile PROPERTIES LABELS checks FIXTURES_SETUP precompiled)
 
 file(GLOB failing_sources CONFIGURE_DEPENDS compile_fail/*.cpp)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${failing_sources})
@@ -120,7 +126,9 @@ foreach(source ${failing_sources})
   endif()
   foreach(case ${cases})
     add_script_test(compile_fail/${stem}/${case} checks checks/compile_fail.cmake -DSOURCE=${source} -DCASE=${case}
-      -DCOMPILER=${CMAKE_CXX_COMPILER} -DCOMPILER_ID=${CMAKE_CXX_COMPILER_ID} -DFLAGS_FILE=${flags_file})
+      -DCOMPILER=${CMAKE_CXX_COMPILER} -DCOMPILER_ID=${CMAKE_CXX_COMPILER_ID} -DFLAGS_FILE=${flags_file}
+      -DPRECOMPILED=${precompiled})
+    set_tests_properties(compile_fail/${stem}/${case} PROPERTIES FIXTURES_REQUIRED precompiled)
   endforeach()
 endforeach()
 

@@ -20,7 +20,7 @@ in_head { head[files] = FNR; in_head = depth > 0 }
     close(beside)
 }
 
-/^(namespace [a-z_:]+ \{|struct [a-z_]+::|extern "C"|template [a-z])/ { global[files] = 1 }
+/^(namespace [a-z_:]+( WEFT_ISA)? \{|struct [a-z_]+::|extern "C"|template [a-z])/ { global[files] = 1 }
 /^[a-z][^(=]* [a-z_]+(::[a-z_]+)+\(/ { global[files] = 1 }
 
 # Programs can be joined for checking, though not for linking.

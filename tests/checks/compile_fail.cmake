@@ -17,6 +17,9 @@ endif()
 string(REGEX MATCHALL "// flags: [^\n]+" flags "${notes}")
 string(REGEX REPLACE ";?// flags:" "" flags "${flags}")
 separate_arguments(flags UNIX_COMMAND "${flags}")
+if(NOT flags)  # with flags of its own, a case could not use the precompiled header
+  set(flags -include "${PRECOMPILED}")
+endif()
 # Source lines stay out of the output, or the comment itself could supply the expected text.
 if(COMPILER_ID STREQUAL "GNU")
   list(APPEND flags -fno-diagnostics-show-caret)
@@ -25,7 +28,7 @@ else()
 endif()
 
 set(ENV{LC_ALL} C)
-execute_process(COMMAND "${COMPILER}" "@${FLAGS_FILE}" ${flags} -DCASE=${CASE} "${SOURCE}"
+execute_process(COMMAND "${COMPILER}" "@${FLAGS_FILE}" ${flags} -fsyntax-only -DCASE=${CASE} "${SOURCE}"
   RESULT_VARIABLE status OUTPUT_VARIABLE output ERROR_VARIABLE output)
 if(status EQUAL 0)
   message(FATAL_ERROR "case ${CASE} of ${SOURCE} compiled, but must not")

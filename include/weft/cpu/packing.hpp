@@ -25,8 +25,7 @@ extern constinit const panel_format panel_format_of = make_panel_format<T>();
 
 #ifdef WEFT_COMPILED
 #define WEFT_DETAIL_DECLARE(T) extern template const panel_format panel_format_of<T>;
-WEFT_DETAIL_SMALL_BLOCK_DTYPES(WEFT_DETAIL_DECLARE)
-WEFT_DETAIL_LARGE_BLOCK_DTYPES(WEFT_DETAIL_DECLARE)
+WEFT_DETAIL_COMPILED_DTYPES(WEFT_DETAIL_DECLARE)
 #undef WEFT_DETAIL_DECLARE
 #endif
 

@@ -79,7 +79,7 @@ private:
 template <class = void>
 class rope_source final : public source {
 public:
-    rope_source(frame& in, reader x, view<const i32, dyn> positions, const float* frequencies,
+    rope_source(frame& in, reader x, const view<const i32, dyn>& positions, const float* frequencies,
                 const rope_options& options)
         : x_(x),
           pairs_(in.columns / 2),
