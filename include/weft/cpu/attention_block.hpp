@@ -111,16 +111,16 @@ struct cached_panels {
                 simd::prefetch_later(data, next + line);
             next += step_bytes;
         };
-        for_each_panel_set<simd::tile_panels>(data, depth * panel_rows, count, out,
-                                              [&](const auto& set) WEFT_INLINE_LAMBDA {
-                                                  for_each_token_tile<simd::float_tile_tokens>(
-                                                      row_count, [&](auto size, std::size_t first) WEFT_INLINE_LAMBDA {
-                                                          if (ahead != 0 && first == 0)
-                                                              float_tile<size, false>(set, rows, first, fetch);
-                                                          else
-                                                              float_tile<size, false>(set, rows, first);
-                                                      });
-                                              });
+        for_each_panel_set<simd::tile_panels>(
+            data, depth * panel_rows, count, out, [&](const auto& set) WEFT_INLINE_LAMBDA {
+                for_each_token_tile<simd::float_tile_tokens>(
+                    row_count, [&](auto size, std::size_t first) WEFT_INLINE_LAMBDA {
+                        if (ahead != 0 && first == 0)
+                            float_tile<size, tile_sums::replace>(set, rows, first, fetch);
+                        else
+                            float_tile<size, tile_sums::replace>(set, rows, first);
+                    });
+            });
     }
 };
 

@@ -45,23 +45,6 @@ struct conv_run {
     bool fresh = false;  // integer sums start from zero, not from `out`
 };
 
-/// The matmul's tile, summed from zero and only then added: short chains round less than one long one.
-template <std::size_t Tokens, std::size_t Panels>
-WEFT_INLINE void add_float_tile(const panel_set<Panels, float>& set, const conv_run<float>& run, std::size_t first) {
-    constexpr std::size_t vectors = Panels * panel_vectors;
-    std::array<float, Tokens * Panels * panel_rows> sums;  // it stays in registers
-    panel_set<Panels, float> apart = set;
-    WEFT_UNROLL
-    for (std::size_t p = 0; p < Panels; ++p) apart.out[p] = &sums[p * panel_rows];
-    float_tile<Tokens, false>(
-        apart, {run.input + first * run.input_pixel, run.input_pixel, run.steps, Panels * panel_rows}, 0);
-    WEFT_UNROLL
-    for (std::size_t i = 0; i < Tokens * vectors; ++i) {
-        float* total = set.sums(i % vectors) + (first + i / vectors) * run.out_pixel;
-        simd::store(total, simd::load(total) + simd::load(&sums[i * simd::lanes]));
-    }
-}
-
 /// As float_tile does, for exact sums of integers.
 template <std::size_t Tokens, std::size_t Panels>
 WEFT_INLINE void integer_tile(const panel_set<Panels>& set, const conv_run<integer_operand>& run, std::size_t first) {
@@ -116,7 +99,7 @@ template <class Operand, std::size_t Panels = simd::tile_panels>
         }
         const auto tile = [&](auto size, std::size_t first) WEFT_INLINE_LAMBDA {
             if constexpr (floats)
-                add_float_tile<size>(set, run, first);
+                float_tile<size, tile_sums::add>(set, {run.input, run.input_pixel, run.steps, run.out_pixel}, first);
             else
                 integer_tile<size>(set, run, first);
         };

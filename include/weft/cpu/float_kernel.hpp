@@ -1,4 +1,4 @@
-// The matmul's float inner loop. Each output is one chain of fma over the inputs in order, whatever the tile.
+// The matmul's float inner loop. Each output is summed over the inputs in one fixed order, whatever the tile.
 #pragma once
 
 #include <weft/cpu/panel_job.hpp>
@@ -25,17 +25,26 @@ struct float_rows {
     std::size_t pieces = 1, piece_stride = 0;  // a row may go on elsewhere, for `depth` more each time
 };
 
-/// out[t][r] += sum over k of rows[t][k] * panels[k][r], for Tokens rows from `first`, with the sums in registers.
-/// fetch(k) is called for each input, to prefetch at the pace of the work. Without Adds, out is overwritten.
-template <std::size_t Tokens, bool Adds = true, std::size_t Panels, class W, class Fetch = void (*)(std::size_t)>
+/// How a tile's chain of fma meets what `out` holds.
+enum class tile_sums {
+    replace,  ///< it starts from zero, and overwrites
+    extend,   ///< it starts from `out`
+    add,      ///< it starts from zero, and is added: short chains round less than one long one
+};
+
+/// The sum over k of rows[t][k] * panels[k][r] goes to out[t][r], for Tokens rows from `first`, through registers.
+/// fetch(k) is called for each input, to prefetch at the pace of the work.
+template <std::size_t Tokens, tile_sums Sums, std::size_t Panels, class W, class Fetch = void (*)(std::size_t)>
 WEFT_INLINE void float_tile(const panel_set<Panels, W>& set, const float_rows& rows, std::size_t first,
                             Fetch fetch = nullptr) {
     constexpr std::size_t vectors = Panels * panel_vectors;
+    const auto place = [&](std::size_t i) WEFT_INLINE_LAMBDA {
+        return set.sums(i % vectors) + (first + i / vectors) * rows.out_stride;
+    };
     std::array<std::array<simd::floats, vectors>, Tokens> sums;
     WEFT_UNROLL
     for (std::size_t i = 0; i < Tokens * vectors; ++i)
-        sums[i / vectors][i % vectors] =
-            Adds ? simd::load(set.sums(i % vectors) + (first + i / vectors) * rows.out_stride) : simd::floats(0);
+        sums[i / vectors][i % vectors] = Sums == tile_sums::extend ? simd::load(place(i)) : simd::floats(0);
     for (std::size_t piece = 0; piece < rows.pieces; ++piece) {
         const float* a = rows.data + first * rows.stride + piece * rows.piece_stride;
         for (std::size_t i = 0, k = piece * rows.depth; i < rows.depth; ++i, ++k) {
@@ -55,13 +64,17 @@ WEFT_INLINE void float_tile(const panel_set<Panels, W>& set, const float_rows& r
         }
     }
     WEFT_UNROLL
-    for (std::size_t i = 0; i < Tokens * vectors; ++i)
-        simd::store(set.sums(i % vectors) + (first + i / vectors) * rows.out_stride, sums[i / vectors][i % vectors]);
+    for (std::size_t i = 0; i < Tokens * vectors; ++i) {
+        const simd::floats sum = sums[i / vectors][i % vectors];
+        simd::store(place(i), Sums == tile_sums::add ? simd::load(place(i)) + sum : sum);
+    }
 }
 
 /// 8 KB of a set of panels, decoded once for a whole block of tokens: [panel][slice][input][row].
 struct alignas(simd::line_bytes) float_slices {
     static constexpr std::size_t most = 4 / simd::tile_panels, slice_floats = slice_inputs * panel_rows;
+    /// A chain for each 4 slices has under half the error of one for the row. For each slice, it would take 3% longer.
+    static constexpr tile_sums sums = most > 1 ? tile_sums::add : tile_sums::extend;
 
     std::array<std::array<float, most * slice_floats>, simd::tile_panels> panels;
 
@@ -103,7 +116,7 @@ struct alignas(simd::line_bytes) float_slices {
         for_each_token_tile<simd::float_tile_tokens, false>(job.tokens,
                                                             [&](auto size, std::size_t first) WEFT_INLINE_LAMBDA {
                                                                 next.step();
-                                                                float_tile<size>(set, rows, first);
+                                                                float_tile<size, sums>(set, rows, first);
                                                             });
     }
 
@@ -135,15 +148,28 @@ template <scalar_dtype T>
         };
     };
     const auto multiply = [&](const panel_set<decode_streams, T>& set) WEFT_INLINE_LAMBDA {
-        if (job.tokens == 1) return float_tile<1>(set, {inputs, 0, job.slices * slice_inputs, 0}, 0, fetcher(set));
-        for (std::size_t slice = 0; slice < job.slices; ++slice) {
-            const float_rows rows{inputs + slice * job.tokens * slice_inputs, slice_inputs, slice_inputs,
-                                  job.out_stride};
+        constexpr tile_sums sums = float_slices::sums;
+        const std::size_t step = job.tokens == 1 && sums == tile_sums::extend ? job.slices : float_slices::most;
+        for (std::size_t slice = 0; slice < job.slices; slice += step) {
+            const std::size_t count = std::min(step, job.slices - slice);
+            const std::size_t skipped = slice * slice_inputs * panel_rows;
+            const float* start = inputs + slice * job.tokens * slice_inputs;
+            if (job.tokens == 1) {
+                const auto part = set.template part<decode_streams>(0, skipped);
+                float_tile<1, sums>(part, {start, 0, count * slice_inputs, 0}, 0, fetcher(part));
+                continue;
+            }
+            const float_rows rows{start,
+                                  slice_inputs,
+                                  slice_inputs,
+                                  job.out_stride,
+                                  float_slices::most == 1 ? 1 : count,
+                                  job.tokens * slice_inputs};
             for (std::size_t p = 0; p < decode_streams; p += simd::tile_panels) {
-                const auto part = set.template part<simd::tile_panels>(p, slice * slice_inputs * panel_rows);
+                const auto part = set.template part<simd::tile_panels>(p, skipped);
                 for_each_token_tile<std::min<std::size_t>(4, simd::float_tile_tokens)>(
                     job.tokens, [&](auto size, std::size_t first)
-                                    WEFT_INLINE_LAMBDA { float_tile<size>(part, rows, first, fetcher(part)); });
+                                    WEFT_INLINE_LAMBDA { float_tile<size, sums>(part, rows, first, fetcher(part)); });
             }
         }
     };
