@@ -5,7 +5,7 @@ target_include_directories(rwkv INTERFACE .)
 target_compile_options(rwkv PRIVATE ${weft_own_flags})
 target_link_libraries(rwkv PRIVATE weft::io $<$<BOOL:${WEFT_NATIVE}>:weft::native>)
 if(NOT WEFT_OPTIMISE_ALL)
-  target_compile_options(rwkv PRIVATE -O0)  # the tests run it on tiny models
+  target_compile_options(rwkv PRIVATE ${weft_light_optimisation})  # the tests run it on tiny models
 endif()
 
 # Hidden visibility leaves the standard library's templates exported, so a version script hides those.

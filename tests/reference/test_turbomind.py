@@ -121,7 +121,7 @@ def test_past_kv_scale_files_turn_on_an_int8_cache(weft, tmp_path, numbers):
 
 def test_an_i8_cache_needs_scales(weft, folder, tmp_path):
     refusal = weft.refusal("logits", folder, "--tokens", 1, "-o", tmp_path / "out.npy", "--kv", "i8")
-    assert "converting it with a calibration text records them" in refusal
+    assert "weft convert --calibrate records them" in refusal
 
 
 @every_type
