@@ -42,7 +42,7 @@ void write_model(const std::filesystem::path& folder) {
 
 /// Token i is the character 'A' + i. The normaliser needs utf8proc, and the splitting PCRE2.
 void write_tokenizer(const std::filesystem::path& folder) {
-    nlohmann::json tokenizer = nlohmann::json::parse(R"({"normalizer": {"type": "NFKC"},
+    nlohmann::json tokenizer = nlohmann::json::parse(R"({"normalizer": {"type": "NFC"},
         "pre_tokenizer": {"type": "ByteLevel", "add_prefix_space": false, "use_regex": true},
         "decoder": {"type": "ByteLevel"}, "model": {"type": "BPE", "merges": []}})");
     for (std::size_t i = 0; i < dim; ++i) tokenizer["model"]["vocab"][std::string(1, static_cast<char>('A' + i))] = i;
@@ -74,8 +74,8 @@ int main(int argc, char** argv) {
 
     weft::generator writer(model);
     std::string text;
-    for (const std::string_view piece : writer.generate("D\uff28", {.sampling = {.temperature = 0}, .max_tokens = 3}))
+    for (const std::string_view piece : writer.generate("D\u212a", {.sampling = {.temperature = 0}, .max_tokens = 3}))
         text += piece;
     std::cout << text << '\n';
-    return text == "HHH" ? 0 : 1;
+    return text == "KKK" ? 0 : 1;  // the Kelvin sign is normalised to K
 }
