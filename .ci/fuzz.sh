@@ -42,7 +42,7 @@ run_fuzzer() {
 
 # fuzz [TARGET|all] [SECONDS]: one target for each job at a time.
 fuzz() {
-    local targets unoptimised_parts=
+    local targets only_kernels=OFF
     build_sanitized fuzzer
     targets=$("$fuzzer" --list)
     if [[ ${1:-all} != all ]]; then

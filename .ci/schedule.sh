@@ -60,6 +60,7 @@ run_stages() {
         rm -rf "$results/Testing"  # or the stages that failed last time would go first
         mkdir -p "$results"
         describe_stages "$@" >"$results/CTestTestfile.cmake"
+        export OMP_WAIT_POLICY=passive OPENBLAS_THREAD_TIMEOUT=4  # a peer's idle threads must leave their core free
         say "each stage writes its output to $results/STAGE/log"
         ctest --test-dir "$results" --parallel $((jobs > 1 ? 3 : 1)) --output-on-failure || true
     fi

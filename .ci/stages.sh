@@ -9,6 +9,8 @@ cpu_avx512="avx512f,avx512bw,avx512cd,avx512dq,avx512vl"
 light_clang="-O1 -mllvm -fast-isel \
 -mllvm -experimental-debug-variable-locations=false -Wno-unused-command-line-argument"
 
+kernel_tests='*/tests/cpu/*,*/tests/expr/expression_test.cpp'
+
 # One build of tests-kernels for each instruction set; the portable kernels have theirs in `tsan`. Compiler, xsimd and
 # contraction vary from row to row. GCC contracts only from -O2.
 declare -A instruction_sets=(
@@ -88,14 +90,11 @@ stage_reference() {
     run_pytest
 }
 
-# What a variant leaves unoptimised of weft::compiled. The kernels' tests bring optimised copies of the inner loops.
-unoptimised_parts="models;files;text"
-
 # build_sanitized TARGET...: `sanitize` and `fuzz` share the folder.
 build_sanitized() {
     configure_variant sanitize clang++ conda "$light_clang -gline-tables-only -fno-omit-frame-pointer -ffp-contract=off \
 -fsanitize=address,undefined -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS" \
-        -DWEFT_FUZZ=ON -DWEFT_UNOPTIMISED_PARTS="$unoptimised_parts"
+        -DWEFT_FUZZ=ON -DWEFT_OPTIMISE_ONLY_KERNELS="${only_kernels:-ON}"
     build_targets "$build/variants/sanitize" "$@"
 }
 
@@ -113,7 +112,7 @@ run_under_tsan() {
     # Clang would link TSan's operator new too, but the tests have their own.
     runtime=$(clang++ -print-file-name="libclang_rt.tsan-$(uname -m).a")
     configure_variant tsan clang++ conda "$light_clang -gline-tables-only -ffp-contract=off -fsanitize=thread" \
-        -DWEFT_NATIVE=OFF -DWEFT_UNOPTIMISED_PARTS="$unoptimised_parts" \
+        -DWEFT_NATIVE=OFF -DWEFT_OPTIMISE_ONLY_KERNELS=ON \
         -DCMAKE_EXE_LINKER_FLAGS="-fno-sanitize-link-runtime -rdynamic -Wl,--whole-archive,$runtime,--no-whole-archive"
     build_targets "$build/variants/tsan" "$1"
     TSAN_OPTIONS=halt_on_error=1 run_doctest "${fixed_addresses[@]}" "$build/variants/tsan/bin/$1" "${@:2}"
@@ -121,9 +120,8 @@ run_under_tsan() {
 
 # The kernels' tests, which here are also the test of the portable kernels, and any other whose name has threads or ranks.
 stage_tsan() {
-    local kernels='*/tests/cpu/*,*/tests/expr/expression_test.cpp'
-    run_under_tsan tests-threaded --source-file="$kernels"
-    run_under_tsan tests-threaded --source-file-exclude="$kernels" --test-case='*thread*,*rank*,followers *'
+    run_under_tsan tests-threaded --source-file="$kernel_tests"
+    run_under_tsan tests-threaded --source-file-exclude="$kernel_tests" --test-case='*thread*,*rank*,followers *'
 }
 
 stage_tsan-all() { run_under_tsan tests-all; }
@@ -156,6 +154,12 @@ stage_instruction_set() {
     read -r compiler xsimd needs flags <<<"${instruction_sets[$1]}"
     if [[ $(uname -m) != x86_64 ]]; then
         skip "$1: this is no x86-64 machine"
+        return
+    fi
+    if [[ $1 == avx2 ]] && grep -qw avx2 /proc/cpuinfo && ! grep -qwE 'avx512f|avx_vnni' /proc/cpuinfo; then
+        echo "this is the CPU's best set, so the main build is this build"
+        build_main tests-all
+        run_doctest "$WEFT_BIN/tests-all" --source-file="$kernel_tests"
         return
     fi
     if [[ $1 == avx2-vnni ]] && ! grep -qw avx_vnni /proc/cpuinfo; then

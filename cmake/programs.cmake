@@ -24,11 +24,14 @@ if(TARGET ${weft_compiled_objects})
   set_target_properties(${weft_compiled_objects} PROPERTIES CXX_EXTENSIONS OFF EXPORT_COMPILE_COMMANDS ON)
 endif()
 
-set(WEFT_UNOPTIMISED_PARTS "" CACHE STRING "Files of weft::compiled, such as text, to build at -O0 for the tests")
-mark_as_advanced(WEFT_UNOPTIMISED_PARTS)
-foreach(part IN LISTS WEFT_UNOPTIMISED_PARTS)
-  set_property(SOURCE ${CMAKE_CURRENT_LIST_DIR}/compiled/${part}.cpp APPEND PROPERTY COMPILE_OPTIONS -O0)
-endforeach()
+# For the sanitizers' builds. As one file, the rest share their templates, and take a third less time.
+option(WEFT_OPTIMISE_ONLY_KERNELS "Build weft::compiled at -O0, but for its kernels at -O1" OFF)
+mark_as_advanced(WEFT_OPTIMISE_ONLY_KERNELS)
+if(WEFT_OPTIMISE_ONLY_KERNELS)
+  target_compile_options(${weft_compiled_objects} PRIVATE -O0)
+  set_target_properties(${weft_compiled_objects} PROPERTIES UNITY_BUILD ON)
+  set_property(SOURCE ${CMAKE_CURRENT_LIST_DIR}/compiled/kernels.cpp PROPERTY COMPILE_OPTIONS -O1)
+endif()
 
 # weft_add_program(NAME SOURCES file... LINK target... [GROUP target]): building the GROUP builds the program.
 function(weft_add_program name)
