@@ -42,7 +42,7 @@ run_fuzzer() {
 
 # fuzz [TARGET|all] [SECONDS]: one target for each job at a time.
 fuzz() {
-    local targets only_kernels=OFF
+    local targets optimised_parts=
     build_sanitized fuzzer
     targets=$("$fuzzer" --list)
     if [[ ${1:-all} != all ]]; then

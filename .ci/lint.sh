@@ -54,7 +54,7 @@ stage_tidy() {
     done
     awk -f tests/join.awk "${cpu[@]}" >"$scratch/cpu.cpp"
     awk -f tests/join.awk "${cuda[@]}" >"$scratch/cuda.cpp"
-    check tidy "$scratch/cpu.cpp" -march=native -O2 -DNDEBUG -DWEFT_COMPILED -DWEFT_CLI_MPI -DOMPI_SKIP_MPICXX \
+    check tidy "$scratch/cpu.cpp" -march=native -O2 -DNDEBUG -DWEFT_CLI_MPI -DOMPI_SKIP_MPICXX \
         -Wno-pragma-clang-attribute &  # one around includes finds them included already
     ((jobs > 1)) || wait
     check tidy "$scratch/cuda.cpp" -DWEFT_CLI_NCCL

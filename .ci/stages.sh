@@ -94,7 +94,7 @@ stage_reference() {
 build_sanitized() {
     configure_variant sanitize clang++ conda "$light_clang -gline-tables-only -fno-omit-frame-pointer -ffp-contract=off \
 -fsanitize=address,undefined -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS" \
-        -DWEFT_FUZZ=ON -DWEFT_OPTIMISE_ONLY_KERNELS="${only_kernels:-ON}"
+        -DWEFT_FUZZ=ON -DWEFT_OPTIMISED_PARTS="${optimised_parts-kernels;models}"
     build_targets "$build/variants/sanitize" "$@"
 }
 
@@ -112,7 +112,7 @@ run_under_tsan() {
     # Clang would link TSan's operator new too, but the tests have their own.
     runtime=$(clang++ -print-file-name="libclang_rt.tsan-$(uname -m).a")
     configure_variant tsan clang++ conda "$light_clang -gline-tables-only -ffp-contract=off -fsanitize=thread" \
-        -DWEFT_NATIVE=OFF -DWEFT_OPTIMISE_ONLY_KERNELS=ON \
+        -DWEFT_NATIVE=OFF -DWEFT_OPTIMISED_PARTS=kernels \
         -DCMAKE_EXE_LINKER_FLAGS="-fno-sanitize-link-runtime -rdynamic -Wl,--whole-archive,$runtime,--no-whole-archive"
     build_targets "$build/variants/tsan" "$1"
     TSAN_OPTIONS=halt_on_error=1 run_doctest "${fixed_addresses[@]}" "$build/variants/tsan/bin/$1" "${@:2}"

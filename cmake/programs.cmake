@@ -24,13 +24,15 @@ if(TARGET ${weft_compiled_objects})
   set_target_properties(${weft_compiled_objects} PROPERTIES CXX_EXTENSIONS OFF EXPORT_COMPILE_COMMANDS ON)
 endif()
 
-# For the sanitizers' builds. As one file, the rest share their templates, and take a third less time.
-option(WEFT_OPTIMISE_ONLY_KERNELS "Build weft::compiled at -O0, but for its kernels at -O1" OFF)
-mark_as_advanced(WEFT_OPTIMISE_ONLY_KERNELS)
-if(WEFT_OPTIMISE_ONLY_KERNELS)
+# For the sanitizers' builds. The other parts are joined into one file, where they share their templates.
+set(WEFT_OPTIMISED_PARTS "" CACHE STRING "If set, the files of weft::compiled to build at -O1, with the rest at -O0")
+mark_as_advanced(WEFT_OPTIMISED_PARTS)
+if(WEFT_OPTIMISED_PARTS)
   target_compile_options(${weft_compiled_objects} PRIVATE -O0)
   set_target_properties(${weft_compiled_objects} PROPERTIES UNITY_BUILD ON)
-  set_property(SOURCE ${CMAKE_CURRENT_LIST_DIR}/compiled/kernels.cpp PROPERTY COMPILE_OPTIONS -O1)
+  foreach(part IN LISTS WEFT_OPTIMISED_PARTS)
+    set_property(SOURCE ${CMAKE_CURRENT_LIST_DIR}/compiled/${part}.cpp PROPERTY COMPILE_OPTIONS -O1)
+  endforeach()
 endif()
 
 # weft_add_program(NAME SOURCES file... LINK target... [GROUP target]): building the GROUP builds the program.

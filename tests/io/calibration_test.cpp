@@ -24,8 +24,8 @@ struct small_net {
         f("mixer", mixer, split::none);
         f("head.weight", head, split::none);
     }
-    tensor<f32, dyn, dyn> forward(cpu_executor& cpu, view<const f32, dyn, 2, 6, 6> x,
-                                  view<const f32, dyn, 1> gain) const {
+    tensor<f32, dyn, dyn> forward(cpu_executor& cpu, const view<const f32, dyn, 2, 6, 6>& x,
+                                  const view<const f32, dyn, 1>& gain) const {
         const auto maps = eval(cpu, conv2d(max_pool2d(conv2d(x, filters)), mixer));
         return eval(cpu, linear(reshape(maps, x.extent(0), 16), head) * gain);
     }

@@ -46,11 +46,11 @@ struct map_op : elementwise_op {
     F callable;
 
     bool operator==(const map_op& other) const {
-        if constexpr (std::is_empty_v<F>) return true;
         // Padding can only make equal functions look different, which costs a second evaluation.
-        // NOLINTNEXTLINE(bugprone-suspicious-memory-comparison)
+        if constexpr (std::is_empty_v<F>)
+            return true;
         else if constexpr (std::is_trivially_copyable_v<F>)
-            return std::memcmp(&callable, &other.callable, sizeof(F)) == 0;
+            return std::memcmp(&callable, &other.callable, sizeof(F)) == 0;  // NOLINT(bugprone-suspicious-memory-*)
         else
             return false;
     }
