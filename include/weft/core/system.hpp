@@ -113,7 +113,8 @@ public:
         if (start == MAP_FAILED) refuse("map");
         bytes_ = {static_cast<std::byte*>(start), size};
     }
-    mapped_file(mapped_file&& other) noexcept : bytes_(std::exchange(other.bytes_, {})), stamp_(std::move(other.stamp_)) {}
+    mapped_file(mapped_file&& other) noexcept
+        : bytes_(std::exchange(other.bytes_, {})), stamp_(std::move(other.stamp_)) {}
     mapped_file& operator=(mapped_file&& other) noexcept {
         std::swap(bytes_, other.bytes_);
         std::swap(stamp_, other.stamp_);
