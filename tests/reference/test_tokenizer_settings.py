@@ -88,6 +88,18 @@ def test_a_config_beside_llama_s_tokenizer(bin_dir, shared, tmp_path, model_type
     assert_equals_auto_tokenizer(bin_dir, tmp_path, model_type, config, texts)
 
 
+def test_a_turbomind_folder_keeps_the_ids_that_depend_on_the_model_type(bin_dir, shared, tmp_path):
+    source, output = unpacked(shared, "mistral", tmp_path), tmp_path / "turbomind"
+    sizes = {"hidden_size": 8, "intermediate_size": 8, "num_attention_heads": 2, "num_key_value_heads": 2}
+    config = transformers.MistralConfig(num_hidden_layers=1, sliding_window=None, **sizes)
+    transformers.MistralForCausalLM(config).save_pretrained(source)
+    (source / "tokenizer_config.json").write_text(json.dumps({"tokenizer_class": "LlamaTokenizer", "legacy": False}))
+    subprocess.run([bin_dir / "weft", "convert", source, output, "--format", "turbomind"], check=True)
+    texts = [" a", "a</s>b", "a</s> b"]
+    expected = transformers.AutoTokenizer.from_pretrained(source)(texts).input_ids
+    assert_same(texts, encode(bin_dir, output, texts, parse_control=True, add_special=True), expected)
+
+
 def pairs(text):
     return [*text, *(a + b for a, b in zip(text, text[1:], strict=False))]
 

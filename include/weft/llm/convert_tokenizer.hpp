@@ -2,6 +2,7 @@
 #pragma once
 
 #include <weft/llm/convert_job.hpp>
+#include <weft/text/tokenizer_config.hpp>
 #include <weft/text/tokenizer_writer.hpp>
 
 #include <filesystem>
@@ -15,6 +16,21 @@ inline std::string file_content(const std::filesystem::path& path) {
     file.at_most(limits::json_bytes, file.mapping.bytes().size(), "its size in bytes");
     return std::string(as_text(file.mapping.bytes()));
 }
+
+/// Whether the `model_type` in the config.json beside a tokenizer.json changes how that is read.
+inline bool needs_model_type(const vocabulary& words) {
+    const std::filesystem::path source = words.source;
+    if (source.filename() != "tokenizer.json") return false;
+    tokenizer_configs configs(source.parent_path());
+    if (is_mistral(configs.model) && configs.config["fix_mistral_regex"].value_or(false)) return true;
+    const tokenizer_class* opener = configs.opener(words.kind);
+    configs.model = json_field(nullptr, "config.json");
+    return configs.opener(words.kind) != opener;
+}
+
+struct tokenizer_place {
+    bool has_config_json = true;
+};
 
 /// By name. A tokenizer that has files of its own is copied, with those beside it that the loader reads.
 /// Text is copied without a BOM or UTF-16, which other programs do not read.
@@ -39,8 +55,9 @@ inline std::map<std::string, std::string> tokenizer_own_files(const vocabulary& 
 }
 
 /// Those files, with a generation_config.json if there are generation defaults or several stop tokens to keep.
-inline std::map<std::string, std::string> tokenizer_folder_files(const vocabulary& words) {
-    std::map<std::string, std::string> files = tokenizer_own_files(words);
+inline std::map<std::string, std::string> tokenizer_folder_files(const vocabulary& words, tokenizer_place place = {}) {
+    const bool copies = place.has_config_json || !needs_model_type(words);
+    std::map<std::string, std::string> files = copies ? tokenizer_own_files(words) : tokenizer_file_contents(words);
     if (words.stop_tokens.size() > 1 || !generation_config_json(words.defaults).empty())
         files["generation_config.json"] = generation_config_text(words);
     return files;

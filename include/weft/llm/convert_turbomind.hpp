@@ -45,7 +45,7 @@ public:
           words_(job.words()),
           c_(turbomind_config_for(job, asked, words_)),
           floats_(built_in_dtype(c_.weight_type == "fp32" ? "f32" : "f16")) {
-        if (words_) texts_ = tokenizer_folder_files(*words_);
+        if (words_) texts_ = tokenizer_folder_files(*words_, {.has_config_json = false});
         plan_kv_scales(asked.kv);
         texts_["config.ini"] = turbomind_config_text(c_);
         for (const source_parameter& p : model_.parameters) plan(p);
