@@ -7,7 +7,6 @@
 
 #include <algorithm>
 #include <cstdio>
-#include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -18,7 +17,7 @@ namespace cli {
 inline std::string_view whole_characters(std::string_view bytes) {
     const auto at = [&](std::size_t i) { return static_cast<unsigned char>(bytes[i]); };
     std::size_t size = bytes.size() - 1;
-    if (bytes.starts_with("\xff\xfe") || bytes.starts_with("\xfe\xff")) {
+    if (weft::detail::starts_as_utf16(bytes)) {
         const std::size_t high_byte = bytes.starts_with('\xff') ? size : size - 1;
         const bool ends_a_pair = (at(high_byte) & 0xfc) == 0xdc;
         return bytes.substr(0, bytes.size() - (ends_a_pair ? 4 : 2));
@@ -32,9 +31,7 @@ inline std::string_view whole_characters(std::string_view bytes) {
 /// same.
 inline std::vector<weft::token> first_tokens(const std::string& path, const weft::tokenizer& words, std::size_t count) {
     const std::string name = source_name(path);
-    const auto close = [](std::FILE* file) { return file == stdin ? 0 : std::fclose(file); };
-    const std::unique_ptr<std::FILE, decltype(close)> file(path == "-" ? stdin : std::fopen(path.c_str(), "rb"));
-    if (!file) fail_to_read(name);
+    const auto file = open_source(path);
 
     bool whole = path == "-" && is_terminal(stdin);
     std::string bytes = whole ? read_text(path) : "";

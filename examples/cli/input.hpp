@@ -43,6 +43,14 @@ inline std::string with_plain_lines(std::string text) {
     return text;
 }
 
+/// A file or a pipe, or stdin for "-", which stays open afterwards. Throws file_error.
+inline auto open_source(const std::string& path) {
+    const auto close = [](std::FILE* file) { return file == stdin ? 0 : std::fclose(file); };
+    std::unique_ptr<std::FILE, decltype(close)> file(path == "-" ? stdin : std::fopen(path.c_str(), "rb"));
+    if (!file) fail_to_read(path);
+    return file;
+}
+
 /// Adds the next bytes that come to `bytes`. False at the end.
 inline bool read_more(int descriptor, std::string& bytes, std::string_view name) {
     std::array<char, 65536> part{};
@@ -62,9 +70,7 @@ inline std::string read_text(const std::string& path) {
         for (std::string line; typed.next(line);) bytes += line + '\n';
         return decoded(bytes, name);
     }
-    const auto close = [](std::FILE* file) { return file == stdin ? 0 : std::fclose(file); };
-    const std::unique_ptr<std::FILE, decltype(close)> file(path == "-" ? stdin : std::fopen(path.c_str(), "rb"));
-    if (!file) fail_to_read(name);
+    const auto file = open_source(path);
     while (read_more(::fileno(file.get()), bytes, name)) continue;
     return decoded(bytes, name);
 }
@@ -114,7 +120,7 @@ public:
 
 private:
     [[nodiscard]] bool is_utf16(std::string_view bytes) const {
-        return number_ == 1 && (bytes.starts_with("\xff\xfe") || bytes.starts_with("\xfe\xff"));
+        return number_ == 1 && weft::detail::starts_as_utf16(bytes);
     }
 
     bool next_bytes(std::string& bytes, std::string_view name) {

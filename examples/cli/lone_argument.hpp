@@ -1,6 +1,8 @@
 // Tells whether the only argument of `weft run` is a prompt or a path, which may be a mistyped one.
 #pragma once
 
+#include <weft/io/paths.hpp>
+
 #include <algorithm>
 #include <cctype>
 #include <filesystem>
@@ -14,11 +16,9 @@ inline bool is_one_word(std::string_view text) { return text.find_first_of(" \t\
 /// True for what exists, for a name in a folder that exists, for a name with a model's extension, for what starts as a
 /// path does, and for one word that has any extension or reads as folders, as a Hugging Face name does too.
 inline bool looks_like_path(const std::string& text) {
-    namespace fs = std::filesystem;
-    const fs::path path(text);
-    std::error_code absent;
-    if (fs::exists(fs::symlink_status(path, absent))) return true;
-    if (path.parent_path().has_filename() && fs::is_directory(path.parent_path(), absent)) return true;
+    const std::filesystem::path path(text);
+    if (weft::detail::is_present(path)) return true;
+    if (path.parent_path().has_filename() && weft::detail::is_folder(path.parent_path())) return true;
 
     const std::string extension = path.extension().string();
     const bool ends_a_name = !path.stem().string().ends_with(' ');
