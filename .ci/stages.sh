@@ -37,7 +37,7 @@ run_stage() {
 run_test_file() {
     [[ -f $1 ]] || { say "there is no file $1"; exit 2; }
     local name optimise_all=OFF
-    name=test-$(basename "$(dirname "$(realpath "$1")")")-$(basename "$1" _test.cpp)
+    name=test-$(realpath --relative-to="$root/tests" "$1" | cut -d / -f 1)-$(basename "$1" _test.cpp)
     build_main "$name"
     exec "$WEFT_BIN/$name" --no-intro "${@:2}"
 }
@@ -184,8 +184,8 @@ stage_arm() {
     local folder=$build/arm
     local compile=(aarch64-linux-gnu-g++ -std=c++20 -Wall -Wextra -Werror -Wno-psabi -Iinclude -Itests -idirafter /usr/include)
     mkdir -p "$folder"
-    awk -f tests/join.awk "$root"/tests/cpu/{matmul,convolution}_test.cpp >"$folder/dotprod.cpp"
-    awk -f tests/join.awk "$root"/tests/{cpu/{matmul,attention,wkv},expr/expression}_test.cpp >"$folder/plain.cpp"
+    awk -f tests/join.awk "$root"/tests/cpu/*/{matmul,convolution}_test.cpp >"$folder/dotprod.cpp"
+    awk -f tests/join.awk "$root"/tests/{cpu/*/{matmul,attention,wkv},expr/expression}_test.cpp >"$folder/plain.cpp"
     xargs -L 1 -P "$jobs" "${compile[@]}" -c <<END
 -O1 -march=armv8-a "$folder/plain.cpp" -o "$folder/plain.o"
 -O1 -march=armv8.2-a+dotprod "$folder/dotprod.cpp" -o "$folder/dotprod.o"

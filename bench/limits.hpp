@@ -1,7 +1,7 @@
 // This machine's limits: how fast it reads memory, and how fast it multiplies and adds.
 #pragma once
 
-#include <weft/cpu/panel_job.hpp>
+#include <weft/cpu/matmul/panel_job.hpp>
 #include <weft/cpu/thread_pool.hpp>
 
 #include "timing.hpp"

@@ -13,12 +13,11 @@ target_link_libraries(test_main PUBLIC test_support)
 # --- doctest programs. Each suite's files are joined and compiled as one, and a program is made of whole suites.
 
 file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS *_test.cpp)
-list(FILTER test_sources EXCLUDE REGEX "/cuda/[^/]*$")  # a project of their own
+file(GLOB cuda_sources cuda/*_test.cpp)
+list(REMOVE_ITEM test_sources ${cuda_sources})  # a project of their own
 
-set(kernel_sources ${test_sources})
-list(FILTER kernel_sources INCLUDE REGEX "/(cpu/[^/]*|expr/expression_test.cpp)$")
-set(llm_sources ${test_sources})
-list(FILTER llm_sources INCLUDE REGEX "/(io|text|llm|compatibility)/[^/]*$")
+file(GLOB_RECURSE kernel_sources cpu/*_test.cpp expr/expression_test.cpp)
+file(GLOB_RECURSE llm_sources io/*_test.cpp text/*_test.cpp llm/*_test.cpp compatibility/*_test.cpp)
 set(core_sources ${test_sources})
 list(REMOVE_ITEM core_sources ${kernel_sources} ${llm_sources})
 
@@ -64,7 +63,8 @@ set_target_properties(tests-kernels PROPERTIES EXCLUDE_FROM_ALL ON)
 
 # test-FOLDER-NAME is one file alone. The core's are built from the headers, which after an edit to those is quicker.
 foreach(source ${test_sources})
-  string(REGEX REPLACE ".*/([^/]*)/([^/]*)_test.cpp" "test-\\1-\\2" name ${source})
+  cmake_path(RELATIVE_PATH source OUTPUT_VARIABLE name)
+  string(REGEX REPLACE "^([^/]*)/(.*/)?([^/]*)_test.cpp" "test-\\1-\\3" name ${name})
   if(source IN_LIST llm_sources)
     weft_add_program(${name} SOURCES ${source} LINK weft::compiled test_main)
     target_compile_options(${name} PRIVATE -O0)

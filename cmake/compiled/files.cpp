@@ -1,7 +1,7 @@
 // Part of weft::compiled: reading and writing model files and state files.
 #include <weft/io/definitions/read_tensors.hpp>
-#include <weft/llm/definitions/convert.hpp>
-#include <weft/llm/definitions/state_file.hpp>
+#include <weft/llm/convert/definitions/convert.hpp>
+#include <weft/llm/runtime/states/definitions/state_file.hpp>
 
 namespace weft::detail::inline WEFT_ISA {
 

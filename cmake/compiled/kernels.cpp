@@ -1,5 +1,5 @@
 // Part of weft::compiled: the matmul kernels of the built-in dtypes.
-#include <weft/cpu/packing.hpp>
+#include <weft/cpu/matmul/packing.hpp>
 
 namespace weft::detail::inline WEFT_ISA {
 

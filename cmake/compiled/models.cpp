@@ -1,8 +1,8 @@
 // Part of weft::compiled: the built-in models, and their loaders.
-#include <weft/llm/definitions/load.hpp>
-#include <weft/llm/definitions/load_parameters.hpp>
-#include <weft/llm/definitions/open_model.hpp>
-#include <weft/llm/definitions/open_on_device.hpp>
+#include <weft/llm/runtime/definitions/open_model.hpp>
+#include <weft/llm/runtime/definitions/open_on_device.hpp>
+#include <weft/llm/runtime/loading/definitions/load.hpp>
+#include <weft/llm/runtime/loading/definitions/load_parameters.hpp>
 
 namespace weft::detail::inline WEFT_ISA {
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <weft/expr/image.hpp>
-#include <weft/io/input_file.hpp>
+#include <weft/io/files/input_file.hpp>
 
 namespace cifar {
 

@@ -1,7 +1,7 @@
 // What the command line said, and the commands that act on it.
 #pragma once
 
-#include <weft/llm/generation_options.hpp>
+#include <weft/llm/generate/generation_options.hpp>
 #include <weft/quant/error_limits.hpp>
 
 #include <cstddef>

@@ -7,7 +7,7 @@
 
 #include <weft/llm/calibrate_weights.hpp>
 #include <weft/llm/convert.hpp>
-#include <weft/llm/convert_dtypes.hpp>
+#include <weft/llm/convert/dtypes.hpp>
 
 namespace cli {
 

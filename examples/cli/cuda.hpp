@@ -7,7 +7,7 @@
 #include "ranks.hpp"
 #include "terminal.hpp"
 
-#include <weft/llm/accelerator.hpp>
+#include <weft/llm/runtime/accelerator.hpp>
 
 #include <dlfcn.h>
 

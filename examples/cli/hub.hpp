@@ -4,7 +4,7 @@
 #include "interrupt.hpp"
 #include "terminal.hpp"
 
-#include <weft/io/hub_model.hpp>
+#include <weft/io/hub/hub_model.hpp>
 
 #include <fcntl.h>
 #include <pwd.h>

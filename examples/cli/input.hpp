@@ -6,7 +6,7 @@
 #include "terminal.hpp"
 
 #include <weft/core/limits.hpp>
-#include <weft/io/text_file.hpp>
+#include <weft/io/files/text_file.hpp>
 #include <weft/text/token.hpp>
 #include <weft/text/utf8.hpp>
 

@@ -6,7 +6,7 @@
 #include "output.hpp"
 
 #include <weft/io/npy.hpp>
-#include <weft/llm/state_file.hpp>
+#include <weft/llm/runtime/states/state_file.hpp>
 
 namespace cli {
 

@@ -1,7 +1,7 @@
 // Tells whether the only argument of `weft run` is a prompt or a path, which may be a mistyped one.
 #pragma once
 
-#include <weft/io/paths.hpp>
+#include <weft/io/files/paths.hpp>
 
 #include <algorithm>
 #include <cctype>

@@ -6,8 +6,8 @@
 #include "ranks.hpp"
 #include "terminal.hpp"
 
-#include <weft/llm/lead.hpp>
-#include <weft/llm/open_on_device.hpp>
+#include <weft/llm/runtime/open_on_device.hpp>
+#include <weft/llm/runtime/ranks/lead.hpp>
 
 namespace cli {
 namespace {

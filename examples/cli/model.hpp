@@ -3,7 +3,7 @@
 
 #include "arguments.hpp"
 
-#include <weft/llm/any_model.hpp>
+#include <weft/llm/runtime/any_model.hpp>
 
 #include <memory>
 

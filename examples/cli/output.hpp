@@ -4,8 +4,8 @@
 #include "interrupt.hpp"
 #include "terminal.hpp"
 
-#include <weft/io/input_set.hpp>
-#include <weft/io/output_file.hpp>
+#include <weft/io/files/input_set.hpp>
+#include <weft/io/files/output_file.hpp>
 
 #include <nlohmann/json.hpp>
 

@@ -5,7 +5,7 @@
 #include "output.hpp"
 
 #include <weft/io/json.hpp>
-#include <weft/llm/generation_options.hpp>
+#include <weft/llm/generate/generation_options.hpp>
 #include <weft/text/chat_format.hpp>
 #include <weft/text/sampler.hpp>
 #include <weft/text/stop_filter.hpp>

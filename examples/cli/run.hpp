@@ -7,8 +7,8 @@
 #include "piped_document.hpp"
 #include "prompt_lines.hpp"
 
-#include <weft/llm/generator.hpp>
-#include <weft/llm/session.hpp>
+#include <weft/llm/generate/generator.hpp>
+#include <weft/llm/generate/session.hpp>
 
 #include <functional>
 #include <map>

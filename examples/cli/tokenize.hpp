@@ -5,7 +5,7 @@
 #include "input.hpp"
 #include "output.hpp"
 
-#include <weft/io/paths.hpp>
+#include <weft/io/files/paths.hpp>
 #include <weft/text/open_tokenizer.hpp>
 
 namespace cli {

@@ -1,7 +1,7 @@
 // Quantises a .bin as rwkv.cpp does: record by record, passing on those that it does not know.
 #pragma once
 
-#include <weft/llm/convert_rwkv_bin.hpp>
+#include <weft/llm/convert/rwkv_bin.hpp>
 
 #include "bin_file.hpp"
 

@@ -5,8 +5,8 @@
 #include "errors.hpp"
 #include "quantize.hpp"
 
-#include <weft/llm/load_share.hpp>
-#include <weft/llm/rwkv_architecture.hpp>
+#include <weft/llm/checkpoint/rwkv_architecture.hpp>
+#include <weft/llm/runtime/loading/load_share.hpp>
 
 #include <algorithm>
 #include <memory>

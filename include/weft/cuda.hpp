@@ -3,8 +3,8 @@
 
 #include <weft/cuda/tensor.hpp>
 #include <weft/dtype/builtin.hpp>
-#include <weft/nn/llama.hpp>
-#include <weft/nn/rwkv.hpp>
+#include <weft/models/llama.hpp>
+#include <weft/models/rwkv.hpp>
 #include <weft/tensor/print.hpp>
 
 namespace weft {

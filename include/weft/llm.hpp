@@ -4,12 +4,12 @@
 
 #include <weft/io/read_tensors.hpp>
 #include <weft/llm/convert.hpp>
-#include <weft/llm/generator.hpp>
-#include <weft/llm/lead.hpp>
-#include <weft/llm/open_model.hpp>
-#include <weft/llm/open_on_device.hpp>
-#include <weft/llm/session.hpp>
-#include <weft/llm/state_file.hpp>
+#include <weft/llm/generate/generator.hpp>
+#include <weft/llm/generate/session.hpp>
+#include <weft/llm/runtime/open_model.hpp>
+#include <weft/llm/runtime/open_on_device.hpp>
+#include <weft/llm/runtime/ranks/lead.hpp>
+#include <weft/llm/runtime/states/state_file.hpp>
 #include <weft/text/sampler.hpp>
 #include <weft/text/stop_filter.hpp>
 #include <weft/weft.hpp>

@@ -4,7 +4,7 @@
 #include <weft/io/calibration_cache.hpp>
 #include <weft/io/npy.hpp>
 #include <weft/llm/convert.hpp>
-#include <weft/llm/state_file.hpp>
+#include <weft/llm/runtime/states/state_file.hpp>
 #include <weft/text/chat_format.hpp>
 
 #include <doctest/doctest.h>

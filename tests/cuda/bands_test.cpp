@@ -1,4 +1,4 @@
-#include <weft/llm/bands.hpp>
+#include <weft/llm/runtime/states/bands.hpp>
 
 #include <cuda/device.hpp>
 

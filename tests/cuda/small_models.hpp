@@ -1,8 +1,8 @@
 // Small models and one way to run them, for any executor.
 #pragma once
 
-#include <weft/nn/llama.hpp>
-#include <weft/nn/rwkv.hpp>
+#include <weft/models/llama.hpp>
+#include <weft/models/rwkv.hpp>
 
 #include <support/randomised.hpp>
 

@@ -13,7 +13,7 @@
 
 #include <weft/core/control_groups.hpp>
 #include <weft/io/crc32.hpp>
-#include <weft/io/paths.hpp>
+#include <weft/io/files/paths.hpp>
 #include <weft/io/stored_dtype.hpp>
 
 #include <algorithm>

@@ -3,11 +3,11 @@
 
 #include "fuzz/bundle.hpp"
 
-#include <weft/io/turbomind.hpp>
-#include <weft/llm/llama_gguf.hpp>
-#include <weft/llm/rwkv_names.hpp>
-#include <weft/nn/llama.hpp>
-#include <weft/nn/rwkv.hpp>
+#include <weft/io/turbomind/turbomind.hpp>
+#include <weft/llm/checkpoint/llama_gguf.hpp>
+#include <weft/llm/checkpoint/rwkv_names.hpp>
+#include <weft/models/llama.hpp>
+#include <weft/models/rwkv.hpp>
 
 #include <string>
 #include <utility>

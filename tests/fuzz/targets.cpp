@@ -5,10 +5,10 @@
 
 #include <weft/io/calibration_cache.hpp>
 #include <weft/io/read_tensors.hpp>
-#include <weft/llm/state_file.hpp>
+#include <weft/llm/runtime/states/state_file.hpp>
 #include <weft/text/chat_format.hpp>
-#include <weft/text/jinja.hpp>
 #include <weft/text/open_tokenizer.hpp>
+#include <weft/text/template/jinja.hpp>
 
 #include <stdexcept>
 

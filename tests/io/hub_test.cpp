@@ -2,7 +2,7 @@
 #include "io/samples.hpp"
 #include "support/files.hpp"
 
-#include <weft/io/hub_model.hpp>
+#include <weft/io/hub/hub_model.hpp>
 
 #include <doctest/doctest.h>
 

@@ -1,7 +1,7 @@
 // Text files in each encoding, INI, and JSON with its limits and messages.
-#include <weft/io/ini.hpp>
+#include <weft/io/files/text_file.hpp>
 #include <weft/io/json.hpp>
-#include <weft/io/text_file.hpp>
+#include <weft/io/turbomind/ini.hpp>
 
 #include <doctest/doctest.h>
 

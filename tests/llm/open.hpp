@@ -1,7 +1,7 @@
 // `open_model` with few dtypes, for the tests and the fuzzer.
 #pragma once
 
-#include <weft/llm/open_model.hpp>
+#include <weft/llm/runtime/open_model.hpp>
 
 #include <algorithm>
 

@@ -6,7 +6,7 @@
 #include "support/files.hpp"
 #include "text/fixtures.hpp"
 
-#include <weft/llm/llama_gguf.hpp>
+#include <weft/llm/checkpoint/llama_gguf.hpp>
 
 #include <nlohmann/json.hpp>
 

@@ -1,8 +1,8 @@
 // Small vocabularies for the text tests, and a check on what an error says.
 #pragma once
 
-#include <weft/text/spelling.hpp>
-#include <weft/text/vocabulary.hpp>
+#include <weft/text/tokenizer/spelling.hpp>
+#include <weft/text/tokenizer/vocabulary.hpp>
 
 #include <doctest/doctest.h>
 

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "../support/files.hpp"
-#include "fixtures.hpp"
+#include "text/fixtures.hpp"
 
 namespace {
 

@@ -3,7 +3,7 @@
 #include "errors.hpp"
 #include "interop.hpp"
 
-#include <weft/io/hub_model.hpp>
+#include <weft/io/hub/hub_model.hpp>
 
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>

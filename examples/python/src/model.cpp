@@ -4,10 +4,10 @@
 #include "interop.hpp"
 #include "workers.hpp"
 
-#include <weft/llm/generator.hpp>
-#include <weft/llm/open_model.hpp>
-#include <weft/llm/session.hpp>
-#include <weft/llm/state_file.hpp>
+#include <weft/llm/generate/generator.hpp>
+#include <weft/llm/generate/session.hpp>
+#include <weft/llm/runtime/open_model.hpp>
+#include <weft/llm/runtime/states/state_file.hpp>
 
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>

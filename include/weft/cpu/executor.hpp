@@ -2,8 +2,8 @@
 #pragma once
 
 #include <weft/cpu/cores.hpp>
-#include <weft/cpu/evaluate.hpp>
-#include <weft/cpu/wkv.hpp>
+#include <weft/cpu/eval/evaluate.hpp>
+#include <weft/cpu/recurrence/wkv.hpp>
 #include <weft/tensor/scratch.hpp>
 
 #include <mutex>

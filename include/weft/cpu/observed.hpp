@@ -1,7 +1,7 @@
 // Shows products and cache appends to an executor's observers.
 #pragma once
 
-#include <weft/cpu/matmul.hpp>
+#include <weft/cpu/matmul/matmul.hpp>
 
 #include <forward_list>
 

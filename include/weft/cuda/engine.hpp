@@ -2,7 +2,7 @@
 #pragma once
 
 #include <weft/core/arena.hpp>
-#include <weft/cuda/blas.hpp>
+#include <weft/cuda/matmul/blas.hpp>
 #include <weft/cuda/queue.hpp>
 #include <weft/expr/linear.hpp>
 

@@ -1,7 +1,7 @@
 // The CUDA executor, and the device's default for assignments that name none.
 #pragma once
 
-#include <weft/cuda/evaluate.hpp>
+#include <weft/cuda/eval/evaluate.hpp>
 #include <weft/tensor/scratch.hpp>
 
 #include <mutex>

@@ -1,8 +1,8 @@
 // Reads and writes TensorRT's calibration cache: a header, then a line of `name: bits of an f32 scale` for each tensor.
 #pragma once
 
-#include <weft/io/output_file.hpp>
-#include <weft/io/text_file.hpp>
+#include <weft/io/files/output_file.hpp>
+#include <weft/io/files/text_file.hpp>
 
 #include <bit>
 #include <cstdint>

@@ -1,9 +1,9 @@
 // Tells a file's format from its first bytes.
 #pragma once
 
-#include <weft/io/input_file.hpp>
-#include <weft/io/open_input.hpp>
-#include <weft/io/text_file.hpp>
+#include <weft/io/files/input_file.hpp>
+#include <weft/io/files/open_input.hpp>
+#include <weft/io/files/text_file.hpp>
 
 #include <cstddef>
 #include <cstdint>

@@ -3,8 +3,8 @@
 
 #include <weft/core/limits.hpp>
 #include <weft/io/file_format.hpp>
+#include <weft/io/files/input_file.hpp>
 #include <weft/io/gguf_metadata.hpp>
-#include <weft/io/input_file.hpp>
 #include <weft/io/stored_dtype.hpp>
 #include <weft/io/tensor_file.hpp>
 

@@ -2,8 +2,8 @@
 #pragma once
 
 #include <weft/io/file_format.hpp>
+#include <weft/io/files/paths.hpp>
 #include <weft/io/json.hpp>
-#include <weft/io/paths.hpp>
 #include <weft/io/pth.hpp>
 #include <weft/io/safetensors.hpp>
 #include <weft/io/shards.hpp>

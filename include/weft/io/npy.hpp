@@ -3,9 +3,9 @@
 
 #include <weft/core/limits.hpp>
 #include <weft/io/file_format.hpp>
-#include <weft/io/input_file.hpp>
+#include <weft/io/files/input_file.hpp>
+#include <weft/io/pth/strided_tensor.hpp>
 #include <weft/io/stored_dtype.hpp>
-#include <weft/io/strided_tensor.hpp>
 #include <weft/io/tensor_file.hpp>
 #include <weft/io/tensor_output.hpp>
 #include <weft/tensor/view.hpp>

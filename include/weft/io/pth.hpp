@@ -3,12 +3,12 @@
 
 #include <weft/core/limits.hpp>
 #include <weft/io/file_format.hpp>
-#include <weft/io/input_file.hpp>
-#include <weft/io/pickle.hpp>
+#include <weft/io/files/input_file.hpp>
+#include <weft/io/pth/pickle.hpp>
+#include <weft/io/pth/strided_tensor.hpp>
+#include <weft/io/pth/zip.hpp>
 #include <weft/io/stored_dtype.hpp>
-#include <weft/io/strided_tensor.hpp>
 #include <weft/io/tensor_file.hpp>
-#include <weft/io/zip.hpp>
 
 #include <cstddef>
 #include <filesystem>

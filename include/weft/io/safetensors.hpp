@@ -3,7 +3,7 @@
 
 #include <weft/core/limits.hpp>
 #include <weft/io/file_format.hpp>
-#include <weft/io/input_file.hpp>
+#include <weft/io/files/input_file.hpp>
 #include <weft/io/json.hpp>
 #include <weft/io/shards.hpp>
 #include <weft/io/stored_dtype.hpp>

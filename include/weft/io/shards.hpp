@@ -2,8 +2,8 @@
 #pragma once
 
 #include <weft/core/limits.hpp>
+#include <weft/io/files/paths.hpp>
 #include <weft/io/json.hpp>
-#include <weft/io/paths.hpp>
 #include <weft/io/tensor_file.hpp>
 
 #include <algorithm>

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <weft/core/limits.hpp>
-#include <weft/io/input_file.hpp>
+#include <weft/io/files/input_file.hpp>
 #include <weft/io/stored_dtype.hpp>
 
 #include <algorithm>

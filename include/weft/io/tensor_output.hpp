@@ -2,7 +2,7 @@
 #pragma once
 
 #include <weft/core/limits.hpp>
-#include <weft/io/output_file.hpp>
+#include <weft/io/files/output_file.hpp>
 #include <weft/io/stored_dtype.hpp>
 #include <weft/io/tensor_file.hpp>
 

@@ -1,10 +1,10 @@
 // Quantises a language model's matrices by GPTQ, each on the output of the quantised layers before it.
 #pragma once
 
-#include <weft/io/input_file.hpp>
-#include <weft/llm/any_model.hpp>
-#include <weft/llm/convert_options.hpp>
-#include <weft/llm/dtype_table.hpp>
+#include <weft/io/files/input_file.hpp>
+#include <weft/llm/checkpoint/tensors/dtype_table.hpp>
+#include <weft/llm/convert/options.hpp>
+#include <weft/llm/runtime/any_model.hpp>
 #include <weft/quant/gptq.hpp>
 #include <weft/quant/observer.hpp>
 

@@ -3,7 +3,7 @@
 
 #include <weft/core/linkage.hpp>
 #include <weft/cpu/simd/target.hpp>
-#include <weft/llm/convert_options.hpp>
+#include <weft/llm/convert/options.hpp>
 
 #include <filesystem>
 #include <string_view>
@@ -27,5 +27,5 @@ WEFT_API convert_report convert(const std::filesystem::path& model, const std::f
 }  // namespace weft::inline WEFT_ISA
 
 #ifndef WEFT_COMPILED
-#include <weft/llm/definitions/convert.hpp>
+#include <weft/llm/convert/definitions/convert.hpp>
 #endif

@@ -2,9 +2,9 @@
 #pragma once
 
 #include <weft/cuda.hpp>
-#include <weft/llm/accelerator.hpp>
-#include <weft/llm/bands.hpp>
-#include <weft/llm/moved_state.hpp>
+#include <weft/llm/runtime/accelerator.hpp>
+#include <weft/llm/runtime/states/bands.hpp>
+#include <weft/llm/runtime/states/moved_state.hpp>
 
 #include <map>
 

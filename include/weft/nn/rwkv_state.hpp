@@ -2,7 +2,7 @@
 #pragma once
 
 #include <weft/expr/wkv.hpp>
-#include <weft/nn/rwkv_config.hpp>
+#include <weft/models/rwkv/config.hpp>
 #include <weft/nn/state.hpp>
 
 #include <vector>

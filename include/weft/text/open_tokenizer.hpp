@@ -3,7 +3,7 @@
 
 #include <weft/core/linkage.hpp>
 #include <weft/text/tokenizer.hpp>
-#include <weft/text/vocabulary.hpp>
+#include <weft/text/tokenizer/vocabulary.hpp>
 
 #include <filesystem>
 #include <vector>

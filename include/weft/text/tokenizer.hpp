@@ -4,10 +4,10 @@
 #include <weft/core/error.hpp>
 #include <weft/core/linkage.hpp>
 #include <weft/text/generation_defaults.hpp>
-#include <weft/text/spelling.hpp>
 #include <weft/text/token.hpp>
+#include <weft/text/tokenizer/spelling.hpp>
+#include <weft/text/tokenizer/vocabulary.hpp>
 #include <weft/text/utf8.hpp>
-#include <weft/text/vocabulary.hpp>
 
 #include <cstddef>
 #include <memory>

@@ -7,7 +7,7 @@
 #include <weft/io/npy.hpp>
 #include <weft/io/read_tensors.hpp>
 #include <weft/io/rwkv_bin.hpp>
-#include <weft/io/turbomind.hpp>
+#include <weft/io/turbomind/turbomind.hpp>
 
 #include <filesystem>
 

@@ -3,10 +3,10 @@
 
 #include <weft/core/error.hpp>
 #include <weft/io/file_format.hpp>
-#include <weft/text/chat_detection.hpp>
 #include <weft/text/chat_format.hpp>
-#include <weft/text/chat_layouts.hpp>
-#include <weft/text/chat_markers.hpp>
+#include <weft/text/template/chat_detection.hpp>
+#include <weft/text/template/chat_layouts.hpp>
+#include <weft/text/template/chat_markers.hpp>
 #include <weft/text/tokenizer.hpp>
 
 #include <algorithm>

@@ -4,17 +4,17 @@
 #include <weft/core/error.hpp>
 #include <weft/core/limits.hpp>
 #include <weft/io/file_format.hpp>
+#include <weft/io/files/text_file.hpp>
 #include <weft/io/gguf.hpp>
-#include <weft/io/text_file.hpp>
-#include <weft/io/turbomind_config.hpp>
-#include <weft/text/gguf_vocabulary.hpp>
+#include <weft/io/turbomind/turbomind_config.hpp>
 #include <weft/text/open_tokenizer.hpp>
-#include <weft/text/sentencepiece_model.hpp>
 #include <weft/text/tokenizer.hpp>
-#include <weft/text/tokenizer_config.hpp>
-#include <weft/text/tokenizer_json.hpp>
-#include <weft/text/vocab_and_merges.hpp>
-#include <weft/text/world_vocabulary.hpp>
+#include <weft/text/tokenizer/files/gguf_vocabulary.hpp>
+#include <weft/text/tokenizer/files/sentencepiece_model.hpp>
+#include <weft/text/tokenizer/files/tokenizer_config.hpp>
+#include <weft/text/tokenizer/files/tokenizer_json.hpp>
+#include <weft/text/tokenizer/files/vocab_and_merges.hpp>
+#include <weft/text/tokenizer/files/world_vocabulary.hpp>
 
 #include <array>
 #include <filesystem>

@@ -1,8 +1,8 @@
 // Defines the members of `tokenizer` that need its lookup tables.
 #pragma once
 
-#include <weft/text/encoder.hpp>
 #include <weft/text/tokenizer.hpp>
+#include <weft/text/tokenizer/encoder.hpp>
 
 #include <memory>
 #include <optional>

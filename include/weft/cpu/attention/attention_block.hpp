@@ -1,0 +1,186 @@
+// Attention of some query rows over one block of 64 cached positions, and the folding of blocks into a result.
+#pragma once
+
+#include <weft/cpu/attention/kv_storage.hpp>
+#include <weft/cpu/matmul/float_kernel.hpp>
+
+#include <limits>
+
+namespace weft::detail::inline WEFT_ISA {
+
+inline constexpr std::size_t block_positions = kv_layout::block_positions;
+inline constexpr std::size_t score_stride = block_positions + panel_rows;  // with a spare panel
+inline constexpr float no_score = std::numeric_limits<float>::lowest();    // finite, so -infinity minus it is not NaN
+
+/// For each row, over some positions: the greatest score m, the sum of exp(score - m), and the sum of values so
+/// weighted.
+class attention_sums {
+public:
+    static std::size_t floats(std::size_t rows, std::size_t value_size) {
+        return 2 * round_up(rows, panel_rows) + rows * (round_up(value_size, panel_rows) + panel_rows);
+    }
+
+    attention_sums(float* memory, std::size_t row_count, std::size_t value_size)
+        : rows(row_count),
+          size(value_size),
+          stride(round_up(value_size, panel_rows) + panel_rows),
+          top(memory),
+          weight(top + round_up(rows, panel_rows)),
+          values(weight + round_up(rows, panel_rows)) {}
+
+    void clear() const {
+        std::fill(top, weight, no_score);
+        std::fill(weight, values + rows * stride, 0.0F);
+    }
+
+    /// Adds a later block. One that a row does not see at all leaves that row's bits as they are.
+    void fold(const attention_sums& block) const {
+        for (std::size_t first = 0; first < rows; first += simd::lanes) {
+            const simd::floats mine = simd::load(top + first);
+            const simd::floats other = simd::load(block.top + first);
+            const simd::floats both = simd::greater(mine, other);
+            const simd::floats keep = simd::bounded_exp(mine - both);
+            const simd::floats take = simd::bounded_exp(other - both);
+            simd::store(top + first, both);
+            simd::store(weight + first, simd::fma(simd::load(weight + first), keep,
+                                                  simd::product(simd::load(block.weight + first), take)));
+            const auto keeps = simd::to_array(keep);
+            const auto takes = simd::to_array(take);
+            for (std::size_t r = 0; r < std::min(simd::lanes, rows - first); ++r) {
+                float* to = values + (first + r) * stride;
+                const float* from = block.values + (first + r) * stride;
+                for (std::size_t i = 0; i < size; i += simd::lanes)
+                    simd::store(to + i,
+                                simd::fma(simd::load(to + i), keeps[r], simd::product(simd::load(from + i), takes[r])));
+            }
+        }
+    }
+
+    void write_row(std::size_t row, float* out) const {
+        const simd::floats scale(weight[row] == 0 ? 0 : 1 / weight[row]);
+        simd::for_each_chunk(size, [&](auto chunk) { chunk.store(out, chunk.load(values + row * stride) * scale); });
+    }
+
+    /// Turns a block's scores into exp(score - m) in place, and sets `top` and `weight` from them.
+    void weigh(float* scores) const {
+        for (std::size_t first = 0; first < rows; first += simd::lanes) {
+            const std::size_t count = std::min(simd::lanes, rows - first);
+            std::array<simd::floats, simd::lanes> parts;
+            parts.fill(simd::floats(no_score));
+            for (std::size_t r = 0; r < count; ++r) {
+                WEFT_UNROLL
+                for (std::size_t i = 0; i < block_positions; i += simd::lanes)
+                    parts[r] = simd::greater(parts[r], simd::load(scores + (first + r) * score_stride + i));
+            }
+            simd::store(top + first, simd::reduce_each(parts, simd::greater));
+            parts.fill(simd::floats(0));
+            for (std::size_t r = 0; r < count; ++r) {
+                float* row = scores + (first + r) * score_stride;
+                const simd::floats greatest(top[first + r]);
+                simd::floats sum(0);
+                WEFT_UNROLL
+                for (std::size_t i = 0; i < block_positions; i += simd::lanes) {
+                    const simd::floats weighted = simd::bounded_exp(simd::load(row + i) - greatest);
+                    simd::store(row + i, weighted);
+                    sum += weighted;
+                }
+                parts[r] = sum;
+            }
+            simd::store(weight + first, simd::reduce_each(parts, simd::plus));
+        }
+    }
+
+    std::size_t rows, size, stride;
+    float *top, *weight, *values;
+};
+
+/// Keys or values of one block, as `count` panels that each hold `depth` inputs.
+template <class KV>
+struct cached_panels {
+    const KV* data;
+    std::size_t count, depth;
+
+    /// out = rows times these panels. If `ahead` is not 0, it prefetches that many bytes on.
+    [[gnu::noinline]] void multiply(const float_rows rows, std::size_t row_count, float* out, std::size_t ahead) const {
+        // One ascending stream, though the panels are read side by side: only that wakes the hardware's own prefetcher.
+        constexpr std::size_t step_bytes = simd::tile_panels * panel_rows * sizeof(KV);
+        std::size_t next = ahead;
+        const auto fetch = [&](std::size_t /*input*/) WEFT_INLINE_LAMBDA {
+            WEFT_UNROLL
+            for (std::size_t line = 0; line < step_bytes; line += simd::line_bytes)
+                simd::prefetch_later(data, next + line);
+            next += step_bytes;
+        };
+        for_each_panel_set<simd::tile_panels>(
+            data, depth * panel_rows, count, out, [&](const auto& set) WEFT_INLINE_LAMBDA {
+                for_each_token_tile<simd::float_tile_tokens>(
+                    row_count, [&](auto size, std::size_t first) WEFT_INLINE_LAMBDA {
+                        if (ahead != 0 && first == 0)
+                            float_tile<size, tile_sums::replace>(set, rows, first, fetch);
+                        else
+                            float_tile<size, tile_sums::replace>(set, rows, first);
+                    });
+            });
+    }
+};
+
+/// One head of one block of a cache. Reading its keys fetches its values, and reading those the next block's keys.
+template <class = void>
+struct cached_block {
+    const std::byte* data;
+    const kv_layout& layout;
+    std::size_t block, head;
+    bool has_next;
+    float* buffer;                 // for the keys or the values as floats
+    const kv_head_scales* scales;  // of all heads, for int8
+
+    /// out = rows times the keys, transposed.
+    void times_keys(const float_rows& rows, std::size_t row_count, float* out) const {
+        const std::size_t at = layout.keys_of(block, head);
+        const std::size_t ahead = layout.values_of(block, head) - at;
+        if (layout.has_scales())
+            expand_keys(as<i8>(at), as<f16>(layout.key_scale_index(block * block_positions, head, 0)), layout.key_size,
+                        ahead, buffer);
+        if (scales != nullptr)
+            expand_codes(as<i8>(at), scales[head].keys, block_positions * layout.key_size, ahead, buffer);
+        multiply(at, block_positions / panel_rows, layout.key_size, ahead, rows, row_count, out);
+    }
+
+    /// out = rows times the values.
+    void times_values(const float_rows& rows, std::size_t row_count, float* out) const {
+        const std::size_t at = layout.values_of(block, head);
+        const std::size_t ahead = has_next ? layout.keys_of(block + 1, head) - at : 0;
+        const std::size_t panels = layout.padded_value_size() / panel_rows;
+        if (layout.has_scales())
+            expand_values(as<i8>(at), as<f16>(layout.value_scale_index(block * block_positions, head, 0)), panels,
+                          ahead, buffer);
+        if (scales != nullptr)
+            expand_codes(as<i8>(at), scales[head].values, block_positions * panels * panel_rows, ahead, buffer);
+        multiply(at, panels, block_positions, ahead, rows, row_count, out);
+    }
+
+private:
+    template <class T>
+    [[nodiscard]] const T* as(std::size_t element) const {
+        return reinterpret_cast<const T*>(data + element * layout.element_bytes());
+    }
+
+    /// For many rows, f16 is first converted in the buffer, which changes no bit. Bytes are there already.
+    void multiply(std::size_t at, std::size_t panels, std::size_t depth, std::size_t ahead, const float_rows& rows,
+                  std::size_t row_count, float* out) const {
+        if (layout.type == kv_dtype::float32)
+            return cached_panels<f32>{as<f32>(at), panels, depth}.multiply(rows, row_count, out, ahead * sizeof(f32));
+        if (layout.type == kv_dtype::float16) {
+            const f16* halves = as<f16>(at);
+            if (row_count <= 2 * simd::float_tile_tokens)
+                return cached_panels<f16>{halves, panels, depth}.multiply(rows, row_count, out, ahead * sizeof(f16));
+            for (std::size_t i = 0; i < panels * depth * panel_rows; i += simd::lanes) {
+                simd::prefetch_later(halves + i, ahead * sizeof(f16));
+                simd::store(buffer + i, simd::load(halves + i));
+            }
+        }
+        cached_panels<f32>{buffer, panels, depth}.multiply(rows, row_count, out, 0);
+    }
+};
+
+}  // namespace weft::detail::inline WEFT_ISA

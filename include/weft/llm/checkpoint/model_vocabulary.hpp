@@ -1,0 +1,89 @@
+// Finds the vocabulary that goes with a model, and fits it to that model.
+#pragma once
+
+#include <weft/llm/checkpoint/checkpoint.hpp>
+#include <weft/llm/checkpoint/llama_turbomind.hpp>
+#include <weft/text/generation_config.hpp>
+#include <weft/text/open_tokenizer.hpp>
+#include <weft/text/tokenizer/files/gguf_vocabulary.hpp>
+#include <weft/text/tokenizer/files/tokenizer_config.hpp>
+
+#include <algorithm>
+#include <cstddef>
+#include <filesystem>
+#include <optional>
+#include <utility>
+
+namespace weft::detail::inline WEFT_ISA {
+
+/// Drops the tokens that were added to a tokenizer without a row in its model, as a padding token often is. Their text
+/// is then plain text, as in llama.cpp. A vocabulary with ordinary pieces past the rows is another model's, and stays.
+inline void drop_rowless_tokens(std::size_t rows, vocabulary& words) {
+    const auto is_ordinary = [](token_type type) { return type == token_type::normal || type == token_type::byte; };
+    const auto rowless = [&](token id) { return index_of(id) >= rows; };
+    if (words.types.size() <= rows ||
+        std::any_of(words.types.begin() + static_cast<std::ptrdiff_t>(rows), words.types.end(), is_ordinary))
+        return;
+    vocabulary::piece_list kept;
+    for (std::size_t id = 0; id < rows; ++id) kept.push_back(words.pieces[id]);
+    words.pieces = std::move(kept);
+    words.types.resize(rows);
+    if (!words.scores.empty()) words.scores.resize(rows);
+    std::erase_if(words.added, [&](const auto& added) { return rowless(added.id); });
+    std::erase_if(words.stop_tokens, rowless);
+    for (auto* role : {&words.bos, &words.eos, &words.template_bos, &words.template_eos, &words.unknown})
+        if (*role && rowless(**role)) role->reset();
+    words.add_bos = words.add_bos && words.bos;
+    words.add_eos = words.add_eos && words.eos;
+    if (!words.eos && !words.stop_tokens.empty()) words.eos = words.stop_tokens.front();
+}
+
+/// Generation settings belong to the model, wherever its tokenizer came from.
+inline void take_model_defaults(const checkpoint& file, vocabulary& words) {
+    generation_defaults own;
+    if (file.gguf) {
+        own = read_generation_defaults(*file.gguf, file.tensors.path());
+    } else if (file.config || file.turbomind) {
+        own = read_generation_defaults(read_generation_config(folder_of(file.settings_path())));
+    }
+    if (own != generation_defaults{}) words.defaults = std::move(own);
+}
+
+/// `rows` is the number of the model's embeddings.
+inline void fit_to_model(const checkpoint& file, std::size_t rows, vocabulary& words) {
+    drop_rowless_tokens(rows, words);
+    take_model_defaults(file, words);
+}
+
+/// From `chosen`, a file or a folder, or else from the model's file or its folder. Nothing if the model has none.
+/// Throws file_error or unsupported_error for one that cannot be read.
+inline std::optional<vocabulary> read_model_vocabulary(const checkpoint& file, std::size_t rows,
+                                                       const std::filesystem::path& chosen) {
+    std::filesystem::path folder = file.path;
+    if (!is_folder(folder)) folder = file.turbomind ? std::filesystem::path(file.tensors.path()) : folder_of(folder);
+    std::optional<vocabulary> words;
+    if (!chosen.empty()) {
+        words = read_vocabulary(tokenizer_file(chosen));
+    } else if (file.gguf && has_tokenizer(gguf_file{file.tensors, *file.gguf})) {
+        words = read_gguf_vocabulary({file.tensors, *file.gguf});
+    } else if (has_tokenizer(folder)) {
+        words = read_vocabulary(tokenizer_file(folder));
+        if (file.turbomind) add_turbomind_ids(*file.turbomind, *words);
+    }
+    if (words) fit_to_model(file, rows, *words);
+    return words;
+}
+
+/// The same as a tokenizer. Throws file_error, saying what to set, if there is none.
+inline tokenizer open_model_tokenizer(const checkpoint& file, std::size_t rows, const std::filesystem::path& chosen) {
+    std::optional<vocabulary> words = read_model_vocabulary(file, rows, chosen);
+    if (!words)
+        fail<file_error>(file.path,
+                         is_folder(file.path)
+                             ? ": has no tokenizer.json, tokenizer.model, or vocab.json with merges.txt"
+                             : ": holds no tokenizer, and there is none beside it",
+                         "; name one with the `tokenizer` option");
+    return tokenizer(*std::move(words));
+}
+
+}  // namespace weft::detail::inline WEFT_ISA

@@ -1,0 +1,71 @@
+// Chooses the grouped_int dtype, and the order of columns, in which a checkpoint's packed codes are held exactly.
+#pragma once
+
+#include <weft/llm/checkpoint/tensors/dtype_table.hpp>
+#include <weft/llm/checkpoint/tensors/pieced_matrix.hpp>
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <utility>
+#include <vector>
+
+namespace weft::detail::inline WEFT_ISA {
+
+/// How some columns of codes become blocks that each lie within one group.
+struct code_layout {
+    const dtype_entry* dtype;
+    void (*write_block)(const scale_and_zero&, const std::uint8_t* codes, std::byte* block);
+    std::size_t first_column, columns;
+    std::vector<weight_group> blocks{};           // the group of each
+    std::shared_ptr<const column_order> order{};  // null if the columns serve as they come
+
+    [[nodiscard]] std::size_t stored_columns() const { return blocks.size() * dtype->block_values; }
+
+    /// Sorts the columns by group, and pads each group to whole blocks.
+    void arrange(const std::vector<weight_group>& groups) {
+        const std::size_t size = dtype->block_values;
+        bool in_order = groups.size() % size == 0;
+        for (std::size_t i = 0; i < groups.size(); ++i) in_order = in_order && groups[i] == groups[i - i % size];
+        if (in_order) {
+            for (std::size_t i = 0; i < groups.size(); i += size) blocks.push_back(groups[i]);
+            return;
+        }
+        std::map<weight_group, column_order> members;
+        for (std::size_t i = 0; i < groups.size(); ++i) members[groups[i]].push_back(static_cast<std::int32_t>(i));
+        column_order sorted;
+        for (const auto& [group, inputs] : members) {
+            sorted.insert(sorted.end(), inputs.begin(), inputs.end());
+            sorted.resize(round_up(sorted.size(), size), -1);
+            blocks.resize(sorted.size() / size, group);
+        }
+        order = std::make_shared<const column_order>(std::move(sorted));
+    }
+};
+
+/// The best way to hold `count` columns from `first` exactly in one of `dtypes`, if there is any. Fewer bits come
+/// first, then needing no column_order, and then size.
+inline std::optional<code_layout> exact_layout(const pieced_matrix& matrix, std::size_t first, std::size_t count,
+                                               dtype_table dtypes) {
+    if (matrix.packed == packing::none) return std::nullopt;
+    const std::vector<weight_group> groups = matrix.groups_of(first, count);
+    std::optional<code_layout> best;
+    const auto cost = [](const code_layout& one) {
+        return std::pair(one.order != nullptr, one.blocks.size() * one.dtype->block_bytes);
+    };
+    const auto consider = [&]<class T>(T /*dtype*/) {
+        code_layout layout{find_dtype(dtypes, dtype_name<T>),
+                           [](const scale_and_zero& group, const std::uint8_t* codes, std::byte* block) {
+                               write_bytes(block, dtype_traits<T>::make_block(group, codes));
+                           },
+                           first, count};
+        if (layout.dtype == nullptr) return;
+        layout.arrange(groups);
+        if (!best || cost(layout) < cost(*best)) best = std::move(layout);
+    };
+    if (matrix.bits == 4 && matrix.has_half_scales()) consider(int4_g128{}), consider(int4_g32{});
+    if (!best) consider(int8_g128{}), consider(int8_g32{});
+    return best;
+}
+
+}  // namespace weft::detail::inline WEFT_ISA

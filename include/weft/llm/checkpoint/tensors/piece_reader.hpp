@@ -1,0 +1,168 @@
+// Reads a pieced matrix row by row: as its floats, or as the blocks of a grouped_int that holds its codes exactly.
+#pragma once
+
+#include <weft/llm/checkpoint/tensors/code_layout.hpp>
+#include <weft/llm/checkpoint/tensors/parameter_source.hpp>
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <set>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace weft::detail::inline WEFT_ISA {
+
+/// The source's tensor has the whole matrix's shape and dtype, for checks and messages, but only the first piece's
+/// bytes.
+inline parameter_source source_of(pieced_matrix matrix) {
+    stored_tensor whole = matrix.pieces.front().values;
+    whole.shape = {matrix.rows, matrix.columns};
+    if (const auto layout = exact_layout(matrix, 0, matrix.columns, dtype_table_of<false>(default_dtypes{})))
+        whole.dtype = layout->dtype->name, whole.name += ", once unpacked,";
+    return {.tensor = std::move(whole), .pieces = std::make_shared<const pieced_matrix>(std::move(matrix))};
+}
+
+/// Adds the names of the file's tensors that a source reads.
+inline void list_tensors(const parameter_source& source, std::set<std::string, std::less<>>& names) {
+    names.insert(source.tensor.name);
+    if (source.pieces) source.pieces->for_each_tensor([&](const stored_tensor& tensor) { names.insert(tensor.name); });
+}
+
+/// Several threads may read at once. It does best if each row is read once, and all for the same columns.
+class piece_reader {
+public:
+    explicit piece_reader(const pieced_matrix& matrix)
+        : matrix_(matrix), value_bytes_(is_packed() ? 1 : matrix.bits / 8) {
+        if (is_packed()) groups_ = matrix.groups_of(0, matrix.columns);
+    }
+    piece_reader(const piece_reader&) = delete;
+    piece_reader& operator=(const piece_reader&) = delete;
+    ~piece_reader() {
+        matrix_.for_each_tensor([](const stored_tensor& tensor) { tensor.release(); });
+    }
+
+    /// Part of a row: its floats in the dtype that they are stored in, or what its codes stand for in f32.
+    [[nodiscard]] std::vector<std::byte> values(std::size_t row, std::size_t first, std::size_t count) const {
+        const std::shared_ptr<const band> rows = band_of(row, first, count);
+        const std::uint8_t* stored = &rows->bytes[row % band_rows * stride_of(count)];
+        const auto* bytes = reinterpret_cast<const std::byte*>(stored);
+        if (!is_packed()) return {bytes, bytes + count * value_bytes_};
+        std::vector<std::byte> floats(count * sizeof(float));
+        scale_and_zero group{};
+        for (std::size_t i = 0; i < count; ++i) {
+            if (i == 0 || groups_[first + i] != groups_[first + i - 1])
+                group = matrix_.scale_of(row, groups_[first + i]);
+            write_bytes(&floats[i * sizeof(float)],
+                        static_cast<float>(double{group.scale} * stored[i] - double{group.unit} * group.count));
+        }
+        return floats;
+    }
+
+    /// A row as the blocks of a layout.
+    void read_blocks(std::size_t row, const code_layout& layout, std::span<std::byte> blocks) const {
+        const std::shared_ptr<const band> rows = band_of(row, layout.first_column, layout.columns);
+        const std::uint8_t* codes = &rows->bytes[row % band_rows * stride_of(layout.columns)];
+        std::vector<std::uint8_t> sorted(layout.order ? layout.order->size() : 0);
+        for (std::size_t j = 0; j < sorted.size(); ++j)
+            if (const std::int32_t column = (*layout.order)[j]; column >= 0) sorted[j] = codes[column];
+        if (layout.order) codes = sorted.data();
+        scale_and_zero group{};
+        for (std::size_t b = 0; b < layout.blocks.size(); ++b) {
+            if (b == 0 || layout.blocks[b] != layout.blocks[b - 1]) group = matrix_.scale_of(row, layout.blocks[b]);
+            layout.write_block(group, codes + b * layout.dtype->block_values, &blocks[b * layout.dtype->block_bytes]);
+        }
+    }
+
+private:
+    // A row is a column of the file. So rows are transposed a band at a time, which uses all of each cache line, and a
+    // band is kept until all its rows have been read.
+    static constexpr std::size_t band_rows = 32;
+    struct band {
+        std::vector<std::uint8_t> bytes;
+        std::mutex filling;
+        std::size_t reads = 0;
+    };
+
+    [[nodiscard]] bool is_packed() const { return matrix_.packed != packing::none; }
+
+    /// An odd number of cache lines, so that a band's rows do not fight for one set of the cache.
+    [[nodiscard]] std::size_t stride_of(std::size_t count) const {
+        return (divide_up(count * value_bytes_, 64) | 1) * 64;
+    }
+
+    /// A word's eight 4-bit codes, one to a byte.
+    static std::uint64_t spread(std::uint64_t word) {
+        word = (word | word << 16) & 0x0000ffff0000ffff;
+        word = (word | word << 8) & 0x00ff00ff00ff00ff;
+        return (word | word << 4) & 0x0f0f0f0f0f0f0f0f;
+    }
+
+    [[nodiscard]] std::shared_ptr<const band> band_of(std::size_t row, std::size_t first, std::size_t count) const {
+        std::unique_lock listing(mutex_);
+        const auto entry = bands_.try_emplace({row / band_rows, first, count}).first;
+        if (!entry->second) entry->second = std::make_shared<band>();
+        std::shared_ptr<band> found = entry->second;
+        if (++found->reads == band_rows) bands_.erase(entry);
+        listing.unlock();
+        const std::lock_guard turn(found->filling);
+        if (found->bytes.empty()) {
+            found->bytes.resize(band_rows * stride_of(count));
+            for (const matrix_piece& piece : matrix_.pieces)
+                copy(piece, row - row % band_rows, first, count, found->bytes.data());
+        }
+        return found;
+    }
+
+    /// Copies what a piece has of the band that starts at row `top`.
+    void copy(const matrix_piece& piece, std::size_t top, std::size_t first, std::size_t count,
+              std::uint8_t* to) const {
+        const std::size_t first_row = std::max(top, piece.first_row);
+        const std::size_t end_row = std::min(top + band_rows, piece.first_row + piece.rows);
+        if (first_row >= end_row) return;
+        const std::size_t end = std::min(first + count, piece.first_column + piece.columns);
+        const std::size_t output = piece.first_output + first_row - piece.first_row, rows = end_row - first_row;
+        const std::size_t bits = matrix_.bits, stride = stride_of(count), mask = (std::size_t{1} << bits) - 1;
+        const auto* stored = reinterpret_cast<const std::uint8_t*>(piece.values.bytes.data());
+        for (std::size_t column = std::max(first, piece.first_column); column < end; ++column) {
+            const std::size_t input = column - piece.first_column;
+            std::uint8_t* out = to + (first_row - top) * stride + (column - first) * value_bytes_;
+            if (matrix_.packed == packing::awq) {
+                const std::uint8_t* from = stored + input * piece.outputs / 2;
+                for (std::size_t r = 0; r < rows; ++r) {
+                    const std::size_t field = matrix_.place_among_outputs(output + r);
+                    out[r * stride] = from[field / 2] >> (field % 2 * 4) & 0xf;
+                }
+            } else if (is_packed() && input * bits % 32 == 0 && column + 32 / bits <= end) {  // a whole word at once
+                const std::byte* from = &piece.values.bytes[(input * bits / 32 * piece.outputs + output) * 4];
+                for (std::size_t r = 0; bits == 8 && r < rows; ++r) std::memcpy(out + r * stride, from + 4 * r, 4);
+                for (std::size_t r = 0; bits == 4 && r < rows; ++r) {
+                    const std::uint64_t codes = spread(read_bytes<std::uint32_t>(from + 4 * r));
+                    std::memcpy(out + r * stride, &codes, sizeof codes);
+                }
+                column += 32 / bits - 1;
+            } else if (is_packed()) {
+                const std::size_t bit = input * bits;
+                const std::uint8_t* from = stored + (bit / 32 * piece.outputs + output) * 4 + bit % 32 / 8;
+                for (std::size_t r = 0; r < rows; ++r)
+                    out[r * stride] = static_cast<std::uint8_t>(std::size_t{from[4 * r]} >> bit % 8 & mask);
+            } else {
+                const std::uint8_t* from = stored + (input * piece.outputs + output) * bits / 8;
+                for (std::size_t r = 0; bits == 16 && r < rows; ++r) std::memcpy(out + r * stride, from + 2 * r, 2);
+                for (std::size_t r = 0; bits == 32 && r < rows; ++r) std::memcpy(out + r * stride, from + 4 * r, 4);
+            }
+        }
+    }
+
+    const pieced_matrix& matrix_;
+    std::size_t value_bytes_;  // in a band
+    std::vector<weight_group> groups_;
+    mutable std::mutex mutex_;
+    mutable std::map<std::array<std::size_t, 3>, std::shared_ptr<band>> bands_;  // by index and columns
+};
+
+}  // namespace weft::detail::inline WEFT_ISA

@@ -1,0 +1,241 @@
+// What the formats' writers share: a list of the output's tensors, and the threads that fill them a few rows at a time.
+#pragma once
+
+#include <weft/cpu/cores.hpp>
+#include <weft/cpu/thread_pool.hpp>
+#include <weft/io/files/input_set.hpp>
+#include <weft/io/files/output_folder.hpp>
+#include <weft/io/tensor_output.hpp>
+#include <weft/llm/convert/dtypes.hpp>
+
+#include <algorithm>
+#include <cmath>
+#include <filesystem>
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace weft::detail::inline WEFT_ISA {
+
+/// A parameter, as a format wants it.
+struct output_part {
+    const source_parameter* parameter;
+    bool transposed = false;
+    std::function<float(float)> change{};                   // applied to each value
+    std::function<std::size_t(std::size_t row)> own_row{};  // the parameter's row, or element, for each of the output's
+};
+
+/// One parameter, or several of one shape end to end.
+struct output_tensor {
+    tensor_header header;
+    std::vector<output_part> parts;
+};
+
+/// A writer lists its tensors with add(), and if begin() agrees, has stream() fill each.
+class conversion {
+public:
+    using sink = std::function<void(std::span<const std::byte>)>;
+
+    const source_model& model;
+    const std::filesystem::path& output;
+    const convert_options& options;
+    dtype_chooser dtypes;
+    kv_layer_scales kv;
+    std::vector<output_tensor> tensors;
+    convert_report report;
+    input_set inputs;
+    bool writes_folder = false;
+
+    template <class Column>
+    conversion(const source_model& from, const std::filesystem::path& to, const convert_options& settings,
+               std::string_view format, Column stored_dtype::*column)
+        : model(from), output(to), options(settings), dtypes(from, settings, format, column), report{format} {
+        kv = options.kv.keys.empty() && options.kv.values.empty() ? model.read_kv_scales() : options.kv;
+        check_kv_scales();
+        for (const std::string& sentence : model.notes) note(sentence);
+    }
+
+    template <class... Parts>
+    void note(const Parts&... parts) {
+        notes_.push_back(message(parts...));
+    }
+
+    /// The vocabulary for the output, if there is one.
+    std::optional<vocabulary> words() {
+        std::optional<vocabulary> found = model.read_words(options.tokenizer);
+        if (!found)
+            note(model.file.path,
+                 ": has no tokenizer, so the output will take only token ids; the `tokenizer` option adds one");
+        else if (options.tokenizer.empty() && !model.file.config && !model.file.turbomind && !model.embeds_vocabulary())
+            note(model.file.path, ": holds no tokenizer, so the one beside it is taken: ", found->source);
+        return found;
+    }
+
+    /// Throws unsupported_error, for a model that the format cannot hold.
+    template <class... Parts>
+    [[noreturn]] void refuse(const Parts&... parts) const {
+        fail<unsupported_error>(model.file.path, ": cannot become ", report.format, ": ", parts...);
+    }
+
+    /// Lists a tensor. Vectors get `dtype`, and so do matrices unless the options or their width call for another.
+    void add(std::string name, std::vector<std::size_t> extents, std::vector<output_part> parts,
+             const dtype_entry& dtype) {
+        const source_parameter& first = *parts.front().parameter;
+        const dtype_entry& chosen = first.is_matrix ? dtypes.choose(first, dtype, extents.back()) : dtype;
+        for (const output_part& part : std::span(parts).subspan(1))
+            if (first.is_matrix && &dtypes.choose(*part.parameter, dtype, extents.back()) != &chosen)
+                fail<value_error>("the `tensor_weights` option gives ", first.name, " and ", part.parameter->name,
+                                  " different dtypes, but they are one tensor in the file");
+        tensors.push_back({{std::move(name), std::string(chosen.name), std::move(extents)}, std::move(parts)});
+    }
+
+    [[nodiscard]] std::vector<tensor_header> headers() const {
+        std::vector<tensor_header> list;
+        list.reserve(tensors.size());
+        for (const output_tensor& tensor : tensors) list.push_back(tensor.header);
+        return list;
+    }
+
+    /// The dtype that most of the blocks' weights are written in.
+    [[nodiscard]] std::string_view main_dtype() const {
+        std::map<std::string_view, std::size_t> values;
+        for (const output_tensor& tensor : tensors)
+            if (const source_parameter& first = *tensor.parts.front().parameter;
+                first.is_matrix && !first.source.keep_dtype && first.name != model.embedding &&
+                first.name != model.head)
+                values[built_in_dtype(tensor.header.dtype).name] += element_count(tensor.header.shape);
+        return std::ranges::max_element(values, {}, [](const auto& entry) { return entry.second; })->first;
+    }
+
+    /// Checks the output, completes the report and gives the notes. False for a dry run.
+    bool begin() {
+        inputs.refuse_as_output(output);
+        refuse_protected(output);
+        if (writes_folder && options.force) inputs.refuse_within(output);
+        if (writes_folder) check_replaceable(output, {.force = options.force});
+        fill_report();
+        for (std::string& sentence : dtypes.notes()) notes_.push_back(std::move(sentence));
+        for (const std::string& sentence : notes_)
+            if (options.notify) options.notify(sentence);
+        check_stop();
+        if (!options.dry_run) pool_.emplace(options.threads > 0 ? options.threads : usable_cores());
+        return !options.dry_run;
+    }
+
+    /// After the last tensor it checks all the inputs. A writer that takes them in another order must do that itself.
+    void stream(const output_tensor& tensor, const sink& write) {
+        for (const output_part& part : tensor.parts) stream(part, built_in_dtype(tensor.header.dtype), write);
+        check_stop();
+        if (&tensor == &tensors.back()) inputs.check_unchanged();
+    }
+
+private:
+    // A piece is written at once, and a task is a thread's share of it: long enough to hide the cost of each.
+    static constexpr std::size_t piece_values = std::size_t{1} << 21, task_values = std::size_t{1} << 14;
+
+    void check_stop() const {
+        if (options.stop.stop_requested()) fail<cancelled_error>(output.string(), ": the conversion was cancelled");
+    }
+
+    void check_kv_scales() const {
+        if (kv.keys.empty() && kv.values.empty()) return;
+        if (!model.llama_settings) fail<value_error>(model.file.path, ": has no KV cache to take scales");
+        for (const std::vector<float>* scales : {&kv.keys, &kv.values}) {
+            if (scales->size() != model.layers)
+                fail<value_error>(model.file.path, ": has ", model.layers, " layers, but ", scales->size(),
+                                  " KV scales");
+            for (const float scale : *scales)
+                if (!(std::isfinite(scale) && scale > 0))
+                    fail<value_error>(model.file.path, ": a KV scale is ", scale, ", but must be finite and above 0");
+        }
+    }
+
+    void fill_report() {
+        std::map<std::string_view, const dtype_entry*> written;
+        for (const output_tensor& tensor : tensors) {
+            const dtype_entry& dtype = built_in_dtype(tensor.header.dtype);
+            report.tensor_bytes += element_count(tensor.header.shape) / dtype.block_values * dtype.block_bytes;
+            for (const output_part& part : tensor.parts) written.emplace(part.parameter->name, &dtype);
+        }
+        report.tensor_count = tensors.size();
+        std::size_t requantised = 0;
+        for (const source_parameter& parameter : model.parameters) {
+            if (!parameter.is_matrix) continue;
+            const dtype_entry& dtype = *written.at(parameter.name);
+            report.matrices.push_back({parameter.name, dtype.name, parameter.rows, parameter.columns});
+            requantised += parameter.stored->block_values > 1 && dtype.block_values > 1 && &dtype != parameter.stored;
+        }
+        if (requantised > 0)
+            note(requantised, " matrices are quantised a second time; a float model would give less error");
+    }
+
+    /// The blocks that the caller has for this part, as if a file held them.
+    [[nodiscard]] std::optional<parameter_source> supplied(const output_part& part, const dtype_entry& to) const {
+        const source_parameter& p = *part.parameter;
+        if (!options.blocks || !p.is_matrix || part.transposed || part.change) return std::nullopt;
+        const auto blocks =
+            std::make_shared<const std::vector<std::byte>>(options.blocks({p.name, to.name, p.rows, p.columns}));
+        if (blocks->empty()) return std::nullopt;
+        if (const std::size_t needed = p.rows * (p.columns / to.block_values) * to.block_bytes;
+            blocks->size() != needed)
+            fail<shape_error>("convert: ", blocks->size(), " bytes were given for ", p.name, ", but ",
+                              std::array{p.rows, p.columns}, " of ", to.name, " takes ", needed);
+        if (!to.finite(*blocks)) fail<value_error>("convert: the blocks given for ", p.name, " are not all finite");
+        return parameter_source{{p.name, to.name, {p.rows, p.columns}, *blocks, {p.source.tensor.source.file, blocks}}};
+    }
+
+    /// The parameter's source, with what the format does to it added.
+    static parameter_source rearranged(const output_part& part) {
+        parameter_source source = part.parameter->source;
+        source.transposed = source.transposed != part.transposed;
+        if (part.change) {
+            source.edit = [first = std::move(source.edit), &part](std::vector<float>& values) {
+                if (first) first(values);
+                for (float& value : values)
+                    if (std::isfinite(value)) value = part.change(value);  // the reader refuses the others
+            };
+        }
+        return source;
+    }
+
+    void stream(const output_part& part, const dtype_entry& to, const sink& write) {
+        const source_parameter& p = *part.parameter;
+        const std::optional<parameter_source> given = supplied(part, to);
+        const parameter_source source = given ? *given : rearranged(part);
+        const bool by_columns = part.transposed || (!p.is_matrix && (part.own_row || source.stored_row));
+        const std::size_t rows = by_columns ? p.columns : p.rows;
+        const std::size_t columns = by_columns ? p.rows : p.columns;
+        const tensor_reader reader(source, given ? to : *p.stored, rows, columns);
+
+        const input_file& from = *p.source.tensor.source.file;
+        const std::size_t row_bytes = columns / to.block_values * to.block_bytes;
+        const std::size_t piece_rows = divide_up(piece_values, columns);
+        const std::size_t task_rows = divide_up(task_values, columns);
+        for (std::size_t first = 0; first < rows; first += piece_rows) {
+            const std::size_t count = std::min(piece_rows, rows - first);
+            piece_.resize(count * row_bytes);
+            check_unchanged(from.path, from.mapping.stamp());  // reading a file that has shrunk would be fatal
+            pool_->run(divide_up(count, task_rows), [&](std::size_t task, std::size_t /*thread*/) {
+                for (std::size_t i = task * task_rows; i < std::min(count, (task + 1) * task_rows); ++i) {
+                    check_stop();
+                    reader.read(part.own_row ? part.own_row(first + i) : first + i, to,
+                                std::span(piece_).subspan(i * row_bytes, row_bytes));
+                }
+            });
+            write(piece_);
+            written_bytes_ += piece_.size();
+            if (options.progress) options.progress(written_bytes_, report.tensor_bytes);
+        }
+    }
+
+    std::vector<std::string> notes_;
+    std::vector<std::byte> piece_;
+    std::size_t written_bytes_ = 0;
+    std::optional<thread_pool> pool_;
+};
+
+}  // namespace weft::detail::inline WEFT_ISA

@@ -1,0 +1,146 @@
+// Turns one sequence's logits into tokens and text, and knows when to stop. It runs no model.
+#pragma once
+
+#include <weft/llm/generate/generation_options.hpp>
+#include <weft/llm/generate/option_layers.hpp>
+#include <weft/text/chat_format.hpp>
+#include <weft/text/sampler.hpp>
+#include <weft/text/stop_filter.hpp>
+#include <weft/text/tokenizer.hpp>
+
+#include <algorithm>
+#include <cstdint>
+#include <limits>
+#include <optional>
+#include <span>
+#include <stop_token>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace weft::detail {
+
+/// What the new text follows, which decides whether a first space is a part of it.
+enum class text_start {
+    continues,    // earlier text
+    fresh,        // nothing, so SentencePiece's mark is dropped
+    after_label,  // "Assistant:", whose space the model writes
+};
+
+class continuation {
+public:
+    /// `turn` is added to the seed, or every turn of a conversation would draw the same numbers.
+    /// Throws value_error for an empty prompt or a bad option, and context_error for a prompt that does not fit.
+    continuation(const tokenizer& words, std::span<const token> prompt, generation_options options, text_start start,
+                 std::size_t context, std::size_t turn = 0)
+        : options_(laid_over(std::move(options), words.defaults())),
+          sampler_(seeded(options_.sampling, choose_seed(options_.sampling) + turn), words.size()),
+          decoder_(words, {.continuation = start != text_start::fresh}),
+          filter_(options_.stop_strings),
+          banned_(words.defaults().banned_tokens),
+          context_(context),
+          drops_space_(start == text_start::after_label) {
+        if (prompt.empty()) fail<value_error>("the prompt is empty, and the model has no start token to continue from");
+        if (prompt.size() > context)
+            fail<context_error>("the context is full: the prompt has ", prompt.size(), " tokens, but it holds at most ",
+                                context);
+        for (const token id : words.stop_tokens()) options_.stop_tokens.push_back(id);
+        // Room for a long reply. Past it, the buffers double as the cache does.
+        const std::size_t room = std::min<std::size_t>({options_.max_tokens, context - prompt.size() + 1, 4096});
+        tokens_.reserve(prompt.size() + room);
+        tokens_.assign(prompt.begin(), prompt.end());
+        result.text.reserve(8 * room);
+        result.prompt_tokens = prompt.size();
+        result.seed = sampler_.seed() - turn;
+        if (options_.max_tokens == 0) result.reason = stop_reason::max_tokens;
+    }
+
+    /// The prompt and what followed.
+    [[nodiscard]] std::span<const token> tokens() const { return tokens_; }
+    [[nodiscard]] const std::stop_token& stop() const { return options_.stop; }
+    [[nodiscard]] const generation_options::progress_function& progress() const { return options_.progress; }
+    /// How many tokens after the next one are worth guessing.
+    [[nodiscard]] std::size_t guess_limit() const {
+        return options_.speculate ? options_.max_tokens - result.generated_tokens - 1 : 0;
+    }
+    [[nodiscard]] bool finished() const { return result.reason != stop_reason::none; }
+
+    /// Chooses the token that follows tokens(), and adds to the text what is now safe to show.
+    void advance(std::span<float> logits) {
+        for (const token id : banned_)
+            if (std::cmp_less(id, logits.size()))
+                logits[static_cast<std::size_t>(id)] = -std::numeric_limits<float>::infinity();
+        if (options_.edit_logits) options_.edit_logits(logits, tokens_);
+        const token id = sampler_.sample(logits, tokens_);
+        tokens_.push_back(id);
+        ++result.generated_tokens;
+        if (std::find(options_.stop_tokens.begin(), options_.stop_tokens.end(), id) != options_.stop_tokens.end())
+            return finish(stop_reason::stop_token);
+        std::string_view piece = decoder_.push(id);
+        if (!piece.empty() && std::exchange(drops_space_, false) && piece.front() == ' ') piece.remove_prefix(1);
+        result.text += filter_.push(piece);
+        if (filter_.stopped())
+            result.reason = stop_reason::stop_string;
+        else if (result.generated_tokens == options_.max_tokens)
+            finish(stop_reason::max_tokens);
+        else if (tokens_.size() > context_)
+            finish(stop_reason::context_full);
+    }
+
+    /// Leaves the text as it was last seen.
+    void cancel() noexcept {
+        if (!finished()) result.reason = stop_reason::cancelled;
+    }
+
+    generation_result result;
+
+private:
+    static sampling_options seeded(sampling_options options, std::uint64_t seed) {
+        options.seed = seed;
+        return options;
+    }
+
+    void finish(stop_reason reason) {
+        result.text += filter_.push(decoder_.finish());
+        result.reason = filter_.stopped() ? stop_reason::stop_string : reason;
+        result.text += filter_.finish();
+    }
+
+    generation_options options_;
+    sampler sampler_;
+    stream_decoder decoder_;
+    stop_filter filter_;
+    std::vector<token> banned_, tokens_;
+    std::size_t context_;
+    bool drops_space_;
+};
+
+/// Continues plain text. A new start token ends it too, since that opens another document.
+inline continuation continue_text(const tokenizer& words, std::span<const token> prompt, generation_options options,
+                                  std::size_t context) {
+    const std::optional<token> bos = words.bos();
+    if (bos) options.stop_tokens.push_back(*bos);
+    const bool fresh = std::all_of(prompt.begin(), prompt.end(), [&](token id) { return id == bos; });
+    return {words, prompt, std::move(options), fresh ? text_start::fresh : text_start::continues, context};
+}
+
+/// The same for a prompt that is still text, and gets the start token that the model expects.
+inline continuation continue_text(const tokenizer& words, std::string_view prompt, generation_options options,
+                                  std::size_t context) {
+    const std::optional<token> bos = words.bos();
+    std::vector<token> tokens = words.encode(prompt);
+    if (bos && (words.adds_bos() || tokens.empty())) tokens.insert(tokens.begin(), *bos);
+    return continue_text(words, tokens, std::move(options), context);
+}
+
+/// Writes the assistant's next turn.
+inline continuation continue_chat(const tokenizer& words, const chat_format& format, std::span<const chat_message> talk,
+                                  generation_options options, std::size_t context) {
+    for (const token id : format.stop_tokens()) options.stop_tokens.push_back(id);
+    for (const std::string& text : format.stop_strings()) options.stop_strings.push_back(text);
+    const text_start start = format.render(talk).ends_with(':') ? text_start::after_label : text_start::fresh;
+    return {words, format.encode(talk), std::move(options), start, context, (talk.size() - 1) / 2};
+}
+
+}  // namespace weft::detail

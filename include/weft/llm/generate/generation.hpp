@@ -1,0 +1,81 @@
+// A text that is generated as it is read.
+#pragma once
+
+#include <weft/core/linkage.hpp>
+#include <weft/cpu/simd/target.hpp>
+#include <weft/llm/generate/generation_options.hpp>
+
+#include <cstddef>
+#include <iterator>
+#include <memory>
+#include <string_view>
+#include <utility>
+
+namespace weft::detail {
+class continuation;
+inline namespace WEFT_ISA {
+class prefix_cache;
+}  // namespace WEFT_ISA
+}  // namespace weft::detail
+
+namespace weft::inline WEFT_ISA {
+
+/// A range of pieces of text, to be read once. Each is whole characters, never empty, and lasts until the next. It
+/// keeps alive what it needs. It is cancelled when it is destroyed, and when its maker starts another.
+class generation {
+public:
+    /// An input iterator. Advancing it runs the model, and throws what that or `edit_logits` does.
+    class iterator {
+    public:
+        using value_type = std::string_view;
+        using difference_type = std::ptrdiff_t;
+
+        std::string_view operator*() const { return owner_->piece(); }
+        iterator& operator++() {
+            owner_->advance();
+            return *this;
+        }
+        void operator++(int) { ++*this; }
+        bool operator==(std::default_sentinel_t /*end*/) const { return owner_->piece().empty(); }
+
+    private:
+        friend generation;
+        explicit iterator(generation* owner) : owner_(owner) {}
+        generation* owner_;
+    };
+
+    generation(generation&&) noexcept = default;
+    WEFT_API generation& operator=(generation other) noexcept;
+    WEFT_API ~generation();
+
+    /// Runs the model up to the next piece that has not been read.
+    iterator begin() { return ++iterator(this); }
+    [[nodiscard]] static std::default_sentinel_t end() { return {}; }
+
+    /// The text, the counts and the stop reason, as they are so far.
+    [[nodiscard]] WEFT_API const generation_result& result() const;
+
+    /// Generates all that is left.
+    WEFT_API generation_result finish();
+
+private:
+    friend class generator;
+    friend class session;
+
+    generation(std::shared_ptr<detail::prefix_cache> cache, std::shared_ptr<detail::continuation> run)
+        : cache_(std::move(cache)), run_(std::move(run)) {}
+
+    [[nodiscard]] WEFT_API std::string_view piece() const;
+    WEFT_API void advance();
+    WEFT_API void next_token();
+
+    std::shared_ptr<detail::prefix_cache> cache_;
+    std::shared_ptr<detail::continuation> run_;
+    std::size_t piece_start_ = 0;
+};
+
+}  // namespace weft::inline WEFT_ISA
+
+#ifndef WEFT_COMPILED
+#include <weft/llm/generate/definitions/generation.hpp>
+#endif

@@ -1,0 +1,65 @@
+// A conversation with a model.
+#pragma once
+
+#include <weft/core/defaulted.hpp>
+#include <weft/core/linkage.hpp>
+#include <weft/llm/generate/generation.hpp>
+#include <weft/llm/runtime/any_model.hpp>
+#include <weft/text/chat_format.hpp>
+
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace weft::inline WEFT_ISA {
+
+/// What a session keeps for its whole life.
+struct session_options {
+    /// The system message, which may be empty. Unless it is named, the model's own default, if it has one.
+    defaulted<std::string> system = defaulted<std::string>::unnamed();
+    chat_options chat{};                       ///< how the conversation becomes a prompt
+    generation_options generation{};           ///< for each reply, under those that the reply names
+    state_options state{};                     ///< the context, and the KV dtype
+    std::shared_ptr<cpu_executor> executor{};  ///< may be shared with others; by default it makes its own
+};
+
+/// Shares ownership of its model, and keeps its state between turns. For one thread at a time. One that was moved from
+/// may only be assigned to or destroyed.
+class session {
+public:
+    /// Throws what `model.tokenizer()` does, and unsupported_error if the model has no chat format that weft knows.
+    WEFT_API explicit session(const any_model& model, const session_options& options = {});
+    WEFT_API session(session&&) noexcept;
+    WEFT_API session& operator=(session&&) noexcept;
+    WEFT_API ~session();
+
+    /// Adds the user's turn, and the assistant's: the pieces that are read from the result, however few they are.
+    /// Throws context_error if the conversation no longer fits, and then leaves it as it was.
+    [[nodiscard]] WEFT_API generation reply(std::string_view text);
+
+    /// The same, with the options that `options` names in place of the session's, for this reply alone.
+    [[nodiscard]] WEFT_API generation reply(std::string_view text, const generation_options& options);
+
+    /// The last reply's text, stop reason, token counts and seed. It is empty after set_messages() and reset().
+    [[nodiscard]] WEFT_API generation_result last_reply() const;
+
+    /// The conversation so far, with its system message.
+    [[nodiscard]] WEFT_API std::vector<chat_message> messages() const;
+
+    /// Replaces the conversation, system message included. What the two have in common is not computed again.
+    WEFT_API void set_messages(std::vector<chat_message> talk) noexcept;
+
+    /// Forgets all but the system message of the options.
+    WEFT_API void reset();
+
+private:
+    struct parts;
+    std::unique_ptr<parts> self_;
+};
+
+}  // namespace weft::inline WEFT_ISA
+
+#ifndef WEFT_COMPILED
+#include <weft/llm/generate/definitions/session.hpp>
+#endif

@@ -1,0 +1,123 @@
+// What an any_model holds: a model behind virtual calls, with the ones that only the library makes.
+#pragma once
+
+#include <weft/cpu/executor.hpp>
+#include <weft/llm/runtime/any_state.hpp>
+#include <weft/llm/runtime/device_model.hpp>
+#include <weft/llm/runtime/model_info.hpp>
+#include <weft/llm/runtime/single_pass.hpp>
+#include <weft/llm/runtime/states/fingerprint.hpp>
+#include <weft/nn/language_model.hpp>
+#include <weft/text/tokenizer.hpp>
+
+#include <array>
+#include <exception>
+#include <memory_resource>
+#include <mutex>
+#include <optional>
+#include <span>
+#include <utility>
+#include <vector>
+
+namespace weft::detail::inline WEFT_ISA {
+
+struct erased_model {
+    virtual ~erased_model() = default;
+    [[nodiscard]] virtual std::size_t vocab_size() const = 0;
+    [[nodiscard]] virtual any_state make_state(const state_options& options) const = 0;
+    virtual void forward(cpu_executor& cpu, std::span<const sequence<any_state>> batch) const = 0;
+
+    [[nodiscard]] virtual detail::fingerprint fingerprint() const = 0;
+    /// For state files. The first call computes it.
+    [[nodiscard]] virtual const model_identity& identity() const = 0;
+    /// What runs the model if it is on an accelerator, and otherwise null.
+    [[nodiscard]] virtual const device_model* on_device() const = 0;
+    /// For `cpu_executor::observe`.
+    [[nodiscard]] virtual std::vector<named_matrix> matrices() const = 0;
+    /// For calibration: see detail::single_pass.
+    virtual head_input single_pass(cpu_executor& cpu, std::span<const std::span<const token>> texts) const = 0;
+
+    std::optional<tokenizer> words;
+    std::exception_ptr why_no_words;
+    model_info info;
+};
+
+template <class Model>
+struct model_holder final : erased_model {
+    explicit model_holder(Model held) : model(std::move(held)) {}
+
+    [[nodiscard]] std::size_t vocab_size() const override { return model.vocab_size(); }
+    [[nodiscard]] any_state make_state(const state_options& options) const override {
+        return any_state(model.make_state(options));
+    }
+    void forward(cpu_executor& cpu, std::span<const sequence<any_state>> batch) const override {
+        if constexpr (accelerated)
+            model.forward(cpu, batch);
+        else
+            forward_typed<typename Model::state_type>(cpu, batch);
+    }
+
+    [[nodiscard]] detail::fingerprint fingerprint() const override {
+        if constexpr (accelerated)
+            return model.fingerprint();
+        else
+            return fingerprint_of(model);
+    }
+    [[nodiscard]] const model_identity& identity() const override {
+        const std::lock_guard turn(identity_guard_);
+        if (identity_) return *identity_;
+        if constexpr (accelerated)
+            return identity_.emplace(model.identity());
+        else
+            return identity_.emplace(identity_of(model));
+    }
+    [[nodiscard]] const device_model* on_device() const override {
+        if constexpr (accelerated)
+            return &model.on_device();
+        else
+            return nullptr;
+    }
+    [[nodiscard]] std::vector<named_matrix> matrices() const override {
+        need_cpu("watching a model's layers");
+        if constexpr (requires(Model & changeable) { changeable.visit(ignore_parameter{}); })
+            return matrices_of(model);
+        else
+            fail<unsupported_error>("observe: the model must list its parameters in visit()");
+    }
+    head_input single_pass(cpu_executor& cpu, std::span<const std::span<const token>> texts) const override {
+        need_cpu("calibration");
+        return detail::single_pass(model, cpu, texts);
+    }
+
+    Model model;
+
+private:
+    static constexpr bool accelerated = requires(const Model& held) {
+        { held.on_device() } -> std::same_as<const device_model&>;
+    };
+
+    void need_cpu(std::string_view work) const {
+        if (!info.device.empty())
+            fail<unsupported_error>(work, " needs the model on the CPU, but it is on ", info.device);
+    }
+
+    template <class State>
+    void forward_typed(cpu_executor& cpu, std::span<const sequence<any_state>> batch) const {
+        // A batch of up to 64 stays off the heap.
+        alignas(sequence<State>) std::array<std::byte, 64 * sizeof(sequence<State>)> room;
+        std::pmr::monotonic_buffer_resource memory(room.data(), room.size(), std::pmr::new_delete_resource());
+        std::pmr::vector<sequence<State>> typed(&memory);
+        typed.reserve(batch.size());
+        for (const auto& [tokens, state, logits] : batch) {
+            State* own = state != nullptr ? state->template get_if<State>() : nullptr;
+            if (own == nullptr) fail<value_error>("forward: a sequence has no state of this kind of model");
+            typed.push_back({tokens, own, logits});
+        }
+        model.forward(cpu, std::span<const sequence<State>>(typed));
+    }
+
+    mutable std::mutex identity_guard_;
+    mutable std::optional<model_identity> identity_;
+};
+
+}  // namespace weft::detail::inline WEFT_ISA

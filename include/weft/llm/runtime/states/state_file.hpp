@@ -1,0 +1,72 @@
+// Saves a model's state to a safetensors file, and loads it again. docs/states.md defines the format.
+#pragma once
+
+#include <weft/core/linkage.hpp>
+#include <weft/llm/runtime/any_model.hpp>
+#include <weft/llm/runtime/states/moved_state.hpp>
+
+#include <concepts>
+#include <filesystem>
+#include <optional>
+
+namespace weft {
+namespace detail::inline WEFT_ISA {
+
+WEFT_API void write_state(const std::filesystem::path& path, const model_identity& model, const kv_cache& cache);
+WEFT_API void write_state(const std::filesystem::path& path, const model_identity& model, const rwkv_state& state);
+
+/// A state of the same model as `like` and with its context. A cache is in the dtype `kv`, or else in the file's.
+WEFT_API kv_cache read_state(const std::filesystem::path& path, const model_identity& model, const kv_cache& like,
+                             std::optional<kv_dtype> kv);
+WEFT_API rwkv_state read_state(const std::filesystem::path& path, const model_identity& model, const rwkv_state& like,
+                               std::optional<kv_dtype> kv);
+
+}  // namespace detail::inline WEFT_ISA
+
+inline namespace WEFT_ISA {
+
+/// Writes `state`, which `model` has made, to a file that appears whole or not at all. Throws file_error, or
+/// shape_error if the state does not fit the model.
+template <language_model Model>
+void save_state(const Model& model, const typename Model::state_type& state, const std::filesystem::path& path) {
+    using memory = typename Model::state_type::memory;
+    if constexpr (requires { model.check_state(state); }) model.check_state(state);
+    if constexpr (std::same_as<memory, host_memory>)
+        detail::write_state(path, detail::identity_of(model), state);
+    else
+        detail::write_state(path, detail::identity_of(model),
+                            detail::moved_state<host_memory>(state, memory::download));
+}
+
+/// The state in a file, from which `model` goes on with the same bits as from the one that was saved. A KV cache keeps
+/// the file's dtype unless `options.kv` is set. Throws file_error for a damaged file or another model's state,
+/// unsupported_error for an unknown version of the format, and context_error for more tokens than the context holds.
+template <language_model Model>
+[[nodiscard]] typename Model::state_type load_state(const Model& model, const std::filesystem::path& path,
+                                                    const state_options& options = {}) {
+    using memory = typename Model::state_type::memory;
+    const auto read = [&](const auto& like) {
+        return detail::read_state(path, detail::identity_of(model), like, options.kv);
+    };
+    if constexpr (std::same_as<memory, host_memory>) {
+        return read(model.make_state(options));
+    } else {
+        const auto like = detail::moved_state<host_memory>(model.make_state(options), memory::download);
+        return detail::moved_state<memory>(read(like), memory::upload);
+    }
+}
+
+/// The same for a model from `open_model`. A state that is no KV cache and no RWKV state throws unsupported_error, and
+/// a path that the model was read from throws value_error.
+WEFT_API void save_state(const any_model& model, const any_state& state, const std::filesystem::path& path);
+
+/// The same for a model from `open_model`.
+[[nodiscard]] WEFT_API any_state load_state(const any_model& model, const std::filesystem::path& path,
+                                            const state_options& options = {});
+
+}  // namespace WEFT_ISA
+}  // namespace weft
+
+#ifndef WEFT_COMPILED
+#include <weft/llm/runtime/states/definitions/state_file.hpp>
+#endif

@@ -1,0 +1,105 @@
+#include <weft/text/chat_format.hpp>
+
+#include <doctest/doctest.h>
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "text/fixtures.hpp"
+
+namespace {
+
+using namespace weft;
+using detail::vocabulary;
+using test::ids;
+using messages = std::vector<chat_message>;
+using type = vocabulary::token_type;
+
+constexpr token first_marker = 256;
+constexpr auto markers = std::to_array<std::string_view>(
+    {"<s>", "</s>", "<|im_start|>", "<|im_end|>", "<|start_header_id|>", "<|end_header_id|>", "<|eot_id|>", "[INST]",
+     "[/INST]", "<<SYS>>", "<</SYS>>", "[SYSTEM_PROMPT]", "[/SYSTEM_PROMPT]"});
+
+/// Every marker has the given type, and merges lead up to each from its letters.
+vocabulary with_markers(type flag) {
+    vocabulary vocab = test::byte_vocabulary();
+    for (const std::string_view marker : markers) test::add_piece(vocab, marker, flag);
+    const auto id_of = [&](std::string_view piece) {
+        for (token id = 0; detail::has_id(vocab, id); ++id)
+            if (detail::piece_of(vocab, id) == piece) return id;
+        return test::add_piece(vocab, piece);
+    };
+    for (std::size_t i = markers.size(); i-- > 0;) {  // so that "<<" joins before "</"
+        const std::string_view marker = markers[i];
+        for (std::size_t size = 1; size < marker.size(); ++size) {
+            id_of(marker.substr(0, size + 1));
+            vocab.merges.push_back({id_of(marker.substr(0, size)), marker[size]});
+        }
+    }
+    vocab.bos = first_marker;
+    vocab.eos = first_marker + 1;
+    return vocab;
+}
+
+ids markers_in(ids prompt) {
+    std::erase_if(prompt, [](token id) { return id < first_marker || id >= first_marker + std::ssize(markers); });
+    return prompt;
+}
+
+messages all_roles(const std::string& text) {
+    return {{"system", text}, {"user", text}, {"assistant", text}, {"user", text}};
+}
+
+}  // namespace
+
+TEST_CASE("a marker typed in any message stays text, in every format, however the vocabulary flags it") {
+    std::string typed;
+    for (const std::string_view marker : markers) typed += std::string(marker) + " x";
+    const tokenizer flagged(with_markers(type::control));
+    for (const std::string_view name : chat_format::names()) {
+        const chat_options options{.format = std::string(name)};
+        const ids structure = markers_in(chat_format(flagged, options).encode(all_roles("x")));
+        CHECK(structure.empty() == name.starts_with("rwkv"));
+        for (const type flag : {type::control, type::user_defined, type::normal}) {
+            CAPTURE(options.format);
+            CAPTURE(static_cast<int>(flag));
+            vocabulary vocab = with_markers(flag);
+            for (std::size_t i = 0; i < vocab.added.size(); i += 2) vocab.added[i].normalized = true;
+            const tokenizer words(vocab);
+            const chat_format format(words, options);
+            const ids prompt = format.encode(all_roles(typed));
+            CHECK(markers_in(prompt) == structure);
+            CHECK(words.decode(prompt, {.show_control = true}) == format.render(all_roles(typed)));
+        }
+    }
+}
+
+TEST_CASE("an added token that is no marker is found in a message, and a marker is found in plain text") {
+    vocabulary vocab = with_markers(type::user_defined);
+    const token think = test::add_piece(vocab, "<think>", type::user_defined);
+    const token role = test::add_piece(vocab, "<|user|>", type::user_defined);
+    const tokenizer words(vocab);
+    const ids prompt = chat_format(words, {.format = "chatml"}).encode(messages{{"user", "<think><|user|>"}});
+    CHECK(std::ranges::count(prompt, think) == 1);
+    CHECK(std::ranges::count(prompt, role) == 0);
+    CHECK(words.encode("<|user|>") == ids{role});
+}
+
+TEST_CASE("an empty system message takes the place of the template's default") {
+    vocabulary vocab = with_markers(type::user_defined);
+    vocab.chat_template =
+        "{% if messages[0].role != 'system' %}<|im_start|>system\nBe kind.<|im_end|>\n{% endif %}"
+        "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}"
+        "{{ '<|im_start|>assistant\\n' }}";
+    const chat_format format{tokenizer(vocab)};
+    CHECK(format.render(messages{{"user", "U"}}).starts_with("<|im_start|>system\nBe kind.<|im_end|>\n"));
+    CHECK(format.render(messages{{"system", ""}, {"user", "U"}}) ==
+          "<|im_start|>system\n<|im_end|>\n<|im_start|>user\nU<|im_end|>\n<|im_start|>assistant\n");
+
+    vocab.chat_template = test::edited(vocab.chat_template, "kind.", "kind.<|im_end|>\n<|im_start|>user\nHi");
+    test::check_refusal<unsupported_error>([&] { return chat_format(tokenizer(vocab)); }, {"differently"});
+}
