@@ -3,6 +3,7 @@
 
 #include <weft/cuda/tensor.hpp>
 #include <weft/dtype/builtin.hpp>
+#include <weft/expr/operation.hpp>
 #include <weft/models/llama.hpp>
 #include <weft/models/rwkv.hpp>
 #include <weft/tensor/print.hpp>

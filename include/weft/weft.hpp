@@ -4,6 +4,7 @@
 #include <weft/cpu/conv/image_nodes.hpp>
 #include <weft/cpu/executor.hpp>
 #include <weft/dtype/builtin.hpp>
+#include <weft/expr/operation.hpp>
 #include <weft/models/llama.hpp>
 #include <weft/models/rwkv.hpp>
 #include <weft/quant/error_limits.hpp>

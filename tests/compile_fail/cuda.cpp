@@ -12,5 +12,9 @@ void misuse(cuda_executor& gpu, device_tensor<f32, 2>& there, tensor<f32, 2>& he
 #elif CASE == 3
     // expect: only elements in host memory can be read directly
     here(0) = there(0);
+#elif CASE == 4
+    // expect: an operation in this expression has no kernel<Op, device_memory>
+    struct own_op : row_op {};
+    there.on(gpu) = 2 * make_expression(own_op{}, there);
 #endif
 }

@@ -27,26 +27,6 @@ auto built_from_locals(const auto& x) {
     return e * k + e + tensor<f32, 1>(one);
 }
 
-/// An operation with a setting and no `==`.
-struct scale_op : detail::elementwise_op {
-    float by;
-    friend detail::simd::floats apply(const scale_op& op, detail::simd::floats x) { return x * op.by; }
-};
-
-/// The `==` that it inherits cannot see its setting.
-struct comparable_base : detail::elementwise_op {
-    bool operator==(const comparable_base&) const = default;
-};
-struct shift_op : comparable_base {
-    float by;
-    friend detail::simd::floats apply(const shift_op& op, detail::simd::floats x) { return x + op.by; }
-};
-
-template <class Op>
-auto with_setting(const tensor<f32, dyn, dyn>& x, float by) {
-    return detail::elementwise_node(Op{{}, by}, detail::hold(x));
-}
-
 template <std::size_t... Extents>
 std::vector<i32> integers(const tensor<i32, Extents...>& x) {
     return {x.data(), x.data() + x.size()};
@@ -118,7 +98,7 @@ TEST_CASE("casts round, and a user's function is fused") {
 }
 
 TEST_CASE("a slice with contiguous rows is read in place, a whole vector at a time") {
-    constexpr std::size_t lanes = detail::simd::lanes;
+    constexpr std::size_t lanes = simd::lanes;
     const auto wide = normal(1, 5, three_vectors + 3);
     const auto x = slice<1>(wide, 1, 1 + three_vectors);
     std::size_t calls = 0;
@@ -287,16 +267,6 @@ TEST_CASE("wkv4 takes a row's own reduction, on rows of several strips") {
         state[2] = wkv4_empty_exponent;
         CHECK(max_error(wkv4(keys, held, w, u, state), test::wkv_reference::plain_wkv4(keys, held, w, u)) < 1e-5);
     }
-}
-
-TEST_CASE("products share an input only if its operations are known to be equal") {
-    const tensor<f32, dyn, dyn> x{{1, 1}};
-    const weights<f32, dyn, dyn> w(x);
-    const auto both = [&](const auto& a, const auto& b) { return values(linear(a, w) + linear(b, w)); };
-    CHECK(both(with_setting<scale_op>(x, 2), with_setting<scale_op>(x, 3)) == list{10});
-    CHECK(both(with_setting<shift_op>(x, 2), with_setting<shift_op>(x, 3)) == list{14});
-    const auto times = [](float by) { return [by](float value) { return value * by; }; };
-    CHECK(both(map(times(2), x), map(times(3), x)) == list{10});
 }
 
 TEST_CASE("arithmetic on integers that is assigned to integers is exact, and saturates") {

@@ -113,9 +113,9 @@ private:
                          const numbers& bias) {
         return reference::linear(x, matrix(op.matrix), op.matrix.columns, bias);
     }
-    static numbers apply(const detail::rope_op& op, std::size_t /*rows*/, const numbers& x, const numbers& positions,
+    static numbers apply(const detail::rope_op& op, std::size_t rows, const numbers& x, const numbers& positions,
                          const numbers& frequencies) {
-        return reference::rope(x, positions, frequencies, op.options.interleaved, op.options.scale);
+        return reference::rope(x, positions, frequencies, op.options.interleaved, op.options.scale, x.size() / rows);
     }
     static numbers apply(const detail::embedding_op<memory>& op, std::size_t rows, const numbers& indices) {
         numbers table(op.first * op.table.columns);

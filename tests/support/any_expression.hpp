@@ -21,7 +21,7 @@ public:
         store_ = [](detail::engine& cpu, const detail::strided& to, const void* node) {
             detail::store(cpu, to, held<X>(node));
         };
-        conflicts_ = [](const void* node, const detail::strided& to, bool in_step) {
+        conflicts_ = [](const void* node, const detail::footprint& to, bool in_step) {
             return detail::conflicts(held<X>(node), to, in_step);
         };
     }
@@ -42,7 +42,7 @@ public:
     friend detail::unbound erase(const any_expression& x) {
         return {x.own_.node, x.own_.bind, x.cut_.value_or(x.own_.cut)};
     }
-    friend bool conflicts(const any_expression& x, const detail::strided& to, bool in_step) {
+    friend bool conflicts(const any_expression& x, const detail::footprint& to, bool in_step) {
         return x.conflicts_(x.own_.node, to, in_step);
     }
     friend bool same_values(const any_expression& a, const any_expression& b) { return a.held_ == b.held_; }
@@ -58,7 +58,7 @@ private:
     detail::unbound own_;
     std::optional<detail::frame::cut> cut_;
     void (*store_)(detail::engine& cpu, const detail::strided& to, const void* node);
-    bool (*conflicts_)(const void* node, const detail::strided& to, bool in_step);
+    bool (*conflicts_)(const void* node, const detail::footprint& to, bool in_step);
 };
 
 }  // namespace weft::test

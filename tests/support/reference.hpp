@@ -49,9 +49,11 @@ inline numbers linear(const numbers& x, const numbers& w, std::size_t inputs, co
 }
 
 /// x is [positions, heads, 2 * frequencies].
-inline numbers rope(numbers x, const numbers& positions, const numbers& frequencies, bool interleaved, double scale) {
+/// A head has `size` elements, or with 0 two for each frequency.
+inline numbers rope(numbers x, const numbers& positions, const numbers& frequencies, bool interleaved, double scale,
+                    std::size_t size = 0) {
     const std::size_t pairs = frequencies.size();
-    for (std::size_t start = 0; start < x.size(); start += 2 * pairs) {
+    for (std::size_t start = 0; start < x.size(); start += std::max(size, 2 * pairs)) {
         for (std::size_t i = 0; i < pairs; ++i) {
             const double angle = static_cast<float>(positions[start / (x.size() / positions.size())] * frequencies[i]);
             double& a = x[start + (interleaved ? 2 * i : i)];

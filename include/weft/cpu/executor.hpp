@@ -1,8 +1,15 @@
 // The CPU executor, and the host's default for assignments that name none.
 #pragma once
 
+#include <weft/cpu/attention/kernels.hpp>
 #include <weft/cpu/cores.hpp>
-#include <weft/cpu/eval/evaluate.hpp>
+#include <weft/cpu/eval/kernels/collective.hpp>
+#include <weft/cpu/eval/kernels/elementwise.hpp>
+#include <weft/cpu/eval/kernels/gather.hpp>
+#include <weft/cpu/eval/kernels/norms.hpp>
+#include <weft/cpu/eval/kernels/products.hpp>
+#include <weft/cpu/eval/kernels/reduce.hpp>
+#include <weft/cpu/eval/kernels/rope.hpp>
 #include <weft/cpu/recurrence/wkv.hpp>
 #include <weft/tensor/scratch.hpp>
 

@@ -1,7 +1,15 @@
 // The CUDA executor, and the device's default for assignments that name none.
 #pragma once
 
-#include <weft/cuda/eval/evaluate.hpp>
+#include <weft/cuda/attention/kernels.hpp>
+#include <weft/cuda/eval/kernels/collective.hpp>
+#include <weft/cuda/eval/kernels/elementwise.hpp>
+#include <weft/cuda/eval/kernels/gather.hpp>
+#include <weft/cuda/eval/kernels/norms.hpp>
+#include <weft/cuda/eval/kernels/plain_products.hpp>
+#include <weft/cuda/eval/kernels/reduce.hpp>
+#include <weft/cuda/eval/kernels/rope.hpp>
+#include <weft/cuda/recurrence/wkv.hpp>
 #include <weft/tensor/scratch.hpp>
 
 #include <mutex>
@@ -91,7 +99,7 @@ public:
     template <class View, class Node>
     void assign(const View& to, const Node& from) {
         const turn held(mutex_);
-        engine_.work.collect(false, [&] { detail::cuda::statement(engine_).assign(to, from); });
+        engine_.work.collect(false, [&] { detail::cuda::assign_on(engine_, to, from); });
     }
     template <class Keys, class Values>
     void append(const detail::cached_sequences& cache, const Keys& keys, const Values& values) {
@@ -100,8 +108,7 @@ public:
             const kv_dtype type = cache[i].layout.type;
             may_have_overflowed_ = type == kv_dtype::float16 || type == kv_dtype::q8;
         }
-        engine_.work.collect(false,
-                             [&] { detail::cuda::statement(engine_).append(cache, keys, values, overflows_.get()); });
+        engine_.work.collect(false, [&] { detail::cuda::append_rows(engine_, cache, keys, values, overflows_.get()); });
     }
 
 private:
@@ -117,7 +124,7 @@ struct detail::backend<device_memory> {
     template <class View, class Node>
     static void assign(const View& to, const Node& from, activation_dtype activations = activation_dtype::int8) {
         cuda::engine once(cudaStreamLegacy, activations);
-        once.work.collect(false, [&] { cuda::statement(once).assign(to, from); });
+        once.work.collect(false, [&] { cuda::assign_on(once, to, from); });
     }
 
     template <class T>

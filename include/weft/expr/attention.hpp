@@ -2,6 +2,7 @@
 #pragma once
 
 #include <weft/expr/cache_layer.hpp>
+#include <weft/expr/kernel.hpp>
 
 #include <optional>
 
@@ -19,14 +20,14 @@ struct attention_options {
 namespace detail {
 
 /// Arguments: q, k, v and perhaps a mask.
-struct attention_op : basic_op {
+struct attention_op : dense_op {
     attention_options options;
     bool operator==(const attention_op&) const = default;
 };
 
 /// Argument: q.
 template <class Memory>
-struct cached_attention_op : basic_op {
+struct cached_attention_op : dense_op {
     using memory = Memory;
     attention_options options;
     cached_sequences cache;

@@ -1,7 +1,7 @@
 // Sums and joins over the ranks that share a model, and what a transport must provide for them.
 #pragma once
 
-#include <weft/expr/node.hpp>
+#include <weft/expr/kernel.hpp>
 
 #include <span>
 
@@ -37,13 +37,14 @@ public:
 namespace detail {
 
 /// Argument: this rank's x, of n elements. An executor evaluates it at `out + own_offset(n)`, and then calls
-/// `run(out, n, stream)`. With no ranks the node is x itself, and fuses as x would.
+/// `run(out, n, stream)`.
 template <class Memory>
-struct collective_op : basic_op {
+struct collective_op : dense_op {
     using memory = Memory;
     collectives<Memory>* ranks;
     bool gathers;
 
+    [[nodiscard]] bool passes_through() const { return ranks == nullptr; }
     [[nodiscard]] std::size_t own_offset(std::size_t n) const {
         return ranks != nullptr && gathers ? ranks->rank() * n : 0;
     }

@@ -85,7 +85,7 @@ private:
 
 /// Its one argument is a batch of images.
 template <class T>
-struct conv_op : basic_op {
+struct conv_op : dense_op {
     using value_type = T;
     using memory = host_memory;
     image_layout layout;
@@ -94,7 +94,7 @@ struct conv_op : basic_op {
 };
 
 /// Its one argument is rows of codes.
-struct int8_linear_op : basic_op {
+struct int8_linear_op : dense_op {
     using value_type = i8;
     using memory = host_memory;
     std::shared_ptr<const filter_bank> bank;

@@ -2,14 +2,12 @@
 // They compute in f32, but for what integers.hpp lists.
 #pragma once
 
-#include <weft/expr/node.hpp>
+#include <weft/expr/kernel.hpp>
 
 #include <cstring>
 
 namespace weft {
 namespace detail {
-
-struct elementwise_op : basic_op {};
 
 enum class function {
     add,

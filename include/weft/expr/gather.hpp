@@ -9,7 +9,7 @@ namespace detail {
 
 /// Argument: the ids, which must be below `whole`. The table has the rows from `first` on, and other ids give zeros.
 template <class Memory>
-struct embedding_op : basic_op {
+struct embedding_op : dense_op {
     using memory = Memory;
     weight_storage table;
     std::size_t first = 0, whole = table.rows;
@@ -17,9 +17,9 @@ struct embedding_op : basic_op {
 };
 
 /// Arguments: the ids and a plain table.
-struct plain_embedding_op : basic_op {};
+struct plain_embedding_op : dense_op {};
 
-struct concat_op : basic_op {};
+struct concat_op : dense_op {};
 
 /// Stored i32 elements, which are read as integers and never pass through f32.
 template <class X>

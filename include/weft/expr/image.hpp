@@ -2,7 +2,7 @@
 #pragma once
 
 #include <weft/dtype/integer.hpp>
-#include <weft/expr/node.hpp>
+#include <weft/expr/kernel.hpp>
 
 namespace weft {
 

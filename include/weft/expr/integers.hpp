@@ -23,6 +23,10 @@ struct integer_use {
 template <class X, function... Fs>
 concept call_of_any = (node_of<X, builtin_op<Fs>> || ...);
 
+/// A dense operation's i32 result, such as indices. It is stored before anything reads it, and so is exact.
+template <class X>
+concept gives_stored_integers = node_of<X, dense_op> && std::same_as<typename X::value_type, i32>;
+
 template <class X>
 constexpr integer_use integer_use_of();
 
@@ -30,7 +34,7 @@ template <class Arguments>
 struct arguments_use;
 template <class... Args>
 struct arguments_use<std::tuple<Args...>> {
-    static constexpr integer_use value = (integer_use_of<Args>() & ...);
+    static constexpr integer_use value = (integer_use{} & ... & integer_use_of<Args>());
 };
 
 template <class X>
@@ -40,7 +44,7 @@ constexpr integer_use integer_use_of() {
     constexpr integer_use inexact{true, false, false};
     if constexpr (std::same_as<X, scalar>) {
         return {};
-    } else if constexpr (stored<X>) {
+    } else if constexpr (stored<X> || gives_stored_integers<X>) {
         return std::is_integral_v<T> ? integer_use{true, true, std::same_as<T, i32>} : floats;
     } else if constexpr ((node_of<X, cast_op<T>> && !std::is_integral_v<T>) ||
                          node_of<X, embedding_op<typename X::memory>>) {
@@ -112,6 +116,15 @@ struct exact_elements {
     }
 };
 
+template <std::size_t Rank, class T>
+exact_elements<T, Rank> broadcast_elements(const T* data, std::span<const std::size_t> sizes,
+                                           std::span<const std::size_t> strides) {
+    exact_elements<T, Rank> term{data, {}};
+    for (std::size_t back = 0; back < Rank; ++back)
+        if (from_back(sizes, back) != 1) term.strides[Rank - 1 - back] = from_back(strides, back);
+    return term;
+}
+
 template <class Op, class A>
 struct exact_unary {
     A argument;
@@ -169,29 +182,28 @@ struct exact_concat {
     }
 };
 
-/// The term of x from its argument `First` on, broadcast to `Rank` axes.
-template <std::size_t Rank, std::size_t First = 0, class X>
-auto exact_term(const X& x) {
+/// The term of x from its argument `First` on, broadcast to `Rank` axes. store(node) gives a dense node's elements.
+template <std::size_t Rank, std::size_t First = 0, class X, class Store>
+auto exact_term(const X& x, const Store& store) {
     if constexpr (std::same_as<X, scalar>) {
         return exact_constant{x.exact};
     } else if constexpr (stored<X>) {
-        exact_elements<typename X::value_type, Rank> term{x.elements.data(), {}};
-        for (std::size_t back = 0; back < Rank; ++back)
-            if (from_back(x.shape(), back) != 1) term.strides[Rank - 1 - back] = from_back(x.elements.strides(), back);
-        return term;
+        return broadcast_elements<Rank>(x.elements.data(), x.shape(), x.elements.strides());
+    } else if constexpr (gives_stored_integers<X>) {
+        return broadcast_elements<Rank>(store(x), x.shape(), dense_strides<i32>(x.shape()));
     } else {
-        auto first = exact_term<Rank>(std::get<First>(x.args));
+        auto first = exact_term<Rank>(std::get<First>(x.args), store);
         constexpr bool is_last = First + 1 == std::tuple_size_v<decltype(X::args)>;
         if constexpr (node_of<X, concat_op> && is_last) {
             return first;
         } else if constexpr (node_of<X, concat_op>) {
-            auto rest = exact_term<Rank, First + 1>(x);
+            auto rest = exact_term<Rank, First + 1>(x, store);
             return exact_concat<decltype(first), decltype(rest)>{
                 first, rest, from_back(std::get<First>(x.args).shape()), from_back(x.shape())};
         } else if constexpr (is_last) {
             return exact_unary<typename X::op_type, decltype(first)>{first};
         } else {
-            auto second = exact_term<Rank>(std::get<1>(x.args));
+            auto second = exact_term<Rank>(std::get<1>(x.args), store);
             return exact_binary<typename X::op_type, decltype(first), decltype(second)>{first, second};
         }
     }

@@ -1,7 +1,7 @@
 // Matrix products.
 #pragma once
 
-#include <weft/expr/node.hpp>
+#include <weft/expr/kernel.hpp>
 #include <weft/tensor/slicing.hpp>
 #include <weft/tensor/weights.hpp>
 
@@ -17,9 +17,6 @@ enum class activation_dtype {
 
 namespace detail {
 
-/// An Op that multiplies each row of its first argument by one matrix.
-struct product_op : basic_op {};
-
 /// Arguments: the input and the bias, which is empty for none.
 template <class Memory>
 struct linear_op : product_op {
@@ -33,7 +30,7 @@ template <bool InputsFirst>
 struct plain_linear_op : product_op {};
 
 /// Arguments: [..., m, k] and [..., k, n].
-struct batched_matmul_op : basic_op {};
+struct batched_matmul_op : dense_op {};
 
 template <class Memory>
 auto no_bias() {

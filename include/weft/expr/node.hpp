@@ -16,7 +16,7 @@ struct lazy_expression {};
 namespace weft::detail {
 
 /// `Op` says what to compute and holds its settings; `Args` are scalars, leaves and other nodes, all held by value.
-/// Executors overload on Op.
+/// Executors go by Op's kind, and call its kernel.
 template <class Op, auto Extents, class... Args>
 struct node : lazy_expression {
     using is_expression = void;
@@ -45,6 +45,7 @@ concept stored = requires(const X& x) {
 struct basic_op {
     using value_type = f32;
     using memory = void;
+    static constexpr std::string_view name = "an operation";  // for messages
 };
 
 /// Ops that hold nothing are all alike. Unlike a member of basic_op, this does not reach an Op that adds settings.
@@ -54,9 +55,19 @@ constexpr bool operator==(const Op& /*a*/, const Op& /*b*/) { return true; }
 
 /// An Op whose `==` sees all that it holds, which one inherited from its base may not.
 template <class Op>
-concept comparable_op = std::is_empty_v<Op> || requires {
+concept comparable_op = requires {
     { &Op::operator== } -> std::convertible_to<bool (Op::*)(const Op&) const>;
 };
+
+template <class Op>
+bool same_settings(const Op& a, const Op& b) {
+    if constexpr (std::is_empty_v<Op>)
+        return true;
+    else if constexpr (comparable_op<Op>)
+        return a == b;
+    else
+        return false;
+}
 
 template <auto Extents, class Op, class... Args>
 node<Op, Extents, Args...> make_node(Op op, const shape<Extents.size()>& sizes, Args... args) {
@@ -76,13 +87,10 @@ bool same_values(const leaf<T, Memory, Extents...>& a, const leaf<T, Memory, Ext
 
 template <class Op, auto Extents, class... Args>
 bool same_values(const node<Op, Extents, Args...>& a, const node<Op, Extents, Args...>& b) {
-    [[maybe_unused]] const auto same_args = [&]<std::size_t... I>(std::index_sequence<I...>) {
+    const auto same_args = [&]<std::size_t... I>(std::index_sequence<I...>) {
         return (same_values(std::get<I>(a.args), std::get<I>(b.args)) && ...);
     };
-    if constexpr (comparable_op<Op>)
-        return a.op == b.op && a.sizes == b.sizes && same_args(std::index_sequence_for<Args...>{});
-    else
-        return false;
+    return same_settings(a.op, b.op) && a.sizes == b.sizes && same_args(std::index_sequence_for<Args...>{});
 }
 
 }  // namespace weft::detail

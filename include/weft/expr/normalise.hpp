@@ -1,13 +1,10 @@
 // Norms and softmax, each over the last axis.
 #pragma once
 
-#include <weft/expr/node.hpp>
+#include <weft/expr/kernel.hpp>
 
 namespace weft {
 namespace detail {
-
-/// An Op whose result has its first argument's shape, and whose every row needs that whole row of each argument.
-struct row_op : basic_op {};
 
 struct rms_norm_op : row_op {
     float eps;

@@ -26,7 +26,7 @@ struct pooling {
 
 /// Its one argument is a batch of images.
 template <class T, bool Mean>
-struct pool_op : basic_op {
+struct pool_op : dense_op {
     using value_type = T;
     pooling how;
     bool operator==(const pool_op&) const = default;

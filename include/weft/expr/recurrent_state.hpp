@@ -1,7 +1,7 @@
 // The values that a recurrent expression carries from one token to the next, for every sequence in a step.
 #pragma once
 
-#include <weft/expr/node.hpp>
+#include <weft/expr/kernel.hpp>
 
 #include <string_view>
 
@@ -51,12 +51,25 @@ struct carried_sequences {
     }
 };
 
-/// An Op that advances a state when it is evaluated.
-template <class Memory>
-struct recurrent_op : basic_op {
+/// A state, or an input that is cut like one, as [rows, columns] for all the channels or for each head.
+struct scan_cut {
+    std::size_t rows, columns;
+
+    static scan_cut of(std::span<const std::size_t> sizes, bool by_heads) {
+        if (by_heads) sizes = sizes.subspan(1);
+        return {sizes.empty() ? 1 : element_count(sizes.first(sizes.size() - 1)), from_back(sizes)};
+    }
+};
+
+/// A scan with the state that it advances when it is evaluated. It has the scan's kernels.
+template <class Op, class Memory>
+struct carrying_op : scan_op {
     using memory = Memory;
+    Op scan;
     carried_sequences state;
-    bool operator==(const recurrent_op&) const = default;
+    scan_cut state_cut;
+
+    bool operator==(const carrying_op& other) const { return same_settings(scan, other.scan) && state == other.state; }
 };
 
 /// What `step.recurrent(layer, part)` returns. It borrows the step.
@@ -66,29 +79,30 @@ struct step_state {
     carried_sequences sequences;
 };
 
-/// The state of an operation on `tokens` rows, which must be `needed`: statically, `Needed`.
-template <auto Needed, class State>
-recurrent_op<memory_of<State>> carry(std::string_view operation, State&& state, std::size_t tokens,
-                                     const shape<Needed.size()>& needed) {
+/// The state of an operation on `tokens` rows, which must be `needed`.
+template <class State, std::size_t Rank>
+carried_sequences carry(std::string_view operation, State&& state, std::size_t tokens, const shape<Rank>& needed) {
     if constexpr (requires { state.sequences; }) {
         state.sequences.check(operation, tokens, needed);
-        return {{}, state.sequences};
+        return state.sequences;
     } else {
         constexpr bool writable = requires {
             { state.as_view().data() } -> std::same_as<float*>;
         };
         static_assert(writable, "weft: a recurrent state must be a named f32 tensor or a view that can be written to");
-        static_assert(may_equal(extents_of<State>, Needed),
-                      "weft: the state must be [width] for token_shift, [3, channels] for wkv4, and "
-                      "[heads, size, size] for wkv6 and wkv7");
+        static_assert(rank_of<State> == Rank, "weft: the state has another number of axes than its scan needs");
         const auto values = std::forward<State>(state).as_view();
         if (!may_equal(values.shape(), needed))
             fail<shape_error>(operation, ": the state is ", values.shape(), ", but these inputs need ", needed);
         if (!values.is_contiguous())
             fail<shape_error>(operation, ": the state's strides are ", values.strides(), ", but it must be contiguous");
-        return {{}, {.only = {values.data(), values.data(), values.size(), 0, tokens}}};
+        return {.only = {values.data(), values.data(), values.size(), 0, tokens}};
     }
 }
 
 }  // namespace detail
+
+template <class Op, class StateMemory, class Memory>
+struct kernel<detail::carrying_op<Op, StateMemory>, Memory> : kernel<Op, Memory> {};
+
 }  // namespace weft

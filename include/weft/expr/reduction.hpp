@@ -1,7 +1,7 @@
 // Sums, means and extremes, of a whole expression or along one axis.
 #pragma once
 
-#include <weft/expr/node.hpp>
+#include <weft/expr/kernel.hpp>
 
 namespace weft {
 
@@ -14,7 +14,7 @@ namespace detail {
 enum class reduction { sum, mean, max, min };
 
 /// Reduces the axes from `first_axis` up to `end_axis`.
-struct reduce_op : basic_op {
+struct reduce_op : dense_op {
     reduction kind;
     std::size_t first_axis, end_axis;
     bool operator==(const reduce_op&) const = default;

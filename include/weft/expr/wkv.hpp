@@ -6,51 +6,42 @@
 #pragma once
 
 #include <weft/expr/normalise.hpp>
-#include <weft/expr/recurrent_state.hpp>
+#include <weft/expr/operation.hpp>
 
 namespace weft {
 namespace detail {
 
-/// Their arguments are those of the functions below.
-template <class Memory>
-struct token_shift_op : recurrent_op<Memory> {
-    bool operator==(const token_shift_op&) const = default;
+// Their arguments are those of the functions below.
+
+struct token_shift_op : scan_op {
+    static constexpr std::string_view name = "token_shift";
+    static constexpr shape<1> state_shape(std::span<const std::size_t> x) { return {from_back(x)}; }
 };
-template <class Memory>
-struct wkv4_op : recurrent_op<Memory> {
-    bool operator==(const wkv4_op&) const = default;
+struct wkv4_op : scan_op {
+    static constexpr std::string_view name = "wkv4";
+    static constexpr shape<2> state_shape(std::span<const std::size_t> k, const auto&... /*others*/) {
+        return {3, from_back(k)};
+    }
 };
-template <class Memory>
-struct wkv6_op : recurrent_op<Memory> {
-    bool operator==(const wkv6_op&) const = default;
+struct square_per_head_op : scan_op {
+    static constexpr shape<3> state_shape(std::span<const std::size_t> r, const auto&... /*others*/) {
+        return {from_back(r, 1), from_back(r), from_back(r)};
+    }
 };
-template <class Memory>
-struct wkv7_op : recurrent_op<Memory> {
-    bool operator==(const wkv7_op&) const = default;
+struct wkv6_op : square_per_head_op {
+    static constexpr std::string_view name = "wkv6";
+};
+struct wkv7_op : square_per_head_op {
+    static constexpr std::string_view name = "wkv7";
 };
 
-/// The shapes of states, from the shape of the first input.
-inline constexpr auto one_row = [](const auto& x) { return shape<1>{from_back(x)}; };
-inline constexpr auto three_rows = [](const auto& x) { return shape<2>{3, from_back(x)}; };
-inline constexpr auto head_squares = [](const auto& x) {
-    return shape<3>{from_back(x, 1), from_back(x), from_back(x)};
-};
-
-/// A node in the shape of its first input, to which the others broadcast.
-template <template <class> class Op, class StateShape, class State, class First, class... Rest>
-auto recurrent_node(std::string_view name, StateShape state_shape, State&& state, First first, Rest... rest) {
-    static_assert((stretches_to(Rest::extents, First::extents) && ...),
-                  "weft: each input of a WKV must have the first one's shape, or broadcast to it");
-    const auto sizes = first.shape();
-    [[maybe_unused]] const auto check = [&](std::span<const std::size_t> other) {
-        if (!stretches_to(other, sizes))
-            fail<shape_error>(name, ": the first input is ", sizes, " and another is ", other,
-                              ", which does not broadcast to it");
-    };
-    (check(rest.shape()), ...);
-    const Op<memory_of<State>> op{
-        carry<StateShape{}(First::extents)>(name, std::forward<State>(state), sizes[0], state_shape(sizes))};
-    return make_node<First::extents>(op, sizes, std::move(first), std::move(rest)...);
+template <class Op, class State, class First, class... Rest>
+auto rwkv_scan(State&& state, First&& first, Rest&&... rest) {
+    if constexpr (expression<State>)
+        static_assert(may_equal(extents_of<State>, Op::state_shape(extents_of<First>)),
+                      "weft: the state must be [width] for token_shift, [3, channels] for wkv4, and "
+                      "[heads, size, size] for wkv6 and wkv7");
+    return make_scan(Op{}, std::forward<State>(state), std::forward<First>(first), std::forward<Rest>(rest)...);
 }
 
 }  // namespace detail
@@ -61,7 +52,7 @@ template <expression X, class State>
 auto token_shift(X&& x, State&& state) {
     using namespace detail;
     static_assert(rank_of<X> == 2, "weft::token_shift: the input must be [tokens, width]");
-    return recurrent_node<token_shift_op>("token_shift", one_row, std::forward<State>(state), hold(std::forward<X>(x)));
+    return rwkv_scan<token_shift_op>(std::forward<State>(state), std::forward<X>(x));
 }
 
 /// The last row of a fresh wkv4 state: the logarithm of nothing, yet finite.
@@ -75,8 +66,8 @@ template <expression K, expression V, operand W, operand U, class State>
 auto wkv4(K&& k, V&& v, W&& w, U&& u, State&& state) {
     using namespace detail;
     static_assert(rank_of<K> == 2, "weft::wkv4: the keys must be [tokens, channels]");
-    return recurrent_node<wkv4_op>("wkv4", three_rows, std::forward<State>(state), hold(std::forward<K>(k)),
-                                   hold(std::forward<V>(v)), hold(std::forward<W>(w)), hold(std::forward<U>(u)));
+    return rwkv_scan<wkv4_op>(std::forward<State>(state), std::forward<K>(k), std::forward<V>(v), std::forward<W>(w),
+                              std::forward<U>(u));
 }
 
 /// The recurrence of RWKV-5 and RWKV-6, which differ only in whether the decay w depends on the token. In each head,
@@ -87,9 +78,8 @@ template <expression R, expression K, expression V, operand W, operand U, class 
 auto wkv6(R&& r, K&& k, V&& v, W&& w, U&& u, State&& state) {
     using namespace detail;
     static_assert(rank_of<R> == 3, "weft::wkv6: r must be [tokens, heads, size]");
-    return recurrent_node<wkv6_op>("wkv6", head_squares, std::forward<State>(state), hold(std::forward<R>(r)),
-                                   hold(std::forward<K>(k)), hold(std::forward<V>(v)), hold(std::forward<W>(w)),
-                                   hold(std::forward<U>(u)));
+    return rwkv_scan<wkv6_op>(std::forward<State>(state), std::forward<R>(r), std::forward<K>(k), std::forward<V>(v),
+                              std::forward<W>(w), std::forward<U>(u));
 }
 
 /// RWKV-7's delta rule, which removes what is stored under the unit key kappa, at the rate a. In each head,
@@ -100,9 +90,8 @@ template <expression R, expression K, expression V, operand W, expression Kappa,
 auto wkv7(R&& r, K&& k, V&& v, W&& w, Kappa&& kappa, A&& a, State&& state) {
     using namespace detail;
     static_assert(rank_of<R> == 3, "weft::wkv7: r must be [tokens, heads, size]");
-    return recurrent_node<wkv7_op>("wkv7", head_squares, std::forward<State>(state), hold(std::forward<R>(r)),
-                                   hold(std::forward<K>(k)), hold(std::forward<V>(v)), hold(std::forward<W>(w)),
-                                   hold(std::forward<Kappa>(kappa)), hold(std::forward<A>(a)));
+    return rwkv_scan<wkv7_op>(std::forward<State>(state), std::forward<R>(r), std::forward<K>(k), std::forward<V>(v),
+                              std::forward<W>(w), std::forward<Kappa>(kappa), std::forward<A>(a));
 }
 
 }  // namespace weft

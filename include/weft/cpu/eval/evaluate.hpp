@@ -1,36 +1,60 @@
-// Maps each kind of node to its kernel, and decides what is fused and what goes through scratch.
+// Evaluates an expression by the kinds of its operations, which decide what is fused and what goes through scratch.
 //
-//   elementwise nodes      fuse with each other, and into whatever reads them
-//   norms, rope, lookups   run row by row inside whatever reads whole rows of them, as does a row's own reduction
-//   products               fill the tiles of the assignment that they stand in, through elementwise nodes or concat
-//   collectives            on one rank, are their argument
-//   all the rest           write a dense result: into the destination if it is one, and otherwise into scratch
+//   elementwise     fuse with each other, and into whatever reads them
+//   row             run row by row inside whatever reads whole rows of them
+//   dense, scan     write a dense result: into the destination if it is one, and otherwise into scratch
+//   products        fill the tiles of the assignment that they stand in
+//
+// Besides `run` or in its place, a kernel of weft's own may have these, which get the node with its inputs unevaluated:
+//
+//   compute(statement, node, T* out)     writes the dense result
+//   rows(node, frame)                    gives a source of whole rows
+//   fuse(node, frame)                    gives a source if it can in that frame, and otherwise null
+//   place(engine, destination, node)     assigns to elements of its own shape, with any strides and any scalar dtype
 #pragma once
 
-#include <weft/cpu/attention/attention.hpp>
-#include <weft/cpu/eval/aliasing.hpp>
 #include <weft/cpu/eval/assignment.hpp>
-#include <weft/cpu/eval/elementwise.hpp>
+#include <weft/cpu/eval/chain.hpp>
 #include <weft/cpu/eval/integers.hpp>
-#include <weft/cpu/eval/reduce.hpp>
-#include <weft/cpu/eval/row_kernels.hpp>
-#include <weft/cpu/matmul/matmul.hpp>
-#include <weft/cpu/matmul/packing.hpp>
-#include <weft/cpu/observed.hpp>
-#include <weft/expr/collective.hpp>
+#include <weft/cpu/eval/scan.hpp>
+#include <weft/cpu/eval/workers.hpp>
+#include <weft/expr/aliasing.hpp>
 
 namespace weft::detail::inline WEFT_ISA {
 
 template <class X>
-concept by_rows = node_of<X, row_op> || node_of<X, rope_op> || node_of<X, embedding_op<host_memory>> ||
-    node_of<X, plain_embedding_op>;
+using host_kernel = kernel_for<X, host_memory>;
+
+template <class X>
+concept binds_own_rows = requires(const X& x, frame& in) {
+    host_kernel<X>::rows(x, in);
+};
+template <class X>
+concept fuses_itself = requires(const X& x, frame& in) {
+    host_kernel<X>::fuse(x, in);
+};
+template <class X>
+concept places_itself = requires(engine& cpu, const strided& to, const X& x) {
+    host_kernel<X>::place(cpu, to, x);
+};
+template <class X, class T>
+concept computes_itself = requires(statement& pass, const X& x, T* out) {
+    host_kernel<X>::compute(pass, x, out);
+};
+
+template <class X>
+concept by_rows = node_of<X, row_op> || binds_own_rows<X>;
+
+/// A node that writes a dense result of T.
+template <class X, class T>
+concept computed_as = (node_of<X, dense_op> || node_of<X, scan_op>)&&!by_rows<X> && !places_itself<X> &&
+                      (std::same_as<T, element_of<X>> || computes_itself<X, T>);
 
 template <class X>
 inline constexpr bool has_product = node_of<X, product_op>;
-template <std::derived_from<elementwise_op> Op, auto Extents, class... Args>
+template <class Op, auto Extents, class... Args>
+requires std::derived_from<Op, elementwise_op> || may_pass_through<node<Op, Extents, Args...>>
 inline constexpr bool has_product<node<Op, Extents, Args...>> = (has_product<Args> || ...);
-template <auto Extents, class X>
-inline constexpr bool has_product<node<collective_op<host_memory>, Extents, X>> = has_product<X>;
 
 template <class X>
 [[gnu::noinline]] void store(engine& cpu, const strided& to, const X& x);
@@ -54,11 +78,40 @@ const float* dense_floats(engine& cpu, const X& x) {
     return reinterpret_cast<const float*>(materialise(cpu, x).data);
 }
 
+/// The same, but integers stay integers.
+template <class X>
+const element_of<X>* dense_elements(engine& cpu, const X& x) {
+    using T = element_of<X>;
+    if constexpr (std::same_as<T, f32>) {
+        return dense_floats(cpu, x);
+    } else {
+        if constexpr (stored<X>)
+            if (x.elements.is_contiguous()) return x.elements.data();
+        const view_for<T, host_memory, X::extents> dense(cpu.scratch.take<T>(element_count(x.shape())), x.shape());
+        ++cpu.counters.temporaries;
+        if (!dense.empty()) assign(cpu, dense, x);
+        return dense.data();
+    }
+}
+
+template <class T, std::size_t Rank>
+auto dense_view(T* elements, const shape<Rank>& sizes) {
+    return view_for<T, host_memory, all_dyn<Rank>()>(elements, sizes);
+}
+
 /// Reads x a whole row at a time.
 template <class X>
 reader rows_of(const X& x, statement& pass) {
     frame in(pass, x.shape(), frame::cut::rows);
     return in.buffered(bind(x, in));
+}
+
+/// Reads the row of x that goes with each row of `result`.
+template <class X, std::size_t Rank>
+row_input rows_for(const shape<Rank>& result, const X& x, statement& pass) {
+    const shape<Rank> sizes = with_last(result, from_back(x.shape()));
+    frame in(pass, sizes, frame::cut::rows);
+    return {in.buffered(bind(x, in)), in.columns};
 }
 
 template <class X>
@@ -78,72 +131,12 @@ auto term_of(const X& x, frame& in) {
 
 template <by_rows X>
 const source& bind_rows(const X& x, frame& in) {
-    engine& cpu = in.pass.cpu;
-    const auto& first = std::get<0>(x.args);
-    if constexpr (node_of<X, row_op>) {
-        const auto readers =
-            std::apply([&](const auto&... args) { return std::array{in.buffered(bind(args, in))...}; }, x.args);
-        return in.make<row_source<typename X::op_type, std::tuple_size_v<decltype(x.args)>>>(x.op, readers);
-    } else if constexpr (node_of<X, rope_op>) {
-        return in.make<rope_source<>>(in, in.buffered(bind(first, in)), std::get<1>(x.args).elements,
-                                      dense_floats(cpu, std::get<2>(x.args)), x.op.options);
-    } else if constexpr (node_of<X, plain_embedding_op>) {
-        const auto& table = std::get<1>(x.args);
-        frame of_table(in.pass, table.shape(), frame::cut::rows);
-        return in.make<plain_embedding_source>(checked_ids(strided(first.elements), of_table.rows, cpu.scratch),
-                                               bind(table, of_table));
+    if constexpr (binds_own_rows<X>) {
+        return host_kernel<X>::rows(x, in);
     } else {
-        return in.make<embedding_source>(checked_ids(strided(first.elements), x.op.whole, cpu.scratch), x.op,
-                                         x.op.table.order ? in.pass.reserve(x.op.table.stored_columns()) : 0);
-    }
-}
-
-/// The statement's one evaluation of x.
-template <class X>
-product_input& input_of(const X& x, statement& pass) {
-    static char type = 0;  // only its address is used
-    for (product_input* input = pass.inputs; input != nullptr; input = input->next)
-        if (input->type == &type && same_values(*static_cast<const X*>(input->node), x)) return *input;
-    const reader rows = rows_of(x, pass);
-    pass.inputs = &pass.cpu.scratch.make<product_input>(&x, &type, rows, from_back(x.shape()), nullptr, pass.inputs);
-    return *pass.inputs;
-}
-
-/// A plain matrix as panels in scratch: in its own dtype if that is packed, and otherwise in f32.
-template <bool InputsFirst, class W>
-std::pair<const panel_format*, const std::byte*> pack_plain(engine& cpu, const W& w) {
-    constexpr bool keeps_dtype = !InputsFirst && stored<W> && packed_dtype<typename W::value_type>;
-    const panel_format& format = panel_format_of<std::conditional_t<keeps_dtype, typename W::value_type, f32>>;
-    const std::size_t outputs = w.shape()[InputsFirst ? 1 : 0];
-    const std::size_t inputs = w.shape()[InputsFirst ? 0 : 1];
-    auto* panels = cpu.scratch.take<std::byte>(matrix_bytes(format, outputs, inputs));
-    if constexpr (keeps_dtype) {
-        std::fill_n(panels, matrix_bytes(format, outputs, inputs), std::byte{});
-        pack_panels(cpu.pool, format, outputs, inputs, panels, [&](std::size_t row, std::size_t /*thread*/) {
-            return reinterpret_cast<const std::byte*>(w.elements[row].data());
-        });
-    } else {
-        statement pass(cpu);
-        pack_float_panels(pass, rows_of(w, pass), InputsFirst, outputs, inputs, reinterpret_cast<float*>(panels));
-    }
-    return {&format, panels};
-}
-
-template <class X>
-const source& bind_product(const X& x, frame& in) {
-    engine& cpu = in.pass.cpu;
-    product_input& input = input_of(std::get<0>(x.args), in.pass);
-    const auto& bias = std::get<1>(x.args);
-    const float* offsets = bias.shape()[0] == 0 ? nullptr : dense_floats(cpu, bias);
-    if constexpr (node_of<X, linear_op<host_memory>>) {
-        return in.make<product>(in, input, format_of(x.op.matrix), x.op.matrix.data.get(), offsets,
-                                x.op.matrix.data.get(), x.op.matrix.order.get());
-    } else {
-        const auto& w = std::get<2>(x.args);
-        const auto [format, panels] = pack_plain<node_of<X, plain_linear_op<true>>>(cpu, w);
-        const void* address = nullptr;
-        if constexpr (stored<decltype(w)>) address = w.elements.data();
-        return in.make<product>(in, input, *format, panels, offsets, address);
+        const auto inputs =
+            std::apply([&](const auto&... args) { return std::array{rows_for(x.shape(), args, in.pass)...}; }, x.args);
+        return in.make<row_source<typename X::op_type, std::tuple_size_v<decltype(x.args)>>>(in, x.op, inputs);
     }
 }
 
@@ -154,21 +147,19 @@ const source& bind(const X& x, frame& in) {
         return in.stored(strided(x.elements));
     } else if constexpr (std::same_as<X, scalar> || node_of<X, elementwise_op>) {
         return in.make<chain_source<decltype(term_of(x, in))>>(term_of(x, in));
+    } else if constexpr (computed_as<X, element_of<X>> && !computed_as<X, f32>) {
+        return in.stored(strided(dense_view(dense_elements(in.pass.cpu, x), x.shape())));
     } else {
         // What is broadcast is computed once, in scratch, and not once for each copy.
         [[maybe_unused]] const bool own_shape = same_shape(x.shape(), in.sizes);
         if constexpr (by_rows<X>) {
             if (own_shape && in.claim_whole_rows()) return bind_rows(x, in);
         } else if constexpr (node_of<X, product_op>) {
-            if (own_shape && in.tiled) return bind_product(x, in);
-        } else if constexpr (node_of<X, collective_op<host_memory>>) {
-            if (x.op.ranks == nullptr) return bind(std::get<0>(x.args), in);
-        } else if constexpr (node_of<X, reduce_op>) {
-            const auto& input = std::get<0>(x.args);
-            const bool per_row = x.op.first_axis + 1 == in.sizes.size() && x.shape().size() == in.sizes.size();
-            if (per_row && same_shape(input.shape(), in.sizes) && in.columns <= frame::longest_row &&
-                in.claim_whole_rows())
-                return in.make<row_reduction_source<>>(x.op.kind, in.buffered(bind(input, in)), in.columns);
+            if (own_shape && in.tiled) return host_kernel<X>::tiles(x, in);
+        } else if constexpr (may_pass_through<X>) {
+            if (x.op.passes_through()) return bind(std::get<0>(x.args), in);
+        } else if constexpr (fuses_itself<X>) {
+            if (const source* fused = host_kernel<X>::fuse(x, in)) return *fused;
         }
         return in.stored(materialise(in.pass.cpu, x));
     }
@@ -183,140 +174,75 @@ unbound erase(const X& x) {
                              : runs};
 }
 
-// compute(statement, node, out) writes a node's dense result.
-
-template <auto Extents, class X>
-void compute(statement& pass, const node<reduce_op, Extents, X>& x, float* out) {
-    const X& input = std::get<0>(x.args);
-    frame in(pass, input.shape(), frame::cut::runs);
-    const reader rows = in.buffered(bind(input, in));
-    reduce(x.op, in, rows, out, element_count(x.shape()));
+template <scan_input How, class X, std::size_t Rank>
+auto bind_scan_input(const shape<Rank>& result, const X& x, frame& in) {
+    if constexpr (How == scan_input::like_result)
+        return input_like_result{in.buffered(bind(x, in))};
+    else if constexpr (How == scan_input::whole_row)
+        return input_of_whole_rows{rows_for(result, x, in.pass)};
+    else
+        return input_like_state{dense_floats(in.pass.cpu, x), scan_cut::of(x.shape(), Rank == 3)};
 }
 
-template <auto Extents, class X>
-void compute(statement& pass, const node<collective_op<host_memory>, Extents, X>& x, float* out) {
-    const X& own = std::get<0>(x.args);
-    const std::size_t count = element_count(own.shape());
-    store(pass.cpu, strided(out + x.op.own_offset(count), own.shape()), own);
-    x.op.run(out, count, nullptr);
+template <class X, std::size_t... I>
+void compute_scan(statement& pass, const X& x, float* out, std::index_sequence<I...> /*all*/) {
+    frame in(pass, x.shape(), rank_of<X> == 3 ? frame::cut::rows : frame::cut::strips);
+    const std::tuple inputs{
+        bind_scan_input<scan_input_of<decltype(x.op.scan), I>()>(x.shape(), std::get<I>(x.args), in)...};
+    run_scan(in, x.op, out, std::get<I>(inputs)...);
 }
 
-template <auto Extents, class A, class B>
-void compute(statement& pass, const node<batched_matmul_op, Extents, A, B>& x, float* out) {
-    const auto& [a, b] = x.args;
-    const std::size_t m = from_back(a.shape(), 1);
-    const std::size_t k = from_back(a.shape());
-    const std::size_t n = from_back(b.shape());
-    // Seen as rows of whole matrices, the batches broadcast as rows do.
-    const auto matrices = [&](const auto& side) {
-        const auto sizes = with_last(without_axis(side.shape(), side.shape().size() - 1),
-                                     from_back(side.shape(), 1) * from_back(side.shape()));
-        return row_finder(strided(const_cast<float*>(dense_floats(pass.cpu, side)), sizes),
-                          std::span(x.shape()).first(Extents.size() - 1));
-    };
-    const row_finder lefts = matrices(a);
-    const row_finder rights = matrices(b);
-    using matrix =
-        view<std::conditional_t<Extents.empty(), void, const f32>, dyn, dyn>;  // dependent, to instantiate late
-    for (std::size_t batch = 0; batch < row_count(x.shape()) / m; ++batch)
-        store(pass.cpu, strided(out + batch * m * n, shape<2>{m, n}),
-              matmul(matrix(reinterpret_cast<const float*>(lefts[batch]), m, k),
-                     matrix(reinterpret_cast<const float*>(rights[batch]), k, n)));
+template <class X, class T, std::size_t... I>
+void compute_dense(engine& cpu, const X& x, T* out, std::index_sequence<I...> /*all*/) {
+    [[maybe_unused]] const std::tuple inputs{dense_elements(cpu, std::get<I>(x.args))...};  // from left to right
+    cpu_workers workers(cpu);
+    host_kernel<X>::run(x.op, workers, dense_view(out, x.shape()),
+                        dense_view(std::get<I>(inputs), std::get<I>(x.args).shape())...);
 }
 
-template <auto Extents, class Q>
-void compute(statement& pass, const node<cached_attention_op<host_memory>, Extents, Q>& x, float* out) {
-    const std::size_t heads = x.shape()[1];
-    const std::span sequences(pass.cpu.scratch.take<attended_sequence>(x.op.cache.count), x.op.cache.count);
-    for (std::size_t i = 0; i < sequences.size(); ++i) sequences[i] = attended_sequence::of(x.op.cache[i], heads);
-    attention_pass<>(pass, sequences, heads, rows_of(std::get<0>(x.args), pass), nullptr, x.op.options, out).run();
-}
-
-/// Plain keys and values go through an f32 cache in scratch.
-template <auto Extents, class Q, class K, class V, class... Mask>
-void compute(statement& pass, const node<attention_op, Extents, Q, K, V, Mask...>& x, float* out) {
-    const auto& q = std::get<0>(x.args);
-    const auto& k = std::get<1>(x.args);
-    const std::size_t heads = from_back(q.shape(), 2);
-    const std::size_t queries = from_back(q.shape(), 1);
-    const std::size_t keys = from_back(k.shape(), 1);
-    const kv_layout layout{kv_dtype::float32, from_back(k.shape(), 2), from_back(k.shape()), from_back(x.shape())};
-    const reader key_rows = rows_of(k, pass);
-    const reader value_rows = rows_of(std::get<2>(x.args), pass);
-    const std::size_t batches = row_count(q.shape()) / (heads * queries);
-    const std::span sequences(pass.cpu.scratch.take<attended_sequence>(batches), batches);
-    for (std::size_t i = 0; i < batches; ++i) {
-        auto* cache = pass.cpu.scratch.take<std::byte>(layout.bytes(keys));
-        std::fill_n(cache, layout.bytes(keys), std::byte{});
-        store_keys_and_values(pass, {cache, layout, keys, keys, i * layout.heads * keys, 1, keys}, key_rows,
-                              value_rows);
-        sequences[i] = {cache, layout, queries, keys, i * heads * queries, 1, queries};
-    }
-    reader mask{};
-    if constexpr (sizeof...(Mask) > 0) {
-        const auto scores = with_last(q.shape(), keys);
-        frame in(pass, scores, frame::cut::rows);
-        const auto& added = std::get<3>(x.args);
-        if constexpr ((stored<Mask> && ...))
-            mask = in.buffered(bind(added, in));
-        else
-            mask = in.buffered(in.stored(materialise(pass.cpu, added)));
-    }
-    attention_pass<>(pass, sequences, heads, rows_of(q, pass), sizeof...(Mask) > 0 ? &mask : nullptr, x.op.options, out)
-        .run();
+/// Writes a dense or scan node's result, which is not empty and overlaps none of its inputs.
+template <class X, class T>
+void write_dense(engine& cpu, const X& x, T* out) {
+    statement pass(cpu);
+    if constexpr (computes_itself<X, T>)
+        host_kernel<X>::compute(pass, x, out);
+    else if constexpr (node_of<X, scan_op>)
+        compute_scan(pass, x, out, every_argument<X>{});
+    else
+        compute_dense(cpu, x, out, every_argument<X>{});
 }
 
 /// to = x, where `to` is not empty and x does not conflict with it.
 template <class X>
 void store(engine& cpu, const strided& to, const X& x) {
-    if constexpr (requires(statement pass) { compute(pass, x, nullptr); }) {
-        if (to.is_dense_f32() && to.has_shape(x.shape())) {
-            statement pass(cpu);
-            return compute(pass, x, reinterpret_cast<float*>(to.data));
-        }
-    } else if constexpr (node_of<X, concat_op>) {
-        if (to.block_values == 1 && to.has_shape(x.shape())) {
-            std::size_t end = 0;
-            const auto next = [&](const auto& part) {
-                const std::size_t width = from_back(part.shape());
-                return assignment{to.columns_from(std::exchange(end, end + width), width), erase(part)};
-            };
-            return store_all(cpu, std::apply([&](const auto&... parts) { return std::array{next(parts)...}; }, x.args));
-        }
+    if constexpr (computed_as<X, f32>) {
+        if (to.is_dense_f32() && to.has_shape(x.shape())) return write_dense(cpu, x, reinterpret_cast<float*>(to.data));
+    } else if constexpr (places_itself<X>) {
+        if (to.block_values == 1 && to.has_shape(x.shape())) return host_kernel<X>::place(cpu, to, x);
     }
     store_all(cpu, std::array{assignment{to, erase(x)}});
 }
 
-/// to = x, whatever they share.
 template <class T, std::size_t... Extents, class X>
 void assign(engine& cpu, const view<T, Extents...>& destination, const X& x) {
-    const strided to(destination);
-    const arena::scope scope(cpu.scratch);
-    if constexpr (requires(statement pass) { compute_codes(pass, x, destination.data()); }) {
-        if (destination.is_contiguous() && to.has_shape(x.shape()) && !conflicts(x, to, false)) {
-            statement pass(cpu);
-            return compute_codes(pass, x, destination.data());
+    static_assert(has_kernels<X, host_memory>, "weft: an operation in this expression has no kernel<Op, host_memory>");
+    if constexpr (has_kernels<X, host_memory>) {
+        const strided to(destination);
+        const arena::scope scope(cpu.scratch);
+        if constexpr (std::is_integral_v<T> && computed_as<X, T>) {
+            if (destination.is_contiguous() && to.has_shape(x.shape()) && !conflicts(x, footprint(destination), false))
+                return write_dense(cpu, x, destination.data());
+        }
+        if constexpr (stored<X> && std::same_as<typename X::value_type, T>) {
+            copy_through_scratch(cpu.scratch, to, strided(x.elements));
+        } else if constexpr (needs_exact_term<T, X>()) {
+            store_exactly<T>(cpu.scratch, to, x, [&](const auto& part) { return dense_elements(cpu, part); });
+        } else if (conflicts(x, footprint(destination), true)) {
+            convert(cpu, to, materialise(cpu, x));
+        } else {
+            store(cpu, to, x);
         }
     }
-    if constexpr (stored<X> && std::same_as<typename X::value_type, T>) {
-        copy_through_scratch(cpu.scratch, to, strided(x.elements));
-    } else if constexpr (needs_exact_term<T, X>()) {
-        store_exactly<T>(cpu.scratch, to, x);
-    } else if (conflicts(x, to, true)) {
-        convert(cpu, to, materialise(cpu, x));
-    } else {
-        store(cpu, to, x);
-    }
-}
-
-template <class K, class V>
-void append(engine& cpu, const cached_sequences& cache, const K& keys, const V& values) {
-    statement pass(cpu);
-    const reader key_rows = rows_of(keys, pass);
-    const reader value_rows = rows_of(values, pass);
-    for (std::size_t i = 0; i < cache.count; ++i)
-        store_keys_and_values(pass, attended_sequence::of(cache[i], keys.shape()[1]), key_rows, value_rows);
-    if (!cpu.observers.empty()) show_appended(pass, cache.layer, keys.shape(), key_rows, value_rows);
 }
 
 }  // namespace weft::detail::inline WEFT_ISA

@@ -6,11 +6,11 @@
 
 namespace weft::detail::inline WEFT_ISA {
 
-/// to = x, whatever they share. `to` is not empty.
-template <class T, class X>
-void store_exactly(arena& scratch, const strided& to, const X& x) {
+/// to = x, whatever they share. `to` is not empty, and `store` is as exact_term's.
+template <class T, class X, class Store>
+void store_exactly(arena& scratch, const strided& to, const X& x, const Store& store) {
     constexpr std::size_t rank = std::max<std::size_t>(rank_of<X>, 1);
-    const auto term = exact_term<rank>(x);
+    const auto term = exact_term<rank>(x, store);
     shape<rank> sizes{};
     for (std::size_t back = 0; back < rank; ++back) sizes[rank - 1 - back] = from_back(x.shape(), back);
     const std::size_t count = element_count(sizes);

@@ -1,5 +1,4 @@
-// Runs recurrent nodes. A task takes one head (or strip of channels) of one sequence through all its tokens, so that
-// piece of the state stays in the L1 cache, and the node's inputs are evaluated as it goes.
+// RWKV's recurrences and token shift, as scans.
 #pragma once
 
 #include <weft/cpu/eval/evaluate.hpp>
@@ -7,41 +6,6 @@
 #include <weft/expr/wkv.hpp>
 
 namespace weft::detail::inline WEFT_ISA {
-
-/// out = x / max(sqrt(sum(x^2)), eps)
-template <class = void>
-[[gnu::noinline]] void apply_to_row(const l2_norm_op& op, std::size_t n, float* out, const float* x) {
-    const float squares = simd::fold(
-        n, 0, [&](simd::floats sum, auto chunk) { return simd::fma(chunk.load(x), chunk.load(x), sum); }, simd::plus);
-    const simd::floats scale(1 / std::max(std::sqrt(squares), op.eps));
-    simd::for_each_chunk(n, [&](auto chunk) { chunk.store(out, chunk.load(x) * scale); });
-}
-
-/// Readers of a node's arguments, each broadcast to the node's shape.
-template <class Node>
-auto argument_readers(const Node& x, statement& pass, frame::cut how) {
-    frame in(pass, x.shape(), how);
-    return std::apply([&](const auto&... args) { return std::array{in.buffered(bind(args, in))...}; }, x.args);
-}
-
-/// Calls body(sequence, piece, workspace) for each piece of each sequence. `cost` is a piece's for one token, in
-/// elements.
-template <class Body>
-void for_each_piece(statement& pass, const carried_sequences& state, std::size_t pieces, std::size_t cost,
-                    const Body& body) {
-    auto* sequences = pass.cpu.scratch.take<carried_sequence>(state.count);
-    std::size_t rows = 0;
-    for (std::size_t i = 0; i < state.count; ++i) rows += (sequences[i] = state[i]).rows;
-    pass.for_each(
-        state.count * pieces, cost * divide_up(rows, state.count),
-        [&](std::size_t index, const workspace& work) { body(sequences[index / pieces], index % pieces, work); });
-}
-
-/// Part of the state, where it is to be advanced. Copying it there also streams it into the cache.
-inline float* working_state(const carried_sequence& sequence, std::size_t first, std::size_t count) {
-    if (sequence.before != sequence.after) std::copy_n(sequence.before + first, count, sequence.after + first);
-    return sequence.after + first;
-}
 
 template <class = void>
 void shift_tokens(statement& pass, const carried_sequences& state, std::size_t n, const source& x, float* out) {
@@ -59,59 +23,39 @@ void shift_tokens(statement& pass, const carried_sequences& state, std::size_t n
     }
 }
 
-template <class = void>
-void advance_channels(statement& pass, const carried_sequences& state, std::size_t channels,
-                      const std::array<reader, 4>& inputs, float* out) {
-    const auto advance = [&](const carried_sequence& sequence, std::size_t strip, const workspace& work) {
-        const std::size_t first = strip * frame::strip_columns;
-        const std::size_t n = std::min(frame::strip_columns, channels - first);
-        for (std::size_t part = 0; part < 3; ++part) working_state(sequence, part * channels + first, n);
-        for (std::size_t row = sequence.first_row; row < sequence.first_row + sequence.rows; ++row) {
-            const auto token = [&](const auto&... input) {
-                wkv4_token(n, channels, sequence.after + first, out + row * channels + first,
-                           input.read({row, first, n}, work)...);
-            };
-            std::apply(token, inputs);
-        }
-    };
-    for_each_piece(pass, state, divide_up(channels, frame::strip_columns), 4 * frame::strip_columns, advance);
-}
-
-template <auto Kernel, std::size_t Inputs>
-void advance_heads(statement& pass, const carried_sequences& state, const shape<3>& sizes,
-                   const std::array<reader, Inputs>& inputs, float* out) {
-    const std::size_t heads = sizes[1];
-    const std::size_t n = sizes[2];
-    const auto advance = [&](const carried_sequence& sequence, std::size_t head, const workspace& work) {
-        float* matrix = working_state(sequence, head * n * n, n * n);
-        for (std::size_t t = sequence.first_row; t < sequence.first_row + sequence.rows; ++t) {
-            const run_of_row run{t * heads + head, 0, n};
-            std::apply([&](const auto&... input) { Kernel(n, matrix, out + run.row * n, input.read(run, work)...); },
-                       inputs);
-        }
-    };
-    for_each_piece(pass, state, heads, 2 * n * n, advance);  // the state is both read and written
-}
-
-template <auto Extents, class X>
-void compute(statement& pass, const node<token_shift_op<host_memory>, Extents, X>& x, float* out) {
-    frame in(pass, x.shape(), frame::cut::rows);
-    shift_tokens(pass, x.op.state, in.columns, bind(std::get<0>(x.args), in), out);
-}
-
-template <auto Extents, class... Args>
-void compute(statement& pass, const node<wkv4_op<host_memory>, Extents, Args...>& x, float* out) {
-    advance_channels(pass, x.op.state, x.shape()[1], argument_readers(x, pass, frame::cut::strips), out);
-}
-
-template <auto Extents, class... Args>
-void compute(statement& pass, const node<wkv6_op<host_memory>, Extents, Args...>& x, float* out) {
-    advance_heads<wkv6_token<>>(pass, x.op.state, x.shape(), argument_readers(x, pass, frame::cut::rows), out);
-}
-
-template <auto Extents, class... Args>
-void compute(statement& pass, const node<wkv7_op<host_memory>, Extents, Args...>& x, float* out) {
-    advance_heads<wkv7_token<>>(pass, x.op.state, x.shape(), argument_readers(x, pass, frame::cut::rows), out);
-}
-
 }  // namespace weft::detail::inline WEFT_ISA
+
+namespace weft {
+
+/// No token waits for the one before, so threads share out the tokens.
+template <>
+struct kernel<detail::token_shift_op, host_memory> {
+    template <class X>
+    static void compute(detail::statement& pass, const X& x, float* out) {
+        detail::frame in(pass, x.shape(), detail::frame::cut::rows);
+        detail::shift_tokens(pass, x.op.state, in.columns, bind(std::get<0>(x.args), in), out);
+    }
+};
+
+template <>
+struct kernel<detail::wkv4_op, host_memory> {
+    static void run(detail::wkv4_op /*op*/, const scan_rows<float>& state, std::span<float> y, auto... inputs) {
+        detail::wkv4_token(y.size(), state[0].data(), state[1].data(), state[2].data(), y.data(), inputs.data()...);
+    }
+};
+
+template <>
+struct kernel<detail::wkv6_op, host_memory> {
+    static void run(detail::wkv6_op /*op*/, const scan_rows<float>& state, std::span<float> y, auto... inputs) {
+        detail::wkv6_token(y.size(), state[0].data(), y.data(), inputs.data()...);
+    }
+};
+
+template <>
+struct kernel<detail::wkv7_op, host_memory> {
+    static void run(detail::wkv7_op /*op*/, const scan_rows<float>& state, std::span<float> y, auto... inputs) {
+        detail::wkv7_token(y.size(), state[0].data(), y.data(), inputs.data()...);
+    }
+};
+
+}  // namespace weft

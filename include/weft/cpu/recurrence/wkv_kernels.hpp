@@ -19,23 +19,23 @@ struct scaled_pair {
 };
 
 /// y = (e^p a + e^(u+k) v) / (e^p b + e^(u+k)), and then e^p a = e^(p+w) a + e^k v and e^p b = e^(p+w) b + e^k.
-/// All are [n]. The rows a, b and p are `stride` apart in the state.
+/// All are [n].
 template <class = void>
-[[gnu::noinline]] void wkv4_token(std::size_t n, std::size_t stride, float* state, float* y, const float* k,
-                                  const float* v, const float* w, const float* u) {
+[[gnu::noinline]] void wkv4_token(std::size_t n, float* numerators, float* denominators, float* exponents, float* y,
+                                  const float* k, const float* v, const float* w, const float* u) {
     simd::for_each_chunk(n, [&](auto chunk) WEFT_INLINE_LAMBDA {
-        const simd::floats a = chunk.load(state);
-        const simd::floats b = chunk.load(state + stride);
-        const simd::floats p = chunk.load(state + 2 * stride);
+        const simd::floats a = chunk.load(numerators);
+        const simd::floats b = chunk.load(denominators);
+        const simd::floats p = chunk.load(exponents);
         const simd::floats key = chunk.load(k);
         const simd::floats value = chunk.load(v);
         const scaled_pair now(p, chunk.load(u) + key);
         chunk.store(y, simd::divide(simd::fma(now.first, a, simd::product(now.second, value)),
                                     simd::fma(now.first, b, now.second)));
         const scaled_pair next(p + chunk.load(w), key);
-        chunk.store(state, simd::fma(next.first, a, simd::product(next.second, value)));
-        chunk.store(state + stride, simd::fma(next.first, b, next.second));
-        chunk.store(state + 2 * stride, next.top);
+        chunk.store(numerators, simd::fma(next.first, a, simd::product(next.second, value)));
+        chunk.store(denominators, simd::fma(next.first, b, next.second));
+        chunk.store(exponents, next.top);
     });
 }
 

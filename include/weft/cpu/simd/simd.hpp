@@ -9,6 +9,7 @@
 #include <array>
 #include <bit>
 #include <cstring>
+#include <span>
 
 WEFT_BEGIN_INTRINSICS
 namespace weft::detail::inline WEFT_ISA::simd {
@@ -73,6 +74,8 @@ struct whole_chunk {
     std::size_t at;
     [[nodiscard]] WEFT_INLINE floats load(const float* row) const { return simd::load(row + at); }
     WEFT_INLINE void store(float* row, floats v) const { simd::store(row + at, v); }
+    [[nodiscard]] WEFT_INLINE floats load(std::span<const float> row) const { return load(row.data()); }
+    WEFT_INLINE void store(std::span<float> row, floats v) const { store(row.data(), v); }
     [[nodiscard]] WEFT_INLINE static floats padded(floats v, float /*filler*/) { return v; }
 };
 
@@ -81,6 +84,8 @@ struct short_chunk {
     std::size_t at, count;
     [[nodiscard]] WEFT_INLINE floats load(const float* row) const { return load_first(row + at, count); }
     WEFT_INLINE void store(float* row, floats v) const { store_first(row + at, v, count); }
+    [[nodiscard]] WEFT_INLINE floats load(std::span<const float> row) const { return load(row.data()); }
+    WEFT_INLINE void store(std::span<float> row, floats v) const { store(row.data(), v); }
     /// v, with `filler` in the lanes past the end.
     [[nodiscard]] WEFT_INLINE floats padded(floats v, float filler) const {
         static constexpr std::array<float, 16> lane{0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
@@ -142,3 +147,10 @@ WEFT_INLINE float fold(std::size_t n, float start, Step step, Combine combine) {
 
 }  // namespace weft::detail::inline WEFT_ISA::simd
 WEFT_END_INTRINSICS
+
+namespace weft::inline WEFT_ISA {
+
+/// What CPU kernels are written with. The names that docs/operations.md lists are public.
+namespace simd = detail::simd;
+
+}  // namespace weft::inline WEFT_ISA

@@ -1,7 +1,7 @@
 // Writes keys and values into a cache's layout, and reads a tile of them back as floats.
 #pragma once
 
-#include <weft/cuda/eval/terms.hpp>
+#include <weft/cuda/eval/kernels/rope.hpp>
 #include <weft/expr/cache_layer.hpp>
 
 // NOLINTBEGIN(bugprone-implicit-widening-of-multiplication-result): small indices stay in 32 bits on a GPU

@@ -4,7 +4,8 @@
 #pragma once
 
 #include <weft/cuda/matmul/products.hpp>
-#include <weft/expr/collective.hpp>
+#include <weft/expr/elementwise.hpp>
+#include <weft/expr/normalise.hpp>
 
 #include <optional>
 
@@ -17,9 +18,6 @@ template <class X>
 concept stored_floats = requires(const X& x) {
     { x.elements.data() } -> std::same_as<const float*>;
 };
-
-template <std::size_t I, class X>
-using argument = std::tuple_element_t<I, decltype(X::args)>;
 
 template <class X>
 concept bare_product = node_of<X, linear_op<device_memory>>;
@@ -58,7 +56,7 @@ const auto& product_in(const X& x) {
 
 template <class X>
 constexpr bool may_fuse_without_residual() {
-    if constexpr (node_of<X, collective_op<device_memory>>)
+    if constexpr (may_pass_through<X>)
         return may_fuse_without_residual<argument<0, X>>();
     else
         return activated_product<X> || gated_product<X>;
@@ -88,8 +86,8 @@ bool fuses(const X& x) {
     if constexpr (residual_product<X>) {
         const auto& rest = std::get<1>(x.args);
         return std::ranges::equal(first.shape(), rest.shape()) && row_stride(first.elements) && fuses(rest);
-    } else if constexpr (node_of<X, collective_op<device_memory>>) {
-        return x.op.ranks == nullptr && fuses(first);
+    } else if constexpr (may_pass_through<X>) {
+        return x.op.passes_through() && fuses(first);
     } else if constexpr (gated_product<X>) {
         const auto& a = product_in(first);
         const auto& b = std::get<1>(x.args);
@@ -104,3 +102,11 @@ bool fuses(const X& x) {
 }
 
 }  // namespace weft::detail::cuda
+
+namespace weft {
+
+/// The evaluator launches it, with all that it can take over.
+template <>
+struct kernel<detail::linear_op<device_memory>, device_memory> {};
+
+}  // namespace weft

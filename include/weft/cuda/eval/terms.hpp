@@ -3,8 +3,7 @@
 
 #include <weft/cuda/queue.hpp>
 #include <weft/expr/integers.hpp>
-#include <weft/expr/quantize.hpp>
-#include <weft/expr/rope.hpp>
+#include <weft/expr/kernel.hpp>
 
 namespace weft::detail::cuda {
 
@@ -51,55 +50,13 @@ struct stored_term {
     WEFT_DEVICE float operator()(const shape<Rank>& at) const { return to_float((*this)[at]); }
 };
 
+template <std::size_t Rank>
+using floats_term = stored_term<const float, Rank>;
+
 struct constant_term {
     float value, unused = 0;
     WEFT_DEVICE float operator()(const auto& /*at*/) const { return value; }
 };
-
-template <function F>
-WEFT_DEVICE float apply(builtin_op<F> /*op*/, float x) {
-    if constexpr (F == function::negate) return -x;
-    if constexpr (F == function::abs) return fabsf(x);
-    if constexpr (F == function::square) return x * x;
-    if constexpr (F == function::sqrt) return sqrtf(x);
-    if constexpr (F == function::exp) return expf(x);
-    if constexpr (F == function::log) return logf(x);
-    if constexpr (F == function::sigmoid) return logistic(x);
-    if constexpr (F == function::tanh) return tanhf(x);
-    if constexpr (F == function::relu) return x < 0 ? 0 : x;
-    if constexpr (F == function::silu) return x * logistic(x);
-    if constexpr (F == function::gelu) return x * erfcf(x * -0.70710678F) / 2;
-    if constexpr (F == function::gelu_tanh) return x * logistic(x * (1.5957691F + 0.071354816F * x * x));
-}
-
-template <function F>
-WEFT_DEVICE float apply(builtin_op<F> /*op*/, float a, float b) {
-    if constexpr (F == function::add) return a + b;
-    if constexpr (F == function::subtract) return a - b;
-    if constexpr (F == function::multiply) return a * b;
-    if constexpr (F == function::divide) return a / b;
-    if constexpr (F == function::maximum) return greater{}(a, b);
-    if constexpr (F == function::minimum) return lesser{}(a, b);
-}
-
-WEFT_DEVICE float apply(builtin_op<function::lerp> /*op*/, float from, float to, float weight) {
-    return fmaf(weight, to - from, from);
-}
-
-template <class T>
-WEFT_DEVICE float apply(cast_op<T> /*op*/, float x) {
-    return to_float(from_float<T>(x));
-}
-
-template <class T>
-WEFT_DEVICE float apply(const quantize_op<T>& op, float x) {
-    return rintf(fminf(fmaxf(x * op.reciprocal, op.low), op.high)) + op.zero_point;
-}
-
-template <class F, class... Floats>
-WEFT_DEVICE float apply(const map_op<F>& op, Floats... xs) {
-    return static_cast<float>(op.callable(xs...));
-}
 
 /// Terms side by side. Unlike a std::tuple, it is trivially copyable.
 template <class First, class... Rest>
@@ -111,15 +68,19 @@ struct term_list {
     WEFT_DEVICE float evaluate(const auto& op, const auto& at, auto... before) const {
         return rest.evaluate(op, at, before..., first(at));
     }
+    /// Calls f(terms...).
+    WEFT_DEVICE void pass_to(const auto& f, const auto&... before) const { rest.pass_to(f, before..., first); }
 };
 template <class Last>
 struct term_list<Last> {
     Last last;
 
     explicit term_list(const Last& only) : last(only) {}
-    WEFT_DEVICE float evaluate(const auto& op, const auto& at, auto... before) const {
-        return cuda::apply(op, before..., last(at));
+    template <class Op>
+    WEFT_DEVICE float evaluate(const Op& op, const auto& at, auto... before) const {
+        return kernel<Op, device_memory>::run(op, before..., last(at));
     }
+    WEFT_DEVICE void pass_to(const auto& f, const auto&... before) const { f(before..., last); }
 };
 
 /// An Op's settings in whole words, with nothing left unset.
@@ -127,7 +88,8 @@ template <class Op>
 class packed_op {
 public:
     explicit packed_op(const Op& op) {
-        static_assert(std::is_trivially_copyable_v<Op>, "weft::map: on a GPU, the function must be trivially copyable");
+        static_assert(std::is_trivially_copyable_v<Op>,
+                      "weft: on a GPU, an operation or a function must be trivially copyable");
         if constexpr (requires { op.callable; }) {
             if constexpr (std::is_empty_v<decltype(op.callable)>) return;
         }
@@ -151,52 +113,6 @@ template <class Op, class Terms>
 applied_term<Op, Terms> applied_to(const Op& op, const Terms& terms) {
     return {packed_op<Op>(op), terms};
 }
-
-/// The settings of a `rope`, or with no frequencies of none.
-struct rotation {
-    const i32* positions = nullptr;
-    const float* frequencies = nullptr;
-    std::size_t position_stride = 0;
-    float scale = 1;
-    unsigned interleaved = 0;
-
-    /// Element i of a token's turned head, whose elements before turning are get(0) ... get(size - 1).
-    WEFT_DEVICE float element(std::size_t token, unsigned i, unsigned size, const auto& get) const {
-        const bool second = interleaved != 0 ? i % 2 != 0 : i >= size / 2;
-        const unsigned apart = interleaved != 0 ? 1 : size / 2;
-        const unsigned first = second ? i - apart : i;
-        const float2 pair = turned(get(first), get(first + apart), positions[token * position_stride],
-                                   frequencies[interleaved != 0 ? first / 2 : first]);
-        return (second ? pair.y : pair.x) * scale;
-    }
-};
-
-template <class Term>
-struct rope_term {
-    Term x;
-    rotation turn;
-    std::size_t size;
-
-    WEFT_DEVICE float operator()(auto at) const {
-        return turn.element(at[0], static_cast<unsigned>(at.back()), static_cast<unsigned>(size), [&](unsigned i) {
-            at.back() = i;
-            return x(at);
-        });
-    }
-};
-
-/// A row of a plain table. An id that is not a row gives NaN.
-template <class Table, std::size_t Rank>
-struct lookup_term {
-    stored_term<const i32, Rank> ids;
-    Table table;
-    std::size_t rows;
-
-    WEFT_DEVICE float operator()(const shape<Rank>& at) const {
-        const auto id = static_cast<std::size_t>(ids[at]);
-        return id < rows ? table(shape<2>{id, at.back()}) : not_a_number;
-    }
-};
 
 /// to = x, a thread for each element. Stored elements of the destination's own type keep their bits.
 template <class T, std::size_t Rank, class Term>

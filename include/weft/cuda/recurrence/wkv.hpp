@@ -1,26 +1,10 @@
 // RWKV's recurrences. Each keeps its part of a state in registers while it goes through a sequence's tokens.
 #pragma once
 
-#include <weft/cuda/eval/terms.hpp>
+#include <weft/cuda/eval/evaluate.hpp>
 #include <weft/expr/wkv.hpp>
 
 namespace weft::detail::cuda {
-
-template <std::size_t Rank>
-using floats_term = stored_term<const float, Rank>;
-
-/// What the kernels share: `parts` threads or warps for each sequence, and a dense result.
-struct recurrent_kernel : kernel_base {
-    const carried_sequence* sequences;
-    float* out;
-    std::size_t count, parts;
-
-    recurrent_kernel(queue& work, const carried_sequences& state, float* result, std::size_t each)
-        : sequences(work.publish(state.count, [&](std::size_t i) { return state[i]; })),
-          out(result),
-          count(state.count),
-          parts(each) {}
-};
 
 /// A thread for each of `width` channels in each of `parts / width` strands of a sequence's tokens.
 struct token_shift_kernel : recurrent_kernel {
@@ -151,27 +135,52 @@ struct wkv7_kernel : head_kernel {
     }
 };
 
-// advance(queue, op, the node's shape, out, inputs...) launches a recurrent node.
+// advance(queue, op, state, the node's shape, out, inputs...) launches one of them.
 
-inline void advance(queue& work, const token_shift_op<device_memory>& op, const shape<2>& sizes, float* out,
-                    const floats_term<2>& x) {
-    const std::size_t parts = std::min<std::size_t>(divide_up(sizes[0], op.state.count), 64) * sizes[1];
-    work.launch_threads(token_shift_kernel{{work, op.state, out, parts}, x, sizes[1]}, op.state.count * parts);
+inline void advance(queue& work, token_shift_op /*op*/, const carried_sequences& state, const shape<2>& sizes,
+                    float* out, const floats_term<2>& x) {
+    const std::size_t parts = std::min<std::size_t>(divide_up(sizes[0], state.count), 64) * sizes[1];
+    work.launch_threads(token_shift_kernel{{work, state, out, parts}, x, sizes[1]}, state.count * parts);
 }
 
-void advance(queue& work, const wkv4_op<device_memory>& op, const shape<2>& sizes, float* out, const auto&... inputs) {
-    work.launch_threads(wkv4_kernel{{work, op.state, out, sizes[1]}, inputs...}, op.state.count * sizes[1]);
+void advance(queue& work, wkv4_op /*op*/, const carried_sequences& state, const shape<2>& sizes, float* out,
+             const auto&... inputs) {
+    work.launch_threads(wkv4_kernel{{work, state, out, sizes[1]}, inputs...}, state.count * sizes[1]);
 }
 
 template <class Op>
-void advance(queue& work, const Op& op, const shape<3>& sizes, float* out, const auto&... inputs) {
-    using kernel = std::conditional_t<std::same_as<Op, wkv6_op<device_memory>>, wkv6_kernel, wkv7_kernel>;
+void advance(queue& work, Op /*op*/, const carried_sequences& state, const shape<3>& sizes, float* out,
+             const auto&... inputs) {
+    using launched = std::conditional_t<std::same_as<Op, wkv6_op>, wkv6_kernel, wkv7_kernel>;
     if (sizes[2] > head_kernel::most_size)
         fail<shape_error>("wkv: the inputs are ", sizes, ", but on a GPU a head's size is at most ",
-                          +kernel::most_size);
+                          +launched::most_size);
     const std::size_t parts = sizes[1] * sizes[2];
-    work.launch_threads(kernel{{{work, op.state, out, parts}, sizes[2]}, inputs...},
-                        op.state.count * parts * warp_size);
+    work.launch_threads(launched{{{work, state, out, parts}, sizes[2]}, inputs...}, state.count * parts * warp_size);
 }
 
+struct rwkv_launch {
+    template <class Op, auto Extents, class... Args>
+    static void compute(statement& pass, const node<Op, Extents, Args...>& x, float* out) {
+        const auto launch = [&](const auto&... inputs) {
+            cuda::advance(pass.gpu.work, x.op.scan, x.op.state, x.shape(), out, inputs...);
+        };
+        const auto evaluate = [&](const auto&... args) { return std::array{pass.floats_of<Extents.size()>(args)...}; };
+        std::apply(launch, std::apply(evaluate, x.args));
+    }
+};
+
 }  // namespace weft::detail::cuda
+
+namespace weft {
+
+template <>
+struct kernel<detail::token_shift_op, device_memory> : detail::cuda::rwkv_launch {};
+template <>
+struct kernel<detail::wkv4_op, device_memory> : detail::cuda::rwkv_launch {};
+template <>
+struct kernel<detail::wkv6_op, device_memory> : detail::cuda::rwkv_launch {};
+template <>
+struct kernel<detail::wkv7_op, device_memory> : detail::cuda::rwkv_launch {};
+
+}  // namespace weft

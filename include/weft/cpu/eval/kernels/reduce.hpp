@@ -1,7 +1,8 @@
 // The reduction kernels. How a sum is split depends on the shape alone, never on the threads.
 #pragma once
 
-#include <weft/cpu/eval/row_kernels.hpp>
+#include <weft/cpu/eval/evaluate.hpp>
+#include <weft/cpu/simd/math.hpp>
 #include <weft/expr/reduction.hpp>
 
 namespace weft::detail::inline WEFT_ISA {
@@ -108,4 +109,30 @@ void reduce(const reduce_op& op, frame& in, reader x, float* out, std::size_t ou
             outputs, [&](auto chunk) { chunk.store(out, simd::divide(chunk.load(out), static_cast<float>(length))); });
 }
 
+struct reduce_kernel {
+    template <class X>
+    static const source* fuse(const X& x, frame& in) {
+        const auto& input = std::get<0>(x.args);
+        const bool per_row = x.op.first_axis + 1 == in.sizes.size() && x.shape().size() == in.sizes.size();
+        if (per_row && same_shape(input.shape(), in.sizes) && in.columns <= frame::longest_row && in.claim_whole_rows())
+            return &in.make<row_reduction_source<>>(x.op.kind, in.buffered(bind(input, in)), in.columns);
+        return nullptr;
+    }
+
+    template <class X>
+    static void compute(statement& pass, const X& x, float* out) {
+        const auto& input = std::get<0>(x.args);
+        frame in(pass, input.shape(), frame::cut::runs);
+        const reader rows = in.buffered(bind(input, in));
+        reduce(x.op, in, rows, out, element_count(x.shape()));
+    }
+};
+
 }  // namespace weft::detail::inline WEFT_ISA
+
+namespace weft {
+
+template <>
+struct kernel<detail::reduce_op, host_memory> : detail::reduce_kernel {};
+
+}  // namespace weft

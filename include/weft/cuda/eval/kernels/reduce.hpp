@@ -1,7 +1,7 @@
 // Sums, means and extremes of dense floats.
 #pragma once
 
-#include <weft/cuda/engine.hpp>
+#include <weft/cuda/eval/evaluate.hpp>
 #include <weft/expr/reduction.hpp>
 
 namespace weft::detail::cuda {
@@ -58,4 +58,18 @@ inline void reduce(engine& gpu, const reduce_op& op, std::span<const std::size_t
     }
 }
 
+struct reduce_launch {
+    template <class X>
+    static void compute(statement& pass, const X& x, float* out) {
+        cuda::reduce(pass.gpu, x.op, std::get<0>(x.args).shape(), pass.dense_floats(std::get<0>(x.args)), out);
+    }
+};
+
 }  // namespace weft::detail::cuda
+
+namespace weft {
+
+template <>
+struct kernel<detail::reduce_op, device_memory> : detail::cuda::reduce_launch {};
+
+}  // namespace weft
