@@ -7,7 +7,7 @@ fuzz_dictionary() {
     local sources
     case $1 in
         chat_template | jinja) sources=(text/{jinja,chat}*) ;;
-        tokenizer_json | sentencepiece | world | gguf_vocabulary) sources=(text/{tokenizer_[cj],gguf_v,spell}*) ;;
+        tokenizer_json | sentencepiece | wordpiece | world | gguf_vocabulary) sources=(text/{tokenizer_[cj],gguf_v,spell}*) ;;
         turbomind) sources=(io/{turbomind*,ini.hpp}) ;;
         npy | calibration_cache) sources=(io/{npy,stored_dtype,calibration_cache}.hpp) ;;
         state) sources=(llm/state_* io/stored_dtype.hpp) ;;

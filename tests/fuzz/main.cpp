@@ -100,6 +100,7 @@ const std::map<std::string, target>& targets() {
         {"npy", {npy, only_path(run_tensors)}},
         {"tokenizer_json", {seeds::tokenizer_json, tokenizer}},
         {"sentencepiece", {seeds::sentencepiece, tokenizer}},
+        {"wordpiece", {seeds::wordpiece, tokenizer}},
         {"world", {seeds::world, tokenizer}},
         {"gguf_vocabulary", {seeds::gguf_vocabulary, tokenizer}},
         {"chat_template", {seeds::chat_templates, only_path(run_chat_template), {}, seeds::byte_level_json()}},

@@ -58,6 +58,9 @@ void run_tokenizer(const std::filesystem::path& path, const std::string& text) {
     const std::string own_pieces = words.decode(some, {.show_control = true});
     for (const bool special : {false, true})
         static_cast<void>(words.decode(words.encode(text + own_pieces, {special, special})));
+    static_cast<void>(words.decode(words.encode_cut(text, 5).tokens));
+    if (!detail::vocabulary_of(words).pair_layout.empty())
+        static_cast<void>(words.decode(words.encode_pair(text, own_pieces, 8).tokens));
     try {
         const auto formats = chat_format::names();
         chat(words, std::string(formats[text.size() % formats.size()]), text);

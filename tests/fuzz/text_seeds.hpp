@@ -50,6 +50,19 @@ inline std::vector<std::string> sentencepiece() {
             bundle_part("special_tokens_map.json", R"({"bos_token":"<s>","eos_token":"</s>"})")};
 }
 
+inline std::vector<std::string> wordpiece() {
+    const std::string config = bundle_part("tokenizer_config.json", R"({"tokenizer_class":"BertTokenizer",
+"do_lower_case":true,"strip_accents":null,"model_max_length":8,"truncation_side":"left","mask_token":"[MASK]"})");
+    return {sample_text() + config + bundle_part("vocab.txt", "[PAD]\n[UNK]\n[CLS]\n[SEP]\na\n##b\ne\n\n<\na\n"),
+            sample_text() + bundle_part("tokenizer.json", R"({"added_tokens":[{"id":1,"content":"[CLS]","special":true},
+{"id":5,"content":"12","normalized":true}],"normalizer":{"type":"BertNormalizer","lowercase":true,"clean_text":true},
+"pre_tokenizer":{"type":"BertPreTokenizer"},"decoder":{"type":"WordPiece","cleanup":true},
+"post_processor":{"type":"TemplateProcessing","single":[{"SpecialToken":{"id":"c"}},{"Sequence":{"id":"A"}}],
+"pair":[{"SpecialToken":{"id":"c"}},{"Sequence":{"id":"A"}},{"Sequence":{"id":"B","type_id":1}}],
+"special_tokens":{"c":{"ids":[1]}}},"model":{"type":"WordPiece","unk_token":"[UNK]","continuing_subword_prefix":"##",
+"max_input_chars_per_word":9,"vocab":{"[UNK]":0,"[CLS]":1,"a":2,"##b":3,"e":4}}})")};
+}
+
 inline std::vector<std::string> world() {
     return {bundle_part("text", "a a'\xc2\xa0\n\n") +
             bundle_part("rwkv_vocab_v20230424.txt",
@@ -67,6 +80,8 @@ inline std::vector<std::string> gguf_vocabulary() {
                   "token_type [i32 1 1 1 1 3 4", "eos_token_id i32 4", "bos_token_id i32 4", "add_bos_token bool 1"}),
             file({"model str llama", "tokens [str <unk> <s> </s> <0x62> ▁ a ▁a", "scores [f32 0 0 0 0 -1 -2 -3",
                   "token_type [i32 2 3 3 6 1 1 1", "add_space_prefix bool 1", "remove_extra_whitespaces bool 0"}),
+            file({"model str bert", "tokens [str [UNK] [CLS] [SEP] ▁a b", "token_type [i32 3 3 3 1 1",
+                  "seperator_token_id i32 2", "normalizer.lowercase bool 0"}),
             file({"model str rwkv", "tokens [str <s> a b \\x20 ab <s >", "token_type [i32 3 1 1 1 1 1 1"})};
 }
 

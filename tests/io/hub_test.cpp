@@ -253,3 +253,24 @@ TEST_CASE("a tag downloads one GGUF model, with all its parts") {
     CHECK_REFUSED(file_error, hub.find("Q9"), "someone/tiny:Q9: matches none of the repository's GGUF files");
     CHECK_REFUSED(file_error, hub.find("Q6_K"), "matches both big-Q6_K.gguf and small-Q6_K.gguf");
 }
+
+TEST_CASE("an embedding model comes with its modules' settings, and no other copy of its weights") {
+    const file_names needed{"config.json",
+                            "vocab.txt",
+                            "model.safetensors",
+                            "modules.json",
+                            "sentence_bert_config.json",
+                            "config_sentence_transformers.json",
+                            "1_Pooling/config.json"};
+    stand_in_hub hub(named_files(needed));
+    hub.files["config.json"] = "{}";
+    hub.files.merge(named_files({"onnx/model.onnx", "onnx/vocab.txt", "openvino/config.json", "tf_model.h5"}));
+    hub.find();
+    CHECK(hub.cached() == needed);
+
+    // A list that was made with fewer patterns says nothing of the others.
+    std::filesystem::remove(hub.cache / (hub.snapshot() + "modules.json"));
+    hub.cache.write("models--someone--tiny/.weft/c1", "config.json\nvocab.txt\nmodel.safetensors\n");
+    hub.find();
+    CHECK(hub.cached() == needed);
+}

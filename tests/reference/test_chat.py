@@ -1,11 +1,13 @@
 """Weft's chat prompts equal transformers' `apply_chat_template`, and a template that differs is refused."""
 
+import datetime
 import os
 import random
 from pathlib import Path
+from unittest import mock
 
 import pytest
-from text_driver import ask, unpacked
+from text_driver import ask, hub_tokenizer, unpacked
 
 transformers = pytest.importorskip("transformers")
 jinja2 = pytest.importorskip("jinja2")
@@ -30,6 +32,13 @@ def seeded_conversations():
 CONVERSATIONS = list(seeded_conversations())
 
 
+class ThatDay(datetime.datetime):
+    @classmethod
+    def now(cls):
+        return cls.strptime(DATE, "%d %b %Y")
+
+
+@mock.patch("transformers.utils.chat_template_utils.datetime", ThatDay)
 def assert_equals_transformers(bin_dir, folder, name, template=None, thinking=True):
     # This class keeps tokenizer.json as it is. AutoTokenizer would swap a Prepend normalizer for Metaspace.
     reference = transformers.PreTrainedTokenizerFast.from_pretrained(folder)
@@ -63,6 +72,17 @@ def test_llama3(bin_dir, shared, tmp_path):
 def test_qwen3(bin_dir, shared, tmp_path, thinking):
     answer = assert_equals_transformers(bin_dir, unpacked(shared, "qwen3", tmp_path), "qwen3", thinking=thinking)
     assert sorted(answer["stop_tokens"]) == [151643, 151645]
+
+
+def test_granite(bin_dir):
+    folder = hub_tokenizer("ibm-granite/granite-3.1-1b-a400m-instruct")
+    assert assert_equals_transformers(bin_dir, folder, "start-of-role")["stop_tokens"] == [0]
+    reference = transformers.AutoTokenizer.from_pretrained(folder)
+    talk = [{"role": "user", "content": "What is the date?"}]
+    options = {"add_generation_prompt": True, "return_dict": False}
+    before = reference.apply_chat_template(talk, **options)
+    ids = ask(bin_dir, folder, [{"messages": talk}])[0]["ids"]
+    assert ids in (before, reference.apply_chat_template(talk, **options))  # midnight
 
 
 # Templates written for these tests from each family's published prompt format.
@@ -148,6 +168,8 @@ def test_llama3_2_is_told_todays_date(bin_dir, shared, tmp_path):
 
 
 PUBLISHED = {
+    "google-gemma-2-2b-it": "start-of-turn",
+    "ibm-granite-granite-3.3-2B-Instruct": "start-of-role",
     "Qwen-Qwen2.5-7B-Instruct": "chatml",
     "Qwen-Qwen3-0.6B": "qwen3",
     "meta-llama-Llama-3.1-8B-Instruct": "llama3.1",

@@ -4,6 +4,9 @@ import json
 import lzma
 import shutil
 import subprocess
+from pathlib import Path
+
+import pytest
 
 
 def ask(bin_dir, tokenizer, requests):
@@ -15,6 +18,20 @@ def ask(bin_dir, tokenizer, requests):
     answers = [json.loads(line) for line in done.stdout.splitlines()]
     assert len(answers) == len(requests)
     return answers
+
+
+def hub_tokenizer(name):
+    """A folder in the Hugging Face cache that has a model's tokenizer, downloaded if need be."""
+    hub = pytest.importorskip("huggingface_hub")
+    files = ["config.json", "tokenizer.json", "tokenizer_config.json"]
+    for options in ({"local_files_only": True}, {}):
+        try:
+            folder = Path(hub.snapshot_download(name, allow_patterns=[*files, "vocab.*"], **options))
+        except OSError:
+            continue
+        if all((folder / file).is_file() for file in files) and any(folder.glob("vocab.*")):
+            return folder
+    pytest.skip(f"needs the tokenizer of {name}, which could not be downloaded")
 
 
 def unpacked(shared, name, folder):

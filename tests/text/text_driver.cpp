@@ -1,17 +1,25 @@
 // Lets the Python reference tests use a tokenizer: `text_driver PATH` answers each line of JSON with one.
 //   {"text": "...", "parse_control": false, "add_special": false}       -> {"ids": [...]}
+//   {"text": "...", "second": "...", "most": 8}                         -> {"ids": [...], "types": [...]}
+//   {"to_gguf": "FILE"}, {"to_folder": "FOLDER"}                        -> {"notes": [...]}
 //   {"time": "..."}                                                     -> {"cpu_seconds": 0.1}
 //   {"ids": [...], "show_control": false}                               -> {"text": "..."}
 //   {"messages": [...], "template": "...", "format": "", "date": "", "thinking": true}
 //                                                                       -> {"format", "text", "ids", "stop_tokens"}
 // What weft refuses comes back as {"error": "..."}.
+#include <weft/io/gguf_writer.hpp>
 #include <weft/text/chat_format.hpp>
 #include <weft/text/open_tokenizer.hpp>
+#include <weft/text/tokenizer/files/gguf_vocabulary_writer.hpp>
+#include <weft/text/tokenizer/files/tokenizer_writer.hpp>
 
 #include <nlohmann/json.hpp>
 
+#include <cstddef>
 #include <ctime>
 #include <exception>
+#include <filesystem>
+#include <fstream>
 #include <iostream>
 #include <optional>
 #include <string>
@@ -27,6 +35,9 @@ public:
 
     json answer(json request) {
         if (request.contains("messages")) return chat(request);
+        if (request.contains("most")) return cut(request);
+        if (request.contains("to_gguf")) return write_gguf(request["to_gguf"].get<std::string>());
+        if (request.contains("to_folder")) return write_folder(request["to_folder"].get<std::string>());
         if (request.contains("time")) return {{"cpu_seconds", time(request["time"].get_ref<const std::string&>())}};
         if (request.contains("ids"))
             return {{"text", tokenizer_.decode(request["ids"].get<std::vector<weft::token>>(),
@@ -37,6 +48,31 @@ public:
     }
 
 private:
+    [[nodiscard]] json cut(const json& request) const {
+        const auto text = request["text"].get<std::string>();
+        const auto most = request["most"].get<std::size_t>();
+        const weft::encoded_text input = request.contains("second")
+                                             ? tokenizer_.encode_pair(text, request["second"].get<std::string>(), most)
+                                             : tokenizer_.encode_cut(text, most);
+        return {{"ids", input.tokens}, {"types", input.types}};
+    }
+
+    /// llama.cpp reads a vocabulary alone from a file of any architecture that it knows.
+    [[nodiscard]] json write_gguf(const std::filesystem::path& path) const {
+        weft::detail::gguf_keys keys;
+        keys.set("general.architecture", "llama");
+        const weft::detail::gguf_vocabulary_writer writer(weft::detail::vocabulary_of(tokenizer_), tokenizer_.size(),
+                                                          keys);
+        weft::detail::gguf_writer(path, {}, keys).finish();
+        return {{"notes", writer.notes}};
+    }
+
+    [[nodiscard]] json write_folder(const std::filesystem::path& folder) const {
+        for (const auto& [name, text] : weft::detail::tokenizer_file_contents(weft::detail::vocabulary_of(tokenizer_)))
+            std::ofstream(folder / name) << text;
+        return {{"notes", json::array()}};
+    }
+
     [[nodiscard]] double time(const std::string& text) const {
         const std::clock_t start = std::clock();
         static_cast<void>(tokenizer_.encode(text));

@@ -22,7 +22,8 @@ class chat_writer;
 struct chat_options {
     /// One of chat_format::names(), in any letter case. If empty, the tokenizer's chat template decides.
     std::string format{};
-    /// The date that Llama 3.1 and 3.2 are told, as in "26 Jul 2024". If empty, 3.2 gets the day the format was made.
+    /// The date that a model is told, if its prompt has one, as in "26 Jul 2024". If empty, it is the day the format
+    /// was made, though Llama 3.1 has a fixed one.
     std::string date{};
     /// If false, Qwen3 is made to answer without reasoning first.
     bool thinking = true;

@@ -32,9 +32,10 @@ WEFT_API bool has_tokenizer(const std::filesystem::path& model);
 
 }  // namespace detail
 
-/// Opens a tokenizer.json, a SentencePiece model, a vocab.json with its merges.txt, a GGUF file or RWKV's World
-/// vocabulary, or a folder that holds one under its usual name. The configs and chat template beside the first three
-/// are read too. Throws file_error, or unsupported_error for a setting that would change ids and that weft lacks.
+/// Opens a tokenizer.json, a SentencePiece model, a vocab.json with its merges.txt, a vocab.txt, a GGUF file or RWKV's
+/// World vocabulary, or a folder that holds one under its usual name. The configs and chat template beside the first
+/// four are read too.
+/// Throws file_error, or unsupported_error for a setting that would change ids and that weft lacks.
 WEFT_API tokenizer open_tokenizer(const std::filesystem::path& path);
 
 }  // namespace weft

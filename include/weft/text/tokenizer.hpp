@@ -44,6 +44,15 @@ struct decode_options {
     bool continuation = false;
 };
 
+/// The input of an encoder.
+struct encoded_text {
+    std::vector<token> tokens;
+    /// For each token, the type that tells the model which text of a pair it belongs to.
+    std::vector<token> types;
+    /// Whether any of the text was left out.
+    bool cut = false;
+};
+
 /// Made by `open_tokenizer`. Immutable: copies share their tables, and any number of threads may use one.
 class tokenizer {
 public:
@@ -81,6 +90,18 @@ public:
     /// Takes time linear in the text's length. Throws value_error unless the text is valid UTF-8 of at most 1 GiB.
     [[nodiscard]] WEFT_API std::vector<token> encode(std::string_view text, const encode_options& options = {}) const;
 
+    /// A text between its start and end tokens, cut so that there are at most `most` in all. Text never becomes a
+    /// control token. Throws as encode does, and value_error if `most` leaves no room for the start and end tokens.
+    [[nodiscard]] WEFT_API encoded_text encode_cut(std::string_view text, std::size_t most) const;
+
+    /// The same for two texts that make one input, such as a query and a document. The longer one is cut first. Also
+    /// throws unsupported_error if the tokenizer's files do not say how a pair is joined.
+    [[nodiscard]] WEFT_API encoded_text encode_pair(std::string_view first, std::string_view second,
+                                                    std::size_t most) const;
+
+    /// The most tokens that the tokenizer's files allow an input, if they set a limit. Only the caller applies it.
+    [[nodiscard]] std::optional<std::size_t> max_length() const { return vocab_->max_length; }
+
     /// Valid UTF-8, with U+FFFD for bytes that form no character. Throws value_error for an id outside the vocabulary.
     [[nodiscard]] std::string decode(std::span<const token> ids, const decode_options& options = {}) const;
 
@@ -101,6 +122,7 @@ public:
     explicit stream_decoder(tokenizer source, const decode_options& options = {})
         : tokenizer_(std::move(source)),
           show_control_(options.show_control),
+          follows_text_(options.continuation),
           drops_space_(!options.continuation && vocab().kind == scheme::sentencepiece &&
                        vocab().prefix != detail::vocabulary::space_prefix::none) {}
 
@@ -133,8 +155,11 @@ private:
         const std::string_view piece = tokenizer_.piece(id);
         const auto type = detail::type_of(vocab(), id);
         if (type == detail::token_type::unused) return;
-        if (detail::is_control(type))
-            pending_ += show_control_ ? piece : "";
+        if (detail::is_control(type) && !show_control_) return;
+        if (vocab().kind == scheme::wordpiece)
+            append_word_part(piece);
+        else if (detail::is_control(type))
+            pending_ += piece;
         else if (type == detail::token_type::byte)
             pending_ += static_cast<char>(detail::byte_of_piece(piece).value_or(0));
         else if (vocab().kind == scheme::sentencepiece)
@@ -145,8 +170,20 @@ private:
             pending_ += piece;
     }
 
+    /// WordPiece keeps no white space, so one space goes between words. A first piece is written as it is spelled.
+    void append_word_part(std::string_view piece) {
+        const detail::vocabulary::wordpiece_rules& rules = vocab().wordpiece;
+        if (std::exchange(follows_text_, true)) {
+            if (piece.starts_with(rules.continuation))
+                piece.remove_prefix(rules.continuation.size());
+            else if (!rules.joins_punctuation || !detail::clings_to_word(piece))
+                pending_ += ' ';
+        }
+        pending_ += piece;
+    }
+
     tokenizer tokenizer_;
-    bool show_control_, drops_space_;
+    bool show_control_, follows_text_, drops_space_;
     std::string pending_;  // between calls, the first bytes of an unfinished character
     std::string text_;
 };

@@ -142,7 +142,7 @@ TEST_CASE("a template that only resembles a known one is refused") {
     check("m.content", "(m.content if loop.last or m.role != 'assistant' else '')");
     check("m.content", "m.content.split('/quiet')[0]");
     check("m['role']", "('user' if m.role == 'system' and not loop.first else m.role)");
-    check("Be kind.", "Today is {{ strftime_now('%d %b %Y') }}.");
+    check("Be kind.", "Today is {{ date_string }}.");
     check("Be kind.", "Be kind.<|im_end|>\n<|im_start|>user\nHi");
     check("{% if tools %}", "{{ 'Quick!' if enable_thinking is false }}{% if tools %}");
 }
@@ -198,4 +198,23 @@ TEST_CASE("a conversation that a format cannot write is refused") {
     check("llama2", {{"system", "S"}, {"user", "U"}, {"user", "V"}}, "message 2 has the role user");
     check_refusal<unsupported_error>(
         [] { return chat_format(tokenizer(test::byte_vocabulary()), {.format = "llama3"}); }, {"no bos"});
+}
+
+TEST_CASE("a default system message tells the date in the template's own format") {
+    const auto system = [](std::string_view format, const std::string& date) {
+        const std::string source = edited(chatml, "Be kind.", detail::message("{{ strftime_now('", format, "') }}."));
+        return chat_format(with_template(source), {.date = date}).render(messages{{"user", "U"}});
+    };
+    CHECK(system("%B %d, %Y", "05 Sep 2030").starts_with("<|im_start|>system\nSeptember 05, 2030.<|im_end|>"));
+    CHECK(system("%Y-%m-%d %b", "05 Sep 2030").starts_with("<|im_start|>system\n2030-09-05 Sep.<|im_end|>"));
+    CHECK(system("%B %d, %Y", "a Monday").starts_with("<|im_start|>system\na Monday.<|im_end|>"));
+    check_template_refusal(edited(chatml, "Be kind.", "{{ strftime_now('%H') }}"), "the date format \"%H\"");
+}
+
+TEST_CASE("the formats that are named for their markers write them") {
+    CHECK(named("start-of-turn").render(two_turns()) ==
+          "<s><start_of_turn>user\nS\n\nU<end_of_turn>\n<start_of_turn>model\nA<end_of_turn>\n"
+          "<start_of_turn>user\nV<end_of_turn>\n<start_of_turn>model\n");
+    CHECK(named("start-of-role").render(messages{{"user", " U"}}) ==
+          "<s><|start_of_role|>user<|end_of_role|> U<|end_of_text|>\n<|start_of_role|>assistant<|end_of_role|>");
 }

@@ -12,7 +12,7 @@
 #include <string_view>
 #include <vector>
 
-#include "../support/files.hpp"
+#include "support/files.hpp"
 #include "text/fixtures.hpp"
 
 namespace {

@@ -12,7 +12,7 @@
 #include <thread>
 #include <vector>
 
-#include "../support/files.hpp"
+#include "support/files.hpp"
 #include "text/fixtures.hpp"
 
 namespace {
@@ -318,7 +318,7 @@ TEST_CASE("a setting that weft lacks is refused by name") {
     check(R"("dropout": null)", R"("dropout": 0.1)", "model.dropout");
     check(R"("dropout": null)", R"("end_of_word_suffix": "</w>")", "model.end_of_word_suffix");
     check(R"("normalizer": null)", R"("normalizer": {"type": "NFKC"})", "normalizer.type is \"NFKC\"");
-    check(R"("post_processor": null)", R"("post_processor": {"type": "BertProcessing"})", "BertProcessing");
+    check(R"("post_processor": null)", R"("post_processor": {"type": "RobertaProcessing"})", "RobertaProcessing");
     check("Split", "Whitespace", "pretokenizers[0].type is \"Whitespace\"");
     check("Isolated", "Contiguous", "behavior");
     check(R"("add_prefix_space": false)", R"("add_prefix_space": true)", "add_prefix_space");
@@ -326,7 +326,7 @@ TEST_CASE("a setting that weft lacks is refused by name") {
         check(" ?", syntax, "split pattern");
     check_file_refusal<unsupported_error>(small_sentencepiece(""), "UNIGRAM");
     check_file_refusal<unsupported_error>(small_sentencepiece("\x18\x02", proto(2, "map")), "precompiled_charsmap");
-    check_file_refusal<unsupported_error>(edited(small_gguf(), "gpt2", "bert"), "tokenizer.ggml.model is \"bert\"");
+    check_file_refusal<unsupported_error>(edited(small_gguf(), "gpt2", "plam"), "tokenizer.ggml.model is \"plam\"");
     check_file_refusal<unsupported_error>(edited(small_gguf(), "gpt-2", "afmoe"), "tokenizer.ggml.pre is \"afmoe\"");
     check_file_refusal<unsupported_error>("IQ== 0\nIg== 1\n", "tiktoken");
 }

@@ -7,6 +7,7 @@
 #include <weft/io/json.hpp>
 #include <weft/io/model_folder.hpp>
 #include <weft/io/shards.hpp>
+#include <weft/io/tokenizer_names.hpp>
 
 #include <algorithm>
 #include <filesystem>
@@ -100,9 +101,7 @@ inline std::filesystem::path complete_hub_gguf(const hub_repository& repository)
 // --- OWNER/NAME
 
 inline bool has_hub_tokenizer(const hub_repository& repository) {
-    for (const char* file : {"tokenizer.json", "tokenizer.model", "rwkv_vocab_v20230424.txt", "20B_tokenizer.json"})
-        if (repository.has(file)) return true;
-    return has_each(repository, {"vocab.json", "merges.txt"});
+    return !best_tokenizers([&](std::string_view file) { return repository.has(file); }).empty();
 }
 
 /// The file that leads to the weights, and any shards that it lists. Empty if nothing in the cache leads to them.
@@ -124,23 +123,16 @@ inline std::vector<std::string> hub_weights(const hub_repository& repository) {
 
 /// Every small file that a load reads if it is there.
 inline file_patterns hub_settings() {
-    return {"config.json",
-            "config.*.json",
-            "generation_config.json",
-            "quantize_config.json",
-            "quant_config.json",
-            "adapter_config.json",
-            "tokenizer.json",
-            "tokenizer.*.json",
-            "tokenizer.model",
-            "vocab.json",
-            "merges.txt",
-            "tokenizer_config.json",
-            "special_tokens_map.json",
-            "added_tokens.json",
-            "chat_template.jinja",
-            "rwkv_vocab_v20230424.txt",
-            "20B_tokenizer.json"};
+    file_patterns patterns{"config.json",       "config.*.json",       "generation_config.json", "quantize_config.json",
+                           "quant_config.json", "adapter_config.json", "tokenizer.*.json"};
+    // How an embedding model pools and cuts. Its modules have folders such as 1_Pooling.
+    patterns.insert(patterns.end(), {"modules.json", "sentence_*_config.json", "config_sentence_transformers.json",
+                                     "[0-9]_*/config.json"});
+    patterns.insert(patterns.end(), tokenizer_config_names.begin(), tokenizer_config_names.end());
+    for (const tokenizer_name& name : tokenizer_names)
+        for (const std::string_view file : {name.file, name.companion})
+            if (!file.empty() && std::ranges::count(patterns, file) == 0) patterns.emplace_back(file);
+    return patterns;
 }
 
 /// Other programs cache only the files that they read, so the hub is asked once. A copy that opens can do without it.
@@ -152,7 +144,8 @@ inline void complete_hub_settings(const hub_repository& repository, hub_needs ne
     };
     file_patterns wanted = hub_settings();
     if (repository.has("tokenizer.json"))  // it holds what these do
-        std::erase_if(wanted, [](const std::string& file) { return file == "vocab.json" || file == "merges.txt"; });
+        std::erase_if(wanted,
+                      [](const std::string& file) { return file.starts_with("vocab.") || file == "merges.txt"; });
     // A list that shows no model is not trusted, as the repository may have gained one since.
     const bool has_basics = has_hub_tokenizer(repository) || repository.has("config.json");
     if (has_basics && repository.has_all(wanted)) return;

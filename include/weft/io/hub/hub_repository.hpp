@@ -126,14 +126,19 @@ public:
     }
 
     /// Whether the cache is known to have every file that matches. Only a list of the hub's files can show that: the
-    /// one that recent clients keep, or else the one from download_and_list, which must have had these patterns.
+    /// one that recent clients keep, or else the one from download_and_list, if that had these patterns.
     [[nodiscard]] bool has_all(const file_patterns& patterns) const {
         const auto satisfied = [&](const std::string& file) { return !matches_any(file, patterns) || has(file); };
         if (const auto listed = clients_list()) return std::ranges::all_of(*listed, satisfied);
         std::ifstream own(own_list());
-        for (std::string file; std::getline(own, file);)
-            if (!satisfied(file)) return false;
-        return own.is_open();
+        std::set<std::string> unasked(patterns.begin(), patterns.end());
+        for (std::string line; std::getline(own, line);) {
+            if (line.starts_with(asked_mark))
+                unasked.erase(line.substr(asked_mark.size()));
+            else if (!satisfied(line))
+                return false;
+        }
+        return unasked.empty();
     }
 
     /// Downloads, and remembers for has_all what there was.
@@ -144,6 +149,7 @@ public:
         download(patterns);
         if (std::filesystem::last_write_time(root_ / "refs" / "main", ignored) == before || clients_list()) return;
         std::string lines;
+        for (const std::string& pattern : patterns) lines += message(asked_mark, pattern, '\n');
         for (const std::string& file : files(patterns)) lines += file + '\n';
         std::filesystem::create_directories(own_list().parent_path(), ignored);
         std::ofstream(own_list()) << lines;  // if this fails, the hub is only asked again
@@ -156,6 +162,8 @@ public:
     }
 
 private:
+    static constexpr std::string_view asked_mark = "/asked ";  // starts a pattern's line in own_list(), and no file's
+
     [[nodiscard]] std::string commit() const {
         std::string hash = "none";
         std::ifstream(root_ / "refs" / "main") >> hash;

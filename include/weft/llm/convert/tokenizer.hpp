@@ -1,6 +1,7 @@
 // The tokenizer's files, for the formats that are folders.
 #pragma once
 
+#include <weft/io/tokenizer_names.hpp>
 #include <weft/llm/convert/job.hpp>
 #include <weft/text/tokenizer/files/tokenizer_config.hpp>
 #include <weft/text/tokenizer/files/tokenizer_writer.hpp>
@@ -8,6 +9,7 @@
 #include <filesystem>
 #include <map>
 #include <string>
+#include <string_view>
 
 namespace weft::detail::inline WEFT_ISA {
 
@@ -36,8 +38,9 @@ struct tokenizer_place {
 /// Text is copied without a BOM or UTF-16, which other programs do not read.
 inline std::map<std::string, std::string> tokenizer_own_files(const vocabulary& words) {
     const std::filesystem::path source = words.source;
-    // A vocab.json does not say how text is split, so it too becomes a tokenizer.json.
-    if (source.filename() == "vocab.json" || detect_format(source) == file_format::gguf)
+    // A vocab.json or a vocab.txt does not say how text is split, so it too becomes a tokenizer.json.
+    if (source.filename() == "vocab.json" || source.filename() == "vocab.txt" ||
+        detect_format(source) == file_format::gguf)
         return tokenizer_file_contents(words);
     if (words.kind == vocabulary::scheme::longest_match) return {{"rwkv_vocab_v20230424.txt", read_plain_text(source)}};
     const std::string name = words.scores.empty() ? "tokenizer.json" : "tokenizer.model";
@@ -46,9 +49,7 @@ inline std::map<std::string, std::string> tokenizer_own_files(const vocabulary& 
         if (is_present(from)) files[as] = as == "tokenizer.model" ? file_content(from) : read_plain_text(from);
     };
     copy(name, source);
-    for (const char* other :
-         {"tokenizer_config.json", "special_tokens_map.json", "added_tokens.json", "chat_template.jinja"})
-        copy(other, source.parent_path() / other);
+    for (const std::string_view other : tokenizer_config_names) copy(std::string(other), source.parent_path() / other);
     if (source.filename() == "tokenizer.json") copy("tokenizer.model", source.parent_path() / "tokenizer.model");
     files.emplace("tokenizer_config.json", tokenizer_config_text(words, name));
     return files;

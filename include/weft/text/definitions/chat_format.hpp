@@ -7,11 +7,11 @@
 #include <weft/text/template/chat_detection.hpp>
 #include <weft/text/template/chat_layouts.hpp>
 #include <weft/text/template/chat_markers.hpp>
+#include <weft/text/template/dates.hpp>
 #include <weft/text/tokenizer.hpp>
 
 #include <algorithm>
 #include <cstddef>
-#include <ctime>
 #include <memory>
 #include <optional>
 #include <span>
@@ -23,16 +23,6 @@
 namespace weft {
 
 namespace detail {
-
-/// The local date, as in "05 Jul 2024", whatever the locale.
-inline std::string today_in_english() {
-    const std::time_t now = std::time(nullptr);
-    std::tm day{};
-    ::localtime_r(&now, &day);
-    const std::string_view months = "JanFebMarAprMayJunJulAugSepOctNovDec";
-    return message(day.tm_mday < 10 ? "0" : "", day.tm_mday, ' ',
-                   months.substr(3 * static_cast<std::size_t>(day.tm_mon), 3), ' ', day.tm_year + 1900);
-}
 
 inline std::string chat_layout_names() {
     std::string names;
@@ -112,7 +102,7 @@ private:
         try {
             template_prober prober(vocab.chat_template, bos(), eos());
             for (const chat_layout& layout : layouts) {
-                auto style = prober.match(layout);
+                auto style = prober.match(layout, options_.date.empty() ? today_ : options_.date);
                 if (!style) continue;
                 // A default system message is plain text. One with control tokens is more of the template's structure.
                 const std::string system = style->default_system.value_or("");

@@ -6,6 +6,7 @@
 #include <weft/io/file_format.hpp>
 #include <weft/io/files/text_file.hpp>
 #include <weft/io/gguf.hpp>
+#include <weft/io/tokenizer_names.hpp>
 #include <weft/io/turbomind/turbomind_config.hpp>
 #include <weft/text/open_tokenizer.hpp>
 #include <weft/text/tokenizer.hpp>
@@ -14,6 +15,7 @@
 #include <weft/text/tokenizer/files/tokenizer_config.hpp>
 #include <weft/text/tokenizer/files/tokenizer_json.hpp>
 #include <weft/text/tokenizer/files/vocab_and_merges.hpp>
+#include <weft/text/tokenizer/files/wordpiece_files.hpp>
 #include <weft/text/tokenizer/files/world_vocabulary.hpp>
 
 #include <array>
@@ -30,14 +32,12 @@ WEFT_API std::vector<std::filesystem::path> tokenizer_files(const std::filesyste
     std::vector<std::filesystem::path> places{folder};
     if (const auto weights = turbomind_weights_folder(folder))
         places = {*weights, *weights / ".." / "tokenizer", folder};
-    for (const std::filesystem::path& place : places) {
-        for (const char* name : {"tokenizer.json", "tokenizer.model"})
-            if (is_present(place / name)) return {place / name};
-        if (is_present(place / "vocab.json") && is_present(place / "merges.txt")) return {place / "vocab.json"};
-    }
     std::vector<std::filesystem::path> found;
-    for (const char* name : {"rwkv_vocab_v20230424.txt", "20B_tokenizer.json"})
-        if (is_present(folder / name)) found.push_back(folder / name);
+    for (const std::filesystem::path& place : places) {
+        const auto has = [&](std::string_view name) { return is_present(place / name); };
+        for (const tokenizer_name& name : best_tokenizers(has)) found.push_back(place / name.file);
+        if (!found.empty()) break;
+    }
     return found;
 }
 
@@ -47,7 +47,7 @@ WEFT_API std::filesystem::path tokenizer_file(const std::filesystem::path& path)
     if (found.size() == 1) return found.front();
     fail<file_error>(path.string(),
                      found.empty() ? ": has no tokenizer.json, tokenizer.model, vocab.json with merges.txt, "
-                                     "rwkv_vocab_v20230424.txt or 20B_tokenizer.json"
+                                     "vocab.txt with a config, rwkv_vocab_v20230424.txt or 20B_tokenizer.json"
                                    : ": has both rwkv_vocab_v20230424.txt and 20B_tokenizer.json",
                      "; name the tokenizer's file with the `tokenizer` option");
 }
@@ -67,7 +67,17 @@ inline vocabulary parse_vocabulary(std::string_view bytes, const std::string& pa
                      quoted_start(text));
 }
 
+/// A vocab.txt may start with anything, so only its name tells it.
+inline vocabulary read_vocab_txt(const std::filesystem::path& path) {
+    const std::string text = read_plain_text(path);
+    if (looks_like_world_vocabulary(text)) return read_world_vocabulary(text, path.string());
+    vocabulary vocab = read_piece_lines(text, path.string());
+    apply_configs(tokenizer_configs(path.parent_path()), vocab);
+    return vocab;
+}
+
 WEFT_API vocabulary read_vocabulary(const std::filesystem::path& path) {
+    if (path.filename() == "vocab.txt") return read_vocab_txt(path);
     if (path.filename() == "vocab.json") return read_vocab_and_merges(path);
     const auto file = open_input(path);
     const file_format format = format_of(*file);

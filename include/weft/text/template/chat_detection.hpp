@@ -20,13 +20,16 @@ public:
     template_prober(const std::string& source, mark bos, mark eos)
         : program_(source), settings_{bos, eos, "", "09 Mar 2031"} {}
 
-    /// The choices under which `layout` writes what the template does, if there are any.
-    std::optional<chat_style> match(const chat_layout& layout) {
+    /// The choices under which `layout` writes what the template does, if there are any. A default system message
+    /// that tells the date tells `today`.
+    std::optional<chat_style> match(const chat_layout& layout, std::string_view today) {
+        prompt_settings now = settings_;
+        now.today = today;
         for (const bool bos : {false, true}) {
             if (layout.bos == (bos ? chat_layout::bos_use::never : chat_layout::bos_use::always)) continue;
             chat_style style{&layout, bos, std::nullopt};
-            if (fit_default_system(style) && agrees_on_plain_talk(style) && (layout.tidies || agrees_on_edges(style)))
-                return style;
+            if (!fit_default_system(style, settings_) || !agrees_on_plain_talk(style)) continue;
+            if ((layout.tidies || agrees_on_edges(style)) && fit_default_system(style, now)) return style;
         }
         return std::nullopt;
     }
@@ -57,17 +60,18 @@ private:
     }
 
     /// Whether the two agree on one question, once any text that stands where a system message would is taken for one.
-    bool fit_default_system(chat_style& style) {
+    bool fit_default_system(chat_style& style, const prompt_settings& settings) {
+        style.default_system.reset();
         const messages question{{"user", "Question"}};
-        const auto text = render(style, question, settings_);
+        const auto text = render(style, question, settings);
         if (!text) return false;
-        if (*text == style.write(question, settings_).text) return true;
+        if (*text == style.write(question, settings).text) return true;
         style.default_system = "\1";
-        const std::string frame = style.write(question, settings_).text;
+        const std::string frame = style.write(question, settings).text;
         const std::size_t hole = frame.find('\1');
         if (text->size() + 1 < frame.size()) return false;
         style.default_system = text->substr(hole, text->size() + 1 - frame.size());
-        return *text == style.write(question, settings_).text;
+        return *text == style.write(question, settings).text;
     }
 
     bool agrees_on_plain_talk(const chat_style& style) {
@@ -83,11 +87,12 @@ private:
     bool agrees_on_edges(const chat_style& style) {
         prompt_settings other = settings_;
         other.today = "27 Nov 2032";
-        if (!agrees(style, {{"user", "One"}}, other)) return false;
+        chat_style later = style;
+        if (!fit_default_system(later, other)) return false;
         other.date = "01 Feb 2030";
         for (const bool thinking : {true, false}) {
             other.thinking = thinking;
-            if (!agrees(style, {{"user", "One"}}, other)) return false;
+            if (!agrees(later, {{"user", "One"}}, other)) return false;
         }
         const messages unordered{{"assistant", "A"}, {"assistant", "B"}, {"user", "C"},
                                  {"system", "D"},    {"user", "E"},      {"user", "F"}};

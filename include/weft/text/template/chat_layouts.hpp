@@ -25,10 +25,10 @@ struct mark {
 };
 
 /// The marks that open and close turns, in any layout.
-inline constexpr auto chat_layout_marks =
-    std::to_array<std::string_view>({"<|im_start|>", "<|im_end|>", "<|endoftext|>", "<|start_header_id|>",
-                                     "<|end_header_id|>", "<|eot_id|>", "<|eom_id|>", "<|end_of_text|>", "[INST]",
-                                     "[/INST]", "<<SYS>>", "<</SYS>>", "[SYSTEM_PROMPT]", "[/SYSTEM_PROMPT]"});
+inline constexpr auto chat_layout_marks = std::to_array<std::string_view>(
+    {"<|im_start|>", "<|im_end|>", "<|endoftext|>", "<|start_header_id|>", "<|end_header_id|>", "<|eot_id|>",
+     "<|eom_id|>", "<|end_of_text|>", "[INST]", "[/INST]", "<<SYS>>", "<</SYS>>", "[SYSTEM_PROMPT]", "[/SYSTEM_PROMPT]",
+     "<start_of_turn>", "<end_of_turn>", "<|start_of_role|>", "<|end_of_role|>"});
 
 struct prompt_text {
     std::string text;
@@ -169,6 +169,30 @@ void write_mistral(prompt_text& out, conversation messages, const prompt_setting
     }
 }
 
+/// There is no system turn: its message opens the first of the user's.
+inline void write_start_of_turn(prompt_text& out, conversation messages, const prompt_settings& settings) {
+    const auto system = take_system(messages);
+    out << settings.bos;
+    for (const auto& [role, content] : messages) {
+        out << mark{"<start_of_turn>"} << (role == "user" ? "user\n" : "model\n");
+        if (system && &content == &messages.front().content) out << *system << "\n\n";
+        out << trim(content) << mark{"<end_of_turn>"} << "\n";
+    }
+    out << mark{"<start_of_turn>"} << "model\n";
+}
+
+inline void write_start_of_role(prompt_text& out, conversation messages, const prompt_settings& settings) {
+    const auto header = [&](std::string_view role) {
+        out << mark{"<|start_of_role|>"} << role << mark{"<|end_of_role|>"};
+    };
+    out << settings.bos;
+    for (const auto& [role, content] : messages) {
+        header(role);
+        out << content << mark{"<|end_of_text|>"} << "\n";
+    }
+    header("assistant");
+}
+
 /// A blank line ends a turn, so none may stand inside one.
 inline void write_rwkv(prompt_text& out, conversation messages, std::string_view user, std::string_view assistant) {
     for (const auto& [role, content] : messages) {
@@ -228,6 +252,8 @@ inline constexpr auto chat_layouts = [] {
         {.name = "mistral-nemo", .write = write_mistral<nemo>, .alternates = true},
         {.name = "mistral-large", .write = write_mistral<large>},
         {.name = "mistral-small", .write = write_mistral<small>},
+        {.name = "start-of-turn", .write = write_start_of_turn, .endings = {"<end_of_turn>"}, .alternates = true},
+        {.name = "start-of-role", .write = write_start_of_role, .endings = {"<|end_of_text|>"}, .bos = use::optional},
         {.name = "rwkv-world", .write = write_rwkv_world, .endings = {"\n\n"}, .bos = use::never, .tidies = true},
         {.name = "rwkv-raven", .write = write_rwkv_raven, .endings = {"\n\n"}, .bos = use::never, .tidies = true},
     });

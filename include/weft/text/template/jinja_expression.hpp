@@ -3,6 +3,7 @@
 
 #include <weft/core/error.hpp>
 #include <weft/core/limits.hpp>
+#include <weft/text/template/dates.hpp>
 #include <weft/text/template/jinja_lexer.hpp>
 #include <weft/text/template/jinja_value.hpp>
 #include <weft/text/tokenizer/spelling.hpp>
@@ -23,7 +24,7 @@ inline std::size_t bytes_of(const value& v) { return v.is_string() ? text_of(v).
 /// The variables in scope, and what a template may still spend.
 struct environment {
     values scopes;                            // objects, innermost last
-    std::string today;                        // what strftime_now gives
+    std::string today;                        // for strftime_now, as in "05 Jul 2024"
     std::size_t spent = 0, spent_in_all = 0;  // bytes made or read, by this rendering and by all
 
     void spend(std::size_t cost) {
@@ -270,7 +271,11 @@ private:
         if (!live) return {};
         if (function == "raise_exception") throw raised("it refuses a plain conversation");
         if (function == "namespace" && args.empty()) return named;
-        if (function == "strftime_now" && args.size() == 1 && args[0] == "%d %b %Y") return env_->today;
+        if (function == "strftime_now" && args.size() == 1) {
+            const auto date = format_date(env_->today, text_of(args[0]));
+            if (!date) lacks("the date format ", excerpt(text_of(args[0])));
+            return charged(*date);
+        }
         if (function != "range" || args.empty() || args.size() > 3) lacks("the function ", excerpt(function));
         const std::int64_t stop = number_of(args[args.size() == 1 ? 0 : 1]);
         const std::int64_t step = args.size() == 3 ? number_of(args[2]) : 1;

@@ -10,10 +10,13 @@
 #include <weft/text/tokenizer/splitter.hpp>
 #include <weft/text/tokenizer/vocabulary.hpp>
 #include <weft/text/tokenizer/vocabulary_check.hpp>
+#include <weft/text/tokenizer/wordpiece.hpp>
 #include <weft/text/utf8.hpp>
 
 #include <algorithm>
 #include <cstddef>
+#include <limits>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -27,11 +30,12 @@ struct marker {
     std::size_t offset, size;
 };
 
-/// Which parts of a text may become the tokens that plain text never does.
+/// Which parts of a text may become the tokens that plain text never does, and how much of it is wanted.
 struct encode_rules {
     bool parse_control = false;
     std::span<const marker> markers{};  // in order, and not overlapping
     std::span<const token> reserved{};  // sorted; like control tokens, these come only from markers
+    std::size_t enough = std::numeric_limits<std::size_t>::max();  // past so many tokens, any may be left out
 };
 
 /// A vocabulary with its lookup tables. Immutable, so threads may share it.
@@ -53,6 +57,7 @@ public:
         }
         raw_added_ = prefix_matcher(std::move(raw));
         normalized_added_ = prefix_matcher(std::move(normalized));
+        if (vocab_.kind == scheme::wordpiece) wordpiece_.emplace(vocab_, index_);
         if (vocab_.kind != scheme::longest_match) return;
         vocabulary::piece_list plain;
         for (std::size_t id = 0; id < vocab_.pieces.size(); ++id)
@@ -161,6 +166,7 @@ private:
 
     /// `text` itself if nothing changes it, and otherwise a view of `storage`.
     std::string_view normalize(std::string_view text, std::string& storage) const {
+        if (vocab_.kind == scheme::wordpiece) return storage = wordpiece_normalizer::run(text, vocab_.wordpiece);
         if (vocab_.nfc) text = storage = to_nfc(text);
         if (vocab_.collapse_spaces) text = storage = collapse_spaces(text);
         if (text.empty() || marks_spaces_late()) return text;
@@ -170,7 +176,19 @@ private:
         return text;
     }
 
+    /// Nothing in WordPiece but a normalised added token reaches across a space. So it can take text in small parts,
+    /// which stay in the cache, and stop once there are enough tokens.
     void encode_stretch(std::string_view stretch, job& work) const {
+        constexpr std::size_t part_bytes = 1024;
+        const bool in_parts = wordpiece_ && normalized_added_.empty();
+        while (!stretch.empty() && work.out.size() < work.rules.enough) {
+            const std::string_view part = in_parts ? stretch.substr(0, stretch.find(' ', part_bytes)) : stretch;
+            normalize_and_encode(part, work);
+            stretch.remove_prefix(part.size());
+        }
+    }
+
+    void normalize_and_encode(std::string_view stretch, job& work) const {
         std::string storage;
         cut_added(normalize(stretch, storage), normalized_added_, work, [&](std::string_view text) {
             if (!marks_spaces_late()) return encode_words(text, 0, work);
@@ -185,6 +203,8 @@ private:
         if (level < splitters_.size())
             splitters_[level].split(text, work.splitting,
                                     [&](std::string_view word) { encode_words(word, level + 1, work); });
+        else if (wordpiece_)
+            wordpiece_->encode(text, work.out);
         else if (vocab_.kind == scheme::longest_match)
             encode_longest(text, work.out);
         else
@@ -223,6 +243,7 @@ private:
     vocabulary vocab_;
     piece_index index_;
     bpe bpe_;
+    std::optional<wordpiece> wordpiece_;
     std::vector<splitter> splitters_;
     prefix_matcher raw_added_, normalized_added_;  // indexed as vocab_.added
     prefix_matcher plain_pieces_;                  // indexed by id, for scheme::longest_match

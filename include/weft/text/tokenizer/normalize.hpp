@@ -70,6 +70,22 @@ inline std::string to_nfc(std::string_view text) {
     return out;
 }
 
+/// Without regard to the characters around it, so that a sigma at a word's end is the ordinary one.
+inline void append_lower_case(std::string& text, utf8proc_int32_t code) {
+    if (code == 0x130)  // the one letter whose lower case is two characters
+        text += "i\u0307";
+    else
+        append_code_point(text, static_cast<char32_t>(utf8proc_tolower(code)));
+}
+
+/// Valid UTF-8 in lower case, as the `Lowercase` of `tokenizers` makes it.
+inline std::string to_lower_case(std::string_view text) {
+    std::string out;
+    for (; !text.empty(); text.remove_prefix(first_char(text).size))
+        append_lower_case(out, static_cast<utf8proc_int32_t>(first_char(text).code));
+    return out;
+}
+
 /// SentencePiece's `remove_extra_whitespaces`. At the end of a text it takes U+2581 for a space too.
 inline std::string collapse_spaces(std::string_view text) {
     std::string out;

@@ -28,6 +28,12 @@ inline bool is_barred_marker(std::string_view piece) {
            (piece.starts_with("<\uff5c") && piece.ends_with("\uff5c>"));
 }
 
+/// Whether English puts no space before a piece.
+inline bool clings_to_word(std::string_view piece) {
+    const auto starts = [&](auto... marks) { return (piece.starts_with(marks) || ...); };
+    return starts('.', ',', '?', '!', "n't", "'m", "'s", "'ve", "'re");
+}
+
 /// Bytes that are visible in Latin-1 stand for themselves; the other 68 take U+0100 onwards, in order.
 struct byte_alphabet {
     std::array<char32_t, 256> letter_of_byte{};

@@ -23,6 +23,7 @@ struct vocabulary {
         byte_level,     ///< BPE over bytes, each spelled as one printable character (a space is U+0120), as in GPT-2
         sentencepiece,  ///< BPE over characters, with U+2581 for a space and `<0xNN>` for a byte
         longest_match,  ///< raw bytes, and always the longest piece that fits, as in RWKV World
+        wordpiece,      ///< the longest piece that fits, with a mark such as `##` before those that go on with a word
     };
 
     /// What a token is for. The numbers are those of GGUF and SentencePiece.
@@ -82,6 +83,32 @@ struct vocabulary {
         bool operator==(const split_rule&) const = default;
     };
 
+    /// The settings of scheme::wordpiece.
+    struct wordpiece_rules {
+        bool clean = true;             ///< control characters and U+FFFD go, and all white space becomes spaces
+        bool space_ideographs = true;  ///< each Han character is a word
+        bool lowercase = true;
+        std::optional<bool> strip_accents;  ///< if not set, it goes with `lowercase`
+        std::string continuation = "##";
+        std::size_t longest_word = 100;              ///< in characters; a longer one is unknown
+        std::size_t own_pieces = limits::tokens;     ///< ids from here on were added, and are never part of a word
+        bool joins_punctuation = true;               ///< decoding puts no space before a full stop and the like
+        std::string pad = "[PAD]", mask = "[MASK]";  ///< only other programs use these
+
+        [[nodiscard]] bool strips_accents() const { return strip_accents.value_or(lowercase); }
+        bool operator==(const wordpiece_rules&) const = default;
+    };
+
+    /// One part of a model's input, and the token type that it gets.
+    struct input_part {
+        enum class content : std::uint8_t { bos, eos, first_text, second_text };
+        content is = content::first_text;
+        token type = 0;
+
+        [[nodiscard]] bool is_text() const { return is == content::first_text || is == content::second_text; }
+        bool operator==(const input_part&) const = default;
+    };
+
     std::string source;  ///< the file that this came from, for messages
     scheme kind = scheme::byte_level;
     piece_list pieces;               ///< by id
@@ -96,6 +123,11 @@ struct vocabulary {
     std::vector<split_rule> split_patterns;  ///< applied in turn
     bool ignore_merges = false;              ///< a word that is a piece is one token, whatever the merges say
     bool fuse_unknown = false;               ///< a run of unknown characters gives one unknown token
+    wordpiece_rules wordpiece;
+
+    std::vector<input_part> pair_layout;    ///< how two texts make one input, or empty if the files do not say
+    std::optional<std::size_t> max_length;  ///< the most tokens that an input should have
+    bool cuts_start = false;                ///< a text that is too long loses its start, and not its end
 
     std::optional<token> bos, eos;
     std::optional<token> template_bos, template_eos;  ///< what a chat template means by those, where that differs
@@ -117,6 +149,29 @@ inline std::size_t index_of(token id) { return static_cast<std::size_t>(id); }
 inline std::string_view piece_of(const vocabulary& vocab, token id) { return vocab.pieces[index_of(id)]; }
 inline token_type type_of(const vocabulary& vocab, token id) { return vocab.types[index_of(id)]; }
 inline bool has_id(const vocabulary& vocab, token id) { return id >= 0 && index_of(id) < vocab.pieces.size(); }
+
+/// The first token with this spelling, by a pass over all.
+inline std::optional<token> search_pieces(const vocabulary& vocab, std::string_view piece) {
+    for (std::size_t id = 0; id < vocab.pieces.size() && !piece.empty(); ++id)
+        if (vocab.pieces[id] == piece) return static_cast<token>(id);
+    return std::nullopt;
+}
+
+/// One text, and the tokens that go around it.
+inline std::vector<vocabulary::input_part> single_layout(const vocabulary& vocab) {
+    using enum vocabulary::input_part::content;
+    std::vector<vocabulary::input_part> parts;
+    if (vocab.add_bos) parts.push_back({bos});
+    parts.push_back({first_text});
+    if (vocab.add_eos) parts.push_back({eos});
+    return parts;
+}
+
+/// `[CLS] first [SEP] second [SEP]`, in which the last two have type 1.
+inline std::vector<vocabulary::input_part> separated_pair() {
+    using enum vocabulary::input_part::content;
+    return {{bos, 0}, {first_text, 0}, {eos, 0}, {second_text, 1}, {eos, 1}};
+}
 
 /// The number of tokens before those that only pad the vocabulary. It is at least 1 unless there are none.
 inline std::size_t used_tokens(const vocabulary& vocab) {

@@ -61,6 +61,7 @@ inline void check_vocabulary(const vocabulary& vocab) {
     if (vocab.template_bos) check_id(*vocab.template_bos, "bos_token");
     if (vocab.template_eos) check_id(*vocab.template_eos, "eos_token");
     if (vocab.unknown) check_id(*vocab.unknown, "the unknown token");
+    if (vocab.kind == vocabulary::scheme::wordpiece && !vocab.unknown) refuse("WordPiece needs an unknown token");
     if (vocab.add_bos && !vocab.bos) refuse("add_bos is set, but there is no bos token");
     if (vocab.add_eos && !vocab.eos) refuse("add_eos is set, but there is no eos token");
 }

@@ -30,6 +30,11 @@ public:
     [[nodiscard]] std::string_view bos() const { return role("bos_token", opener_ ? opener_->bos : ""); }
     [[nodiscard]] std::string_view eos() const { return role("eos_token", opener_ ? opener_->eos : ""); }
 
+    /// The token that a key such as "cls_token" names, or `usual` if no config has the key.
+    [[nodiscard]] std::string_view role(std::string_view key, std::string_view usual) const {
+        return setting(key).exists() ? spelling_of(setting(key)) : usual;
+    }
+
     /// Those that are written down, in the order in which transformers numbers any that the vocabulary lacks.
     [[nodiscard]] std::vector<std::string_view> written() const {
         std::vector<std::string_view> names;
@@ -56,10 +61,6 @@ private:
 
     [[nodiscard]] json_field setting(std::string_view key) const {
         return older_[key].exists() ? older_[key] : config_[key];
-    }
-
-    [[nodiscard]] std::string_view role(std::string_view key, std::string_view usual) const {
-        return setting(key).exists() ? spelling_of(setting(key)) : usual;
     }
 
     json_field config_, older_;

@@ -83,11 +83,11 @@ public:
 private:
     [[nodiscard]] bool has(std::string_view spelling) const { return ids_.contains(spelling); }
 
-    /// In gpt-oss and Solar, <|end|> closes one part of a reply. In Gemma 4 and PLaMo, </s> is HTML.
+    /// In gpt-oss and Solar, <|end|> closes one part of a reply. Beside the tokens below, </s> is HTML.
     [[nodiscard]] bool means_something_else(std::string_view spelling) const {
         if (spelling == "<|end|>")
             return (has("<|call|>") || has("<|calls|>")) && (has("<|return|>") || has("<|flush|>"));
-        return spelling == "</s>" && (has("<|tool_response>") || has("<|plamo:eos|>"));
+        return spelling == "</s>" && (has("<end_of_turn>") || has("<|tool_response>") || has("<|plamo:eos|>"));
     }
 
     std::map<std::string_view, token> ids_;  // of the pieces that could be among them

@@ -6,6 +6,7 @@
 #include <weft/text/generation_config.hpp>
 #include <weft/text/tokenizer/files/gguf_end_tokens.hpp>
 #include <weft/text/tokenizer/files/gguf_splitting.hpp>
+#include <weft/text/tokenizer/files/gguf_wordpiece.hpp>
 #include <weft/text/tokenizer/files/loading.hpp>
 #include <weft/text/tokenizer/files/merge_order.hpp>
 #include <weft/text/tokenizer/piece_index.hpp>
@@ -13,6 +14,7 @@
 #include <weft/text/tokenizer/vocabulary.hpp>
 
 #include <algorithm>
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -21,6 +23,12 @@
 #include <vector>
 
 namespace weft::detail {
+
+/// The values of tokenizer.ggml.model, in the order of vocabulary::scheme.
+inline constexpr auto gguf_scheme_names = std::to_array<std::string_view>({"gpt2", "llama", "rwkv", "bert"});
+
+/// weft's own key, which llama.cpp ignores.
+inline constexpr std::string_view gguf_max_length_key = "tokenizer.model_max_length";
 
 inline void read_gguf_splitting(const gguf_metadata& keys, vocabulary& vocab) {
     const auto name = keys.find<std::string_view>("tokenizer.ggml.pre");
@@ -69,7 +77,9 @@ inline void read_gguf_pieces(const gguf_file& file, vocabulary& vocab) {
             type = token_type::byte;
         if (type == token_type::control && vocab.kind != vocabulary::scheme::longest_match) type = special_type(piece);
         vocab.types.push_back(type);
-        if (vocab.kind != vocabulary::scheme::longest_match) {
+        if (vocab.kind == vocabulary::scheme::wordpiece) {
+            vocab.pieces.push_back(from_gguf_wordpiece(piece, type, vocab.wordpiece.continuation));
+        } else if (vocab.kind != vocabulary::scheme::longest_match) {
             vocab.pieces.push_back(piece);
         } else if (const auto bytes = unescape_python(piece, python_literal::bytes)) {
             vocab.pieces.push_back(*bytes);
@@ -167,29 +177,59 @@ inline void read_gguf_sentencepiece(const gguf_file& file, vocabulary& vocab) {
     vocab.add_bos = true;
 }
 
+/// llama.cpp puts a start token and a separator around every text, whatever the keys for adding them say.
+inline void read_gguf_wordpiece(const gguf_metadata& keys, vocabulary& vocab) {
+    vocabulary::wordpiece_rules& rules = vocab.wordpiece;
+    rules.lowercase = keys.find<bool>("tokenizer.ggml.normalizer.lowercase").value_or(true);
+    rules.strip_accents = keys.find<bool>("tokenizer.ggml.normalizer.strip_accents");
+    if (const auto id = read_gguf_id(keys, "padding", vocab)) rules.pad = piece_of(vocab, *id);
+    if (const auto id = read_gguf_id(keys, "mask", vocab)) rules.mask = piece_of(vocab, *id);
+    const auto needed = [&](std::string_view role, std::string_view usual) {
+        std::optional<token> id = read_gguf_id(keys, role, vocab);
+        if (!id) id = search_pieces(vocab, usual);
+        if (!id)
+            fail<file_error>(vocab.source, ": key tokenizer.ggml.", role, "_token_id names no token, and there is no ",
+                             usual);
+        if (!is_control(type_of(vocab, *id))) vocab.types[index_of(*id)] = special_type(piece_of(vocab, *id));
+        return *id;
+    };
+    const token end = needed("seperator", "[SEP]");  // so the key is spelled
+    vocab.bos = needed(read_gguf_id(keys, "cls", vocab) ? "cls" : "bos", "[CLS]");
+    vocab.eos = end;
+    vocab.unknown = needed("unknown", "[UNK]");
+    vocab.stop_tokens = {end};
+    vocab.add_bos = vocab.add_eos = true;
+    vocab.pair_layout = separated_pair();
+    if (const auto most = keys.find<std::uint32_t>(gguf_max_length_key); most > 0U) vocab.max_length = most;
+}
+
 /// Throws file_error or unsupported_error.
 inline vocabulary read_gguf_vocabulary(const gguf_file& file) {
     using scheme = vocabulary::scheme;
     const gguf_metadata& keys = file.metadata;
     const auto model = keys.get<std::string_view>("tokenizer.ggml.model");
-    if (model != "gpt2" && model != "llama" && model != "rwkv")
+    const auto known = std::ranges::find(gguf_scheme_names, model);
+    if (known == gguf_scheme_names.end())
         fail<unsupported_error>(file.path(), ": key tokenizer.ggml.model is ", excerpt(model),
-                                ", but only gpt2, llama and rwkv are supported");
+                                ", but only gpt2, llama, rwkv and ", gguf_scheme_names.back(), " are supported");
     vocabulary vocab;
     vocab.source = file.path();
-    vocab.kind = model == "gpt2"    ? scheme::byte_level
-                 : model == "llama" ? scheme::sentencepiece
-                                    : scheme::longest_match;
+    vocab.kind = static_cast<scheme>(known - gguf_scheme_names.begin());
     read_gguf_pieces(file, vocab);
     if (vocab.kind == scheme::sentencepiece) read_gguf_sentencepiece(file, vocab);
     if (vocab.kind == scheme::byte_level) {
         read_gguf_splitting(keys, vocab);
         read_gguf_merges(keys, vocab);
     }
-    read_gguf_roles(keys, vocab);
-    for (std::size_t id = 0; id < vocab.types.size() && vocab.kind != scheme::longest_match; ++id)
-        if (is_control(vocab.types[id]) || vocab.types[id] == token_type::user_defined)
-            vocab.added.push_back({.id = static_cast<token>(id)});
+    if (vocab.kind == scheme::wordpiece)
+        read_gguf_wordpiece(keys, vocab);
+    else
+        read_gguf_roles(keys, vocab);
+    for (token id = 0; has_id(vocab, id) && vocab.kind != scheme::longest_match; ++id) {
+        if (is_control(type_of(vocab, id))) vocab.added.push_back({.id = id});
+        if (type_of(vocab, id) == token_type::user_defined)
+            vocab.added.push_back({.id = id, .normalized = vocab.kind == scheme::wordpiece});
+    }
     vocab.chat_template = keys.find<std::string>("tokenizer.chat_template").value_or("");
     vocab.defaults = read_generation_defaults(keys, file.path());
     return vocab;

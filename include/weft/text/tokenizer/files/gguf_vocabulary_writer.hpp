@@ -26,15 +26,14 @@ public:
     gguf_vocabulary_writer(const vocabulary& vocab, std::size_t size, gguf_keys& keys)
         : vocab_(vocab), size_(size), keys_(keys) {
         using enum vocabulary::scheme;
-        keys.set("tokenizer.ggml.model", vocab.kind == byte_level      ? "gpt2"
-                                         : vocab.kind == sentencepiece ? "llama"
-                                                                       : "rwkv");
+        keys.set("tokenizer.ggml.model", gguf_scheme_names[static_cast<std::size_t>(vocab.kind)]);
         write_pieces();
         if (vocab.kind == byte_level) {
             write_splitting();
             write_merges();
         }
         if (vocab.kind == sentencepiece) write_sentencepiece();
+        if (vocab.kind == vocabulary::scheme::wordpiece) write_wordpiece();
         write_roles();
         for (const std::string& name : write_generation_defaults(vocab.defaults, keys))
             note(message("there is no key for the generation setting ", name));
@@ -57,15 +56,20 @@ private:
     }
     void note(std::string_view change) { notes.push_back(message(vocab_.source, ": in GGUF, ", change)); }
 
+    [[nodiscard]] std::string spelling(std::size_t id) const {
+        const std::string_view piece = vocab_.pieces[id];
+        if (vocab_.kind == vocabulary::scheme::wordpiece)
+            return to_gguf_wordpiece(piece, vocab_.types[id], vocab_.wordpiece.continuation);
+        return vocab_.kind == vocabulary::scheme::longest_match ? escape_python_bytes(piece) : std::string(piece);
+    }
+
     void write_pieces() {
         std::vector<std::string> pieces(size_);
         std::vector<std::int32_t> types(size_, static_cast<std::int32_t>(token_type::unused));
         std::set<std::string_view> seen;
         for (std::size_t id = 0; id < size_; ++id) {
             const std::string_view piece = id < vocab_.pieces.size() ? vocab_.pieces[id] : "";
-            pieces[id] = piece.empty()                                      ? message("[PAD", id, ']')
-                         : vocab_.kind == vocabulary::scheme::longest_match ? escape_python_bytes(piece)
-                                                                            : std::string(piece);
+            pieces[id] = piece.empty() ? message("[PAD", id, ']') : spelling(id);
             if (!piece.empty()) types[id] = static_cast<std::int32_t>(vocab_.types[id]);
             if (!seen.insert(pieces[id]).second)
                 refuse("token ", id, " repeats ", excerpt(pieces[id]), ", which llama.cpp does not allow");
@@ -130,6 +134,31 @@ private:
         keys_.set("tokenizer.ggml.scores", scores);
         keys_.set("tokenizer.ggml.add_space_prefix", vocab_.prefix != none);
         if (vocab_.collapse_spaces) keys_.set("tokenizer.ggml.remove_extra_whitespaces", true);
+    }
+
+    void write_wordpiece() {
+        const vocabulary::wordpiece_rules& rules = vocab_.wordpiece;
+        const vocabulary::wordpiece_rules usual;
+        if (!vocab_.add_bos || !vocab_.add_eos) refuse("it is WordPiece with no token on each side of a text");
+        if (rules.continuation.empty()) refuse("it is WordPiece with no mark for the pieces that go on with a word");
+        if (!rules.clean) note("control characters will be dropped");
+        if (!rules.space_ideographs) note("each Han character will be a word");
+        if (rules.longest_word != usual.longest_word)
+            note(message("a word will be unknown past ", usual.longest_word, " characters, not ", rules.longest_word));
+        if (vocab_.cuts_start) note("a text that is too long will lose its end, not its start");
+        if (vocab_.pair_layout != separated_pair()) note("a pair will be joined as [CLS] first [SEP] second [SEP]");
+        if (std::ranges::count(vocab_.types, token_type::user_defined) > 0)
+            note("its added tokens will be sought in normalised text, and by llama.cpp only where a word starts");
+        keys_.set("tokenizer.ggml.pre", "default");
+        keys_.set("tokenizer.ggml.normalizer.lowercase", rules.lowercase);
+        keys_.set("tokenizer.ggml.normalizer.strip_accents", rules.strips_accents());
+        if (vocab_.max_length)
+            keys_.set(std::string(gguf_max_length_key), static_cast<std::uint32_t>(*vocab_.max_length));
+        write_role("seperator", vocab_.eos.value_or(no_token));
+        // Without these keys llama.cpp assumes ids, which may be those of words or past the end.
+        const token stand_in = vocab_.unknown.value_or(no_token);
+        write_role("padding", search_pieces(vocab_, rules.pad).value_or(stand_in));
+        write_role("mask", search_pieces(vocab_, rules.mask).value_or(stand_in));
     }
 
     void write_role(std::string_view role, token id) {

@@ -18,6 +18,9 @@ namespace weft::detail {
 /// Pieces by id. Ids that are never given become unused tokens.
 class piece_draft {
 public:
+    /// One more than the highest id so far.
+    [[nodiscard]] std::size_t size() const { return places_.size(); }
+
     /// The piece that has this id so far.
     [[nodiscard]] std::optional<std::string_view> at(std::size_t id) const {
         if (id >= places_.size() || places_[id].type == token_type::unused) return std::nullopt;

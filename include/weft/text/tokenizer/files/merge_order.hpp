@@ -17,11 +17,15 @@
 
 namespace weft::detail {
 
-/// Every way to cut a normal piece into two others, as SentencePiece may join them.
+/// Every way to cut a piece into two others, as SentencePiece may join them. A user-defined piece is cut out of the
+/// text before that, unless it holds a space mark, which the text spells as a space.
 inline std::vector<vocabulary::merge> possible_merges(const vocabulary& vocab, const piece_index& index, token id) {
     std::vector<vocabulary::merge> merges;
     const std::string_view piece = piece_of(vocab, id);
-    for (std::size_t cut = 1; cut < piece.size() && type_of(vocab, id) == token_type::normal; ++cut) {
+    const token_type type = type_of(vocab, id);
+    const bool joinable = type == token_type::normal ||
+                          (type == token_type::user_defined && piece.find(space_mark) != std::string_view::npos);
+    for (std::size_t cut = 1; cut < piece.size() && joinable; ++cut) {
         const token left = index.find(piece.substr(0, cut));
         const token right = left == no_token ? no_token : index.find(piece.substr(cut));
         if (right != no_token) merges.push_back({left, right});

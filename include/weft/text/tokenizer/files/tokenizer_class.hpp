@@ -19,11 +19,16 @@ struct tokenizer_class {
     bool nfc = false;
 };
 
+/// The class that a vocab.txt is for, unless its configs name another.
+inline constexpr std::string_view usual_wordpiece_class = "BertTokenizer";
+
 inline constexpr auto tokenizer_classes = std::to_array<tokenizer_class>({
     {"LlamaTokenizer", vocabulary::scheme::sentencepiece, "<s>", "</s>"},
     {"GPT2Tokenizer", vocabulary::scheme::byte_level, "<|endoftext|>", "<|endoftext|>", gpt2_pattern},
     {"GPTNeoXTokenizer", vocabulary::scheme::byte_level, "<|endoftext|>", "<|endoftext|>", gpt2_pattern, true},
     {"Qwen2Tokenizer", vocabulary::scheme::byte_level, "", "<|endoftext|>", qwen2_pattern, true},
+    {usual_wordpiece_class, vocabulary::scheme::wordpiece, "", ""},
+    {"ElectraTokenizer", vocabulary::scheme::wordpiece, "", ""},
 });
 
 inline bool is_mistral(const json_field& model) {
@@ -48,6 +53,9 @@ inline std::string_view tokenizer_class_name(const json_field& config, const jso
 
 /// That class, if it is for this kind of vocabulary. Null stands for the class that takes a tokenizer.json as it is.
 inline const tokenizer_class* find_tokenizer_class(std::string_view name, vocabulary::scheme kind) {
+    for (const std::string_view variant : {"Distil", "Mobile", "Squeeze", "Conv"})  // these only rename that class
+        if (name.starts_with(variant) && name.substr(variant.size()) == usual_wordpiece_class)
+            name = usual_wordpiece_class;
     const auto found = std::find_if(tokenizer_classes.begin(), tokenizer_classes.end(),
                                     [&](const tokenizer_class& one) { return one.name == name && one.kind == kind; });
     return found == tokenizer_classes.end() ? nullptr : &*found;

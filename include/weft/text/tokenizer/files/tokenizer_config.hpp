@@ -1,6 +1,7 @@
 // Reads what a Hugging Face folder keeps beside its tokenizer: more tokens, their roles, and the chat template.
 #pragma once
 
+#include <weft/core/limits.hpp>
 #include <weft/io/files/paths.hpp>
 #include <weft/io/files/text_file.hpp>
 #include <weft/io/json.hpp>
@@ -31,12 +32,6 @@ inline json_field read_json_if_present(const std::filesystem::path& path) {
 inline json_field read_generation_config(const std::filesystem::path& folder) {
     const std::filesystem::path own = folder / "generation_config.json";
     return read_json_if_present(is_present(own) ? own : folder / "config.json");
-}
-
-inline std::optional<token> search_pieces(const vocabulary& vocab, std::string_view piece) {
-    for (std::size_t id = 0; id < vocab.pieces.size() && !piece.empty(); ++id)
-        if (vocab.pieces[id] == piece) return static_cast<token>(id);
-    return std::nullopt;
 }
 
 /// The ids in a number or a list. Those outside the vocabulary are left out, as they are never sampled.
@@ -81,7 +76,8 @@ struct tokenizer_configs {
 
 inline std::string read_chat_template(const tokenizer_configs& configs) {
     if (const auto file = configs.folder / "chat_template.jinja"; is_present(file)) return read_plain_text(file);
-    const json_field source = configs.config["chat_template"];
+    json_field source = configs.config["chat_template"];
+    if (!source) source = read_json_if_present(configs.folder / "chat_template.json")["chat_template"];
     if (source.raw().is_object()) return source["default"].value_or<std::string>("");
     if (!source.raw().is_array()) return source.value_or<std::string>("");
     for (const json_field& entry : source.elements())
@@ -93,7 +89,7 @@ inline std::string read_chat_template(const tokenizer_configs& configs) {
 inline void read_space_prefix(const tokenizer_configs& configs, vocabulary& vocab) {
     using enum vocabulary::space_prefix;
     const tokenizer_class* opener = configs.opener(vocab.kind);
-    if (opener == nullptr && vocab.scores.empty()) return;
+    if (vocab.kind == vocabulary::scheme::wordpiece || (opener == nullptr && vocab.scores.empty())) return;
     const json_field wanted = configs.config["add_prefix_space"];
     const json_field legacy = configs.config["legacy"];
     if (!wanted.value_or(vocab.prefix != none)) {
@@ -142,17 +138,72 @@ inline void read_config_tokens(const tokenizer_configs& configs, vocabulary& voc
 /// generation_config.json's ids take the place of config.json's, which are often a class's defaults.
 inline void read_config_ids(const tokenizer_configs& configs, vocabulary& vocab) {
     const auto ids = [&](std::string_view key) {
-        return listed_ids(configs.generation[key] ? configs.generation[key] : configs.model[key], vocab);
+        if (configs.generation[key]) return listed_ids(configs.generation[key], vocab);
+        return listed_ids(configs.model[key] ? configs.model[key] : configs.model["text_config"][key], vocab);
     };
     for (const token id : ids("bos_token_id")) vocab.bos = vocab.bos.value_or(id);
     for (const token id : ids("eos_token_id")) {
         vocab.eos = vocab.eos.value_or(id);
         add_stop_token(vocab.stop_tokens, id);
     }
-    for (const std::string_view usual : {"<|endoftext|>", "<|end_of_text|>", "</s>"})
+    for (const std::string_view usual : {"<|endoftext|>", "<|end_of_text|>", "<eos>", "</s>"})
         if (!vocab.eos) vocab.eos = search_pieces(vocab, usual);
     for (const auto& end : {vocab.eos, vocab.template_eos})
         if (end) add_stop_token(vocab.stop_tokens, *end);
+}
+
+/// A tokenizer with no limit has a huge number for it.
+inline void read_cutting(const json_field& config, vocabulary& vocab) {
+    const nlohmann::json& most = config["model_max_length"].raw();
+    if (most.is_number() && most.get<double>() >= 1 && most.get<double>() < static_cast<double>(most_context))
+        vocab.max_length = most.get<std::size_t>();
+    if (const json_field side = config["truncation_side"]) vocab.cuts_start = side.raw() == "left";
+}
+
+/// Gives a WordPiece vocabulary the special tokens of its class, and puts two of them around text.
+inline void give_wordpiece_roles(const special_names& names, vocabulary& vocab) {
+    token_editor editor(vocab);
+    const auto special = [&](std::string_view name, token_type type) {
+        const std::optional<token> id = editor.find(name);
+        if (id && editor.matching(*id) == nullptr) editor.mark({.id = *id}, type);
+        return id;
+    };
+    const auto needed = [&](std::string_view key, std::string_view usual, token_type type) {
+        const std::string_view name = names.role(key, usual);
+        const std::optional<token> id = special(name, type);
+        if (!id) fail<file_error>(vocab.source, ": lacks ", excerpt(name), ", which WordPiece needs as its ", key);
+        return *id;
+    };
+    if (!vocab.unknown) vocab.unknown = needed("unk_token", "[UNK]", token_type::unknown);
+    const token end = needed("sep_token", "[SEP]", token_type::control);
+    vocab.bos = needed("cls_token", "[CLS]", token_type::control);
+    vocab.eos = end;
+    special(vocab.wordpiece.pad, token_type::control);
+    special(vocab.wordpiece.mask, token_type::control);
+    vocab.stop_tokens = {end};
+    vocab.add_bos = vocab.add_eos = vocab.has_post_processor = true;
+    vocab.pair_layout = separated_pair();
+}
+
+/// Where a key is not written, the tokenizer's own file decides.
+inline void read_wordpiece_config(const tokenizer_configs& configs, vocabulary& vocab) {
+    vocabulary::wordpiece_rules& rules = vocab.wordpiece;
+    const special_names names(configs.config, configs.older("special_tokens_map.json"), nullptr);
+    rules.pad = std::string(names.role("pad_token", rules.pad));
+    rules.mask = std::string(names.role("mask_token", rules.mask));
+    const bool bare_list = !vocab.unknown;  // a vocab.txt, which has no rules of its own
+    const std::string_view named = tokenizer_class_name(configs.config, configs.model);
+    const bool known = configs.opener(vocab.kind) != nullptr;
+    if (!known && !named.empty()) {
+        if (!bare_list) return;
+        fail<unsupported_error>(vocab.source, ": is for the tokenizer_class ", excerpt(named), ", but only that of ",
+                                usual_wordpiece_class, " is supported; use the model's tokenizer.json");
+    }
+    rules.lowercase = configs.config["do_lower_case"].value_or(rules.lowercase);
+    rules.space_ideographs = configs.config["tokenize_chinese_chars"].value_or(rules.space_ideographs);
+    if (const json_field strip = configs.config["strip_accents"]; strip.exists())
+        rules.strip_accents = strip ? std::optional(strip.as<bool>()) : std::nullopt;
+    if (bare_list || (known && !vocab.has_post_processor)) give_wordpiece_roles(names, vocab);
 }
 
 /// Completes a vocabulary from the documents beside it. Throws file_error or unsupported_error.
@@ -161,6 +212,8 @@ inline void apply_configs(const tokenizer_configs& configs, vocabulary& vocab) {
     read_config_ids(configs, vocab);
     read_space_prefix(configs, vocab);
     read_mistral_fix(configs, vocab);
+    read_cutting(configs.config, vocab);
+    if (vocab.kind == vocabulary::scheme::wordpiece) read_wordpiece_config(configs, vocab);
     vocab.chat_template = read_chat_template(configs);
     vocab.defaults = read_generation_defaults(configs.generation);
     if (vocab.has_post_processor) return;

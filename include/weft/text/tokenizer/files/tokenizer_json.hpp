@@ -1,42 +1,24 @@
-// Reads the tokenizer.json of Hugging Face's `tokenizers`, for BPE models.
+// Reads the tokenizer.json of Hugging Face's `tokenizers`, for BPE and WordPiece models.
 #pragma once
 
 #include <weft/core/error.hpp>
 #include <weft/io/json.hpp>
 #include <weft/text/tokenizer/files/loading.hpp>
 #include <weft/text/tokenizer/files/tokenizer_json_scan.hpp>
+#include <weft/text/tokenizer/files/tokenizer_json_steps.hpp>
+#include <weft/text/tokenizer/files/wordpiece_files.hpp>
 #include <weft/text/tokenizer/piece_index.hpp>
 #include <weft/text/tokenizer/spelling.hpp>
 #include <weft/text/tokenizer/split_patterns.hpp>
 #include <weft/text/tokenizer/vocabulary.hpp>
 
 #include <cstddef>
-#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
 
 namespace weft::detail {
-
-[[noreturn]] inline void refuse_setting(const json_field& setting) {
-    setting.refuse<unsupported_error>("is ", printable(setting.raw().dump()), ", which is not supported");
-}
-
-/// Refuses a setting unless it is missing, null or the one value that weft supports.
-inline void require_setting(const json_field& setting, const nlohmann::json& supported) {
-    if (setting && setting.raw() != supported) refuse_setting(setting);
-}
-
-/// The steps of a stage in order, with each "Sequence" replaced by what it lists under `list_key`.
-inline std::vector<json_field> steps_of(const json_field& stage, std::string_view list_key) {
-    if (!stage) return {};
-    if (stage["type"].as<std::string_view>() != "Sequence") return {stage};
-    std::vector<json_field> steps;
-    for (const json_field& part : stage[list_key].elements())
-        for (json_field& step : steps_of(part, list_key)) steps.push_back(std::move(step));
-    return steps;
-}
 
 inline void read_normalizer(const json_field& stage, vocabulary& vocab) {
     for (const json_field& step : steps_of(stage, "normalizers")) {
@@ -92,6 +74,12 @@ inline vocabulary::split_rule read_split(const json_field& step) {
     return {std::move(pattern), step["invert"].value_or(false) ? matches : gaps};
 }
 
+/// Whether a Split step looks for spaces where all have been replaced already, and so does nothing.
+inline bool splits_nothing(const json_field& step, const vocabulary& vocab) {
+    return vocab.kind == vocabulary::scheme::sentencepiece && !step["invert"].value_or(false) &&
+           step["pattern"]["String"].value_or<std::string_view>("") == " ";
+}
+
 /// Follows read_normalizer. Steps that change text must come first or last, as the encoder does not interleave them.
 inline void read_pre_tokenizer(const json_field& stage, vocabulary& vocab) {
     const std::vector<json_field> steps = steps_of(stage, "pretokenizers");
@@ -100,7 +88,7 @@ inline void read_pre_tokenizer(const json_field& stage, vocabulary& vocab) {
         const auto type = step["type"].as<std::string_view>();
         const bool first = &step == &steps.front();
         if (type == "Split") {
-            vocab.split_patterns.push_back(read_split(step));
+            if (!splits_nothing(step, vocab)) vocab.split_patterns.push_back(read_split(step));
         } else if (type == "Digits") {
             const bool singly = step["individual_digits"].as<bool>();
             vocab.split_patterns.push_back({std::string(singly ? digit_pattern : digits_pattern)});
@@ -117,26 +105,6 @@ inline void read_pre_tokenizer(const json_field& stage, vocabulary& vocab) {
     }
     if (!byte_level && vocab.kind == vocabulary::scheme::byte_level)
         stage.refuse<unsupported_error>("has neither ByteLevel nor Metaspace, which is not supported");
-}
-
-/// Supports a template with at most one token on each side of the text.
-inline void read_post_processor(const json_field& stage, vocabulary& vocab) {
-    vocab.has_post_processor = static_cast<bool>(stage);
-    for (const json_field& step : steps_of(stage, "processors")) {
-        const auto type = step["type"].as<std::string_view>();
-        if (type == "ByteLevel") continue;  // it only moves offsets
-        if (type != "TemplateProcessing") refuse_setting(step["type"]);
-        bool after_text = false;
-        for (const json_field& part : step["single"].elements()) {
-            if (part["Sequence"] && !std::exchange(after_text, true)) continue;
-            const json_field ids = step["special_tokens"][part["SpecialToken"]["id"].as<std::string_view>()]["ids"];
-            std::optional<token>& side = after_text ? vocab.eos : vocab.bos;
-            if (side || ids.size() != 1) refuse_setting(step["single"]);
-            side = ids.at(0).as<token>();
-        }
-    }
-    vocab.add_bos = vocab.bos.has_value();
-    vocab.add_eos = vocab.eos.has_value();
 }
 
 inline token checked_id(const json_field& entry, std::size_t id) {
@@ -189,16 +157,23 @@ inline void read_fallbacks(const json_field& model, const piece_index& index, vo
     }
 }
 
-/// Truncation and padding shape batches, not a text's ids, and are ignored. Throws file_error or unsupported_error.
+/// Truncation and padding shape batches, not a text's ids, so only the side that is cut is kept.
+/// Throws file_error or unsupported_error.
 inline vocabulary read_tokenizer_json(std::string_view text, const std::string& path) {
     tokenizer_json_scan scan(text, path);
     const json_field root(std::move(scan.rest), path);
     if (!root["model"]) root["model"].refuse("is missing, so this is not a tokenizer.json");
     vocabulary vocab;
     vocab.source = path;
-    read_bpe_settings(root["model"], vocab);
-    read_normalizer(root["normalizer"], vocab);
-    read_pre_tokenizer(root["pre_tokenizer"], vocab);
+    if (is_wordpiece_model(root["model"])) {
+        read_wordpiece_steps(root, vocab);
+        vocab.wordpiece.own_pieces = scan.pieces.size();
+    } else {
+        read_bpe_settings(root["model"], vocab);
+        read_normalizer(root["normalizer"], vocab);
+        read_pre_tokenizer(root["pre_tokenizer"], vocab);
+    }
+    vocab.cuts_start = root["truncation"]["direction"].raw() == "Left";
     read_post_processor(root["post_processor"], vocab);
     for (const json_field& entry : root["added_tokens"].elements()) read_added_token(entry, scan.pieces, vocab);
     scan.pieces.store(vocab);

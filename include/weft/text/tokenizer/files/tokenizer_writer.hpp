@@ -4,11 +4,14 @@
 #include <weft/io/json.hpp>
 #include <weft/text/tokenizer/files/gguf_vocabulary_writer.hpp>
 #include <weft/text/tokenizer/files/merge_order.hpp>
+#include <weft/text/tokenizer/files/tokenizer_class.hpp>
+#include <weft/text/tokenizer/files/wordpiece_files.hpp>
 
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -48,22 +51,28 @@ inline std::string sentencepiece_model_bytes(const vocabulary& vocab) {
            nested(3, nested(1, "identity") + number(3, prefixed) + number(4, vocab.collapse_spaces));
 }
 
-inline nlohmann::json bpe_model_json(const vocabulary& vocab) {
-    nlohmann::json model{{"type", "BPE"},
-                         {"fuse_unk", vocab.fuse_unknown},
-                         {"byte_fallback", vocab.kind == vocabulary::scheme::sentencepiece},
-                         {"ignore_merges", vocab.ignore_merges}};
+/// The part of the model that lists its pieces.
+inline nlohmann::json pieces_json(const vocabulary& vocab) {
+    nlohmann::json model;
     if (vocab.unknown) model["unk_token"] = piece_of(vocab, *vocab.unknown);
     // Added tokens are listed here too: `tokenizers` would number the others afresh, and close any gap between them.
+    // WordPiece would then find them within words, so its own are not.
     nlohmann::json& ids = model["vocab"];
-    for (std::size_t id = 0, count = used_tokens(vocab); id < count; ++id)
+    for (std::size_t id = 0, count = std::min(used_tokens(vocab), vocab.wordpiece.own_pieces); id < count; ++id)
         if (!vocab.pieces[id].empty() && !ids.emplace(std::string(vocab.pieces[id]), id).second)
             fail<unsupported_error>(vocab.source, ": token ", id, " repeats ", excerpt(vocab.pieces[id]),
                                     ", which a tokenizer.json cannot hold");
+    return model;
+}
+
+inline void add_bpe_settings(nlohmann::json& model, const vocabulary& vocab) {
+    model.update({{"type", "BPE"},
+                  {"fuse_unk", vocab.fuse_unknown},
+                  {"byte_fallback", vocab.kind == vocabulary::scheme::sentencepiece},
+                  {"ignore_merges", vocab.ignore_merges}});
     nlohmann::json& merges = model["merges"] = nlohmann::json::array();
     for (const auto& [left, right] : vocab.scores.empty() ? vocab.merges : merges_from_scores(vocab))
         merges.push_back(nlohmann::json::array({piece_of(vocab, left), piece_of(vocab, right)}));
-    return model;
 }
 
 inline void add_byte_level_steps(nlohmann::json& root, const vocabulary& vocab) {
@@ -96,32 +105,40 @@ inline void add_sentencepiece_steps(nlohmann::json& root, const vocabulary& voca
     root["decoder"]["decoders"].erase(3);
 }
 
+/// A pair that the vocabulary says nothing of is written as two single texts, since `tokenizers` needs one.
 inline nlohmann::json post_processor_json(const vocabulary& vocab) {
+    using enum vocabulary::input_part::content;
     auto step = nlohmann::json::parse(R"({"type": "TemplateProcessing", "special_tokens": {}})");
-    const auto add = [&](const char* form, const char* kind, std::string_view name) {
-        nlohmann::json& part = step[form].emplace_back()[kind];
-        part["id"] = name;
-        part["type_id"] = 0;
+    const auto add = [&](const char* form, const vocabulary::input_part& part) {
+        const std::optional<token> id = part.is == bos ? vocab.bos : vocab.eos;
+        if (part.is_text()) {
+            step[form].emplace_back()["Sequence"] = {{"id", part.is == first_text ? "A" : "B"}, {"type_id", part.type}};
+        } else if (id) {
+            const std::string piece(piece_of(vocab, *id));
+            step[form].emplace_back()["SpecialToken"] = {{"id", piece}, {"type_id", part.type}};
+            nlohmann::json& entry = step["special_tokens"][piece];
+            entry["id"] = entry["tokens"][0] = piece;
+            entry["ids"][0] = *id;
+        }
     };
-    const auto add_token = [&](const char* form, token id) {
-        const std::string piece(piece_of(vocab, id));
-        add(form, "SpecialToken", piece);
-        nlohmann::json& entry = step["special_tokens"][piece];
-        entry["id"] = entry["tokens"][0] = piece;
-        entry["ids"][0] = id;
-    };
-    for (const auto& [form, text] : {std::pair{"single", "A"}, {"pair", "A"}, {"pair", "B"}}) {
-        if (vocab.add_bos) add_token(form, *vocab.bos);
-        add(form, "Sequence", text);
-        if (vocab.add_eos) add_token(form, *vocab.eos);
-    }
+    const std::vector<vocabulary::input_part> single = single_layout(vocab);
+    for (const vocabulary::input_part& part : single) add("single", part);
+    for (const vocabulary::input_part& part : vocab.pair_layout) add("pair", part);
+    if (!vocab.pair_layout.empty()) return step;
+    for (const auto text : {first_text, second_text})
+        for (const vocabulary::input_part& part : single) add("pair", {part.is_text() ? text : part.is});
     return step;
 }
 
 inline nlohmann::json tokenizer_json(const vocabulary& vocab) {
     nlohmann::json root{
-        {"version", "1.0"}, {"model", bpe_model_json(vocab)}, {"post_processor", post_processor_json(vocab)}};
-    (vocab.kind == vocabulary::scheme::byte_level ? add_byte_level_steps : add_sentencepiece_steps)(root, vocab);
+        {"version", "1.0"}, {"model", pieces_json(vocab)}, {"post_processor", post_processor_json(vocab)}};
+    if (vocab.kind == vocabulary::scheme::wordpiece) {
+        add_wordpiece_steps(root, vocab);
+    } else {
+        add_bpe_settings(root["model"], vocab);
+        (vocab.kind == vocabulary::scheme::byte_level ? add_byte_level_steps : add_sentencepiece_steps)(root, vocab);
+    }
     nlohmann::json& added = root["added_tokens"] = nlohmann::json::array();
     for (const vocabulary::added_token& one : vocab.added)
         added.push_back({{"id", one.id},
@@ -143,6 +160,21 @@ inline std::string json_file_text(const nlohmann::json& document, std::string_vi
     }
 }
 
+/// The generic class would give a model no token types, so WordPiece's own is named, with the settings that it reads.
+inline void add_wordpiece_config(nlohmann::json& config, const vocabulary& vocab) {
+    const vocabulary::wordpiece_rules& rules = vocab.wordpiece;
+    for (const char* key : {"bos_token", "eos_token", "add_bos_token", "add_eos_token"}) config.erase(key);
+    config.update({{"tokenizer_class", usual_wordpiece_class},
+                   {"do_lower_case", rules.lowercase},
+                   {"strip_accents", rules.strips_accents()},
+                   {"tokenize_chinese_chars", rules.space_ideographs}});
+    for (const auto& [key, id] : {std::pair{"cls_token", vocab.bos},
+                                  {"sep_token", vocab.eos},
+                                  {"pad_token", search_pieces(vocab, rules.pad)},
+                                  {"mask_token", search_pieces(vocab, rules.mask)}})
+        if (id) config[key] = piece_of(vocab, *id);
+}
+
 /// The text of a tokenizer_config.json that goes beside the file called `main_file`.
 inline std::string tokenizer_config_text(const vocabulary& vocab, std::string_view main_file) {
     nlohmann::json config{
@@ -157,6 +189,10 @@ inline std::string tokenizer_config_text(const vocabulary& vocab, std::string_vi
         config["add_prefix_space"] = vocab.prefix != vocabulary::space_prefix::none;
         config["legacy"] = vocab.prefix != vocabulary::space_prefix::first_if_missing;
     }
+    if (vocab.kind == vocabulary::scheme::wordpiece && vocab.pair_layout == separated_pair())
+        add_wordpiece_config(config, vocab);
+    if (vocab.max_length) config["model_max_length"] = *vocab.max_length;
+    if (vocab.cuts_start) config["truncation_side"] = "left";
     if (!vocab.chat_template.empty()) config["chat_template"] = vocab.chat_template;
     return json_file_text(config, vocab.source);
 }
@@ -170,7 +206,7 @@ inline std::string generation_config_text(const vocabulary& vocab) {
     return json_file_text(config, vocab.source);
 }
 
-/// Files by name, for a sound vocabulary from GGUF or a vocab.json.
+/// Files by name, for a sound vocabulary from GGUF, a vocab.json or a vocab.txt.
 /// Throws unsupported_error for one that they cannot hold.
 inline std::map<std::string, std::string> tokenizer_file_contents(const vocabulary& vocab) {
     if (vocab.kind == vocabulary::scheme::longest_match)
