@@ -122,6 +122,22 @@ TEST_CASE("compatibility: a model goes on from each state file") {
     }
 }
 
+TEST_CASE("compatibility: a windowed model goes on from a file of its whole history, and from one of its window") {
+    const test::temp_dir folder;
+    std::filesystem::copy(fixture("llama/model.safetensors"), folder.path());
+    auto config = nlohmann::json::parse(test::read_bytes(fixture("llama/config.json")));
+    config.update({{"model_type", "mistral"}, {"architectures", {"MistralForCausalLM"}}, {"sliding_window", 3}});
+    folder.write("config.json", config.dump());
+    const any_model model = test::open(folder.path());
+    CHECK(error_from(model, model.make_state({.kv = kv_dtype::float32}), "mistral.npy") < 1e-4F);
+    for (const char* name : {"mistral-version-2.state", "mistral-version-3.state"}) {
+        CAPTURE(name);
+        const any_state state = load_state(model, fixture(name));
+        CHECK(state.length() == tokens_in_state);
+        CHECK(error_from(model, state, "mistral.npy") < 1e-4F);
+    }
+}
+
 TEST_CASE("compatibility: a calibration cache gives its scales") {
     const calibration_cache recorded{
         .version = "8600", .algorithm = "MinMaxCalibration", .scales = {{"input", 0.0078125F}, {"conv 1: out", 0.3F}}};

@@ -37,11 +37,14 @@ struct two_sequences {
 
     std::size_t heads, kv_heads, size;
     std::array<kv_dtype, 2> types;
+    std::size_t window;
     std::array<cache, 2> caches{make(types[0]), make(types[1])};
     std::array<numbers, 2> keys{}, values{};
 
     [[nodiscard]] cache make(kv_dtype type) const {
-        return cache({1, kv_heads, size, 4000, type, std::vector(kv_heads, scales)});
+        state_layout slots{.type = type};
+        slots.add(0, kv_slot{kv_heads, size, size, window, std::vector(kv_heads, scales)});
+        return cache(slots);
     }
 
     /// Appends rows to each, and gives the error of attention over them.
@@ -56,12 +59,14 @@ struct two_sequences {
         const auto k = device_normal(rows + 1, rows, kv_heads, size);
         const auto v = device_normal(rows + 2, rows, kv_heads, size);
         now.cache(0).append(gpu, k, v);
-        const numbers got = read(eval(gpu, attention(q, now.cache(0), options)));
+        const auto sinks = device_normal(7, options.soft_cap != 0 ? heads : 0);
+        const numbers got = read(eval(gpu, attention(q, now.cache(0), sinks, options)));
 
         const numbers qs = read(q);
+        const numbers sink = sinks.size() > 0 ? read(sinks) : numbers(heads, -HUGE_VAL);
         numbers right;
         for (std::size_t s = 0; s < 2; ++s) {
-            const auto [state, first, count, position] = sequences[s];
+            const auto [state, first, count, position, cut] = sequences[s];
             const auto add = [&, begin = first, end = first + count](numbers& to, const auto& from,
                                                                      const kv_scale& fixed) {
                 const numbers stored = as_cached(read(slice(from, begin, end)), types[s], size, fixed);
@@ -75,7 +80,8 @@ struct two_sequences {
                 const numbers out = reference::attend(
                     reference::part(qs, first * heads + i, size), head_of(keys[s], head, kv_heads, size),
                     head_of(values[s], head, kv_heads, size), static_cast<long>(position + i / heads), options.causal,
-                    options.window, 1 / std::sqrt(static_cast<double>(size)));
+                    options.window, 1 / std::sqrt(static_cast<double>(size)), {},
+                    {0, options.soft_cap, sink[i % heads]});
                 right.insert(right.end(), out.begin(), out.end());
             }
         }
@@ -90,15 +96,59 @@ TEST_CASE("attention over each dtype of cache matches float64, for prompts and f
     cuda_executor gpu;
     for (const std::size_t window : {0U, 37U}) {
         CAPTURE(window);
-        std::array cases{two_sequences{3, 1, 40, {float16, q8}}, two_sequences{2, 2, 7, {int8, float32}},
-                         two_sequences{9, 1, 150, {q8, float16}}};
+        std::array cases{two_sequences{3, 1, 40, {float16, q8}, window},
+                         two_sequences{2, 2, 7, {int8, float32}, window},
+                         two_sequences{9, 1, 150, {q8, float16}, window}};
         for (two_sequences& both : cases) {
             CAPTURE(both.size);
-            const attention_options options{.causal = true, .window = window};
+            const attention_options options{.causal = true, .window = window, .soft_cap = window > 0 ? 2.0F : 0};
             CHECK(both.error_of_step(gpu, {both.size == 150 ? 34U : 95U, 2}, options) < 1e-5);
             for (int token = 0; token < 2; ++token) CHECK(both.error_of_step(gpu, {1, 1}, options) < 1e-5);
             CHECK(both.error_of_step(gpu, {0, 3}, options) < 1e-5);
         }
+    }
+}
+
+TEST_CASE("a fork and a window read their own pages") {
+    cuda_executor gpu;
+    const attention_options options{.causal = true, .window = 5};
+    two_sequences first{1, 1, 4, {kv_dtype::float32, kv_dtype::float16}, options.window};
+    CHECK(first.error_of_step(gpu, {140, 62}, options) < 1e-5);
+    two_sequences fork = first;
+    CHECK(fork.error_of_step(gpu, {2, 1}, options) < 1e-5);
+    CHECK(first.error_of_step(gpu, {1, 3}, options) < 1e-5);
+    CHECK(fork.error_of_step(gpu, {1, 1}, options) < 1e-5);
+    CHECK_FALSE(fork.caches[0].mark_at(10));
+}
+
+TEST_CASE("texts that lie end to end match float64, with a window on both sides") {
+    using state = basic_model_state<device_memory>;
+    constexpr std::size_t rows = 79, heads = 2, size = 6, value_size = 5;
+    const std::array<sequence_rows<state>, 4> texts{
+        {{nullptr, 0, 3, 0}, {nullptr, 3, 0, 0}, {nullptr, 3, 70, 0}, {nullptr, 73, 6, 0}}};
+    const device_tensor<i32, dyn> positions(rows);
+    const step<state> now{texts, positions};
+    const auto q = device_normal(1, rows, heads, size);
+    const auto k = device_normal(2, rows, 1, size);
+    const auto v = device_normal(3, rows, 1, value_size);
+    const auto sinks = device_normal(4, heads);
+    const numbers qs = read(q);
+    const numbers sink = read(sinks);
+    for (const std::size_t window : {0U, 4U}) {
+        numbers right;
+        for (const auto& text : texts) {
+            if (text.rows == 0) continue;
+            const numbers keys = read(slice(k, text.first_row, text.first_row + text.rows));
+            const numbers values = read(slice(v, text.first_row, text.first_row + text.rows));
+            for (std::size_t i = 0; i < text.rows * heads; ++i) {
+                const numbers out = reference::attend(reference::part(qs, text.first_row * heads + i, size), keys,
+                                                      values, static_cast<long>(i / heads), false, window, 0.5, {},
+                                                      {window, 0, sink[i % heads]});
+                right.insert(right.end(), out.begin(), out.end());
+            }
+        }
+        const attention_options options{.window = window, .scale = 0.5F, .window_after = window};
+        CHECK(max_error(read(attention(q, k, v, now.segments(), sinks, options)), right) < 1e-5);
     }
 }
 

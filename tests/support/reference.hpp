@@ -66,17 +66,27 @@ inline numbers rope(numbers x, const numbers& positions, const numbers& frequenc
     return x;
 }
 
+/// What attention may have besides a window behind it. A sink of -infinity is none.
+struct attention_extras {
+    std::size_t window_after = 0;
+    double soft_cap = 0, sink = -HUGE_VAL;
+};
+
 /// One query, at `position`, over keys and values of one head. `mask` is empty or has an entry for each key.
 inline numbers attend(const numbers& q, const numbers& k, const numbers& v, long position, bool causal,
-                      std::size_t window, double scale, const numbers& mask = {}) {
+                      std::size_t window, double scale, const numbers& mask = {}, const attention_extras& extras = {}) {
     numbers scores = linear(q, k, q.size());
     for (std::size_t key = 0; key < scores.size(); ++key) {
         const long back = position - static_cast<long>(key);
-        const bool hidden = (causal && back < 0) || (window > 0 && back >= static_cast<long>(window));
-        scores[key] = hidden ? -HUGE_VAL : scores[key] * scale + (mask.empty() ? 0 : mask[key]);
+        const bool hidden = (causal && back < 0) || (window > 0 && back >= static_cast<long>(window)) ||
+                            (extras.window_after > 0 && -back >= static_cast<long>(extras.window_after));
+        double score = scores[key] * scale;
+        if (extras.soft_cap != 0) score = extras.soft_cap * std::tanh(score / extras.soft_cap);
+        scores[key] = hidden ? -HUGE_VAL : score + (mask.empty() ? 0 : mask[key]);
     }
-    scores = softmax(scores, scores.size());
     numbers out(v.size() / scores.size());
+    scores.push_back(extras.sink);
+    scores = softmax(scores, scores.size());
     for (std::size_t i = 0; i < v.size(); ++i) out[i % out.size()] += scores[i / out.size()] * v[i];
     return out;
 }

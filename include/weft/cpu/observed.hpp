@@ -81,9 +81,9 @@ void store_observed_products(statement& pass, std::span<const output* const> out
 
 /// Shows the observers what is appended to a layer's cache.
 template <class = void>
-[[gnu::cold]] void show_appended(statement& pass, std::size_t layer, const shape<3>& sizes, const reader& keys,
-                                 const reader& values) {
-    const auto dense = [&](const reader& from) {
+[[gnu::cold]] void show_appended(statement& pass, std::size_t layer, const shape<3>& key_sizes, const reader& keys,
+                                 const shape<3>& value_sizes, const reader& values) {
+    const auto dense = [&](const reader& from, const shape<3>& sizes) {
         float* copy = pass.cpu.scratch.take<float>(element_count(sizes));
         pass.for_each(sizes[0] * sizes[1], sizes[2], [&](std::size_t row, const workspace& work) {
             std::copy_n(from.read({row, 0, sizes[2]}, work), sizes[2], copy + row * sizes[2]);
@@ -91,7 +91,7 @@ template <class = void>
         return view<const f32, dyn, dyn, dyn>(copy, sizes);
     };
     for (const attached_observer* observer : pass.cpu.observers)
-        if (observer->hooks.cache) observer->hooks.cache(layer, dense(keys), dense(values));
+        if (observer->hooks.cache) observer->hooks.cache(layer, dense(keys, key_sizes), dense(values, value_sizes));
 }
 
 }  // namespace weft::detail::inline WEFT_ISA

@@ -54,7 +54,7 @@ inline constexpr float f16_overflow = 65520;
                       type == kv_dtype::q8 ? "127 x 65504" : "65504", "; set the `kv` option to f32");
 }
 
-/// Where cached elements lie. Positions come in blocks of 64, so a cache grows at its end. Within a block, each head
+/// Where a layer's cached elements lie in a page, which holds a block of 64 positions. Each head
 /// has its keys and then its values, both in panels of 16 as matmul weights are:
 ///     keys    [position / 16][element][position % 16]
 ///     values  [element / 16][position][element % 16]
@@ -76,29 +76,25 @@ struct kv_layout {
     [[nodiscard]] constexpr std::size_t head_elements() const {
         return block_positions * (key_size + padded_value_size()) + scale_bytes(key_size) + scale_bytes(value_size);
     }
-    [[nodiscard]] std::size_t bytes(std::size_t positions) const {
-        return checked_product(divide_up(positions, block_positions), heads * head_elements() * element_bytes());
-    }
+    [[nodiscard]] constexpr std::size_t head_bytes() const { return head_elements() * element_bytes(); }
+    [[nodiscard]] std::size_t page_bytes() const { return checked_product(heads, head_bytes()); }
 
-    [[nodiscard]] constexpr std::size_t keys_of(std::size_t block, std::size_t head) const {
-        return (block * heads + head) * head_elements();
-    }
-    [[nodiscard]] constexpr std::size_t values_of(std::size_t block, std::size_t head) const {
-        return keys_of(block, head) + block_positions * key_size;
+    // These count elements from the start of the position's page.
+    [[nodiscard]] constexpr std::size_t keys_of(std::size_t head) const { return head * head_elements(); }
+    [[nodiscard]] constexpr std::size_t values_of(std::size_t head) const {
+        return keys_of(head) + block_positions * key_size;
     }
     [[nodiscard]] constexpr std::size_t key_index(std::size_t position, std::size_t head, std::size_t element) const {
         const std::size_t within = position % block_positions;
-        return keys_of(position / block_positions, head) + (within / panel * key_size + element) * panel +
-               within % panel;
+        return keys_of(head) + (within / panel * key_size + element) * panel + within % panel;
     }
     [[nodiscard]] constexpr std::size_t value_index(std::size_t position, std::size_t head, std::size_t element) const {
         const std::size_t within = position % block_positions;
-        return values_of(position / block_positions, head) + (element / panel * block_positions + within) * panel +
-               element % panel;
+        return values_of(head) + (element / panel * block_positions + within) * panel + element % panel;
     }
     [[nodiscard]] constexpr std::size_t key_scale_index(std::size_t position, std::size_t head,
                                                         std::size_t element) const {
-        return values_of(position / block_positions, head) + block_positions * padded_value_size() +
+        return values_of(head) + block_positions * padded_value_size() +
                (element / group * block_positions + position % block_positions) * 2;
     }
     [[nodiscard]] constexpr std::size_t value_scale_index(std::size_t position, std::size_t head,
@@ -109,35 +105,79 @@ struct kv_layout {
     bool operator==(const kv_layout&) const = default;
 };
 
+/// Where one layer's keys and values of one sequence are: in a state's pages, or else in pages that follow each other.
+struct kv_pages {
+    std::byte* const* table = nullptr;  // the pages from block `first` on; it is in the same memory space as they are
+    std::size_t first = 0, offset = 0;  // the layer's part is `offset` bytes into each
+    std::byte* start = nullptr;         // with no table
+    std::size_t stride = 0;
+
+    [[nodiscard]] constexpr std::byte* operator[](std::size_t block) const {
+        return table != nullptr ? table[block - first] + offset : start + block * stride;
+    }
+};
+
 /// One sequence's share of a step: its rows, from `first_row`, are its positions up to `end_position`.
 struct cached_sequence {
-    std::byte* data;
+    kv_pages pages;
     kv_layout layout;
     std::size_t first_row, rows, end_position;
-    const kv_head_scales* scales = nullptr;  // for int8: this layer's heads', in the same memory space as `data`
+    const kv_head_scales* scales = nullptr;  // for int8: this layer's heads', in the same memory space as the pages
+    std::size_t window = 0;                  // if not 0, earlier positions may be gone
 };
+
+/// Whether a slot of window `kept` holds all that attention with window `read` sees. 0 is no window.
+constexpr bool window_covers(std::size_t kept, std::size_t read) { return kept == 0 || (read != 0 && read <= kept); }
 
 /// A list of cached_sequence that is computed on demand, so that making one allocates nothing.
 struct cached_sequences {
     const void* owner;
     cached_sequence (*get)(const void* owner, std::size_t layer, std::size_t index);
+    /// Tells the step that its rows see later ones. It throws if a sequence has rows in a later step.
+    void (*look_ahead)(const void* owner, std::size_t count);
     std::size_t layer, count;
 
     [[nodiscard]] cached_sequence operator[](std::size_t index) const { return get(owner, layer, index); }
     bool operator==(const cached_sequences&) const = default;
 
-    /// Throws unless `sizes` is [the step's rows, a whole multiple of the heads (exactly them if `exact`), head size].
-    void check(std::string_view what, const shape<3>& sizes, bool exact) const {
+    /// Throws unless `sizes` is [the step's rows, a whole multiple of the heads (exactly them if `exact`), `size`].
+    void check(std::string_view what, const shape<3>& sizes, std::size_t kv_layout::*size, bool exact) const {
         std::size_t rows = 0;
         for (std::size_t i = 0; i < count; ++i) {
             const cached_sequence sequence = (*this)[i];
             const kv_layout& layout = sequence.layout;
-            if (sizes[2] != layout.key_size || sizes[1] % layout.heads != 0 || (exact && sizes[1] != layout.heads))
+            if (sizes[2] != layout.*size || sizes[1] % layout.heads != 0 || (exact && sizes[1] != layout.heads))
                 fail<shape_error>(what, " are ", sizes, ", but the cache holds ", layout.heads, " heads of ",
-                                  layout.key_size);
+                                  layout.*size);
             rows += sequence.rows;
         }
         if (sizes[0] != rows) fail<shape_error>(what, " are ", sizes, ", but the step has ", rows, " rows");
+    }
+};
+
+/// One sequence's rows in a step that has no cache.
+struct row_segment {
+    std::size_t first_row, rows;
+};
+
+/// What `step.segments()` returns. It borrows the step.
+struct row_segments {
+    const void* owner;
+    row_segment (*get)(const void* owner, std::size_t index);
+    void (*look_ahead)(const void* owner, std::size_t count);  // as cached_sequences'
+    std::size_t count;
+
+    [[nodiscard]] row_segment operator[](std::size_t index) const { return get(owner, index); }
+    bool operator==(const row_segments&) const = default;
+
+    /// How many pages in scratch are enough for the keys of `rows` rows in all.
+    [[nodiscard]] std::size_t pages(std::size_t rows) const { return rows / kv_layout::block_positions + count; }
+    /// A segment as a sequence whose keys and values are in such pages. Each starts on a page of its own.
+    [[nodiscard]] cached_sequence in_pages(std::size_t index, std::byte* start, const kv_layout& layout) const {
+        const auto [first_row, rows] = (*this)[index];
+        const std::size_t stride = layout.page_bytes();
+        std::byte* own = start + (first_row / kv_layout::block_positions + index) * stride;
+        return {{.start = own, .stride = stride}, layout, first_row, rows, rows};
     }
 };
 
@@ -149,7 +189,7 @@ class cache_layer {
 public:
     explicit cache_layer(const detail::cached_sequences& sequences) : sequences_(sequences) {}
 
-    /// Stores the step's keys and values, both [rows, kv heads, head size], at its positions. Throws shape_error, and
+    /// Stores the step's keys and values, both [rows, kv heads, their size], at its positions. Throws shape_error, and
     /// value_error for one that is too large for an f16 or q8_0 cache: on a GPU, at the executor's next `synchronize`.
     template <executor Executor, expression K, expression V>
     void append(Executor& exec, K&& keys, V&& values) const {
@@ -157,8 +197,8 @@ public:
                       "weft::cache_layer::append: keys and values must be [rows, kv heads, head size]");
         static_cast<void>(
             detail::common_memory<Memory, typename Executor::memory, detail::memory_of<K>, detail::memory_of<V>>{});
-        sequences_.check("append: the keys", keys.shape(), true);
-        sequences_.check("append: the values", values.shape(), true);
+        sequences_.check("append: the keys", keys.shape(), &detail::kv_layout::key_size, true);
+        sequences_.check("append: the values", values.shape(), &detail::kv_layout::value_size, true);
         exec.append(sequences_, detail::hold(std::forward<K>(keys)), detail::hold(std::forward<V>(values)));
     }
 

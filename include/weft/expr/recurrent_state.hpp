@@ -7,8 +7,14 @@
 
 namespace weft {
 
-/// What a recurrent layer carries: the last inputs of its two halves, and the state of its WKV.
+/// The slots of an RWKV layer: the last inputs of its two halves, and the state of its WKV.
 enum class recurrent_part { channel_shift, time_shift, wkv };
+
+/// The slot's name in a state.
+constexpr std::string_view name_of(recurrent_part part) {
+    if (part == recurrent_part::wkv) return "wkv";
+    return part == recurrent_part::time_shift ? "time_shift" : "channel_shift";
+}
 
 namespace detail {
 
@@ -25,14 +31,13 @@ struct carried_sequence {
 /// A list of carried_sequence that is computed on demand, so that making one allocates nothing.
 struct carried_sequences {
     const void* owner = nullptr;
-    carried_sequence (*get)(const void* owner, std::size_t layer, recurrent_part part, std::size_t index) = nullptr;
-    std::size_t layer = 0;
-    recurrent_part part = recurrent_part::wkv;
+    carried_sequence (*get)(const void* owner, std::size_t slot, std::size_t index) = nullptr;
+    std::size_t slot = 0;
     std::size_t count = 1;
     carried_sequence only = {};  // with no `get`: a plain tensor
 
     [[nodiscard]] carried_sequence operator[](std::size_t index) const {
-        return get == nullptr ? only : get(owner, layer, part, index);
+        return get == nullptr ? only : get(owner, slot, index);
     }
     bool operator==(const carried_sequences&) const = default;
 

@@ -15,7 +15,6 @@ namespace detail::cuda {
 template <class Model>
 class held_model final : public device_model {
     using state = typename Model::state_type;
-    using host_state = std::conditional_t<is_kv_cache<state>, kv_cache, rwkv_state>;
 
 public:
     /// Shares the staged model's weights, and uploads its vectors.
@@ -73,7 +72,7 @@ public:
     }
     [[nodiscard]] any_state state_from_host(const any_state& from) const override {
         use_own_device();
-        return any_state(moved_state<device_memory>(held<host_state>(from), device_memory::upload));
+        return any_state(moved_state<device_memory>(held<model_state>(from), device_memory::upload));
     }
 
     [[nodiscard]] std::vector<float> rows_of(const weight_storage& matrix, std::span<const i32> rows) const override {

@@ -34,28 +34,18 @@ public:
         blocks.reserve(config_.layers);
         for (std::size_t layer = 0; layer < config_.layers; ++layer) blocks.emplace_back(config_, layer, place_);
         if (!config_.tied_embeddings) head.emplace(vocabulary_.count, config_.dim);
+        declare_slots();
     }
 
     /// An empty cache. Throws value_error for an i8 one if the config has no scales.
     [[nodiscard]] state_type make_state(const state_options& options = {}) const {
-        constexpr kv_dtype usual = detail::kv_dtype_named(dtype_name<typename Spec::kv>);
-        const share heads = kv_heads();
-        kv_cache_config cache{
-            config_.layers, heads.count, config_.head_size, options.context > 0 ? options.context : config_.context,
-            options.kv.value_or(config_.int8_cache && usual == kv_dtype::float16 ? kv_dtype::int8 : usual)};
-        for (std::size_t first = heads.first; first < config_.cache_scales.size(); first += config_.kv_heads)
-            cache.scales.insert(cache.scales.end(), &config_.cache_scales[first],
-                                &config_.cache_scales[first] + heads.count);
-        return state_type(cache);
+        state_layout slots = slots_;
+        slots.type = options.kv.value_or(slots.type);
+        if (options.context > 0) slots.context = options.context;
+        return state_type(slots);
     }
 
-    void check_state(const state_type& state) const {
-        const shape<3> has{state.config().layers, state.config().heads, state.config().head_size};
-        const shape<3> needs{config_.layers, kv_heads().count, config_.head_size};
-        if (has != needs)
-            detail::fail<shape_error>("llama: the state's layers, heads and head size are ", has,
-                                      ", but the model's are ", needs);
-    }
+    void check_state(const state_type& state) const { state.check_fits(slots_); }
 
     void hidden_states(executor auto& exec, const auto& step, const auto& ids, rows_of<Spec, Spec::dim> x) const {
         x.on(exec) = all_reduce(embedding(ids, embeddings, vocabulary_.first, vocabulary_.whole), step);
@@ -82,6 +72,23 @@ public:
     }
 
 private:
+    state_layout slots_;
+
+    void declare_slots() {
+        constexpr kv_dtype usual = detail::kv_dtype_named(dtype_name<typename Spec::kv>);
+        slots_.type = config_.int8_cache && usual == kv_dtype::float16 ? kv_dtype::int8 : usual;
+        slots_.context = config_.context;
+        const share heads = kv_heads();
+        for (const auto& block : blocks) {
+            kv_slot slot{heads.count, config_.head_size, config_.head_size, block.window};
+            if (!config_.cache_scales.empty()) {
+                const kv_head_scales* first = &config_.cache_scales[block.layer * config_.kv_heads + heads.first];
+                slot.scales.assign(first, first + heads.count);
+            }
+            slots_.add(block.layer, std::move(slot));
+        }
+    }
+
     [[nodiscard]] share kv_heads() const {
         return detail::llama_shares(config_.heads, config_.kv_heads, config_.head_size, config_.ffn, place_).kv_heads;
     }

@@ -5,8 +5,8 @@
 #include <weft/models/rwkv/rwkv5_block.hpp>
 #include <weft/models/rwkv/rwkv6_block.hpp>
 #include <weft/models/rwkv/rwkv7_block.hpp>
+#include <weft/models/rwkv/state.hpp>
 #include <weft/nn/language_model.hpp>
-#include <weft/nn/rwkv_state.hpp>
 #include <weft/nn/shareable_model.hpp>
 
 #include <variant>
@@ -56,25 +56,19 @@ public:
           head(vocabulary_.count, config_.dim) {
         blocks.reserve(config_.layers);
         for (std::size_t layer = 0; layer < config_.layers; ++layer) blocks.push_back(make_block(layer));
+        rwkv_state_config shapes = rwkv_state_config::of(config_);
+        shapes.heads = detail::rwkv_heads(config_, place_).count;
+        slots_ = shapes;
     }
 
     /// The model has no limit of its own on the context, and no use for `kv`.
     [[nodiscard]] state_type make_state(const state_options& options = {}) const {
-        rwkv_state_config shapes = rwkv_state_config::of(config_);
-        shapes.heads = detail::rwkv_heads(config_, place_).count;
-        if (options.context > 0) shapes.context = options.context;
-        return state_type(shapes);
+        state_layout slots = slots_;
+        if (options.context > 0) slots.context = options.context;
+        return state_type(slots);
     }
 
-    void check_state(const state_type& state) const {
-        const rwkv_state_config& c = state.config();
-        const shape<4> has{c.layers, c.dim, c.heads, c.head_size};
-        const shape<4> needs{config_.layers, config_.dim, detail::rwkv_heads(config_, place_).count, config_.head_size};
-        if (c.version != config_.version || has != needs)
-            detail::fail<shape_error>("rwkv: the state is of version ", name_of(c.version),
-                                      " with layers, dim, heads and head size ", has, ", but the model is of version ",
-                                      name_of(config_.version), " with ", needs);
-    }
+    void check_state(const state_type& state) const { state.check_fits(slots_); }
 
     void hidden_states(executor auto& exec, const auto& step, const auto& ids, rows_of<Spec, Spec::dim> x) const {
         x.on(exec) = input_norm(all_reduce(embedding(ids, embeddings, vocabulary_.first, vocabulary_.whole), step));
@@ -104,6 +98,8 @@ public:
     }
 
 private:
+    state_layout slots_;
+
     [[nodiscard]] block_type make_block(std::size_t layer) const {
         if constexpr (any_version) {
             switch (config_.version) {

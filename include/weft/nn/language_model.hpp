@@ -2,7 +2,7 @@
 #pragma once
 
 #include <weft/expr/gather.hpp>
-#include <weft/nn/kv_cache.hpp>
+#include <weft/nn/state.hpp>
 #include <weft/nn/step.hpp>
 #include <weft/tensor/slicing.hpp>
 
@@ -70,6 +70,7 @@ auto ranks_of(const Model& model) {
 ///   check_state(state), if it likes         throws before any work if the state is another model's
 ///   ranks(), if it can be split             its communicator; logits(x) then covers share_of(vocab_size(), place)
 /// and its state provides `prepare(tokens)` and `commit(tokens)`, and changes only in the latter.
+/// A long sequence is cut into steps, unless its state is not causal or attention turns out to look ahead.
 template <class Model, class State>
 class language_model_base {
     using memory = typename State::memory;
@@ -86,15 +87,12 @@ public:
         detail::check_batch(batch, model().vocab_size());
         if constexpr (requires(const State& state) { model().check_state(state); })
             for (const auto& one : batch) model().check_state(*one.state);
-        for (const auto& one : batch) one.state->prepare(one.tokens.size());
-        pending_step next;
-        for (const auto& one : batch) {
-            for (std::size_t done = 0; done < one.tokens.size();) {
-                done += next.add(one, done);
-                if (next.full()) run(exec, std::exchange(next.count, 0), std::exchange(next.rows, 0), next);
-            }
+        std::size_t finished = 0;
+        try {
+            run_steps(exec, batch, false, finished);
+        } catch (const detail::cut_sequence_error&) {  // nothing is committed yet, so the sequences can start again
+            run_steps(exec, batch, true, finished);
         }
-        if (next.rows > 0) run(exec, next.count, next.rows, next);
         if constexpr (requires { exec.check_appends(); }) exec.check_appends();
         for (const auto& one : batch) one.state->commit(one.tokens.size());
     }
@@ -135,25 +133,32 @@ private:
     }();
     static constexpr std::size_t most_sequences = 64, most_logit_rows = most_rows / 4;
 
+    /// It has more than most_rows only if it is one sequence that may not be cut.
     struct pending_step {
         std::array<sequence_rows<State>, most_sequences> sequences;
         std::array<const sequence<State>*, most_sequences> origins;
-        std::array<i32, most_rows> ids, positions;
         std::size_t count = 0, rows = 0;
 
-        [[nodiscard]] bool full() const { return rows == most_rows || count == most_sequences; }
+        [[nodiscard]] bool full() const { return rows >= most_rows || count == most_sequences; }
 
-        /// Takes as many tokens from `first` on as fit, and says how many.
-        std::size_t add(const sequence<State>& one, std::size_t first) {
-            const std::size_t taken = std::min(most_rows - rows, one.tokens.size() - first);
-            const std::size_t position = one.state->length() + first;
+        void add(const sequence<State>& one, std::size_t first, std::size_t taken) {
             origins[count] = &one;
-            sequences[count++] = {one.state, rows, taken, position};
-            for (std::size_t i = 0; i < taken; ++i, ++rows) {
-                ids[rows] = one.tokens[first + i];
-                positions[rows] = static_cast<i32>(position + i);
-            }
-            return taken;
+            sequences[count++] = {one.state, rows, taken, one.state->length() + first,
+                                  first + taken < one.tokens.size()};
+            rows += taken;
+        }
+
+        /// Which of the tokens that sequence `index` was given is its first in this step.
+        [[nodiscard]] std::size_t first_token(std::size_t index) const {
+            return sequences[index].position - sequences[index].state->length();
+        }
+        /// Its first row that has logits, or else its number of rows.
+        [[nodiscard]] std::size_t first_wanted(std::size_t index) const {
+            return std::min(sequences[index].rows, skipped(index) - std::min(skipped(index), first_token(index)));
+        }
+        /// How many of its tokens have no logits.
+        [[nodiscard]] std::size_t skipped(std::size_t index) const {
+            return origins[index]->tokens.size() - origins[index]->logits.extent(0);
         }
     };
 
@@ -164,56 +169,111 @@ private:
 
     [[nodiscard]] const Model& model() const { return static_cast<const Model&>(*this); }
 
+    static bool is_causal(const State& state) {
+        if constexpr (requires { state.is_causal(); })
+            return state.is_causal();
+        else
+            return true;
+    }
+
+    static void prepare(const sequence<State>& one, bool whole) {
+        if constexpr (requires { one.state->prepare(one.tokens.size(), most_rows); })
+            one.state->prepare(one.tokens.size(), whole ? one.tokens.size() : most_rows);
+        else
+            one.state->prepare(one.tokens.size());
+    }
+
+    /// Runs the sequences from `finished` on, and counts there those that need no further step.
     template <class Executor>
-    void run(Executor& exec, std::size_t count, std::size_t rows, const pending_step& next) const {
-        const auto body = [&] { run_step(exec, count, rows, next); };
+    void run_steps(Executor& exec, std::span<const sequence<State>> batch, bool whole, std::size_t& finished) const {
+        whole = whole || std::ranges::any_of(batch, [](const auto& one) { return !is_causal(*one.state); });
+        for (const auto& one : batch.subspan(finished)) prepare(one, whole);
+        pending_step next;
+        const auto run_next = [&] {
+            run(exec, next);
+            const std::size_t last = next.count - 1;
+            finished = static_cast<std::size_t>(next.origins[last] - batch.data()) + (next.sequences[last].cut ? 0 : 1);
+            next.count = 0;
+            next.rows = 0;
+        };
+        for (const auto& one : batch.subspan(finished)) {
+            if (whole && next.rows > 0 && next.rows + one.tokens.size() > most_rows) run_next();
+            for (std::size_t done = 0; done < one.tokens.size();) {
+                const std::size_t left = one.tokens.size() - done;
+                const std::size_t taken = whole ? left : std::min(left, most_rows - next.rows);
+                next.add(one, done, taken);
+                done += taken;
+                if (next.full()) run_next();
+            }
+        }
+        if (next.rows > 0) run_next();
+    }
+
+    template <class Executor>
+    void run(Executor& exec, const pending_step& next) const {
+        const auto body = [&] { run_step(exec, next); };
         if constexpr (requires { exec.as_graph(body); })
             exec.as_graph(body);
         else
             body();
     }
 
-    template <class Executor>
-    void run_step(Executor& exec, std::size_t count, std::size_t rows, const pending_step& next) const {
-        auto ids = exec.template scratch<i32, dyn>(rows);
-        auto positions = exec.template scratch<i32, dyn>(rows);
-        auto x = exec.template scratch<f32, dyn, dyn>(rows, model().width());
-        memory::upload(ids.data(), next.ids.data(), rows * sizeof(i32));
-        memory::upload(positions.data(), next.positions.data(), rows * sizeof(i32));
-
-        std::array<i32, most_rows> wanted;
-        std::array<wanted_row, most_rows> targets;
-        std::size_t found = 0;
-        for (std::size_t s = 0; s < count; ++s) {
-            const sequence<State>& one = *next.origins[s];
-            const std::size_t skipped = one.tokens.size() - one.logits.extent(0);
+    static void upload_rows(const pending_step& next, i32* to_ids, i32* to_positions) {
+        std::array<i32, most_rows> ids;
+        std::array<i32, most_rows> positions;
+        std::size_t sent = 0;
+        std::size_t held = 0;
+        for (std::size_t s = 0; s < next.count; ++s) {
             for (std::size_t row = 0; row < next.sequences[s].rows; ++row) {
-                const std::size_t index = next.sequences[s].position - one.state->length() + row;
-                if (index < skipped) continue;
-                wanted[found] = static_cast<i32>(next.sequences[s].first_row + row);
-                targets[found++] = {&one, index - skipped};
+                ids[held] = next.origins[s]->tokens[next.first_token(s) + row];
+                positions[held++] = static_cast<i32>(next.sequences[s].position + row);
+                if (held < most_rows && sent + held < next.rows) continue;
+                memory::upload(to_ids + sent, ids.data(), held * sizeof(i32));
+                memory::upload(to_positions + sent, positions.data(), held * sizeof(i32));
+                sent += std::exchange(held, 0);
             }
         }
+    }
+
+    template <class Executor>
+    void run_step(Executor& exec, const pending_step& next) const {
+        auto ids = exec.template scratch<i32, dyn>(next.rows);
+        auto positions = exec.template scratch<i32, dyn>(next.rows);
+        auto x = exec.template scratch<f32, dyn, dyn>(next.rows, model().width());
+        upload_rows(next, ids.data(), positions.data());
+
         auto ranks = detail::ranks_of(model());
-        step<State, decltype(ranks)> now{.sequences = {next.sequences.data(), count},
+        step<State, decltype(ranks)> now{.sequences = {next.sequences.data(), next.count},
                                          .positions = positions,
                                          .ranks = ranks,
-                                         .first_read_row = found > 0 ? static_cast<std::size_t>(wanted[0]) : rows};
+                                         .first_read_row = next.rows};
+        for (std::size_t s = next.count; s-- > 0;)
+            if (next.first_wanted(s) < next.sequences[s].rows)
+                now.first_read_row = next.sequences[s].first_row + next.first_wanted(s);
         if constexpr (requires { exec.is_observed(); })
             if (exec.is_observed()) now.first_read_row = 0;
         model().hidden_states(exec, now, ids.as_view(), x.as_view());
-        for (std::size_t first = 0; first < found; first += most_logit_rows) {
-            const std::size_t size = std::min(most_logit_rows, found - first);
-            memory::upload(ids.data(), &wanted[first], size * sizeof(i32));
+
+        std::array<i32, most_logit_rows> wanted;
+        std::array<wanted_row, most_logit_rows> targets;
+        std::size_t found = 0;
+        const auto write_found = [&] {
+            const std::size_t size = std::exchange(found, 0);
+            memory::upload(ids.data(), wanted.data(), size * sizeof(i32));
             const auto logits = model().logits(embedding(slice(ids, 0, size), x));
             if constexpr (!std::same_as<decltype(ranks), single_rank>) {
-                if (ranks.size() > 1) {
-                    gather_logits(exec, ranks, logits, std::span(targets).subspan(first, size));
-                    continue;
-                }
+                if (ranks.size() > 1) return gather_logits(exec, ranks, logits, std::span(targets).first(size));
             }
-            write_logits(exec, logits, std::span(targets).subspan(first, size));
+            write_logits(exec, logits, std::span(targets).first(size));
+        };
+        for (std::size_t s = 0; s < next.count; ++s) {
+            for (std::size_t row = next.first_wanted(s); row < next.sequences[s].rows; ++row) {
+                wanted[found] = static_cast<i32>(next.sequences[s].first_row + row);
+                targets[found++] = {next.origins[s], next.first_token(s) + row - next.skipped(s)};
+                if (found == most_logit_rows) write_found();
+            }
         }
+        if (found > 0) write_found();
     }
 
     template <class Executor, class Logits>

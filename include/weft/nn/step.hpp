@@ -16,7 +16,17 @@ struct sequence_rows {
     State* state;
     std::size_t first_row, rows;
     std::size_t position;  ///< of its first row
+    bool cut = false;      ///< whether the call has more of its rows for a later step
 };
+
+namespace detail {
+
+/// What `forward` catches, to run the step again with whole sequences.
+struct cut_sequence_error : value_error {
+    using value_error::value_error;
+};
+
+}  // namespace detail
 
 /// One pass of some rows through a model. The sequences' rows follow each other, and `positions` has each row's.
 /// Each state must have been prepared for them; a model's `forward` does that, and commits them afterwards.
@@ -37,22 +47,50 @@ struct step {
                                       ", but the step runs on rank ", ranks.rank(), " of ", ranks.size());
     }
 
-    /// One layer of every sequence's KV cache.
+    /// Every sequence's KV slot of one layer.
     [[nodiscard]] cache_layer<memory> cache(std::size_t layer) const {
         const auto get = [](const void* list, std::size_t in_layer, std::size_t index) {
-            const auto& sequence = static_cast<const sequence_rows<State>*>(list)[index];
-            return sequence.state->rows_in_layer(in_layer, sequence.first_row, sequence.rows, sequence.position);
+            const auto& one = static_cast<const sequence_rows<State>*>(list)[index];
+            return state_of(one).cached_rows(in_layer, one.first_row, one.rows, one.position);
         };
-        return cache_layer<memory>({sequences.data(), get, layer, sequences.size()});
+        return cache_layer<memory>({sequences.data(), get, look_ahead, layer, sequences.size()});
     }
 
-    /// One part of one layer of every sequence's recurrent state, for `token_shift` or a WKV to advance.
-    [[nodiscard]] detail::step_state<memory> recurrent(std::size_t layer, recurrent_part part) const {
-        const auto get = [](const void* list, std::size_t in_layer, recurrent_part which, std::size_t index) {
-            const auto& sequence = static_cast<const sequence_rows<State>*>(list)[index];
-            return sequence.state->rows_in_layer(in_layer, which, sequence.first_row, sequence.rows, sequence.position);
+    /// Every sequence's recurrent slot of this name in one layer, for `token_shift`, a WKV or another scan to advance.
+    /// Throws shape_error if there is none.
+    [[nodiscard]] detail::step_state<memory> recurrent(std::size_t layer, std::string_view name) const {
+        const auto get = [](const void* list, std::size_t slot, std::size_t index) {
+            const auto& one = static_cast<const sequence_rows<State>*>(list)[index];
+            return state_of(one).carried_rows(slot, one.first_row, one.rows, one.position);
         };
-        return {{sequences.data(), get, layer, part, sequences.size()}};
+        const std::size_t slot = sequences.empty() ? 0 : state_of(sequences[0]).recurrent_index(layer, name);
+        return {{sequences.data(), get, slot, sequences.size()}};
+    }
+    [[nodiscard]] detail::step_state<memory> recurrent(std::size_t layer, recurrent_part part) const {
+        return recurrent(layer, name_of(part));
+    }
+
+    /// Which rows are each sequence's, for attention that keeps nothing. The sequences need no state.
+    [[nodiscard]] detail::row_segments segments() const {
+        const auto get = [](const void* list, std::size_t index) {
+            const auto& one = static_cast<const sequence_rows<State>*>(list)[index];
+            return detail::row_segment{one.first_row, one.rows};
+        };
+        return {sequences.data(), get, look_ahead, sequences.size()};
+    }
+
+private:
+    static State& state_of(const sequence_rows<State>& one) {
+        if (one.state == nullptr) detail::fail<value_error>("step: a layer needs a state, but a sequence has none");
+        return *one.state;
+    }
+
+    static void look_ahead(const void* list, std::size_t count) {
+        const std::span all(static_cast<const sequence_rows<State>*>(list), count);
+        for (const auto& one : all)
+            if (one.state != nullptr) one.state->note_not_causal();
+        for (const auto& one : all)
+            if (one.cut) detail::fail<detail::cut_sequence_error>("attention: it needs the whole of each sequence");
     }
 };
 

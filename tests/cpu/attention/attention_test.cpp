@@ -17,7 +17,7 @@ using heads_of = tensor<f32, dyn, dyn, dyn>;
 
 /// q, k and v are [heads, tokens, size], and the mask is empty or [queries, keys].
 list expected(const heads_of& q, const heads_of& k, const heads_of& v, const attention_options& options,
-              const list& mask = {}) {
+              const list& mask = {}, const list& sinks = {}) {
     list all;
     const double scale = options.scale ? *options.scale : 1 / std::sqrt(q.extent(2));
     const list queries = values(q);
@@ -27,9 +27,10 @@ list expected(const heads_of& q, const heads_of& k, const heads_of& v, const att
         const list held = values(v[kv_head]);
         for (std::size_t t = 0; t < q.extent(1); ++t) {
             const long position = static_cast<long>(k.extent(1) + t) - static_cast<long>(q.extent(1));
-            const list row = reference::attend(reference::part(queries, head * q.extent(1) + t, q.extent(2)), keys,
-                                               held, position, options.causal, options.window, scale,
-                                               mask.empty() ? mask : reference::part(mask, t, k.extent(1)));
+            const list row = reference::attend(
+                reference::part(queries, head * q.extent(1) + t, q.extent(2)), keys, held, position, options.causal,
+                options.window, scale, mask.empty() ? mask : reference::part(mask, t, k.extent(1)),
+                {options.window_after, options.soft_cap, sinks.empty() ? -HUGE_VAL : sinks[head]});
             all.insert(all.end(), row.begin(), row.end());
         }
     }
@@ -39,10 +40,12 @@ list expected(const heads_of& q, const heads_of& k, const heads_of& v, const att
 /// The same inputs through a cache, `chunk` tokens at a time.
 heads_of through_cache(const heads_of& q, const heads_of& k, const heads_of& v, const attention_options& options,
                        kv_dtype type, std::size_t chunk, std::size_t threads,
-                       const std::vector<kv_head_scales>& scales = {}) {
+                       const std::vector<kv_head_scales>& scales = {}, const tensor<f32, dyn>& sinks = {}) {
     cpu_executor cpu({.threads = threads});
-    kv_cache cache({1, k.extent(0), k.extent(2), 4096, type, scales});
-    heads_of out(q.shape());
+    state_layout slots{.type = type};
+    slots.add(0, kv_slot{k.extent(0), k.extent(2), v.extent(2), options.window, scales});
+    kv_cache cache(slots);
+    heads_of out(q.extent(0), q.extent(1), v.extent(2));
     for (std::size_t first = 0; first < q.extent(1); first += chunk) {
         const std::size_t rows = std::min(chunk, q.extent(1) - first);
         const auto part = [&](auto& all) { return transpose<0, 1>(slice<1>(all, first, first + rows)); };
@@ -52,7 +55,7 @@ heads_of through_cache(const heads_of& q, const heads_of& k, const heads_of& v, 
         const step<kv_cache> now{sequences, positions};
         cache.prepare(rows);
         now.cache(0).append(cpu, part(k), part(v));
-        part(out).on(cpu) = attention(part(q), now.cache(0), options);
+        part(out).on(cpu) = attention(part(q), now.cache(0), sinks, options);
         cache.commit(rows);
     }
     return out;
@@ -73,8 +76,12 @@ TEST_CASE("attention matches float64: grouped, causal, windowed, and at odd size
         const heads_of q = normal(1, s.heads, s.queries, s.size);
         const heads_of k = normal(2, s.kv_heads, s.keys, s.size);
         const heads_of v = normal(3, s.kv_heads, s.keys, s.value_size);
-        for (const attention_options options :
-             {attention_options{}, {.causal = true}, {.causal = true, .window = 5}, {.window = 67, .scale = 0.1F}}) {
+        for (const attention_options options : {attention_options{},
+                                                {.causal = true},
+                                                {.causal = true, .window = 5},
+                                                {.window = 67, .scale = 0.1F},
+                                                {.window = 3, .window_after = 3},
+                                                {.window_after = 2, .soft_cap = 1.5F}}) {
             CAPTURE(s.keys);
             CAPTURE(options.window);
             CHECK(max_error(eval(cpu, attention(q, k, v, options)), expected(q, k, v, options)) < 2e-6);
@@ -110,6 +117,65 @@ TEST_CASE("cached attention has the same bits for any chunks and threads") {
         CHECK(test::same_bits(whole, through_cache(q, k, v, options, kv_dtype::float16, 1, 2)));
         CHECK(test::same_bits(whole, through_cache(q, k, v, options, kv_dtype::float32, 7, 5)));
     }
+}
+
+TEST_CASE("sinks and a soft cap match float64, with the same bits for any chunks and threads") {
+    const heads_of q = 3 * normal(1, 4, 200, 24);
+    const heads_of k = normal(2, 2, 200, 24);
+    const heads_of v = normal(3, 2, 200, 40);
+    const tensor<f32, dyn> sinks{-test::infinity, 0.5F, 4, 200};
+    for (const attention_options options :
+         {attention_options{.causal = true}, {.causal = true, .window = 7, .soft_cap = 2}}) {
+        const heads_of whole = through_cache(q, k, v, options, kv_dtype::float32, 200, 1, {}, sinks);
+        CHECK(max_error(whole, expected(q, k, v, options, {}, values(sinks))) < 5e-6);
+        CHECK(test::same_bits(whole, through_cache(q, k, v, options, kv_dtype::float32, 1, 3, {}, sinks)));
+    }
+    CHECK_THROWS_AS(through_cache(q, k, v, {}, kv_dtype::float32, 200, 1, {}, normal(1, 2)), shape_error);
+    for (const float cap : {-1.0F, test::infinity, test::not_a_number})
+        CHECK_THROWS_AS(attention(q, k, v, {.soft_cap = cap}), value_error);
+}
+
+TEST_CASE("texts that lie end to end match float64, and each has the bits that it has alone") {
+    std::vector<sequence_rows<model_state>> texts;
+    std::size_t rows = 0;
+    for (const std::size_t length : {5U, 64U, 0U, 1U, 150U, 17U, 33U, 16U}) {
+        texts.push_back({nullptr, rows, length, 0});
+        rows += length;
+    }
+    const heads_of q = normal(1, rows, 4, 32);
+    const heads_of k = normal(2, rows, 2, 32);
+    const heads_of v = normal(3, rows, 2, 20);
+    const tensor<f32, dyn> sinks = normal(4, 4);
+    const tensor<i32, dyn> positions(rows);
+    cpu_executor one({.threads = 1});
+    cpu_executor three({.threads = 3});
+    const step<model_state> all{texts, positions};
+    for (const attention_options options :
+         {attention_options{}, {.causal = true}, {.window = 9, .window_after = 9, .soft_cap = 3}}) {
+        const heads_of packed = eval(three, attention(q, k, v, all.segments(), sinks, options));
+        for (const auto& text : texts) {
+            CAPTURE(text.rows);
+            if (text.rows == 0) continue;
+            const auto own = [&](const heads_of& x) {
+                return heads_of(slice(x, text.first_row, text.first_row + text.rows));
+            };
+            const auto by_heads = [&](const heads_of& x) {
+                const heads_of part = own(x);
+                return heads_of(transpose<0, 1>(part));
+            };
+            CHECK(max_error(by_heads(packed),
+                            expected(by_heads(q), by_heads(k), by_heads(v), options, {}, values(sinks))) < 2e-6);
+            const std::array alone{sequence_rows<model_state>{nullptr, 0, text.rows, 0}};
+            const std::array parts{own(q), own(k), own(v)};
+            const step<model_state> now{alone, positions};
+            CHECK(test::same_bits(own(packed),
+                                  eval(one, attention(parts[0], parts[1], parts[2], now.segments(), sinks, options))));
+        }
+    }
+    CHECK_THROWS_AS(attention(q, v, v, all.segments()), shape_error);
+    texts.back().rows += 1;
+    CHECK_THROWS_AS(attention(q, k, v, all.segments()), shape_error);
+    CHECK_THROWS_AS(attention(q, all.cache(0)), value_error);
 }
 
 TEST_CASE("a q8_0 cache holds what q8_0 does, with the same bits for any chunks and threads") {

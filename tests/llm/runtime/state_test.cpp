@@ -93,7 +93,7 @@ TEST_CASE("a KV cache resumes from its file with the same bits, at lengths aroun
             save_state(model, state, folder / "state");
             any_state resumed = load_state(model, folder / "state");
             CHECK(resumed.length() == length);
-            CHECK(resumed.get_if<kv_cache>()->config() == state.get_if<kv_cache>()->config());
+            CHECK(resumed.get_if<kv_cache>()->layout() == state.get_if<kv_cache>()->layout());
             CHECK(feed(model, resumed, 3) == feed(model, state, 3));
         }
     }
@@ -113,7 +113,7 @@ TEST_CASE_FIXTURE(saved, "a state loads into another context or dtype, if it fit
     check_refused<unsupported_error>(model, path, "its cache is f32, which does not convert to q8_0",
                                      {.kv = kv_dtype::q8});
     any_state narrow = load_state(model, path, {.kv = kv_dtype::float16});
-    CHECK(narrow.get_if<kv_cache>()->config().type == kv_dtype::float16);
+    CHECK(narrow.get_if<kv_cache>()->layout().type == kv_dtype::float16);
     const std::vector<float> got = feed(model, narrow, 2), right = feed(model, state, 2);
     CHECK(test::max_error(std::vector<double>(got.begin(), got.end()), {right.begin(), right.end()}) < 1e-2);
 }
@@ -199,7 +199,7 @@ TEST_CASE_FIXTURE(saved, "a parameter that is off by its last bit, as from anoth
 }
 
 TEST_CASE_FIXTURE(saved, "a damaged state file is refused, naming the field") {
-    check_refused<unsupported_error>(model, with(R"("version":"2")", R"("version":"3")"), "version is 3");
+    check_refused<unsupported_error>(model, with(R"("version":"2")", R"("version":"4")"), "version is 4");
     check_refused(model, with(R"("version":"2")", R"("version":"1")"), "the number of tensors is 7");
     check_refused(model, with("bands", "bandz"), "tensor bands is missing");
     check_refused(model, with(R"("version")", R"("vershun")"), "version is missing");

@@ -16,14 +16,15 @@ namespace weft::detail::inline WEFT_ISA {
 template <class = void>
 class attention_pass {
 public:
-    /// `mask` may be null. All sequences have the same head counts and sizes.
+    /// `mask` and `sinks` may be null. All sequences have the same head counts and sizes.
     attention_pass(statement& pass, std::span<const attended_sequence> sequences, std::size_t heads, reader q,
-                   const reader* mask, const attention_options& options, float* out)
+                   const reader* mask, const float* sinks, const attention_options& options, float* out)
         : pass_(pass),
           layout_(sequences[0].layout),
           group_(heads / layout_.heads),
           q_(q),
           mask_(mask),
+          sinks_(sinks),
           options_(options),
           scale_(options.scale.value_or(1 / std::sqrt(static_cast<float>(layout_.key_size)))),
           out_(out) {
@@ -74,9 +75,15 @@ private:
     }
 
     [[nodiscard]] key_range visible(const attended_sequence& sequence, std::size_t token) const {
-        const std::size_t after = sequence.end_position - std::min(sequence.end_position, sequence.tokens - 1 - token);
-        return {options_.window == 0 ? 0 : after - std::min(after, options_.window),
-                options_.causal ? after : sequence.end_position};
+        // With more queries than keys, the first queries' positions are negative.
+        const std::size_t later = sequence.tokens - 1 - token;
+        const auto after = [&](std::size_t end) { return end - std::min(end, later); };
+        const std::size_t own_end = after(sequence.end_position);
+        key_range keys{0, sequence.end_position};
+        if (options_.window != 0) keys.begin = own_end - std::min(own_end, options_.window);
+        if (const std::size_t ahead = reach_ahead(options_); ahead != 0 && ahead <= later)
+            keys.end = after(sequence.end_position + ahead - 1);
+        return keys;
     }
 
     void plan_tiles(std::span<const attended_sequence> sequences) {
@@ -108,7 +115,7 @@ private:
         const attention_sums total = sums_at(work.floats + total_, t);
         const attention_sums part = sums_at(work.floats + block_, t);
         load_queries(t, work);
-        total.clear();
+        start(t, total);
         for (std::size_t block = t.first_block; block < t.end_block; ++block) {
             attend(t, block, part, work);
             total.fold(part);
@@ -139,11 +146,17 @@ private:
                        [&](std::size_t index, const workspace& work) {
                            const tile& t = tiles_[index];
                            const attention_sums total = sums_at(work.floats + total_, t);
-                           total.clear();
+                           start(t, total);
                            for (std::size_t block = t.first_block; block < t.end_block; ++block)
                                total.fold(saved_sums(t, block));
                            write(t, total);
                        });
+    }
+
+    void start(const tile& t, const attention_sums& total) const {
+        total.clear();
+        if (sinks_ == nullptr) return;
+        for (std::size_t r = 0; r < total.rows; ++r) total.add_sink(r, sinks_[t.kv_head * group_ + r % group_]);
     }
 
     void load_queries(const tile& t, const workspace& work) const {
@@ -159,39 +172,58 @@ private:
     }
 
     void attend(const tile& t, std::size_t block, const attention_sums& sums, const workspace& work) const {
-        const kv_layout& layout = t.sequence->layout;
-        const std::size_t start = block * block_positions;
-        const std::size_t used =
-            std::min(block_positions, visible(*t.sequence, t.first_token + t.tokens - 1).end - start);
-        const cached_block<> cached{
-            t.sequence->data,  layout, block, t.kv_head, block + 1 < t.end_block, work.floats + converted_,
-            t.sequence->scales};
+        const attended_sequence& sequence = *t.sequence;
+        const kv_layout& layout = sequence.layout;
+        const std::size_t first = block * block_positions;
+        const std::size_t used = std::min(block_positions, visible(sequence, t.first_token + t.tokens - 1).end - first);
+        const cached_block<> cached{sequence.pages[block],
+                                    block + 1 < t.end_block ? sequence.pages[block + 1] : nullptr,
+                                    layout,
+                                    t.kv_head,
+                                    work.floats + converted_,
+                                    sequence.scales};
         float* scores = work.floats + scores_;
 
-        cached.times_keys({work.floats + queries_, layout.key_size, layout.key_size, score_stride}, sums.rows, scores);
-        hide(t, start, scores, work);
-        sums.weigh(scores);
+        // A state's keys are read whole, since that is what fetches their values. Scratch ends with its last panel.
+        const std::size_t keys = sequence.pages.table != nullptr ? block_positions : round_up(used, panel_rows);
+        cached.times_keys({work.floats + queries_, layout.key_size, layout.key_size, score_stride}, sums.rows, keys,
+                          scores);
+        if (options_.soft_cap != 0) cap(sums.rows, used, scores);
+        constexpr std::size_t half = block_positions / 2;
+        hide(t, first, used <= half ? half : block_positions, scores, work);
+        if (used <= half)
+            sums.weigh<half>(scores);
+        else
+            sums.weigh<block_positions>(scores);
         cached.times_values({scores, score_stride, used, sums.stride}, sums.rows, sums.values);
     }
 
-    /// Adds the mask to a block's scores, and sets those that a query may not see to -infinity.
-    void hide(const tile& t, std::size_t start, float* scores, const workspace& work) const {
+    void cap(std::size_t rows, std::size_t used, float* scores) const {
+        const simd::floats limit(options_.soft_cap);
+        for (std::size_t r = 0; r < rows; ++r) {
+            float* row = scores + r * score_stride;
+            for (std::size_t i = 0; i < used; i += simd::lanes)
+                simd::store(row + i, simd::product(limit, simd::tanh(simd::divide(simd::load(row + i), limit))));
+        }
+    }
+
+    /// Adds the mask to the first `width` scores of a block, and sets those that a query may not see to -infinity.
+    void hide(const tile& t, std::size_t first, std::size_t width, float* scores, const workspace& work) const {
         constexpr float hidden = -std::numeric_limits<float>::infinity();
         for (std::size_t token = 0; token < t.tokens; ++token) {
             const key_range keys = visible(*t.sequence, t.first_token + token);
-            const std::size_t begin = std::clamp(keys.begin, start, start + block_positions) - start;
-            const std::size_t end = std::clamp(keys.end, start, start + block_positions) - start;
-            if (mask_ == nullptr && end - begin == block_positions) continue;
+            const std::size_t begin = std::clamp(keys.begin, first, first + width) - first;
+            const std::size_t end = std::clamp(keys.end, first, first + width) - first;
+            if (mask_ == nullptr && end - begin == width) continue;
             for (std::size_t r = token * group_; r < (token + 1) * group_; ++r) {
                 float* row = scores + r * score_stride;
                 if (mask_ != nullptr) {
-                    const float* added = mask_->read({row_of(t, r), start, end}, work);
+                    const float* added = mask_->read({row_of(t, r), first, end}, work);
                     simd::for_each_chunk(end,
                                          [&](auto chunk) { chunk.store(row, chunk.load(row) + chunk.load(added)); });
                 }
                 simd::for_each_chunk(begin, [&](auto chunk) { chunk.store(row, simd::floats(hidden)); });
-                simd::for_each_chunk(block_positions - end,
-                                     [&](auto chunk) { chunk.store(row + end, simd::floats(hidden)); });
+                simd::for_each_chunk(width - end, [&](auto chunk) { chunk.store(row + end, simd::floats(hidden)); });
             }
         }
     }
@@ -201,6 +233,7 @@ private:
     std::size_t group_;
     reader q_;
     const reader* mask_;
+    const float* sinks_;
     attention_options options_;
     float scale_;
     float* out_;

@@ -33,6 +33,13 @@ public:
         std::fill(weight, values + rows * stride, 0.0F);
     }
 
+    /// Gives a cleared row a score that has no value.
+    void add_sink(std::size_t row, float score) const {
+        if (score == -std::numeric_limits<float>::infinity()) return;
+        top[row] = score;
+        weight[row] = 1;
+    }
+
     /// Adds a later block. One that a row does not see at all leaves that row's bits as they are.
     void fold(const attention_sums& block) const {
         for (std::size_t first = 0; first < rows; first += simd::lanes) {
@@ -62,6 +69,8 @@ public:
     }
 
     /// Turns a block's scores into exp(score - m) in place, and sets `top` and `weight` from them.
+    /// The scores past the first `Width` of a row count as hidden, and would have changed no bit.
+    template <std::size_t Width>
     void weigh(float* scores) const {
         for (std::size_t first = 0; first < rows; first += simd::lanes) {
             const std::size_t count = std::min(simd::lanes, rows - first);
@@ -69,7 +78,7 @@ public:
             parts.fill(simd::floats(no_score));
             for (std::size_t r = 0; r < count; ++r) {
                 WEFT_UNROLL
-                for (std::size_t i = 0; i < block_positions; i += simd::lanes)
+                for (std::size_t i = 0; i < Width; i += simd::lanes)
                     parts[r] = simd::greater(parts[r], simd::load(scores + (first + r) * score_stride + i));
             }
             simd::store(top + first, simd::reduce_each(parts, simd::greater));
@@ -79,7 +88,7 @@ public:
                 const simd::floats greatest(top[first + r]);
                 simd::floats sum(0);
                 WEFT_UNROLL
-                for (std::size_t i = 0; i < block_positions; i += simd::lanes) {
+                for (std::size_t i = 0; i < Width; i += simd::lanes) {
                     const simd::floats weighted = simd::bounded_exp(simd::load(row + i) - greatest);
                     simd::store(row + i, weighted);
                     sum += weighted;
@@ -95,7 +104,7 @@ public:
 };
 
 /// Keys or values of one block, as `count` panels that each hold `depth` inputs.
-template <class KV>
+template <class KV, std::size_t Together = simd::tile_panels>
 struct cached_panels {
     const KV* data;
     std::size_t count, depth;
@@ -103,7 +112,7 @@ struct cached_panels {
     /// out = rows times these panels. If `ahead` is not 0, it prefetches that many bytes on.
     [[gnu::noinline]] void multiply(const float_rows rows, std::size_t row_count, float* out, std::size_t ahead) const {
         // One ascending stream, though the panels are read side by side: only that wakes the hardware's own prefetcher.
-        constexpr std::size_t step_bytes = simd::tile_panels * panel_rows * sizeof(KV);
+        constexpr std::size_t step_bytes = Together * panel_rows * sizeof(KV);
         std::size_t next = ahead;
         const auto fetch = [&](std::size_t /*input*/) WEFT_INLINE_LAMBDA {
             WEFT_UNROLL
@@ -111,49 +120,49 @@ struct cached_panels {
                 simd::prefetch_later(data, next + line);
             next += step_bytes;
         };
-        for_each_panel_set<simd::tile_panels>(
-            data, depth * panel_rows, count, out, [&](const auto& set) WEFT_INLINE_LAMBDA {
-                for_each_token_tile<simd::float_tile_tokens>(
-                    row_count, [&](auto size, std::size_t first) WEFT_INLINE_LAMBDA {
-                        if (ahead != 0 && first == 0)
-                            float_tile<size, tile_sums::replace>(set, rows, first, fetch);
-                        else
-                            float_tile<size, tile_sums::replace>(set, rows, first);
-                    });
-            });
+        for_each_panel_set<Together>(data, depth * panel_rows, count, out, [&](const auto& set) WEFT_INLINE_LAMBDA {
+            for_each_token_tile<simd::float_tile_tokens>(
+                row_count, [&](auto size, std::size_t first) WEFT_INLINE_LAMBDA {
+                    if (ahead != 0 && first == 0)
+                        float_tile<size, tile_sums::replace>(set, rows, first, fetch);
+                    else
+                        float_tile<size, tile_sums::replace>(set, rows, first);
+                });
+        });
     }
 };
 
 /// One head of one block of a cache. Reading its keys fetches its values, and reading those the next block's keys.
 template <class = void>
 struct cached_block {
-    const std::byte* data;
+    const std::byte* page;
+    const std::byte* next_page;  // null if it is not wanted
     const kv_layout& layout;
-    std::size_t block, head;
-    bool has_next;
+    std::size_t head;
     float* buffer;                 // for the keys or the values as floats
     const kv_head_scales* scales;  // of all heads, for int8
 
-    /// out = rows times the keys, transposed.
-    void times_keys(const float_rows& rows, std::size_t row_count, float* out) const {
-        const std::size_t at = layout.keys_of(block, head);
-        const std::size_t ahead = layout.values_of(block, head) - at;
+    /// out = rows times the first `positions` keys, transposed. They are whole panels.
+    void times_keys(const float_rows& rows, std::size_t row_count, std::size_t positions, float* out) const {
+        const std::size_t at = layout.keys_of(head);
+        const std::size_t ahead = (layout.values_of(head) - at) * layout.element_bytes();
         if (layout.has_scales())
-            expand_keys(as<i8>(at), as<f16>(layout.key_scale_index(block * block_positions, head, 0)), layout.key_size,
-                        ahead, buffer);
+            expand_keys(as<i8>(at), as<f16>(layout.key_scale_index(0, head, 0)), layout.key_size, ahead, buffer);
         if (scales != nullptr)
             expand_codes(as<i8>(at), scales[head].keys, block_positions * layout.key_size, ahead, buffer);
-        multiply(at, block_positions / panel_rows, layout.key_size, ahead, rows, row_count, out);
+        multiply(at, positions / panel_rows, layout.key_size, ahead, rows, row_count, out);
     }
 
     /// out = rows times the values.
     void times_values(const float_rows& rows, std::size_t row_count, float* out) const {
-        const std::size_t at = layout.values_of(block, head);
-        const std::size_t ahead = has_next ? layout.keys_of(block + 1, head) - at : 0;
+        const std::size_t at = layout.values_of(head);
+        std::size_t ahead = 0;
+        if (next_page != nullptr)  // it may lie before this one, and the distance then wraps around
+            ahead = reinterpret_cast<std::uintptr_t>(next_page + head * layout.head_bytes()) -
+                    reinterpret_cast<std::uintptr_t>(as<std::byte>(at));
         const std::size_t panels = layout.padded_value_size() / panel_rows;
         if (layout.has_scales())
-            expand_values(as<i8>(at), as<f16>(layout.value_scale_index(block * block_positions, head, 0)), panels,
-                          ahead, buffer);
+            expand_values(as<i8>(at), as<f16>(layout.value_scale_index(0, head, 0)), panels, ahead, buffer);
         if (scales != nullptr)
             expand_codes(as<i8>(at), scales[head].values, block_positions * panels * panel_rows, ahead, buffer);
         multiply(at, panels, block_positions, ahead, rows, row_count, out);
@@ -162,20 +171,26 @@ struct cached_block {
 private:
     template <class T>
     [[nodiscard]] const T* as(std::size_t element) const {
-        return reinterpret_cast<const T*>(data + element * layout.element_bytes());
+        return reinterpret_cast<const T*>(page + element * layout.element_bytes());
     }
 
     /// For many rows, f16 is first converted in the buffer, which changes no bit. Bytes are there already.
+    /// `ahead` is in bytes.
     void multiply(std::size_t at, std::size_t panels, std::size_t depth, std::size_t ahead, const float_rows& rows,
                   std::size_t row_count, float* out) const {
-        if (layout.type == kv_dtype::float32)
-            return cached_panels<f32>{as<f32>(at), panels, depth}.multiply(rows, row_count, out, ahead * sizeof(f32));
+        if (layout.type == kv_dtype::float32) {
+            // An encoder's short texts and small heads fill only half of the widest register tile.
+            constexpr std::size_t few = std::min<std::size_t>(2, simd::tile_panels);
+            if (panels <= few)
+                return cached_panels<f32, few>{as<f32>(at), panels, depth}.multiply(rows, row_count, out, ahead);
+            return cached_panels<f32>{as<f32>(at), panels, depth}.multiply(rows, row_count, out, ahead);
+        }
         if (layout.type == kv_dtype::float16) {
             const f16* halves = as<f16>(at);
             if (row_count <= 2 * simd::float_tile_tokens)
-                return cached_panels<f16>{halves, panels, depth}.multiply(rows, row_count, out, ahead * sizeof(f16));
+                return cached_panels<f16>{halves, panels, depth}.multiply(rows, row_count, out, ahead);
             for (std::size_t i = 0; i < panels * depth * panel_rows; i += simd::lanes) {
-                simd::prefetch_later(halves + i, ahead * sizeof(f16));
+                simd::prefetch_later(halves + i, ahead);
                 simd::store(buffer + i, simd::load(halves + i));
             }
         }

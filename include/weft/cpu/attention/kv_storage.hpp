@@ -9,11 +9,12 @@ namespace weft::detail::inline WEFT_ISA {
 
 /// A cached sequence, and how its tokens and heads number the rows of q, k, v and the result.
 struct attended_sequence {
-    std::byte* data;
+    kv_pages pages;
     kv_layout layout;
     std::size_t tokens, end_position;
     std::size_t first_row, token_stride, head_stride;
     const kv_head_scales* scales = nullptr;  // for int8
+    std::size_t tokens_before = 0;           // of the sequences that are stored with it
 
     [[nodiscard]] std::size_t row(std::size_t token, std::size_t head) const {
         return first_row + token * token_stride + head * head_stride;
@@ -21,8 +22,14 @@ struct attended_sequence {
 
     /// For rows laid out as [token][head].
     static attended_sequence of(const cached_sequence& cached, std::size_t heads) {
-        return {cached.data, cached.layout, cached.rows, cached.end_position, cached.first_row * heads, heads,
-                1,           cached.scales};
+        return {.pages = cached.pages,
+                .layout = cached.layout,
+                .tokens = cached.rows,
+                .end_position = cached.end_position,
+                .first_row = cached.first_row * heads,
+                .token_stride = heads,
+                .head_stride = 1,
+                .scales = cached.scales};
     }
 };
 
@@ -74,7 +81,8 @@ template <class KV>
 void store_token(const attended_sequence& to, std::size_t token, reader keys, reader values, const workspace& work) {
     const kv_layout& layout = to.layout;
     const std::size_t position = to.end_position - to.tokens + token;
-    auto* cache = reinterpret_cast<KV*>(to.data);
+    std::byte* page = to.pages[position / kv_layout::block_positions];
+    auto* cache = reinterpret_cast<KV*>(page);
     for (std::size_t head = 0; head < layout.heads; ++head) {
         const kv_head_scales* fixed = to.scales != nullptr ? to.scales + head : nullptr;
         const float* key = keys.read({to.row(token, head), 0, layout.key_size}, work);
@@ -83,7 +91,7 @@ void store_token(const attended_sequence& to, std::size_t token, reader keys, re
             const stored_group<KV> group(key + first, count, fixed != nullptr ? &fixed->keys : nullptr);
             KV* column = cache + layout.key_index(position, head, first);
             for (std::size_t i = 0; i < count; ++i) column[i * panel_rows] = group.elements[i];
-            if (layout.has_scales()) write_bytes(to.data + layout.key_scale_index(position, head, first), group.scale);
+            if (layout.has_scales()) write_bytes(page + layout.key_scale_index(position, head, first), group.scale);
         }
         const float* value = values.read({to.row(token, head), 0, layout.value_size}, work);
         for (std::size_t first = 0; first < layout.value_size; first += kv_layout::group) {
@@ -92,8 +100,7 @@ void store_token(const attended_sequence& to, std::size_t token, reader keys, re
             for (std::size_t i = 0; i < count; i += panel_rows)
                 std::memcpy(cache + layout.value_index(position, head, first + i), &group.elements[i],
                             panel_rows * sizeof(KV));
-            if (layout.has_scales())
-                write_bytes(to.data + layout.value_scale_index(position, head, first), group.scale);
+            if (layout.has_scales()) write_bytes(page + layout.value_scale_index(position, head, first), group.scale);
         }
     }
 }
@@ -109,15 +116,34 @@ void with_element_type(kv_dtype type, F f) {
         f(std::type_identity<i8>{});
 }
 
-/// Writes a sequence's new keys and values at its last positions.
+/// Writes each sequence's new keys and values at its last positions. All have the same heads and sizes.
 template <class = void>
-void store_keys_and_values(statement& pass, const attended_sequence& to, reader keys, reader values) {
-    pass.for_each(to.tokens, to.layout.heads * to.layout.head_elements() / 32,
-                  [&](std::size_t token, const workspace& work) {
-                      with_element_type(to.layout.type, [&]<class KV>(std::type_identity<KV>) {
-                          store_token<KV>(to, token, keys, values, work);
-                      });
-                  });
+void store_keys_and_values(statement& pass, std::span<attended_sequence> sequences, reader keys, reader values) {
+    std::size_t tokens = 0;
+    for (attended_sequence& one : sequences) one.tokens_before = std::exchange(tokens, tokens + one.tokens);
+    if (tokens == 0) return;
+    const kv_layout& layout = sequences[0].layout;
+    pass.for_each(tokens, layout.heads * layout.head_elements() / 32, [&](std::size_t token, const workspace& work) {
+        const attended_sequence& to =
+            *(std::ranges::upper_bound(sequences, token, {}, &attended_sequence::tokens_before) - 1);
+        with_element_type(to.layout.type, [&]<class KV>(std::type_identity<KV>) {
+            store_token<KV>(to, token - to.tokens_before, keys, values, work);
+        });
+    });
+}
+
+/// The same for whole sequences, into f32 pages that hold whatever was there before. It clears the rest of each last
+/// panel of keys, where a subnormal would slow the products down.
+template <class = void>
+void store_in_scratch(statement& pass, std::span<attended_sequence> sequences, reader keys, reader values) {
+    for (const attended_sequence& to : sequences) {
+        const std::size_t last_panel = to.end_position / panel_rows * panel_rows;
+        if (last_panel == to.end_position) continue;
+        auto* page = reinterpret_cast<float*>(to.pages[last_panel / kv_layout::block_positions]);
+        for (std::size_t head = 0; head < to.layout.heads; ++head)
+            std::fill_n(page + to.layout.key_index(last_panel, head, 0), to.layout.key_size * panel_rows, 0.0F);
+    }
+    store_keys_and_values(pass, sequences, keys, values);
 }
 
 /// A block's int8 keys or values as floats, in the same panels. Prefetches `ahead` bytes on.

@@ -17,13 +17,14 @@ struct attention_job {
     const cached_sequence* sequences = nullptr;
     head_rows<const float> q, mask;  // a row of the mask has an entry for each position
     head_rows<float> out;
-    float* partials = nullptr;  // [team][query][split][values, maximum, sum, 2 spare]
+    const float* sinks = nullptr;  // one for each head
+    float* partials = nullptr;     // [team][query][split][values, maximum, sum, 2 spare]
     unsigned* arrivals = nullptr;
     kv_tile tile{};
     unsigned kv_heads = 0, group = 0, value_size = 0, query_tiles = 0, splits = 1;
     unsigned causal = 0;
-    int window = 0;
-    float scale = 0;
+    int window = 0, window_after = 0;
+    float scale = 0, soft_cap = 0;
 
     /// After the tile, each warp has its queries, [element][query], and its weights, [position][query].
     [[nodiscard]] constexpr std::size_t shared_bytes(std::size_t queries) const {
@@ -44,8 +45,8 @@ struct attention_kernel : kernel_base {
         if (own.split >= own.splits || own.tiles == 0) return;
         const kv_layout& layout = own.sequence.layout;
         const std::size_t block = (own.first_tile + own.split) * kv_tile::positions / kv_layout::block_positions;
-        prefetch_bytes(own.sequence.data + layout.keys_of(block, own.head) * layout.element_bytes(),
-                       layout.head_elements() * layout.element_bytes());
+        // No kernel writes a table of pages, so it may be read this early.
+        prefetch_bytes(own.sequence.pages[block] + own.head * layout.head_bytes(), layout.head_bytes());
     }
 
     WEFT_DEVICE void operator()() const {
@@ -88,7 +89,9 @@ private:
             if (first_query >= all) return;
             queries = ::min(all - first_query, block_queries);
             const int begin = job.window > 0 ? ::max(position(0) - job.window + 1, 0) : 0;
-            const int end = job.causal != 0 ? position(queries - 1) + 1 : static_cast<int>(sequence.end_position);
+            int end = static_cast<int>(sequence.end_position);
+            if (job.window_after > 0) end = ::min(end, position(queries - 1) + job.window_after);
+            if (job.causal != 0) end = position(queries - 1) + 1;
             first_tile = static_cast<unsigned>(begin) / kv_tile::positions;
             if (end > begin) tiles = static_cast<unsigned>(end - 1) / kv_tile::positions + 1 - first_tile;
             splits = ::max(::min(job.splits, tiles), 1U);
@@ -160,8 +163,11 @@ private:
             const unsigned query = ::min(warp() * Queries + q, own.queries - 1);
             const int back = own.position(query) - static_cast<int>(position);
             const bool hidden = position >= own.sequence.end_position || (job.causal != 0 && back < 0) ||
-                                (job.window > 0 && back >= job.window);
-            float score = hidden ? -infinity : scores.each[q];
+                                (job.window > 0 && back >= job.window) ||
+                                (job.window_after > 0 && -back >= job.window_after);
+            float score = scores.each[q];
+            if (job.soft_cap != 0) score = job.soft_cap * tanhf(score / job.soft_cap);
+            if (hidden) score = -infinity;
             if (job.mask.data != nullptr && !hidden)
                 score += job.mask.row(own.index, own.token(query), own.query_head(query))[position];
             running& state = states[q];
@@ -229,7 +235,9 @@ private:
 
     WEFT_DEVICE void store(const share& own, unsigned query, const running& state) const {
         float* out = job.out.row(own.index, own.token(query), own.query_head(query));
-        const float scale = state.sum == 0 ? 0 : 1 / state.sum;
+        float sum = state.sum;
+        if (job.sinks != nullptr && sum != 0) sum += expf(job.sinks[own.query_head(query)] - state.top);
+        const float scale = sum == 0 ? 0 : 1 / sum;
         for_each_run([&](unsigned r, unsigned element) {
             const std::array four{state.values[r].x, state.values[r].y, state.values[r].z, state.values[r].w};
             WEFT_DEVICE_UNROLL
@@ -239,7 +247,7 @@ private:
     }
 };
 
-/// Completes a job that has its queries, mask and results, and launches it. get(i) gives each sequence.
+/// Completes a job that has its queries, mask, results and sinks, and launches it. get(i) gives each sequence.
 void attend(engine& gpu, attention_job job, std::size_t count, const auto& get, std::size_t heads,
             const attention_options& options) {
     const kv_layout layout = get(0).layout;
@@ -263,6 +271,8 @@ void attend(engine& gpu, attention_job job, std::size_t count, const auto& get, 
     job.value_size = static_cast<unsigned>(layout.value_size);
     job.causal = options.causal ? 1 : 0;
     job.window = static_cast<int>(std::min(options.window, most_positions));
+    job.window_after = static_cast<int>(std::min(options.window_after, most_positions));
+    job.soft_cap = options.soft_cap;
     job.scale = options.scale.value_or(1 / std::sqrt(static_cast<float>(layout.key_size)));
 
     const auto launch = [&]<unsigned Queries>(std::integral_constant<unsigned, Queries>) {

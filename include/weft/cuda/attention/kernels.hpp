@@ -35,13 +35,38 @@ void append_rows(engine& gpu, const cached_sequences& cache, const K& keys, cons
     cuda::append(pass.gpu.work, cache.count, getter(cache), keys.shape()[0], key_rows, value_rows, overflows);
 }
 
+/// For queries and a result of [tokens, heads, size].
+template <class Q, class Sinks>
+attention_job job_by_tokens(statement& pass, const Q& q, const Sinks& sinks, const shape<3>& sizes, float* out) {
+    return {.q = heads_of(pass, q),
+            .mask = {},
+            .out = {out, 0, sizes[1] * sizes[2], sizes[2]},
+            .sinks = sinks.shape()[0] == 0 ? nullptr : pass.dense_floats(sinks)};
+}
+
 struct cached_attention_launch {
     template <class X>
     static void compute(statement& pass, const X& x, float* out) {
-        const std::size_t heads = x.shape()[1];
-        const std::size_t size = x.shape()[2];
-        attend(pass.gpu, {.q = heads_of(pass, std::get<0>(x.args)), .mask = {}, .out = {out, 0, heads * size, size}},
-               x.op.cache.count, getter(x.op.cache), heads, x.op.options);
+        attend(pass.gpu, job_by_tokens(pass, std::get<0>(x.args), std::get<1>(x.args), x.shape(), out),
+               x.op.cache.count, getter(x.op.cache), x.shape()[1], x.op.options);
+    }
+};
+
+/// Each text's keys and values go to f32 pages of its own in scratch.
+struct packed_attention_launch {
+    template <class X>
+    static void compute(statement& pass, const X& x, float* out) {
+        const auto& k = std::get<1>(x.args);
+        const row_segments& texts = x.op.segments;
+        const std::size_t rows = x.shape()[0];
+        const kv_layout layout{kv_dtype::float32, k.shape()[1], k.shape()[2], x.shape()[2]};
+        auto* pages = pass.gpu.scratch.take<std::byte>(checked_product(texts.pages(rows), layout.page_bytes()));
+        const auto text = [&](std::size_t i) { return texts.in_pages(i, pages, layout); };
+        const auto key_rows = heads_of(pass, k);
+        const auto value_rows = heads_of(pass, std::get<2>(x.args));
+        cuda::append(pass.gpu.work, texts.count, text, rows, key_rows, value_rows);
+        attend(pass.gpu, job_by_tokens(pass, std::get<0>(x.args), std::get<3>(x.args), x.shape(), out), texts.count,
+               text, x.shape()[1], x.op.options);
     }
 };
 
@@ -56,10 +81,12 @@ struct plain_attention_launch {
         const std::size_t keys = from_back(k.shape(), 1);
         const kv_layout layout{kv_dtype::float32, from_back(k.shape(), 2), k.shape().back(), x.shape().back()};
         const std::size_t batches = element_count(x.shape()) / (heads * queries * layout.value_size);
-        auto* caches = pass.gpu.scratch.take<std::byte>(checked_product(batches, layout.bytes(keys)));
+        const std::size_t bytes = checked_product(divide_up(keys, kv_layout::block_positions), layout.page_bytes());
+        auto* caches = pass.gpu.scratch.take<std::byte>(checked_product(batches, bytes));
         const auto sequences_of = [&](std::size_t tokens) {
             return [&, tokens](std::size_t i) {
-                return cached_sequence{caches + i * layout.bytes(keys), layout, i * tokens, tokens, keys};
+                const kv_pages pages{.start = caches + i * bytes, .stride = layout.page_bytes()};
+                return cached_sequence{pages, layout, i * tokens, tokens, keys};
             };
         };
         cuda::append(pass.gpu.work, batches, sequences_of(keys), batches * keys,
@@ -82,6 +109,8 @@ namespace weft {
 
 template <>
 struct kernel<detail::cached_attention_op<device_memory>, device_memory> : detail::cuda::cached_attention_launch {};
+template <>
+struct kernel<detail::packed_attention_op, device_memory> : detail::cuda::packed_attention_launch {};
 template <>
 struct kernel<detail::attention_op, device_memory> : detail::cuda::plain_attention_launch {};
 

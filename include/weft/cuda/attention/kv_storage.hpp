@@ -54,6 +54,7 @@ struct append_kernel : kernel_base {
         const cached_sequence sequence = sequences[index];
         const kv_layout& layout = sequence.layout;
         const std::size_t position = sequence.end_position - sequence.rows + (token - sequence.first_row);
+        std::byte* page = sequence.pages[position / kv_layout::block_positions];
         const unsigned head = within / groups;
         const bool is_key = within % groups < key_groups;
         const unsigned i = (within % groups - (is_key ? 0 : key_groups)) * warp_size + lane();
@@ -66,7 +67,7 @@ struct append_kernel : kernel_base {
             const f16 stored = from_float<f16>(step);
             const std::size_t at =
                 is_key ? layout.key_scale_index(position, head, i) : layout.value_scale_index(position, head, i);
-            if (lane() == 0) *reinterpret_cast<f16*>(sequence.data + at) = stored;
+            if (lane() == 0) *reinterpret_cast<f16*>(page + at) = stored;
             x = to_float(stored) > 0 ? fminf(fmaxf(x * (1 / to_float(stored)), -127), 127) : 0;
         } else if (layout.type == kv_dtype::int8) {
             const kv_scale fixed = is_key ? sequence.scales[head].keys : sequence.scales[head].values;
@@ -77,11 +78,11 @@ struct append_kernel : kernel_base {
         if (i >= (is_key ? size : layout.padded_value_size())) return;
         const std::size_t at = is_key ? layout.key_index(position, head, i) : layout.value_index(position, head, i);
         if (layout.type == kv_dtype::float32)
-            reinterpret_cast<float*>(sequence.data)[at] = x;
+            reinterpret_cast<float*>(page)[at] = x;
         else if (layout.type == kv_dtype::float16)
-            reinterpret_cast<f16*>(sequence.data)[at] = from_float<f16>(x);
+            reinterpret_cast<f16*>(page)[at] = from_float<f16>(x);
         else
-            reinterpret_cast<i8*>(sequence.data)[at] = from_float<i8>(x);
+            reinterpret_cast<i8*>(page)[at] = from_float<i8>(x);
     }
 
     static WEFT_DEVICE bool overflows_f16(float x) { return fabsf(x) >= f16_overflow && fabsf(x) < infinity; }
@@ -151,7 +152,8 @@ private:
             std::array<KV, 8> stored;
         };
         constexpr unsigned at_once = sizeof(KV) == 4 ? 2 : 4;  // loads in flight
-        const auto* cache = reinterpret_cast<const KV*>(from.data);
+        const std::byte* page = from.pages[first / kv_layout::block_positions];
+        const auto* cache = reinterpret_cast<const KV*>(page);
         const KV* first_keys = cache + from.layout.key_index(first, head, 0);
         const KV* first_values = cache + from.layout.value_index(first, head, 0);
         const unsigned runs = 4 * (key_size + value_size);
@@ -173,7 +175,7 @@ private:
                 std::array<float, 8> x;
                 WEFT_DEVICE_UNROLL
                 for (unsigned j = 0; j < 8; ++j) x[j] = to_float(loaded[i].stored[j]);
-                if constexpr (std::same_as<KV, i8>) scale(x, from, head, first + at.position, at);
+                if constexpr (std::same_as<KV, i8>) scale(x, from, page, head, first + at.position, at);
                 if (!at.is_key && first + at.position >= from.end_position) x = {};
                 auto* to = reinterpret_cast<float4*>(at.is_key ? keys() + at.element * key_stride + at.position
                                                                : values() + at.position * value_stride() + at.element);
@@ -183,8 +185,8 @@ private:
         }
     }
 
-    static WEFT_DEVICE void scale(std::array<float, 8>& x, const cached_sequence& from, unsigned head,
-                                  unsigned position, const run& at) {
+    static WEFT_DEVICE void scale(std::array<float, 8>& x, const cached_sequence& from, const std::byte* page,
+                                  unsigned head, unsigned position, const run& at) {
         if (from.layout.type == kv_dtype::int8) {
             const kv_scale fixed = at.is_key ? from.scales[head].keys : from.scales[head].values;
             WEFT_DEVICE_UNROLL
@@ -193,7 +195,7 @@ private:
         }
         const std::size_t index = at.is_key ? from.layout.key_scale_index(position, head, at.element)
                                             : from.layout.value_scale_index(position, head, at.element);
-        const auto* scales = reinterpret_cast<const f16*>(from.data + index);
+        const auto* scales = reinterpret_cast<const f16*>(page + index);
         WEFT_DEVICE_UNROLL
         for (unsigned j = 0; j < 8; ++j) x[j] *= to_float(scales[at.is_key ? j : 0]);
     }

@@ -8,6 +8,7 @@
 #include <array>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <stop_token>
 #include <utility>
@@ -15,8 +16,10 @@
 
 namespace weft::detail::inline WEFT_ISA {
 
-/// A KV cache rewinds to the very token where a new prompt parts from the old. A recurrent state can go back only to
-/// a mark, so each prompt leaves two where the next is likely to part: where this one did, and shortly before its end.
+/// A KV cache rewinds to the very token where a new prompt parts from the old. A recurrent state, and a window that has
+/// moved on, can go back only to a mark, so each prompt leaves two where the next is likely to part: where this one
+/// did, and shortly before its end. A model that is not causal can reuse nothing, since each token's keys depend on the
+/// rest of its prompt.
 class prefix_cache {
 public:
     /// Without an executor, it makes one of its own.
@@ -24,7 +27,7 @@ public:
         : model_(std::move(model)),
           cpu_(cpu ? std::move(cpu) : std::make_shared<cpu_executor>()),
           state_(model_.make_state(options)),
-          logits_(state_.mark_at(0) ? 1 + drafter::most_tokens : 1, model_.vocab_size()) {}
+          logits_(1 + std::min(drafter::most_tokens, state_.rewind_reach()), model_.vocab_size()) {}
 
     [[nodiscard]] const any_model& model() const { return model_; }
     [[nodiscard]] std::size_t context() const { return state_.context(); }
@@ -38,23 +41,15 @@ public:
             if (progress && !stop.stop_requested()) progress(held_.size(), prompt.size());
             return !stop.stop_requested();
         };
-        // The last token is always fed, for its logits.
-        const auto parting = std::mismatch(held_.begin(), held_.end(), prompt.begin(), prompt.end() - 1);
-        const auto shared = static_cast<std::size_t>(parting.first - held_.begin());
-        rewind(shared);
-        const std::size_t reused = held_.size();
         held_.reserve(prompt.size() + 4096);
-        if (!state_.mark_at(0)) {
-            for (const std::size_t length : {shared, prompt.size() - std::min(prompt.size(), unsettled_tokens)}) {
-                if (length < held_.size()) continue;
-                feed_until(prompt.first(length), goes_on);
-                leave_mark();
-            }
-        }
-        feed_until(prompt.first(prompt.size() - std::min(prompt.size() - held_.size(), chunk_tokens)), goes_on);
         row_ = 0;
-        if (goes_on()) feed(prompt.subspan(held_.size()), slice(logits_, 0, 1));
-        return reused;
+        if (state_.is_causal()) {
+            const std::size_t reused = feed_in_chunks(prompt, [&] { return state_.is_causal() && goes_on(); });
+            if (state_.is_causal()) return reused;
+        }
+        rewind(0);
+        if (goes_on()) feed(prompt, slice(logits_, 0, 1));
+        return 0;
     }
 
     /// Sets logits() for `tokens`, which are one more than last time. A KV cache, which can take them back, is also fed
@@ -71,7 +66,7 @@ public:
             rewind(last);
         }
         const std::size_t room = std::min({guess_limit, logits_.extent(0) - 1, context() - tokens.size()});
-        const auto guesses = room > 0 ? drafter_.draft(tokens) : std::span<const token>();
+        const auto guesses = room > 0 && state_.is_causal() ? drafter_.draft(tokens) : std::span<const token>();
         const std::size_t count = 1 + std::min(room, guesses.size());
         std::array<token, 1 + drafter::most_tokens> fresh{tokens[last]};
         std::copy_n(guesses.begin(), count - 1, fresh.begin() + 1);
@@ -83,7 +78,7 @@ public:
 private:
     static constexpr std::size_t chunk_tokens = 256;     // between two looks at the stop token
     static constexpr std::size_t unsettled_tokens = 32;  // a reply's opening, which later prompts may write otherwise
-    static constexpr std::size_t most_marks = 3;         // each is a copy of a recurrent state
+    static constexpr std::size_t most_marks = 3;         // each holds recurrent values, or a window of pages
 
     struct saved_mark {
         std::size_t length;
@@ -97,28 +92,53 @@ private:
         held_.insert(held_.end(), fresh.begin(), fresh.end());
     }
 
+    /// Returns how many tokens it did not have to feed.
+    std::size_t feed_in_chunks(std::span<const token> prompt, const auto& goes_on) {
+        // The last token is always fed, for its logits.
+        const auto parting = std::mismatch(held_.begin(), held_.end(), prompt.begin(), prompt.end() - 1);
+        const auto shared = static_cast<std::size_t>(parting.first - held_.begin());
+        rewind(shared);
+        const std::size_t reused = held_.size();
+        const std::size_t settled = prompt.size() - std::min(prompt.size(), unsettled_tokens);
+        const bool needs_marks = state_.rewind_reach() < context();
+        const bool marks_afterwards = state_.rewind_reach() >= unsettled_tokens;  // which saves a pass
+        const auto feed_and_mark = [&](std::size_t length) {
+            if (length < held_.size()) return;
+            feed_until(prompt.first(length), goes_on);
+            leave_mark(held_.size());
+        };
+        if (needs_marks) feed_and_mark(shared);
+        if (needs_marks && !marks_afterwards) feed_and_mark(settled);
+        feed_until(prompt.first(prompt.size() - std::min(prompt.size() - held_.size(), chunk_tokens)), goes_on);
+        if (goes_on()) feed(prompt.subspan(held_.size()), slice(logits_, 0, 1));
+        if (needs_marks && marks_afterwards) leave_mark(std::min(settled, held_.size()));
+        return reused;
+    }
+
     void feed_until(std::span<const token> tokens, const auto& goes_on) {
         while (held_.size() < tokens.size() && goes_on())
             feed(tokens.subspan(held_.size(), std::min(tokens.size() - held_.size(), chunk_tokens)),
                  view<f32, dyn, dyn>(nullptr, 0, 0));
     }
 
-    void leave_mark() {
-        if (held_.empty() || (!marks_.empty() && marks_.back().length == held_.size())) return;
+    void leave_mark(std::size_t length) {
+        if (length == 0 || (!marks_.empty() && marks_.back().length >= length)) return;
+        auto mark = length == held_.size() ? std::optional(state_.mark()) : state_.mark_at(length);
+        if (!mark) return;
         if (marks_.size() == most_marks) marks_.erase(marks_.begin());
-        marks_.push_back({held_.size(), state_.mark()});
+        marks_.push_back({length, *std::move(mark)});
     }
 
     /// Goes back to `length`, or to the latest point before it that the state can reach.
     void rewind(std::size_t length) {
         if (length == held_.size()) return;
         while (!marks_.empty() && marks_.back().length > length) marks_.pop_back();
-        if (const auto exact = state_.mark_at(length))
-            state_.rewind(*exact);
-        else if (!marks_.empty())
-            state_.rewind(marks_.back().mark);
-        else
-            state_.reset();
+        if (!state_.rewind_to(length)) {
+            if (marks_.empty())
+                state_.reset();
+            else
+                state_.rewind(marks_.back().mark);
+        }
         held_.resize(state_.length());
     }
 

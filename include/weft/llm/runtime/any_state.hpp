@@ -1,7 +1,7 @@
 // The state of a model whose architecture is known only at run time.
 #pragma once
 
-#include <weft/nn/kv_cache.hpp>
+#include <weft/nn/state.hpp>
 
 #include <any>
 #include <memory>
@@ -9,14 +9,6 @@
 #include <utility>
 
 namespace weft {
-namespace detail {
-
-template <class State>
-inline constexpr bool is_kv_cache = false;
-template <class Memory>
-inline constexpr bool is_kv_cache<basic_kv_cache<Memory>> = true;
-
-}  // namespace detail
 
 /// The state of an any_model. It is a value: copy it to fork a sequence. One that was moved from may only be assigned
 /// to or destroyed.
@@ -51,14 +43,25 @@ public:
     /// The memory that it takes now.
     [[nodiscard]] std::size_t bytes() const { return self_->bytes(); }
 
+    /// False if the tokens of one `forward` call see each other, so that a prompt must not be fed in parts. A model
+    /// that does not declare it shows it in its first call.
+    [[nodiscard]] bool is_causal() const { return self_->is_causal(); }
+
     /// Where it is now, for `rewind`.
     [[nodiscard]] mark_type mark() const { return mark_type(self_->mark()); }
-    /// The mark that it had at an earlier length. A KV cache knows each of them, and a recurrent state none.
+    /// The mark that it had at an earlier length. A KV cache knows each of them until a window has moved on, and
+    /// a recurrent state none.
     [[nodiscard]] std::optional<mark_type> mark_at(std::size_t earlier_length) const {
         if (earlier_length > length()) return std::nullopt;
         std::any held = self_->mark_at(earlier_length);
         if (!held.has_value()) return std::nullopt;
         return mark_type(std::move(held));
+    }
+    /// How many of the tokens since it was last rewound or loaded are sure to be within reach of `mark_at`.
+    [[nodiscard]] std::size_t rewind_reach() const { return self_->rewind_reach(); }
+    /// Takes back the tokens after `earlier_length` if `mark_at` has that length, and says whether it did.
+    bool rewind_to(std::size_t earlier_length) {
+        return earlier_length <= length() && self_->rewind_to(earlier_length);
     }
     /// Takes back the tokens since `to`. Throws value_error if that is in the future, or another kind of state's.
     void rewind(const mark_type& to) { self_->rewind(to.held_); }
@@ -85,6 +88,9 @@ private:
         [[nodiscard]] virtual std::size_t bytes() const = 0;
         [[nodiscard]] virtual std::any mark() const = 0;
         [[nodiscard]] virtual std::any mark_at(std::size_t length) const = 0;
+        [[nodiscard]] virtual bool is_causal() const = 0;
+        [[nodiscard]] virtual std::size_t rewind_reach() const = 0;
+        virtual bool rewind_to(std::size_t length) = 0;
         virtual void rewind(const std::any& to) = 0;
         virtual void reset() = 0;
     };
@@ -100,10 +106,29 @@ private:
         [[nodiscard]] std::any mark_at(std::size_t earlier) const override {
             if constexpr (requires { state.mark_at(earlier); }) {
                 if (auto found = state.mark_at(earlier)) return *std::move(found);
-            } else if constexpr (detail::is_kv_cache<State>) {
-                return typename State::mark_type{earlier};
             }
             return {};
+        }
+        [[nodiscard]] bool is_causal() const override {
+            if constexpr (requires { state.is_causal(); })
+                return state.is_causal();
+            else
+                return true;
+        }
+        [[nodiscard]] std::size_t rewind_reach() const override {
+            if constexpr (requires { state.rewind_reach(); })
+                return state.rewind_reach();
+            else
+                return mark_at(0).has_value() ? detail::any_length : 0;
+        }
+        bool rewind_to(std::size_t earlier) override {
+            if constexpr (requires { state.rewind_to(earlier); }) {
+                return state.rewind_to(earlier);
+            } else {
+                const std::any found = mark_at(earlier);
+                if (found.has_value()) rewind(found);
+                return found.has_value();
+            }
         }
         void rewind(const std::any& to) override {
             const auto* own = std::any_cast<decltype(state.mark())>(&to);

@@ -12,7 +12,7 @@ public:
     virtual ~device_model() = default;
     [[nodiscard]] virtual any_state make_state(const state_options& options) const = 0;
     virtual void forward(activation_dtype activations, std::span<const sequence<any_state>> batch) const = 0;
-    /// The same state as a kv_cache or an rwkv_state, and back.
+    /// The same state as a model_state, and back.
     [[nodiscard]] virtual any_state state_to_host(const any_state& state) const = 0;
     [[nodiscard]] virtual any_state state_from_host(const any_state& state) const = 0;
     /// Some rows of one of its matrices.

@@ -82,13 +82,17 @@ struct generator::parts {
             if (one.run.result.generated_tokens == 0 && one.run.progress())
                 one.run.progress()(one.state.length(), one.run.tokens().size());
             const auto unfed = one.run.tokens().subspan(one.state.length());
-            const auto chunk = unfed.first(std::min(unfed.size(), chunk_tokens));
+            const auto chunk = one.state.is_causal() ? unfed.first(std::min(unfed.size(), chunk_tokens)) : unfed;
             batch.push_back({chunk, &one.state, slice(one.logits, 0, chunk.size() == unfed.size() ? 1 : 0)});
         }
         cache->model().forward(*options.executor, batch);
-        for (slot& one : running)
-            if (!one.run.finished() && one.state.length() == one.run.tokens().size())
+        for (slot& one : running) {
+            if (one.run.finished()) continue;
+            if (one.state.length() == one.run.tokens().size())
                 one.run.advance({one.logits.data(), one.logits.size()});
+            else if (!one.state.is_causal())
+                one.state.reset();  // its first chunk has shown that the prompt must be fed whole
+        }
     }
 
     tokenizer words;

@@ -46,6 +46,8 @@ public:
     [[nodiscard]] std::size_t length() const { return own.length(); }
     [[nodiscard]] std::size_t context() const { return own.context(); }
     [[nodiscard]] std::size_t bytes() const { return own.bytes(); }
+    [[nodiscard]] bool is_causal() const { return own.is_causal(); }
+    [[nodiscard]] std::size_t rewind_reach() const { return own.rewind_reach(); }
 
     [[nodiscard]] mark_type mark() const {
         return {own.mark(), std::make_shared<remote_object>(others->orders, order::mark, others->number)};

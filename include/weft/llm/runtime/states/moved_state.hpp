@@ -1,27 +1,23 @@
 // Copies a state from one memory space to another.
 #pragma once
 
-#include <weft/nn/kv_cache.hpp>
-#include <weft/nn/rwkv_state.hpp>
+#include <weft/nn/state.hpp>
 
 namespace weft::detail {
 
-/// move(to, from, bytes) is a device's `upload` or `download`.
+/// move(to, from, bytes) is a device's `upload` or `download`. Of a window, only the pages that are needed are copied.
 template <class To, class From>
-basic_kv_cache<To> moved_state(const basic_kv_cache<From>& from, const auto& move) {
-    basic_kv_cache<To> to(from.config());
-    to.prepare(from.length());
-    for (std::size_t layer = 0; layer < from.config().layers; ++layer)
-        move(to.rows_in_layer(layer, 0, from.length(), 0).data, from.layer_data(layer),
-             from.layout().bytes(from.length()));
-    to.commit(from.length());
-    return to;
-}
-template <class To, class From>
-basic_rwkv_state<To> moved_state(const basic_rwkv_state<From>& from, const auto& move) {
+basic_model_state<To> moved_state(const basic_model_state<From>& from, const auto& move) {
+    basic_model_state<To> to(from.layout());
+    to.skip_to(from.length());
+    for (const auto& [layer, slot] : from.layout().kv) {
+        const kv_layout elements{from.layout().type, slot.heads, slot.key_size, slot.value_size};
+        constexpr std::size_t page = kv_layout::block_positions;
+        for (std::size_t position = from.first_needed(layer) / page * page; position < from.length(); position += page)
+            move(to.page_of(layer, position), from.page_of(layer, position), elements.page_bytes());
+    }
     basic_tensor<f32, To, dyn> values(from.values().size());
     move(values.data(), from.values().data(), values.bytes());
-    basic_rwkv_state<To> to(from.config());
     to.restore(values, from.length());
     return to;
 }

@@ -13,7 +13,11 @@
 
 namespace weft::detail {
 
-inline constexpr std::string_view state_format = "weft-state", state_version = "2", version_without_bands = "1";
+inline constexpr std::string_view state_format = "weft-state";
+
+/// A file has the lowest version that can describe it, but for the first, which is no longer written.
+inline constexpr std::string_view version_without_bands = "1", version_of_alike_layers = "2",
+                                  version_of_any_slots = "3";
 
 inline std::string layer_tensor(std::size_t layer, std::string_view part) {
     return message("layers.", layer, '.', part);
@@ -30,12 +34,13 @@ inline std::size_t count_bands(const model_bands& bands) {
 class state_writer {
 public:
     state_writer(const std::filesystem::path& path, const model_identity& model, std::string_view kind,
-                 std::size_t length, std::vector<tensor_header> tensors)
+                 std::size_t length, std::vector<tensor_header> tensors,
+                 std::string_view version = version_of_alike_layers)
         : length_(message(length)),
           tensors_(with_common_tensors(model, std::move(tensors))),
           out_(path, tensors_,
                {{"format", std::string(state_format)},
-                {"version", std::string(state_version)},
+                {"version", std::string(version)},
                 {"kind", std::string(kind)},
                 {"length", length_}}) {
         tensors_.pop_back();
@@ -96,9 +101,9 @@ public:
         const auto format = file_.metadata.find("format");
         if (format == file_.metadata.end() || format->second != state_format)
             refuse("is no saved state: the metadata's format is not \"", state_format, '"');
-        if (field("version") != state_version && has_bands())
+        if (has_bands() && field("version") != version_of_alike_layers && !has_any_slots())
             refuse<unsupported_error>("the state's version is ", printable(field("version")), ", but only ",
-                                      version_without_bands, " and ", state_version,
+                                      version_without_bands, " to ", version_of_any_slots,
                                       " are supported; a newer weft may open it");
         if (field("kind") != kind)
             refuse("is the state of another model: its kind is ", printable(field("kind")), ", but this model's is ",
@@ -124,8 +129,12 @@ public:
         return tokens;
     }
 
+    [[nodiscard]] bool has_any_slots() const { return field("version") == version_of_any_slots; }
+
     [[nodiscard]] bool has(const std::string& name) const { return file_.find(name) != nullptr; }
     [[nodiscard]] std::string_view dtype(const std::string& name) const { return file_.at(name).dtype; }
+
+    [[nodiscard]] const std::vector<std::size_t>& shape(const std::string& name) const { return file_.at(name).shape; }
 
     [[nodiscard]] const stored_tensor& tensor(const std::string& name, std::string_view type,
                                               const std::vector<std::size_t>& sizes) const {

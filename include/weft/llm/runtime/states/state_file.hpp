@@ -12,14 +12,11 @@
 namespace weft {
 namespace detail::inline WEFT_ISA {
 
-WEFT_API void write_state(const std::filesystem::path& path, const model_identity& model, const kv_cache& cache);
-WEFT_API void write_state(const std::filesystem::path& path, const model_identity& model, const rwkv_state& state);
+WEFT_API void write_state(const std::filesystem::path& path, const model_identity& model, const model_state& state);
 
-/// A state of the same model as `like` and with its context. A cache is in the dtype `kv`, or else in the file's.
-WEFT_API kv_cache read_state(const std::filesystem::path& path, const model_identity& model, const kv_cache& like,
-                             std::optional<kv_dtype> kv);
-WEFT_API rwkv_state read_state(const std::filesystem::path& path, const model_identity& model, const rwkv_state& like,
-                               std::optional<kv_dtype> kv);
+/// A state with these slots and this context. Its keys and values are in the dtype `kv`, or else in the file's.
+WEFT_API model_state read_state(const std::filesystem::path& path, const model_identity& model, state_layout slots,
+                                std::optional<kv_dtype> kv);
 
 }  // namespace detail::inline WEFT_ISA
 
@@ -45,18 +42,15 @@ template <language_model Model>
 [[nodiscard]] typename Model::state_type load_state(const Model& model, const std::filesystem::path& path,
                                                     const state_options& options = {}) {
     using memory = typename Model::state_type::memory;
-    const auto read = [&](const auto& like) {
-        return detail::read_state(path, detail::identity_of(model), like, options.kv);
-    };
-    if constexpr (std::same_as<memory, host_memory>) {
-        return read(model.make_state(options));
-    } else {
-        const auto like = detail::moved_state<host_memory>(model.make_state(options), memory::download);
-        return detail::moved_state<memory>(read(like), memory::upload);
-    }
+    model_state loaded =
+        detail::read_state(path, detail::identity_of(model), model.make_state(options).layout(), options.kv);
+    if constexpr (std::same_as<memory, host_memory>)
+        return loaded;
+    else
+        return detail::moved_state<memory>(loaded, memory::upload);
 }
 
-/// The same for a model from `open_model`. A state that is no KV cache and no RWKV state throws unsupported_error, and
+/// The same for a model from `open_model`. A state that is no model_state throws unsupported_error, and
 /// a path that the model was read from throws value_error.
 WEFT_API void save_state(const any_model& model, const any_state& state, const std::filesystem::path& path);
 
