@@ -8,6 +8,8 @@ namespace weft::detail {
 // A model's settings. They are low enough that no product of them overflows.
 inline constexpr std::size_t most_layers = 1024, most_width = std::size_t{1} << 20, most_vocab = std::size_t{1} << 24;
 inline constexpr std::size_t most_context = std::size_t{1} << 30;
+inline constexpr std::size_t most_experts = 4096,
+                             most_experts_in_all = std::size_t{1} << 17;  // in a layer, and a model
 
 namespace limits {
 

@@ -10,6 +10,7 @@
 #include <weft/cpu/eval/kernels/products.hpp>
 #include <weft/cpu/eval/kernels/reduce.hpp>
 #include <weft/cpu/eval/kernels/rope.hpp>
+#include <weft/cpu/experts/kernels.hpp>
 #include <weft/cpu/recurrence/wkv.hpp>
 #include <weft/tensor/scratch.hpp>
 

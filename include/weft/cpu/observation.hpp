@@ -11,7 +11,8 @@
 
 namespace weft {
 
-/// One evaluation of a `linear`, with its leading axes flattened. The views last until the observer returns.
+/// One evaluation of a `linear`, with its leading axes flattened, or one expert's part of a `routed_linear`, with the
+/// rows that chose it. The views last until the observer returns.
 struct linear_call {
     std::string_view name;             ///< of its weights, as `visit` gives it
     view<const f32, dyn, dyn> input;   ///< [rows, inputs], before any rounding to int8
@@ -90,11 +91,18 @@ struct attached_observer {
     }
 };
 
+/// A product that is about to be computed, in a pass whose rows are the same tokens twice.
+struct stand_in_request {
+    const void* address;              // of its matrix
+    view<const f32, dyn, dyn> input;  // [rows, inputs]
+    bool same_input;                  // as the request before it
+    bool is_expert = false;           // then `input` has only the tokens that chose it, twice, and there may be none
+};
+
 /// Lets calibration run a model and its quantised copy in one pass, in which each matrix is quantised as it is reached.
-/// The rows are the same tokens twice. Before a product is computed, this sees its input, [rows, inputs], and may give
-/// other weights for the second half of the rows. Activations must be f32. If it throws, it is detached.
-using stand_in_hook =
-    std::function<weight_storage(const void* address, view<const f32, dyn, dyn> input, bool same_input)>;
+/// It may give other weights, with the same column_order, for the second half of the rows. Activations must be f32. If
+/// it throws, it is detached.
+using stand_in_hook = std::function<weight_storage(const stand_in_request& product)>;
 
 }  // namespace detail
 }  // namespace weft

@@ -55,7 +55,7 @@ template <class = void>
         for (const output* out : outputs) {
             for (product* p = out->products; p != nullptr; p = p->next) {
                 if (&p->left != input || p->address == nullptr) continue;
-                kept.push_front(ask(p->address, values, std::exchange(same_input, true)));
+                kept.push_front(ask({p->address, values, std::exchange(same_input, true)}));
                 if (kept.front().data) p->stand_in = &kept.front();
                 p->stand_in_row = rows / 2;
             }

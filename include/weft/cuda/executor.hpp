@@ -9,6 +9,7 @@
 #include <weft/cuda/eval/kernels/plain_products.hpp>
 #include <weft/cuda/eval/kernels/reduce.hpp>
 #include <weft/cuda/eval/kernels/rope.hpp>
+#include <weft/cuda/experts/kernels.hpp>
 #include <weft/cuda/recurrence/wkv.hpp>
 #include <weft/tensor/scratch.hpp>
 

@@ -14,6 +14,9 @@ using device_view = basic_view<T, device_memory, Extents...>;
 template <class T, std::size_t Rows, std::size_t Columns>
 using device_weights = basic_weights<T, device_memory, Rows, Columns>;
 
+template <class T, std::size_t Rows, std::size_t Columns>
+using device_stacked_weights = basic_stacked_weights<T, device_memory, Rows, Columns>;
+
 namespace detail::cuda {
 
 template <class To, class X>

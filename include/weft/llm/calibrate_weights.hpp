@@ -82,9 +82,11 @@ public:
         if (options.tokens < block_tokens || options.tokens > std::size_t{1} << 20)
             fail<value_error>("calibration: tokens is ", options.tokens, ", but it must be from 64 to 1048576");
         const std::vector<named_matrix> matrices = matrices_of(model);
+        std::map<std::string_view, const named_matrix*> by_name;  // experts come to many thousands
+        for (const named_matrix& matrix : matrices) by_name.emplace(matrix.name, &matrix);
         for (const converted_matrix& wanted : plan) {
-            const auto matrix = std::ranges::find(matrices, wanted.name, &named_matrix::name);
-            if (matrix == matrices.end() || !matrix->weights.data)
+            const named_matrix* matrix = by_name[wanted.name];
+            if (matrix == nullptr || !matrix->weights.data)
                 fail<value_error>("calibration: the model has no weights named ", printable(wanted.name));
             const dtype_entry* entry = find_dtype(known, wanted.dtype);
             if (entry == nullptr)
@@ -114,11 +116,11 @@ public:
                                                record_scale(result_.kv.keys, layer, keys);
                                                record_scale(result_.kv.values, layer, values);
                                            }});
-        executor_access(cpu_)->stand_in = [&](const void* address, const const_matrix_view& input, bool same_input) {
-            if (!same_input) moments_.reset();
-            vocabulary_sized_.erase(address);
-            const std::optional<job> done = quantise(address, input, options_.gptq);
-            return done ? decoded(*done) : weight_storage{};
+        executor_access(cpu_)->stand_in = [&](const stand_in_request& product) {
+            if (!product.same_input) moments_.reset();
+            vocabulary_sized_.erase(product.address);
+            const std::optional<job> done = quantise(product, options_.gptq);
+            return done ? decoded(*done, result_.blocks.at(done->matrix.name)) : weight_storage{};
         };
         const head_input head = internals_of(model_).single_pass(cpu_, twice);
         executor_access(cpu_)->stand_in = nullptr;
@@ -127,7 +129,7 @@ public:
         gptq_options for_head = options_.gptq;
         // A head that is also the embedding must stay near its own values, which a lookup reads as they are.
         if (vocabulary_sized_.size() == 1) for_head = {.damping = std::max(for_head.damping, 1.0F), .correction = 0};
-        quantise(head.matrix, head.rows, for_head);
+        quantise({head.matrix, head.rows, false}, for_head);
         check_stop();
         if (options_.progress) options_.progress(total_, total_);
         return std::move(result_);
@@ -138,6 +140,18 @@ private:
         named_matrix matrix;
         const dtype_entry* type;
     };
+
+    /// What a matrix got for some tokens in the model as it is, and in its quantised copy.
+    struct twin_inputs {
+        const_matrix_view exact, now;
+
+        [[nodiscard]] std::size_t rows() const { return now.extent(0); }
+        [[nodiscard]] twin_inputs part(std::size_t first, std::size_t end) const {
+            return {slice(exact, first, end), slice(now, first, end)};
+        }
+    };
+
+    static constexpr std::size_t ample_rows = 5;  // for each of a matrix's inputs
 
     void check_stop() const {
         if (options_.stop.stop_requested()) fail<cancelled_error>("calibration was cancelled");
@@ -162,30 +176,18 @@ private:
         scales[layer] = std::max(scales[layer], range.parameters().scale);
     }
 
-    /// Quantises the matrix at this address, if it is still waiting.
-    std::optional<job> quantise(const void* address, const const_matrix_view& input, gptq_options settings) {
+    /// Quantises a product's matrix, if it is still waiting.
+    std::optional<job> quantise(const stand_in_request& product, const gptq_options& settings) {
         check_stop();
-        const auto found = waiting_.extract(address);
+        const auto found = waiting_.extract(product.address);
         if (!found) return std::nullopt;
         const job& now = found.mapped();
-        const weight_storage& w = now.matrix.weights;
-        const std::size_t half = input.extent(0) / 2;
-        const float scarcity = 5 * static_cast<float>(w.columns) / static_cast<float>(half);
-        settings.damping = std::min(1e6F, settings.damping * std::max(1.0F, scarcity));
-        std::vector<std::byte>& blocks = result_.blocks[now.matrix.name];
-        blocks.resize(w.rows * row_bytes(now));
-        float_matrix rows;
-        const auto rows_of = [&](std::size_t first, std::size_t end) {
-            rows = float_matrix(end - first, w.columns);
-            std::vector<float> stored(w.stored_columns());
-            for (std::size_t row = first; row < end; ++row) decode_row(w, row, &rows(row - first, 0), stored.data());
-            return const_matrix_view(rows);
-        };
+        const std::size_t half = product.input.extent(0) / 2;
+        const twin_inputs inputs{slice(product.input, 0, half), slice(product.input, half, 2 * half)};
+        const bool scarce = product.is_expert && half < ample_rows * now.matrix.weights.columns;
         try {
-            if (!moments_ && settings.correction > 0)
-                moments_.emplace(w.columns).add(cpu_, slice(input, half, 2 * half), slice(input, 0, half));
-            if (!moments_) moments_.emplace(w.columns).add(cpu_, slice(input, half, 2 * half));
-            gptq(cpu_, formats_.at(now.type->name), *moments_, settings, w.rows, rows_of, blocks.data());
+            result_.blocks[now.matrix.name] =
+                scarce ? best_on_few(now, inputs, settings) : fitted(now, inputs, settings);
         } catch (const value_error& problem) {
             fail<value_error>(now.matrix.name, " cannot be calibrated: ", problem.what());
         }
@@ -193,22 +195,77 @@ private:
         return now;
     }
 
+    std::vector<std::byte> fitted(const job& now, const twin_inputs& inputs, gptq_options settings) {
+        const weight_storage& w = now.matrix.weights;
+        const float scarcity = float{ample_rows} * static_cast<float>(w.columns) / static_cast<float>(inputs.rows());
+        settings.damping = std::min(1e6F, settings.damping * std::max(1.0F, scarcity));
+        std::vector<std::byte> blocks(w.rows * row_bytes(now));
+        float_matrix rows;
+        const auto rows_of = [&](std::size_t first, std::size_t end) {
+            rows = float_matrix(end - first, w.columns);
+            std::vector<float> stored(w.stored_columns());
+            for (std::size_t row = first; row < end; ++row) decode_row(w, row, &rows(row - first, 0), stored.data());
+            return const_matrix_view(rows);
+        };
+        if (!moments_ && settings.correction > 0) moments_.emplace(w.columns).add(cpu_, inputs.now, inputs.exact);
+        if (!moments_) moments_.emplace(w.columns).add(cpu_, inputs.now);
+        gptq(cpu_, formats_.at(now.type->name), *moments_, settings, w.rows, rows_of, blocks.data());
+        return blocks;
+    }
+
+    /// On few rows GPTQ fits their accidents, and can lose to plain rounding. So it is kept from the last eighth of
+    /// them, and must do better there.
+    std::vector<std::byte> best_on_few(const job& now, const twin_inputs& inputs, const gptq_options& settings) {
+        std::vector<std::byte> plain = plainly_rounded(now);
+        if (inputs.rows() < block_tokens) return plain;
+        const std::size_t seen = inputs.rows() - inputs.rows() / 8;
+        std::vector<std::byte> fit = fitted(now, inputs.part(0, seen), settings);
+        const twin_inputs unseen = inputs.part(seen, inputs.rows());
+        const float_matrix right = outputs_of(now.matrix.weights, unseen.exact);
+        const auto error_of = [&](std::span<const std::byte> blocks) {
+            const float_matrix got = outputs_of(decoded(now, blocks), unseen.now);
+            double total = 0;
+            for (std::size_t i = 0; i < got.size(); ++i) total += std::pow(double{got.data()[i]} - right.data()[i], 2);
+            return total;
+        };
+        if (error_of(fit) < error_of(plain)) return fit;
+        return plain;
+    }
+
+    float_matrix outputs_of(const weight_storage& matrix, const const_matrix_view& x) {
+        return eval(cpu_, linear(x, any_weights(matrix)));
+    }
+
+    std::vector<std::byte> plainly_rounded(const job& now) {
+        const weight_storage& w = now.matrix.weights;
+        std::vector<std::byte> blocks(w.rows * row_bytes(now));
+        executor_access(cpu_)->pool.run(w.rows, [&](std::size_t row, std::size_t /*thread*/) {
+            std::vector<float> values(w.columns + w.stored_columns());
+            decode_row(w, row, values.data(), values.data() + w.columns);
+            now.type->encode({values.data(), w.columns},
+                             std::span(blocks).subspan(row * row_bytes(now), row_bytes(now)));
+        });
+        return blocks;
+    }
+
     static std::size_t row_bytes(const job& now) {
         return now.matrix.weights.columns / now.type->block_values * now.type->block_bytes;
     }
 
-    /// Exactly what its blocks hold, as f32 weights in the matrix's own order of columns.
-    weight_storage decoded(const job& done) {
-        const std::span blocks(result_.blocks.at(done.matrix.name));
+    /// Exactly what the blocks hold, as f32 weights in the matrix's own order of columns.
+    weight_storage decoded(const job& done, std::span<const std::byte> blocks) {
         const weight_storage& w = done.matrix.weights;
         weight_memory memory;
-        return pack_weights(
+        weight_storage floats = pack_weights(
             *executor_access(cpu_), memory, panel_format_of<f32>, w.rows, w.stored_columns(),
             w.stored_columns() * sizeof(float), [&](std::size_t row, std::span<std::byte> bytes) {
                 auto* out = reinterpret_cast<float*>(bytes.data());
                 done.type->decode(blocks.subspan(row * row_bytes(done), row_bytes(done)), {out, w.columns});
                 if (w.order) gather_columns(*w.order, std::vector(out, out + w.columns).data(), out);
             });
+        floats.columns = w.columns;
+        floats.order = w.order;
+        return floats;
     }
 
     const any_model& model_;
@@ -238,7 +295,8 @@ inline namespace WEFT_ISA {
 
 /// Quantises each matrix of `plan`, such as a dry run of `convert` reports, to its dtype among `Dtypes`. It leaves out
 /// those for which there is nothing to choose: float dtypes, matrices that have their dtype already, and an embedding
-/// that is not also the head. `text` has no start token. The model may be a user's own, on language_model_base.
+/// that is not also the head. An expert is fitted to the tokens that chose it, and is rounded plainly if they are too
+/// few to do better. `text` has no start token. The model may be a user's own, on language_model_base.
 /// Throws value_error for a bad option, name, dtype or token, too short a text, or activations that are not finite.
 template <class Dtypes = default_dtypes>
 calibrated_weights calibrate_weights(const any_model& model, std::span<const token> text,

@@ -20,9 +20,12 @@ struct matvec_job {
         product_input input;  // its rows and its gain are whole, aligned vectors of four floats
         product_output output;
         unsigned first_panel = 0, new_input = 0;  // the latter counts the changes of input up to this part
+        // In a routed job, in place of `panels`: each token's own matrix, or null to skip the token.
+        const std::byte* const* chosen = nullptr;
     };
     std::array<part, most_parts> parts{};
-    unsigned count = 0, panels = 0, matrices = 1, columns = 0, tokens = 0, unused = 0;
+    unsigned count = 0, panels = 0, matrices = 1, columns = 0, tokens = 0;
+    unsigned tokens_apart = 0;  // if not 0, each token needs a block of its own, since its neighbours chose others
 };
 
 /// What one warp has summed for one token: a row of each matrix in each lane, and the squares of its inputs.
@@ -63,6 +66,7 @@ struct matvec_kernel : kernel_base {
 
     WEFT_DEVICE void operator()() const {
         const unsigned first_token = blockIdx.y * Tokens;
+        if (is_routed() && job.parts[0].chosen[first_token] == nullptr) return;
         std::array<float, Tokens> squares{};
         unsigned prepared = 0;
         for (unsigned turn = 0; panel_at(turn) < job.panels; ++turn) {
@@ -80,7 +84,8 @@ struct matvec_kernel : kernel_base {
                 prefetch_panel(turn * job.matrices + m + 1, ahead_bytes);
                 if (prepared != part.new_input) prepare_inputs(part.input, first_token, squares);
                 prepared = part.new_input;
-                const auto rows = multiply(part.panels[m] + panel * panel_bytes());
+                const std::byte* matrix = is_routed() ? part.chosen[blockIdx.y * Tokens] : part.panels[m];
+                const auto rows = multiply(matrix + panel * panel_bytes());
                 WEFT_DEVICE_UNROLL
                 for (unsigned t = 0; t < Tokens; ++t) {
                     sums[t * warps() + warp()].rows[m][lane()] = rows[t];
@@ -93,6 +98,7 @@ struct matvec_kernel : kernel_base {
     }
 
 private:
+    [[nodiscard]] WEFT_DEVICE bool is_routed() const { return job.parts[0].chosen != nullptr; }
     static WEFT_DEVICE unsigned warps() { return blockDim.x / warp_size; }
     [[nodiscard]] WEFT_DEVICE unsigned slices() const { return (job.columns + slice_inputs - 1) / slice_inputs; }
     [[nodiscard]] WEFT_DEVICE std::size_t panel_bytes() const { return panel_row<T>::bytes(slices()); }
@@ -109,7 +115,7 @@ private:
 
     /// Prefetches the first bytes of the nth panel that the block will read.
     WEFT_DEVICE void prefetch_panel(unsigned nth, unsigned bytes) const {
-        if (threadIdx.x != blockDim.x - 1) return;
+        if (threadIdx.x != blockDim.x - 1 || is_routed()) return;  // the kernel before may still be choosing
         const unsigned panel = panel_at(nth >> (job.matrices - 1));
         if (panel >= job.panels || panel_bytes() == 0) return;
         const matvec_job::part& part = part_of(panel);

@@ -67,7 +67,7 @@ struct device_format : weight_format {
 template <dtype T>
 bool matvec_of(queue& work, const matvec_job& job, [[maybe_unused]] activation_dtype activations) {
     const auto launch = [&]<class Slice>(std::type_identity<Slice>) {
-        return (job.tokens > 1 && launch_matvec<T, Slice, matvec_tokens>(work, job)) ||
+        return (job.tokens > 1 && job.tokens_apart == 0 && launch_matvec<T, Slice, matvec_tokens>(work, job)) ||
                launch_matvec<T, Slice, 1>(work, job);
     };
     if constexpr (panel_row<T>::has_integers)
