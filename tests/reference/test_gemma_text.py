@@ -72,6 +72,34 @@ def test_gguf_and_the_folder_made_from_it_equal_their_source(bin_dir, folder, ex
     assert_same(TEXTS, transformers.AutoTokenizer.from_pretrained(tmp_path)(TEXTS).input_ids, expected)
 
 
+def test_a_gguf_as_llama_cpp_converts_it(bin_dir, folder, expected, tmp_path):
+    """Its converter spells user-defined pieces with real spaces, and gives them all one score."""
+    model = sentencepiece.SentencePieceProcessor(model_file=str(folder / "tokenizer.model"))
+    rows = []
+    for id_ in range(len(model)):
+        piece = model.id_to_piece(id_)
+        if id_ < 4 or piece in TURNS:
+            rows.append((piece, -1000.0, 3))
+        elif piece in OWN_SYMBOLS:
+            rows.append((piece.replace("\u2581", " "), -1000.0, 4))
+        else:
+            rows.append((piece, model.get_score(id_), 6 if model.is_byte(id_) else 1))
+    pieces, scores, types = zip(*rows, strict=True)
+    writer = pytest.importorskip("gguf").GGUFWriter(tmp_path / "vocab.gguf", "gemma3")
+    writer.add_tokenizer_model("llama")
+    writer.add_token_list(pieces)
+    writer.add_token_scores(scores)
+    writer.add_token_types(types)
+    writer.add_bos_token_id(2)
+    writer.add_eos_token_id(1)
+    writer.add_unk_token_id(3)
+    writer.add_add_space_prefix(False)
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.close()
+    assert_same(TEXTS, encode(bin_dir, tmp_path / "vocab.gguf", TEXTS, add_special=True, parse_control=True), expected)
+
+
 def test_llama_cpp_reads_the_gguf_that_weft_writes(bin_dir, llama_cpp, folder, tmp_path):
     gguf, text = tmp_path / "vocab.gguf", "".join(TEXTS[:40])
     ask(bin_dir, folder, [{"to_gguf": str(gguf)}])
