@@ -158,11 +158,9 @@ private:
         if (detail::is_control(type) && !show_control_) return;
         if (vocab().kind == scheme::wordpiece)
             append_word_part(piece);
-        else if (detail::is_control(type))
-            pending_ += piece;
         else if (type == detail::token_type::byte)
             pending_ += static_cast<char>(detail::byte_of_piece(piece).value_or(0));
-        else if (vocab().kind == scheme::sentencepiece)
+        else if (vocab().kind == scheme::sentencepiece && !detail::is_control(type))
             detail::append_replaced(pending_, piece, detail::space_mark, " ");
         else if (vocab().kind == scheme::byte_level && type == detail::token_type::normal)
             detail::append_byte_level_bytes(pending_, piece);
