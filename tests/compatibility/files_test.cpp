@@ -130,7 +130,7 @@ TEST_CASE("compatibility: a windowed model goes on from a file of its whole hist
     folder.write("config.json", config.dump());
     const any_model model = test::open(folder.path());
     CHECK(error_from(model, model.make_state({.kv = kv_dtype::float32}), "mistral.npy") < 1e-4F);
-    for (const char* name : {"mistral-version-2.state", "mistral-version-3.state"}) {
+    for (const char* name : {"mistral-version-1.state", "mistral-version-3.state"}) {
         CAPTURE(name);
         const any_state state = load_state(model, fixture(name));
         CHECK(state.length() == tokens_in_state);

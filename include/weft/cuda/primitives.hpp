@@ -41,7 +41,7 @@ WEFT_DEVICE T* shared(std::size_t offset = 0) {
 /// A kernel is a struct of arguments, with `threads` (the most in a block) and a call operator.
 ///
 /// From sm_90 on, a kernel starts while the ones before it still run, and waits here for their results. Until then it
-/// may `prefetch()`, which must write nothing and read only the queue's table.
+/// may `prefetch()`, which must write nothing and read only the queue's table and tables of pages.
 template <class Kernel>
 __global__ void __launch_bounds__(Kernel::threads, Kernel::resident_blocks) run(const __grid_constant__ Kernel kernel) {
 #if __CUDA_ARCH__ >= 900

@@ -164,8 +164,6 @@ private:
         keep_pages(last + 1);
     }
 
-    /// A device's upload comes after all the work that it has been given. So no kernel of another fork still reads a
-    /// page that this table is about to write to.
     void publish() {
         addresses_.clear();
         addresses_.reserve(pages_.capacity());
@@ -173,7 +171,13 @@ private:
         if constexpr (!std::same_as<Memory, host_memory>) {
             const std::size_t size = addresses_.size() * sizeof(std::byte*);
             if (uploaded_.size() < size) uploaded_ = buffer<Memory>(addresses_.capacity() * sizeof(std::byte*));
-            if (size > 0) Memory::upload(uploaded_.data(), addresses_.data(), size);
+            if (size > 0) {
+                // A download waits for all that the device has been given, even work that is held back for a graph. So
+                // no kernel of another fork still reads a page that this table is about to write to.
+                std::byte unused{};
+                Memory::download(&unused, uploaded_.data(), 1);
+                Memory::upload(uploaded_.data(), addresses_.data(), size);
+            }
         }
         published_first_ = first_page();
         published_end_ = (first_page() + pages_.size()) * page_positions;
