@@ -121,6 +121,7 @@ TEST_CASE("one's own operation of each kind matches float64: nested, strided and
     check.dense(11);
     check.channel_scan(37);
     check.head_scan(3, 40);
+    check.batched_scans(10);
     check.scan_mistakes();
 }
 

@@ -149,13 +149,14 @@ TEST_CASE("one's own dense operation takes and gives exact integers, and holds w
     }
 }
 
-TEST_CASE("one's own scan matches float64, with the same bits whatever the threads and the cut") {
+TEST_CASE("one's own scan matches float64, with the same bits whatever the threads, the cut and the batch") {
     cpu_executor one({.threads = 1});
     cpu_executor three({.threads = 3});
     for (const std::size_t channels : {1U, 37U, 128U, 300U})
         CHECK(checks(one).channel_scan(channels) == checks(three).channel_scan(channels));
     for (const auto& [heads, size] : {shape<2>{1, 1}, {3, 20}, {9, 150}})
         CHECK(checks(one).head_scan(heads, size) == checks(three).head_scan(heads, size));
+    checks(three).batched_scans(1000);
     checks(one).scan_mistakes();
 }
 

@@ -6,6 +6,8 @@
 #include <weft/expr/normalise.hpp>
 #include <weft/expr/operation.hpp>
 #include <weft/expr/rope.hpp>
+#include <weft/nn/state.hpp>
+#include <weft/nn/step.hpp>
 
 #include <doctest/doctest.h>
 #include <support/reference.hpp>
@@ -221,6 +223,42 @@ public:
         CHECK(max_error(read(v), right) < 1e-5);
         CHECK(max_error(read(state), s) < 1e-5);
         return read(v);
+    }
+
+    /// Three sequences take two steps together, and each gets the bits that it would get alone from a plain state.
+    void batched_scans(std::size_t channels) {
+        using state = basic_model_state<memory>;
+        const matrix rates = normal(1, 4, channels);
+        const auto head_rates = normal(2, 2);
+        const auto both = [&](const auto& x, const auto& of_channels, const auto& of_heads) {
+            const auto heads = reshape(x, x.extent(0), 2, channels / 2);
+            return std::pair(
+                this->evaluated(make_scan(bank_op{}, of_channels, x, slice<1>(x, 0, 4), rates)),
+                this->evaluated(make_scan(memory_op{}, of_heads, heads, slice<2>(heads, 0, 3), head_rates)));
+        };
+        state_layout layout;
+        layout.context = 100;
+        layout.add(0, recurrent_slot{"bank", {4, channels}});
+        layout.add(0, recurrent_slot{"memory", {2, 3, channels / 2}});
+        std::vector states(3, state(layout));
+        std::vector banks(3, matrix(4, channels));
+        std::vector memories(3, basic_tensor<f32, memory, dyn, dyn, dyn>(2, 3, channels / 2));
+        for (const shape<4>& edges : {shape<4>{0, 1, 8, 11}, {0, 5, 6, 8}}) {
+            const matrix x = normal(edges[1], edges[3], channels);
+            const indices positions(edges[3]);
+            std::vector<sequence_rows<state>> sequences;
+            std::pair<numbers, numbers> alone;
+            for (std::size_t i = 0; i < 3; ++i) {
+                states[i].prepare(edges[i + 1] - edges[i]);
+                sequences.push_back({&states[i], edges[i], edges[i + 1] - edges[i], states[i].length()});
+                const auto own = both(slice(x, edges[i], edges[i + 1]), banks[i].as_view(), memories[i].as_view());
+                alone.first.insert(alone.first.end(), own.first.begin(), own.first.end());
+                alone.second.insert(alone.second.end(), own.second.begin(), own.second.end());
+            }
+            const step<state> now{sequences, positions};
+            CHECK(both(x.as_view(), now.recurrent(0, "bank"), now.recurrent(0, "memory")) == alone);
+            for (const auto& one : sequences) one.state->commit(one.rows);
+        }
     }
 
     void scan_mistakes() {
