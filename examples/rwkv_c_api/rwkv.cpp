@@ -5,8 +5,8 @@
 #include "errors.hpp"
 #include "quantize.hpp"
 
-#include <weft/llm/checkpoint/rwkv_architecture.hpp>
 #include <weft/llm/runtime/loading/load_share.hpp>
+#include <weft/models/rwkv.hpp>
 
 #include <algorithm>
 #include <memory>
@@ -35,8 +35,11 @@ std::size_t usable_threads(std::uint32_t asked) { return std::min<std::size_t>(a
 model_type load_model(const char* path, std::uint32_t threads) {
     const weft::detail::checkpoint file{path, weft::detail::file_format::rwkv_bin, open_bin(path)};
     try {
-        return weft::detail::load_share<model_type>(file, weft::detail::plan_rwkv(file),
-                                                    {.threads = usable_threads(threads)}, bin_dtypes{});
+        std::optional<model_type> model;
+        const weft::detail::model_maker maker = weft::detail::maker_of(model, bin_dtypes{}, {});
+        const weft::detail::model_plan plan(file, std::span(&maker.family, 1));
+        weft::detail::load_share(file, plan, {.threads = usable_threads(threads)}, maker);
+        return std::move(model).value();
     } catch (const weft::error& failure) {
         fail(RWKV_ERROR_MODEL_PARAMS | cause_in_tensors(failure), failure.what());
     }

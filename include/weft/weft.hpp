@@ -5,8 +5,7 @@
 #include <weft/cpu/executor.hpp>
 #include <weft/dtype/builtin.hpp>
 #include <weft/expr/operation.hpp>
-#include <weft/models/llama.hpp>
-#include <weft/models/rwkv.hpp>
+#include <weft/models/families.hpp>
 #include <weft/quant/error_limits.hpp>
 #include <weft/tensor/print.hpp>
 #include <weft/tensor/slicing.hpp>

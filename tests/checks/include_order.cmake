@@ -1,13 +1,13 @@
 # Passes if each header under ROOT includes only from its own folder and those before it, less the exceptions below.
 cmake_minimum_required(VERSION 3.22)
 
-set(order core dtype tensor expr cpu cuda parallel nn models quant weft.hpp cuda.hpp io text llm llm.hpp)
+set(order core dtype tensor expr cpu cuda parallel nn nn.hpp models quant weft.hpp cuda.hpp io text llm llm.hpp)
 set(never_in_cuda cpu)
 set(never_in_cuda.hpp cpu weft.hpp)  # nvcc need not read the CPU's kernels
 set(never_in_nn cpu cuda)  # blocks run on any executor
 set(never_in_models cpu cuda)
 set(never_in_weft.hpp cuda)  # it needs only xsimd
-set(never_in_io nn models quant weft.hpp)  # file formats are blind to models
+set(never_in_io nn.hpp nn models quant weft.hpp)  # file formats are blind to models
 
 file(GLOB_RECURSE headers RELATIVE "${ROOT}" "${ROOT}/*")
 if(NOT headers)

@@ -4,10 +4,10 @@
 #include "fuzz/bundle.hpp"
 
 #include <weft/io/turbomind/turbomind.hpp>
-#include <weft/llm/checkpoint/llama_gguf.hpp>
-#include <weft/llm/checkpoint/rwkv_names.hpp>
+#include <weft/models/families.hpp>
 #include <weft/models/llama.hpp>
 #include <weft/models/rwkv.hpp>
+#include "llm/gguf_names.hpp"
 
 #include <string>
 #include <utility>
@@ -53,8 +53,15 @@ inline std::string llama_json(std::size_t dim, std::string_view type, std::strin
 inline std::string llama_tensors(const llama_config& config, std::string_view dtype, bool gguf = false) {
     std::string lines;
     for (const auto& [name, sizes] : parameters_of<llama<>>(config))
-        lines += tensor_line(gguf ? detail::llama_gguf_name(name) : name, sizes.size() > 1 ? dtype : "f32", sizes);
+        lines += tensor_line(gguf ? test::llama_gguf_name(name) : name, sizes.size() > 1 ? dtype : "f32", sizes);
     return lines;
+}
+
+enum class rwkv_dialect { authors, transformers, rwkv_cpp, llama_cpp };
+
+inline std::string rwkv_name(rwkv_dialect dialect, const std::string& name) {
+    if (dialect == rwkv_dialect::llama_cpp) return detail::rwkv_gguf_name(name);
+    return dialect == rwkv_dialect::transformers ? detail::rwkv_transformers_name(name) : name;
 }
 
 inline std::string llama_keys(std::size_t dim, std::string_view family) {
@@ -137,10 +144,10 @@ inline constexpr std::array rwkv_versions{rwkv_version::v4, rwkv_version::v5_1, 
                                           rwkv_version::v7};
 
 /// It has 8 tokens, heads of 4, a feed-forward width of `dim`, and a second layer in version 7, where that differs.
-inline std::string rwkv_tensors(rwkv_version which, detail::rwkv_dialect dialect, std::size_t dim = 8,
+inline std::string rwkv_tensors(rwkv_version which, rwkv_dialect dialect, std::size_t dim = 8,
                                 std::string_view dtype = "f32") {
     const rwkv_config config{which, dim, 4, dim, which == rwkv_version::v7 ? 2U : 1U, 8, 2, 2, 2, 2, 2};
-    const bool inputs_first = detail::rwkv_tensors{nullptr, dialect}.inputs_first();
+    const bool inputs_first = dialect == rwkv_dialect::authors || dialect == rwkv_dialect::transformers;
     std::string lines;
     for (auto [name, sizes] : parameters_of<rwkv<>>(config)) {
         const bool low_rank = sizes.size() == 2 && !name.ends_with(".weight");
@@ -154,14 +161,14 @@ inline std::string rwkv_tensors(rwkv_version which, detail::rwkv_dialect dialect
         if (name.ends_with("r_k") || name.ends_with("time_faaaa") || (decay && which == rwkv_version::v5_2))
             sizes = {dim / 4, 4};
         const bool matrix = sizes.size() == 2 && name.ends_with(".weight");
-        lines += tensor_line(detail::rwkv_stored_name(dialect, name), matrix ? dtype : "f32", sizes,
+        lines += tensor_line(rwkv_name(dialect, name), matrix ? dtype : "f32", sizes,
                              decay && which == rwkv_version::v4 ? "bc" : "3c3b3a3b3b3a");
     }
     return lines;
 }
 
 inline bundles rwkv_bin() {
-    using detail::rwkv_dialect::rwkv_cpp;
+    using rwkv_dialect::rwkv_cpp;
     bundles all{bundle_part("main bin", "K 8 32 1\n" + rwkv_tensors(rwkv_version::v6, rwkv_cpp, 32, "q4_0"))};
     for (const rwkv_version which : rwkv_versions)
         all.push_back(bundle_part(
@@ -174,7 +181,7 @@ inline bundles rwkv_bin() {
 inline bundles pth() {
     bundles all{llama_json(8, "llama") + bundle_part("pytorch_model.bin pth", llama_tensors(tiny_llama(8), "f16"))};
     for (const rwkv_version which : rwkv_versions)
-        all.push_back(bundle_part("main pth", rwkv_tensors(which, detail::rwkv_dialect::authors)));
+        all.push_back(bundle_part("main pth", rwkv_tensors(which, rwkv_dialect::authors)));
     return all;
 }
 
@@ -198,7 +205,7 @@ inline bundles safetensors() {
                        R"("rope_parameters":{"rope_type":"yarn","factor":4,"rope_theta":500,"beta_fast":32})") +
                 file(llama_tensors(qwen, "f16")) + bundle_part("weights", "q4_0"),
             bundle_part("config.json", R"({"model_type":"rwkv","num_hidden_layers":1,"layer_norm_epsilon":1e-5})") +
-                file(rwkv_tensors(rwkv_version::v4, detail::rwkv_dialect::transformers))};
+                file(rwkv_tensors(rwkv_version::v4, rwkv_dialect::transformers))};
 }
 
 inline bundles gguf() {
@@ -207,7 +214,7 @@ inline bundles gguf() {
         for (const std::string& key : {message("embedding_length u64 8"), message("feed_forward_length u64 8"),
                                        message("wkv.head_size i32 4"), message("block_count i32 ", layers)})
             lines += message("K ", family, '.', key, '\n');
-        return bundle_part("main gguf", lines + rwkv_tensors(which, detail::rwkv_dialect::llama_cpp));
+        return bundle_part("main gguf", lines + rwkv_tensors(which, rwkv_dialect::llama_cpp));
     };
     const auto part = [](int index, const std::string& lines) {
         return bundle_part(message("main-0000", index + 1, "-of-00002.gguf gguf"),

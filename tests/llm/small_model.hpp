@@ -2,11 +2,10 @@
 #pragma once
 
 #include "io/samples.hpp"
+#include "llm/gguf_names.hpp"
 #include "llm/open.hpp"
 #include "support/files.hpp"
 #include "text/fixtures.hpp"
-
-#include <weft/llm/checkpoint/llama_gguf.hpp>
 
 #include <nlohmann/json.hpp>
 
@@ -96,7 +95,7 @@ struct small_model {
         std::vector<std::string> entries;
         std::string data;
         for (const auto& [name, tensor] : tensors) {
-            const std::string stored = detail::llama_gguf_name(name);
+            const std::string stored = llama_gguf_name(name);
             const std::size_t rows = tensor.shape.front();
             const std::size_t columns = tensor.values.size() / rows;
             entries.push_back(tensor.shape.size() == 2 ? gguf_matrix(stored, rows, columns, 0, data.size())

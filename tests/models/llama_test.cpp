@@ -176,11 +176,11 @@ struct small : llama_spec {
 
 TEST_CASE("a spec gives a block its shapes, and a config must agree with it") {
     const llama_block<small> block;
-    CHECK(block.w_k.shape() == shape<2>{192, 576});
+    CHECK(block.attention.key.weight.shape() == shape<2>{192, 576});
     std::size_t parameters = 0;
     visit_parameters(block, [&](std::string_view /*name*/, const auto& /*member*/, split /*axis*/) { ++parameters; });
     CHECK(parameters == 9);
-    CHECK_THROWS_WITH_AS(llama<small>{every_setting}, "llama: dim is 64, but the spec fixes it at 576", shape_error);
+    CHECK_THROWS_WITH_AS(llama<small>{every_setting}, "dim is 64, but the spec fixes it at 576", shape_error);
     CHECK_THROWS_AS(llama<>({.dim = 64, .heads = 4, .kv_heads = 3, .ffn = 8}), value_error);
     CHECK_THROWS_AS(llama<>({.dim = 64, .heads = 4, .ffn = 8, .rope = {.theta = 0}}), value_error);
 }
@@ -193,7 +193,7 @@ TEST_CASE("a width of 384 in groups of 128 is cut between groups, at one place i
             if (name.starts_with("mlp.")) parts.push_back(where.part);
         });
         CHECK(parts == std::vector(3, own));
-        CHECK(block.w_down.columns() == own.count);
+        CHECK(block.ffn.down.weight.columns() == own.count);
     }
 }
 
@@ -208,10 +208,10 @@ TEST_CASE("observers see every linear by name and every cached key, and change n
         names.push_back(std::string(call.name) + (call.same_input ? " again" : ""));
         if (call.name.ends_with("v_proj.weight")) values = test::values(call.output);
         if (call.name != "model.layers.1.mlp.gate_proj.weight") return;
-        const any_weights unnamed(matrix(embedding(tensor<i32, 2>{0, 95}, model.blocks[1].w_gate)));
+        const any_weights unnamed(matrix(embedding(tensor<i32, 2>{0, 95}, model.blocks[1].ffn.gate.weight)));
         matrix two;
         two.on(cpu) = linear(call.input, unnamed);  // a hook may use the executor
-        CHECK(two(69, 1) + (*model.blocks[1].b_gate)(95) == doctest::Approx(call.output(69, 95)));
+        CHECK(two(69, 1) + (*model.blocks[1].ffn.gate.bias)(95) == doctest::Approx(call.output(69, 95)));
     };
     const auto on_cache = [&](std::size_t layer, auto keys, auto cached) {
         CHECK(layer == appends++);

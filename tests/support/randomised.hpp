@@ -1,7 +1,7 @@
 // Blocks and models with seeded parameters.
 #pragma once
 
-#include <weft/nn/llama_config.hpp>
+#include <weft/models/llama.hpp>
 
 #include <support/values.hpp>
 

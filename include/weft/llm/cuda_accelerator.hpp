@@ -5,6 +5,7 @@
 #include <weft/llm/runtime/accelerator.hpp>
 #include <weft/llm/runtime/states/bands.hpp>
 #include <weft/llm/runtime/states/moved_state.hpp>
+#include <weft/models/families.hpp>
 
 #include <map>
 
@@ -14,7 +15,7 @@ namespace detail::cuda {
 /// Calls take turns, since they share an executor and the room for their logits.
 template <class Model>
 class held_model final : public device_model {
-    using state = typename Model::state_type;
+    using state = basic_model_state<device_memory>;
 
 public:
     /// Shares the staged model's weights, and uploads its vectors.
@@ -43,7 +44,10 @@ public:
 
     [[nodiscard]] any_state make_state(const state_options& options) const override {
         use_own_device();
-        return any_state(model_.make_state(options));
+        if constexpr (language_model<Model>)
+            return any_state(model_.make_state(options));
+        else
+            fail<unsupported_error>("an encoder has no state");
     }
 
     void forward(activation_dtype activations, std::span<const sequence<any_state>> batch) const override {
@@ -60,10 +64,21 @@ public:
             const std::size_t first = std::exchange(rows, rows + one.logits.extent(0));
             batch_.push_back({one.tokens, &held<state>(*one.state), slice(logits_, first, rows)});
         }
-        cuda_executor& gpu = executors_.try_emplace(activations, cuda_options{activations}).first->second;
-        model_.forward(gpu, std::span<const sequence<state>>(batch_));
+        cuda_executor& gpu = executor_for(activations);
+        if constexpr (language_model<Model>) model_.forward(gpu, std::span<const sequence<state>>(batch_));
         for (std::size_t i = 0; i < batch.size(); ++i) download(batch[i].logits, batch_[i].logits.data());
         if (rows == 0) gpu.synchronize();  // so that a failure is this call's
+    }
+
+    void encode([[maybe_unused]] activation_dtype activations, [[maybe_unused]] std::span<const encoder_input> batch,
+                [[maybe_unused]] encoder_output what, [[maybe_unused]] const view<f32, dyn, dyn>& out) const override {
+        if constexpr (encoder_model<Model>) {
+            const std::lock_guard turn(mutex_);
+            use_own_device();
+            device_tensor<f32, dyn, dyn> result(out.shape());
+            model_.run(executor_for(activations), batch, what, result.as_view());
+            download(out, result.data());
+        }
     }
 
     [[nodiscard]] any_state state_to_host(const any_state& from) const override {
@@ -88,6 +103,10 @@ public:
     }
 
 private:
+    cuda_executor& executor_for(activation_dtype activations) const {
+        return executors_.try_emplace(activations, cuda_options{activations}).first->second;
+    }
+
     void use_own_device() const { check(cudaSetDevice(device_), "cudaSetDevice"); }
 
     template <class State, class Any>
@@ -114,6 +133,7 @@ private:
     mutable std::vector<sequence<state>> batch_;
 };
 
+template <class... Families>
 class gpu_accelerator final : public accelerator {
 public:
     template <class... Ts>
@@ -132,27 +152,42 @@ public:
         fail<unsupported_error>("this program has no CUDA kernels for ", dtype, "; list it for cuda_accelerator");
     }
 
-    [[nodiscard]] std::unique_ptr<device_model> adopt(const llama<staged<llama_spec>>& model) const override {
-        return std::make_unique<held_model<llama<on_device<llama_spec>>>>(model, ranks_);
-    }
-    [[nodiscard]] std::unique_ptr<device_model> adopt(const rwkv<staged<rwkv_spec>>& model) const override {
-        return std::make_unique<held_model<rwkv<on_device<rwkv_spec>>>>(model, ranks_);
+    [[nodiscard]] std::unique_ptr<device_model> adopt(const std::type_info& type, const void* model) const override {
+        std::unique_ptr<device_model> held;
+        (adopt_if<Families>(type, model, held), ...);
+        if (!held)
+            fail<unsupported_error>(
+                "this program has no CUDA code for the model's family; list it for cuda_accelerator");
+        return held;
     }
 
 private:
+    template <class Family>
+    void adopt_if(const std::type_info& type, const void* model, std::unique_ptr<device_model>& held) const {
+        using on_gpu = typename Family::template model<on_device<spec_of<Family>>>;
+        if (type == typeid(staged_model<Family>))
+            held = std::make_unique<held_model<on_gpu>>(*static_cast<const staged_model<Family>*>(model), ranks_);
+    }
+
     std::vector<const device_format*> formats_;
     std::shared_ptr<collectives<device_memory>> ranks_;
     int device_ = device_limits().index;
     std::string name_ = cuda_device_name();
 };
 
+template <class Dtypes, class... Families>
+std::unique_ptr<accelerator> make_accelerator(family_list<Families...> /*list*/,
+                                              std::shared_ptr<collectives<device_memory>> ranks) {
+    return std::make_unique<gpu_accelerator<Families...>>(Dtypes{}, std::move(ranks));
+}
+
 }  // namespace detail::cuda
 
-/// The calling thread's device, with kernels for each of `Dtypes` compiled in. A model that is shared among ranks needs
-/// this rank's nccl_ranks. Throws cuda_error if there is no driver or no device.
-template <class Dtypes = default_dtypes>
+/// The calling thread's device, with each of `Dtypes` and `Families` compiled in. A model that is shared among ranks
+/// needs this rank's nccl_ranks. Throws cuda_error if there is no driver or no device.
+template <class Dtypes = default_dtypes, class Families = default_families>
 std::unique_ptr<accelerator> cuda_accelerator(std::shared_ptr<collectives<device_memory>> ranks = nullptr) {
-    return std::make_unique<detail::cuda::gpu_accelerator>(Dtypes{}, std::move(ranks));
+    return detail::cuda::make_accelerator<Dtypes>(Families{}, std::move(ranks));
 }
 
 }  // namespace weft

@@ -1,97 +1,159 @@
-// A whole LLaMA-family model.
+// The LLaMA family: Llama 1 to 3, SmolLM2, Mistral, Qwen2 and Qwen3.
 #pragma once
 
-#include <weft/nn/language_model.hpp>
-#include <weft/nn/llama_block.hpp>
-#include <weft/nn/shareable_model.hpp>
+#include <weft/nn.hpp>
+
+#include <array>
 
 namespace weft {
 
-/// It has config(), vocab_size(), width(), ranks() and place(). `forward` comes from language_model_base, and the state
-/// is a KV cache.
+using llama_spec = nn::transformer_spec;
+using llama_config = nn::transformer_settings;
+
+/// One layer, for `llama` or for a model of your own.
 template <class Spec = llama_spec>
-class llama : public language_model_base<llama<Spec>, basic_kv_cache<typename Spec::memory>>,
-              public detail::shareable_model<Spec, llama_config> {
-    using base = detail::shareable_model<Spec, llama_config>;
-    using base::config_, base::place_, base::vocabulary_;
+struct llama_block {
+    using rows = rows_of<Spec, Spec::dim>;
 
-public:
-    using state_type = basic_kv_cache<typename Spec::memory>;
+    vector_of<Spec, Spec::dim> attention_norm, ffn_norm;
+    nn::self_attention<Spec> attention;
+    nn::gated_ffn<Spec> ffn;
+    float eps;
 
-    static_assert(dtype_name<typename Spec::kv> == name_of(detail::kv_dtype_named(dtype_name<typename Spec::kv>)),
-                  "weft::llama: the spec's kv must be f32, f16, q8_0 or i8");
+    llama_block(const llama_config& c, const nn::layer_place& layer)
+        : attention_norm(c.dim),
+          ffn_norm(c.dim),
+          attention(c, layer, {.gguf_interleaves = true}),
+          ffn(c, layer),
+          eps(c.eps) {}
 
-    weights_of<Spec, dyn, Spec::dim> embeddings;
-    std::vector<llama_block<Spec>> blocks;
-    vector_of<Spec, Spec::dim> output_norm;
-    std::optional<weights_of<Spec, dyn, Spec::dim>> head;  ///< absent when tied to the embeddings
+    /// One rank's share of layer `index`, with shapes but no weights yet. Throws as llama_config::checked does.
+    explicit llama_block(const llama_config& c = llama_config::of<Spec>(), std::size_t index = 0,
+                         const rank_place& among = {})
+        : llama_block(c.checked<Spec>(), nn::layer_place{index, among}) {}
 
-    /// This rank's shapes with no weights yet, for `visit` to fill. `block` is rank_place's. Throws as
-    /// llama_config::checked does.
-    explicit llama(const llama_config& settings = llama_config::of<Spec>(), const typename base::ranks_type& among = {},
-                   std::size_t block = rank_place{}.block)
-        : base(settings, among, block), embeddings(vocabulary_.count, config_.dim), output_norm(config_.dim) {
-        blocks.reserve(config_.layers);
-        for (std::size_t layer = 0; layer < config_.layers; ++layer) blocks.emplace_back(config_, layer, place_);
-        if (!config_.tied_embeddings) head.emplace(vocabulary_.count, config_.dim);
-        declare_slots();
+    /// Adds this layer's work to x, and its keys and values to each sequence's cache.
+    void forward(executor auto& exec, const auto& step, rows x) const {
+        attend(exec, step, x);
+        feed_forward(exec, step, x);
     }
 
-    /// An empty cache. Throws value_error for an i8 one if the config has no scales.
-    [[nodiscard]] state_type make_state(const state_options& options = {}) const {
-        state_layout slots = slots_;
-        slots.type = options.kv.value_or(slots.type);
-        if (options.context > 0) slots.context = options.context;
-        return state_type(slots);
+    void attend(executor auto& exec, const auto& step, rows x) const {
+        const auto mixed = attention(exec, step, rms_norm(x, attention_norm, eps));
+        x.on(exec) += mixed;
     }
 
-    void check_state(const state_type& state) const { state.check_fits(slots_); }
-
-    void hidden_states(executor auto& exec, const auto& step, const auto& ids, rows_of<Spec, Spec::dim> x) const {
-        x.on(exec) = all_reduce(embedding(ids, embeddings, vocabulary_.first, vocabulary_.whole), step);
-        for (const auto& block : blocks) {
-            const std::size_t first = &block == &blocks.back() ? step.first_read_row : 0;
-            block.attend(exec, step, x);
-            if (first < x.extent(0)) block.feed_forward(exec, step, slice(x, first, x.extent(0)));
-        }
+    void feed_forward(executor auto& exec, const auto& step, rows x) const {
+        const auto fed = ffn(exec, step, rms_norm(x, ffn_norm, eps));
+        x.on(exec) += fed;
     }
 
-    /// Of this rank's share of the vocabulary.
-    [[nodiscard]] auto logits(const expression auto& x) const {
-        return linear(rms_norm(x, output_norm, config_.eps), head ? *head : embeddings);
-    }
-
-    /// Lists the parameters under transformers' names.
     void visit(auto&& visitor) {
         const auto f = with_prefix("", visitor);
-        f("model.embed_tokens.weight", embeddings, by_outputs(vocabulary_));
-        f("lm_head.weight", head, by_outputs(vocabulary_));
-        f("model.norm.weight", output_norm, split::none);
-        for (auto& block : blocks)
-            block.visit(with_prefix(detail::message("model.layers.", block.layer, '.'), visitor));
+        f({"input_layernorm.weight", "attn_norm.weight"}, attention_norm);
+        f({"self_attn", ""}, attention);
+        f({"post_attention_layernorm.weight", "ffn_norm.weight"}, ffn_norm);
+        f({"mlp", ""}, ffn);
+    }
+};
+
+struct llama_family {
+    static constexpr std::array names{nn::family_name{"llama", "llama", "LlamaForCausalLM"},
+                                      nn::family_name{"mistral", "llama", "MistralForCausalLM"},
+                                      nn::family_name{"ministral", "llama", "MinistralForCausalLM"},
+                                      nn::family_name{"qwen2", "qwen2", "Qwen2ForCausalLM"},
+                                      nn::family_name{"qwen3", "qwen3", "Qwen3ForCausalLM"}};
+    static constexpr std::array dialects{nn::dialect::transformers, nn::dialect::gguf, nn::dialect::turbomind};
+
+    using settings = llama_config;
+    template <class Spec>
+    using block = llama_block<Spec>;
+    template <class Spec>
+    using model = nn::decoder<llama_family, Spec>;
+
+    static void table(settings& s, nn::setting_table& f) {
+        const std::string_view type = f.name.transformers;
+        nn::decoder_rows(s, f, usual(type));
+        f.one_of({"hidden_act"}, {"silu", "swish"});
+        f.fixed(type == "qwen3" ? "heads without norms" : "norms of heads", s.qk_norm, type == "qwen3");
+        bias_rows(s, f);
+        if (f.in(nn::dialect::gguf))
+            gguf_window_rows(s, f);
+        else
+            config_window_rows(s, f);
+        f.rope(s.rope, {.size = s.head_size, .context = s.context, .gguf_divisors = f.name.gguf == "llama"});
+        if (f.writing() && f.in(nn::dialect::gguf) && type == "qwen2" && s.heads * s.head_size != s.dim)
+            f.refuse({}, "llama.cpp's qwen2 needs the heads to be as wide as the model");
+    }
+
+    /// Qwen's GGUF files keep transformers' order of rows.
+    static void store(const settings& /*s*/, const nn::family_name& name, nn::listed_parameter& parameter) {
+        if (name.gguf == "llama") return;
+        for (nn::stored_form& form : parameter.name.forms) form.order = {};
     }
 
 private:
-    state_layout slots_;
-
-    void declare_slots() {
-        constexpr kv_dtype usual = detail::kv_dtype_named(dtype_name<typename Spec::kv>);
-        slots_.type = config_.int8_cache && usual == kv_dtype::float16 ? kv_dtype::int8 : usual;
-        slots_.context = config_.context;
-        const share heads = kv_heads();
-        for (const auto& block : blocks) {
-            kv_slot slot{heads.count, config_.head_size, config_.head_size, block.window};
-            if (!config_.cache_scales.empty()) {
-                const kv_head_scales* first = &config_.cache_scales[block.layer * config_.kv_heads + heads.first];
-                slot.scales.assign(first, first + heads.count);
-            }
-            slots_.add(block.layer, std::move(slot));
-        }
+    static settings usual(std::string_view type) {
+        settings s{.dim = 4096, .heads = 32, .ffn = 11008, .layers = 32, .vocab = 32000, .eps = 1e-6F};
+        if (type == "llama") return s;
+        const bool qwen = type.starts_with("qwen");
+        s.kv_heads = qwen ? 32 : 8;
+        s.head_size = type == "qwen3" ? 128 : 0;
+        s.ffn = qwen ? 22016 : 14336;
+        s.vocab = qwen ? 151936 : 32000;
+        s.context = qwen ? 32768 : 131072;
+        return s;
     }
 
-    [[nodiscard]] share kv_heads() const {
-        return detail::llama_shares(config_.heads, config_.kv_heads, config_.head_size, config_.ffn, place_).kv_heads;
+    static void bias_rows(settings& s, nn::setting_table& f) {
+        const std::string_view type = f.name.transformers;
+        const bool gguf = f.in(nn::dialect::gguf);
+        if (gguf || type == "llama" || type == "qwen3") {
+            nn::attention_bias_row(s, f);
+        } else {
+            f.fixed("such biases of queries, keys and values", s.qkv_bias, type == "qwen2");
+            f.fixed("bias after attention", s.out_bias, false);
+        }
+        if (gguf && f.reading()) s.ffn_bias = f.has_tensor("blk.0.ffn_up.bias");
+        if (gguf && f.writing() && f.name.gguf != "llama" && (s.out_bias || s.ffn_bias))
+            f.lacks("bias after attention or in the feed-forward network");
+        if (type == "llama")
+            f.aside({"mlp_bias"}, s.ffn_bias);
+        else if (!gguf)
+            f.fixed("bias in the feed-forward network", s.ffn_bias, false);
+    }
+
+    /// Qwen's configs have a size even where the window is off.
+    static void config_window_rows(settings& s, nn::setting_table& f) {
+        const bool qwen = f.name.transformers.starts_with("qwen");
+        bool windowed = !s.windows.empty();
+        std::size_t first = qwen ? 28 : 0;
+        if (qwen) {
+            f.aside({"use_sliding_window"}, windowed);
+            f.aside({"max_window_layers"}, first);
+        }
+        if (f.name.transformers == "llama")
+            f.fixed("sliding window", s.windows, {});
+        else if (windowed || !qwen)
+            nn::window_rows(s, f, {.slides = [first](std::size_t layer) { return layer >= first; }});
+    }
+
+    /// llama.cpp reads no window for these. In a llama it is Mistral's, which weft writes.
+    static void gguf_window_rows(settings& s, nn::setting_table& f) {
+        const auto matters = [&](std::size_t size) { return size > 0 && size < s.context; };
+        if (f.writing() && std::ranges::none_of(s.windows, matters)) return;
+        if (f.name.gguf == "llama")
+            nn::window_rows(s, f, {});
+        else if (f.writing())
+            f.lacks("key for a sliding window");
+        if (f.writing())
+            f.note("llama.cpp ignores the sliding window, so its logits will differ after " +
+                   std::to_string(s.windows.front()) + " tokens");
     }
 };
+
+/// A whole model, whose state is a KV cache.
+template <class Spec = llama_spec>
+using llama = nn::decoder<llama_family, Spec>;
 
 }  // namespace weft

@@ -1,126 +1,61 @@
-// A whole RWKV model, of any version from 4 to 7.
+// RWKV, of any version from 4 to 7. Its blocks, and the conventions of its four kinds of file, are in rwkv/.
 #pragma once
 
-#include <weft/models/rwkv/rwkv4_block.hpp>
-#include <weft/models/rwkv/rwkv5_block.hpp>
-#include <weft/models/rwkv/rwkv6_block.hpp>
-#include <weft/models/rwkv/rwkv7_block.hpp>
-#include <weft/models/rwkv/state.hpp>
-#include <weft/nn/language_model.hpp>
-#include <weft/nn/shareable_model.hpp>
+#include <weft/models/rwkv/forms.hpp>
+#include <weft/models/rwkv/layer.hpp>
+#include <weft/models/rwkv/table.hpp>
+#include <weft/nn/decoder.hpp>
 
-#include <variant>
+#include <array>
+#include <string>
 
 namespace weft {
-namespace detail {
 
-template <class Spec, rwkv_version Version>
-using rwkv_block_for = std::conditional_t<
-    Version == rwkv_version::v4, rwkv4_block<Spec>,
-    std::conditional_t<Version == rwkv_version::v6, rwkv6_block<Spec>,
-                       std::conditional_t<Version == rwkv_version::v7, rwkv7_block<Spec>, rwkv5_block<Spec>>>>;
+struct rwkv_family {
+    static constexpr std::array names{nn::family_name{"rwkv", "", "RwkvForCausalLM"},
+                                      nn::family_name{"rwkv5", "", "", "", detail::rwkv_authors_marker},
+                                      nn::family_name{"rwkv6", "rwkv6", "", "", detail::rwkv_authors_marker},
+                                      nn::family_name{"rwkv7", "rwkv7", "", "", detail::rwkv_authors_marker},
+                                      nn::family_name{.marker = "rwkv.blocks."}};
+    static constexpr std::array dialects{nn::dialect::transformers, nn::dialect::gguf, nn::dialect::rwkv_cpp};
+    static constexpr nn::frame_names frame{"rwkv", {"emb", ""}, {"blocks", ""}, {"ln_out", ""}, {"head", ""}};
+    /// In version 7, layer 0 makes the values that the others blend in, but many files give it the means to blend.
+    static constexpr std::array<std::string_view, 3> unused{"blocks.0.att.v0", "blocks.0.att.v1", "blocks.0.att.v2"};
 
-}  // namespace detail
+    using spec = rwkv_spec;
+    using settings = rwkv_config;
 
-/// It has config(), vocab_size(), width(), ranks() and place(). `forward` comes from language_model_base, and the state
-/// is an rwkv_state.
-template <class Spec = rwkv_spec>
-class rwkv : public language_model_base<rwkv<Spec>, basic_rwkv_state<typename Spec::memory>>,
-             public detail::shareable_model<Spec, rwkv_config> {
-    using base = detail::shareable_model<Spec, rwkv_config>;
-    using base::config_, base::place_, base::vocabulary_;
-    static constexpr bool any_version = Spec::version == rwkv_version::any;
+    static void table(settings& s, nn::setting_table& f) { detail::rwkv_table(s, f).run(); }
 
-public:
-    using state_type = basic_rwkv_state<typename Spec::memory>;
-    /// The block of the spec's version, or else a variant of all four.
-    using block_type =
-        std::conditional_t<any_version,
-                           std::variant<rwkv4_block<Spec>, rwkv5_block<Spec>, rwkv6_block<Spec>, rwkv7_block<Spec>>,
-                           detail::rwkv_block_for<Spec, Spec::version>>;
-
-    weights_of<Spec, dyn, Spec::dim> embeddings;
-    detail::learned_norm<Spec, Spec::dim> input_norm;
-    std::vector<block_type> blocks;
-    detail::learned_norm<Spec, Spec::dim> output_norm;
-    weights_of<Spec, dyn, Spec::dim> head;
-
-    /// This rank's shapes with no weights yet, for `visit` to fill. `block` is rank_place's. Throws as
-    /// rwkv_config::checked does.
-    explicit rwkv(const rwkv_config& settings = rwkv_config::of<Spec>(), const typename base::ranks_type& among = {},
-                  std::size_t block = rank_place{}.block)
-        : base(settings, among, block),
-          embeddings(vocabulary_.count, config_.dim),
-          input_norm(config_.dim, config_.eps),
-          output_norm(config_.dim, config_.eps),
-          head(vocabulary_.count, config_.dim) {
-        blocks.reserve(config_.layers);
-        for (std::size_t layer = 0; layer < config_.layers; ++layer) blocks.push_back(make_block(layer));
-        rwkv_state_config shapes = rwkv_state_config::of(config_);
-        shapes.heads = detail::rwkv_heads(config_, place_).count;
-        slots_ = shapes;
+    static void store(const settings& s, const nn::family_name& name, nn::listed_parameter& parameter) {
+        detail::store_rwkv(s, name, parameter);
     }
 
-    /// The model has no limit of its own on the context, and no use for `kv`.
-    [[nodiscard]] state_type make_state(const state_options& options = {}) const {
-        state_layout slots = slots_;
-        if (options.context > 0) slots.context = options.context;
-        return state_type(slots);
+    static std::string variant(const settings& s) { return detail::message("rwkv", name_of(s.version)); }
+
+    /// The World vocabulary, whose template in GGUF has extras for reasoning, and the Pile's, with or without padding.
+    static nn::usual_tokenizer tokenizer(std::size_t tokens) {
+        constexpr std::string_view source = "RWKV-LM, rwkv.cpp and the rwkv package";
+        if (tokens >= 65529 && tokens <= 65536) return {"rwkv_vocab_v20230424.txt", source, "rwkv-world", "'User: '"};
+        if (tokens >= 50277 && tokens <= 50432) return {"20B_tokenizer.json", source, "rwkv-raven", "", 0};
+        return {};
     }
 
-    void check_state(const state_type& state) const { state.check_fits(slots_); }
-
-    void hidden_states(executor auto& exec, const auto& step, const auto& ids, rows_of<Spec, Spec::dim> x) const {
-        x.on(exec) = input_norm(all_reduce(embedding(ids, embeddings, vocabulary_.first, vocabulary_.whole), step));
-        auto first_values = exec.template scratch<f32, dyn, dyn>(x.extent(0), x.extent(1));
-        for_each_block(blocks, [&]<class Block>(const Block& block) {
-            if constexpr (std::same_as<Block, rwkv7_block<Spec>>)
-                block.forward(exec, step, x, slice<1>(first_values, 0, block.time_mix.w_v.rows()));
-            else
-                block.forward(exec, step, x);
-            if (config_.rescale_every > 0 && (block.layer + 1) % config_.rescale_every == 0) x.on(exec) *= 0.5F;
-        });
-    }
-
-    /// Of this rank's share of the vocabulary.
-    [[nodiscard]] auto logits(const expression auto& x) const { return linear(output_norm(x), head); }
-
-    /// Lists the parameters under the authors' names.
-    void visit(auto&& visitor) {
-        const auto f = with_prefix("", visitor);
-        f("emb.weight", embeddings, by_outputs(vocabulary_));
-        f("head.weight", head, by_outputs(vocabulary_));
-        input_norm.visit(with_prefix("blocks.0.ln0.", visitor));
-        output_norm.visit(with_prefix("ln_out.", visitor));
-        for_each_block(blocks, [&](auto& block) {
-            block.visit(with_prefix(detail::message("blocks.", block.layer, '.'), visitor));
-        });
-    }
-
-private:
-    state_layout slots_;
-
-    [[nodiscard]] block_type make_block(std::size_t layer) const {
-        if constexpr (any_version) {
-            switch (config_.version) {
-                case rwkv_version::v4: return rwkv4_block<Spec>(config_, layer, place_);
-                case rwkv_version::v6: return rwkv6_block<Spec>(config_, layer, place_);
-                case rwkv_version::v7: return rwkv7_block<Spec>(config_, layer, place_);
-                default: return rwkv5_block<Spec>(config_, layer, place_);
-            }
-        } else {
-            return block_type(config_, layer, place_);
-        }
-    }
-
-    static void for_each_block(auto& list, const auto& body) {
-        for (auto& block : list) {
-            if constexpr (any_version)
-                std::visit(body, block);
-            else
-                body(block);
-        }
-    }
+    template <class Spec>
+    struct input : nn::layer_norm<Spec> {
+        using nn::layer_norm<Spec>::layer_norm;
+        void visit(const auto& f) { f("blocks.0.ln0", static_cast<nn::layer_norm<Spec>&>(*this)); }
+    };
+    template <class Spec>
+    using block = detail::rwkv_layer<Spec>;
+    template <class Spec>
+    using final_norm = nn::layer_norm<Spec>;
+    template <class Spec>
+    using model = nn::decoder<rwkv_family, Spec>;
 };
+
+/// A whole model. It has no limit of its own on the context, and no use for the `kv` option.
+template <class Spec = rwkv_spec>
+using rwkv = nn::decoder<rwkv_family, Spec>;
 
 }  // namespace weft

@@ -67,6 +67,7 @@ auto ranks_of(const Model& model) {
 ///   vocab_size(), width(), make_state(options)
 ///   hidden_states(exec, step, ids, x)       sets x, [rows, width], to the last layer's output
 ///   logits(x)                               an expression for the logits of some of those rows
+///   finish_logits(exec, rows), if it likes  changes those in place, once they are whole
 ///   check_state(state), if it likes         throws before any work if the state is another model's
 ///   ranks(), if it can be split             its communicator; logits(x) then covers share_of(vocab_size(), place)
 /// and its state provides `prepare(tokens)` and `commit(tokens)`, and changes only in the latter.
@@ -93,6 +94,9 @@ public:
         } catch (const detail::cut_sequence_error&) {  // nothing is committed yet, so the sequences can start again
             run_steps(exec, batch, true, finished);
         }
+        if constexpr (requires { model().finish_logits(exec, batch.front().logits); })
+            for (const auto& one : batch)
+                if (one.logits.extent(0) > 0) model().finish_logits(exec, one.logits);
         if constexpr (requires { exec.check_appends(); }) exec.check_appends();
         for (const auto& one : batch) one.state->commit(one.tokens.size());
     }

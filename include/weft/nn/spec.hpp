@@ -1,13 +1,12 @@
-// The types that a block takes from its spec, and how it lists its parameters.
+// The types that a block takes from its spec.
 #pragma once
 
 #include <weft/core/limits.hpp>
 #include <weft/expr/node.hpp>
+#include <weft/nn/parameters.hpp>
 #include <weft/parallel/communicator.hpp>
 #include <weft/tensor/weights.hpp>
 
-#include <optional>
-#include <string>
 #include <string_view>
 
 namespace weft {
@@ -29,52 +28,25 @@ using vector_of = basic_tensor<f32, typename Spec::memory, Size>;
 template <class Spec, std::size_t Outputs, std::size_t Inputs>
 using weights_of = basic_weights<typename Spec::weight, typename Spec::memory, Outputs, Inputs>;
 
-/// How a parameter is shared out among ranks.
-enum class split {
-    none,        ///< every rank has all of it
-    outputs,     ///< along its first axis
-    inputs,      ///< along its last axis
-    first_rank,  ///< the other ranks have zeros: a bias that is added before an all-reduce
-};
-
-/// Which part of a parameter a member is. `visit(f)` calls f(name, member, placement) for each parameter, where the
-/// member is an f32 tensor or weights, and already has its shape. A bare `split` stands for all of a parameter.
-struct placement {
-    split axis = split::none;
-    share part{};  ///< along that axis, unless its `whole` is 0. If it is silent, the member holds zeros.
-
-    constexpr placement(split how = split::none, const share& which = {}) : axis(how), part(which) {}
-    constexpr operator split() const { return axis; }
-};
-
-/// These rows of a matrix, or entries of a vector.
-constexpr placement by_outputs(const share& part) { return {split::outputs, {part.first, part.count, part.whole}}; }
-/// These columns of a matrix, whose products are then summed over the ranks.
-constexpr placement by_inputs(const share& part) { return {split::inputs, part}; }
-/// The bias of such a matrix.
-constexpr placement on_first_rank(const rank_place& place) { return {split::first_rank, {.silent = place.rank > 0}}; }
-
-/// Wraps a visitor so that it skips absent optional parameters, and sees each name after a prefix.
-template <class Visitor>
-auto with_prefix(std::string prefix, Visitor& visitor) {
-    return [prefix = std::move(prefix), &visitor](std::string_view name, auto& member, placement axis) {
-        if constexpr (requires { member.has_value(); }) {
-            if (member) visitor(std::string_view(detail::message(prefix, name)), *member, axis);
-        } else {
-            visitor(std::string_view(detail::message(prefix, name)), member, axis);
-        }
-    };
-}
-
-/// Visits the parameters of a block or model that is const.
-template <class Module, class Visitor>
-void visit_parameters(const Module& module, Visitor&& visitor) {
-    // Safe, since visit() only hands out its members, and they become const again here.
-    const_cast<Module&>(module).visit(
-        [&](std::string_view name, const auto& member, placement axis) { visitor(name, member, axis); });
-}
+/// The width of a model's rows: the spec's `dim`, or dyn if it has none.
+template <class Spec>
+inline constexpr std::size_t width_of = dyn;
+template <class Spec>
+requires requires { Spec::dim; }
+inline constexpr std::size_t width_of<Spec> = Spec::dim;
 
 namespace detail {
+
+/// The memory of a model that is made only to list its parameters, and so holds nothing.
+struct no_memory {
+    static constexpr std::size_t alignment = 1;
+
+    static void* allocate(std::size_t /*bytes*/) { return nullptr; }
+    static void deallocate(void* /*start*/, std::size_t /*bytes*/) noexcept {}
+    static void copy(void* /*to*/, const void* /*from*/, std::size_t /*bytes*/) {}
+    static void upload(void* /*to*/, const void* /*from*/, std::size_t /*bytes*/) {}
+    static void download(void* /*to*/, const void* /*from*/, std::size_t /*bytes*/) {}
+};
 
 /// A spec's extent as a default for its config, where 0 means unset.
 constexpr std::size_t fixed_or_zero(std::size_t extent) { return extent == dyn ? 0 : extent; }

@@ -133,7 +133,7 @@ TEST_CASE("conversion gives the same bits on any number of threads") {
 TEST_CASE("a static spec converts a sound file of another dtype, or says why it cannot") {
     const test::temp_dir folder;
     const auto typed = load<llama<fixed_spec>>(small_model().write(folder));
-    CHECK(typed.blocks[1].w_up.dtype_name() == "q8_0");
+    CHECK(typed.blocks[1].ffn.up.weight.dtype_name() == "q8_0");
     CHECK(logits_of(typed) == logits_of(test::open(folder.path(), {.weights = "q8_0"})));
 
     check_refusal<value_error>([&] { load<llama<fixed_spec>>(folder.path(), {.weights = "f16"}); }, {"spec's q8_0"});
@@ -152,10 +152,11 @@ TEST_CASE("a model loads into any memory space whose back end packs rows") {
     const auto same = [](const auto& a, const auto& b) {
         return test::plain_executor::compute(a) == test::dense_values(eval(b));
     };
-    CHECK(same(there.output_norm.as_leaf(), here.output_norm));
+    CHECK(same(there.output_norm.gain.as_leaf(), here.output_norm.gain));
     const basic_tensor<i32, test::inverted_memory, 2> rows_there{0, 5};
     const tensor<i32, 2> rows_here{0, 5};
-    CHECK(same(embedding(rows_there, there.blocks[1].w_down), embedding(rows_here, here.blocks[1].w_down)));
+    CHECK(same(embedding(rows_there, there.blocks[1].ffn.down.weight),
+               embedding(rows_here, here.blocks[1].ffn.down.weight)));
 }
 
 TEST_CASE("a user's block loads through its visit, transposed, edited and renamed") {

@@ -155,8 +155,8 @@ TEST_CASE("each query head and hidden unit counts on exactly one rank, which has
                 std::size_t next_head = 0, next_unit = 0;
                 bool sound = true;
                 for (std::size_t r = 0; r < size; ++r) {
-                    const auto [q, kv, hidden] =
-                        detail::llama_shares(heads, kv_heads, head_size, ffn, {r, size, block});
+                    const auto [q, kv] = detail::share_heads(heads, kv_heads, head_size, {r, size, block});
+                    const share hidden = share_in_blocks(ffn, 1, {r, size, block});
                     sound &= q.count > 0 && q.count % kv.count == 0 && q.end() <= heads && hidden.end() <= ffn;
                     for (std::size_t i = 0; sound && i < q.count; ++i)
                         sound &= (q.first + i) / (heads / kv_heads) == kv.first + i / (q.count / kv.count);
@@ -173,13 +173,12 @@ TEST_CASE("cuts fall between quantised blocks while there are enough of those") 
     // Llama 3.2 3B, whose KV heads each feed 384 inputs.
     for (std::size_t size = 2; size <= 4; ++size) {
         for (std::size_t r = 0; r < size; ++r) {
-            const detail::llama_share own = detail::llama_shares(24, 8, 128, 8192, {r, size, 256});
-            CHECK(own.heads.first * 128 % 256 == 0);
-            CHECK(own.ffn.first % 256 == 0);
+            CHECK(detail::share_heads(24, 8, 128, {r, size, 256}).heads.first * 128 % 256 == 0);
+            CHECK(share_in_blocks(8192, 1, {r, size, 256}).first % 256 == 0);
         }
     }
-    CHECK(detail::llama_shares(24, 8, 128, 8192, {5, 8, 256}).heads == share{15, 3, 24});
-    CHECK(detail::llama_shares(32, 8, 128, 11008, {1, 4, 1}).ffn == share{2752, 2752, 11008});
+    CHECK(detail::share_heads(24, 8, 128, {5, 8, 256}).heads == share{15, 3, 24});
+    CHECK(share_in_blocks(11008, 1, {1, 4, 1}) == share{2752, 2752, 11008});
     CHECK_THROWS_AS(share_of(8, {2, 2}), value_error);
 }
 
@@ -303,6 +302,8 @@ TEST_CASE("on one rank, a sum over the ranks leaves a product fused") {
 TEST_CASE("a rank's block refuses a step that would not sum its work") {
     const step<kv_cache> alone{.sequences = {}, .positions = view<const i32, dyn>(nullptr, 0)};
     const llama_block<> block({.dim = 8, .heads = 2, .ffn = 8}, 0, {.rank = 1, .size = 2});
-    CHECK_THROWS_WITH_AS(alone.check_place(block.place),
+    cpu_executor cpu({.threads = 1});
+    tensor<f32, dyn, dyn> x(1, 8);
+    CHECK_THROWS_WITH_AS(block.attend(cpu, alone, x),
                          "the block was made for rank 1 of 2, but the step runs on rank 0 of 1", value_error);
 }

@@ -192,9 +192,9 @@ TEST_CASE("an RWKV state is in rwkv.cpp's order") {
     // After one token, the numerator is v, the denominator 1 and the exponent k.
     cpu_executor cpu({.threads = 1});
     model.forward(cpu, std::array{token{3}}, state);
-    const auto& block = std::get<rwkv4_block<>>(model.blocks[0]);
+    const auto& block = std::get<rwkv4_block<>>(model.blocks[0].block);
     const auto parts = reshape(state.values(), 10, 60);
-    const auto x = eval(block.time_norm(model.input_norm(embedding(tensor<i32, 1>{3}, model.embeddings))));
+    const auto x = eval(block.time_norm(model.input(embedding(tensor<i32, 1>{3}, model.embeddings))));
     CHECK(test::values(parts[1]) == test::values(x));
     CHECK(test::max_error(parts[2], test::values(linear(x * block.time_mix.mix_v, block.time_mix.w_v))) < 1e-5);
     CHECK(test::values(parts[3]) == std::vector<double>(60, 1));
@@ -210,7 +210,7 @@ TEST_CASE("an RWKV pass that throws leaves the state as it was") {
     auto before = state;
     CHECK_THROWS_AS(model.forward(cpu, some_tokens(396), state), context_error);
     CHECK_THROWS_AS(model.forward(cpu, std::array{token{1}, token{23}}, state), value_error);
-    model.head = {23, 60};  // with no values, so it throws after every layer has run
+    model.head.emplace(23, 60);  // with no values, so it throws after every layer has run
     tensor<f32, dyn> logits;
     CHECK_THROWS_AS(model.forward(cpu, some_tokens(300), state, logits), value_error);
     CHECK(same_state(state, before));

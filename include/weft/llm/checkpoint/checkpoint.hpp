@@ -6,6 +6,7 @@
 #include <weft/io/model_folder.hpp>
 #include <weft/io/read_tensors.hpp>
 #include <weft/io/turbomind/turbomind.hpp>
+#include <weft/nn/tensor_name.hpp>
 
 #include <filesystem>
 #include <optional>
@@ -24,10 +25,15 @@ struct checkpoint {
     std::size_t written_for_ranks = 0;  // if above 1, it is split evenly for that many, and runs on them or on one
     std::optional<turbomind_config> turbomind = std::nullopt;
 
+    [[nodiscard]] nn::dialect dialect() const {
+        if (gguf) return nn::dialect::gguf;
+        if (turbomind) return nn::dialect::turbomind;
+        return format == file_format::rwkv_bin ? nn::dialect::rwkv_cpp : nn::dialect::transformers;
+    }
+
     /// The architecture that the settings name, or "" if there are none.
     [[nodiscard]] std::string architecture() const {
         if (gguf) return gguf->get<std::string>("general.architecture");
-        if (turbomind) return "llama";
         return config ? (*config)["model_type"].as<std::string>() : "";
     }
 
@@ -85,7 +91,7 @@ inline checkpoint open_checkpoint_file(const std::filesystem::path& path) {
     }
     checkpoint opened{path.string(), format, read_tensors(path)};
     if (format == file_format::json) opened.format = format_of(opened.tensors);
-    // RWKV's authors' .pth files stand alone, whatever lies beside them.
+    // A .pth file stands alone, whatever lies beside it.
     const bool of_a_folder = opened.format == file_format::safetensors || format == file_format::json ||
                              path.filename() == "pytorch_model.bin";
     if (of_a_folder && is_present(path.parent_path() / "config.json")) {

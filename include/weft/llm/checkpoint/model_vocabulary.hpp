@@ -2,7 +2,8 @@
 #pragma once
 
 #include <weft/llm/checkpoint/checkpoint.hpp>
-#include <weft/llm/checkpoint/llama_turbomind.hpp>
+#include <weft/llm/checkpoint/family_entry.hpp>
+#include <weft/llm/checkpoint/turbomind_tensors.hpp>
 #include <weft/text/generation_config.hpp>
 #include <weft/text/open_tokenizer.hpp>
 #include <weft/text/tokenizer/files/gguf_vocabulary.hpp>
@@ -55,34 +56,66 @@ inline void fit_to_model(const checkpoint& file, std::size_t rows, vocabulary& w
     take_model_defaults(file, words);
 }
 
+/// A lone file may lie beside another model's tokenizer. Where the family's own are known, that shows by its size.
+inline bool belongs_to(const checkpoint& file, const family_entry& family, std::size_t rows, const vocabulary& words) {
+    const std::size_t size = words.pieces.size();
+    return family.tokenizer == nullptr || file.config || (size <= rows && rows - size < 256);
+}
+
 /// From `chosen`, a file or a folder, or else from the model's file or its folder. Nothing if the model has none.
 /// Throws file_error or unsupported_error for one that cannot be read.
-inline std::optional<vocabulary> read_model_vocabulary(const checkpoint& file, std::size_t rows,
-                                                       const std::filesystem::path& chosen) {
+inline std::optional<vocabulary> read_model_vocabulary(const checkpoint& file, const family_entry& family,
+                                                       std::size_t rows, const std::filesystem::path& chosen) {
     std::filesystem::path folder = file.path;
     if (!is_folder(folder)) folder = file.turbomind ? std::filesystem::path(file.tensors.path()) : folder_of(folder);
+    if (!chosen.empty()) folder = chosen;
+    const std::string_view usual = family.usual_tokenizer(rows).file;
     std::optional<vocabulary> words;
-    if (!chosen.empty()) {
-        words = read_vocabulary(tokenizer_file(chosen));
-    } else if (file.gguf && has_tokenizer(gguf_file{file.tensors, *file.gguf})) {
+    if (chosen.empty() && file.gguf && has_tokenizer(gguf_file{file.tensors, *file.gguf})) {
         words = read_gguf_vocabulary({file.tensors, *file.gguf});
+    } else if (!usual.empty() && is_folder(folder) && is_present(folder / usual)) {
+        words = read_vocabulary(folder / usual);
+    } else if (!chosen.empty()) {
+        words = read_vocabulary(tokenizer_file(chosen));
     } else if (has_tokenizer(folder)) {
         words = read_vocabulary(tokenizer_file(folder));
         if (file.turbomind) add_turbomind_ids(*file.turbomind, *words);
+        if (!belongs_to(file, family, rows, *words)) words.reset();
     }
     if (words) fit_to_model(file, rows, *words);
     return words;
 }
 
+[[noreturn]] inline void refuse_missing_tokenizer(const checkpoint& file, const family_entry& family,
+                                                  std::size_t rows) {
+    const nn::usual_tokenizer usual = family.usual_tokenizer(rows);
+    if (!usual.file.empty())
+        fail<file_error>(file.path, ": holds no tokenizer; set the `tokenizer` option to ", usual.file,
+                         ", or put that file beside the model. It comes with ", usual.source);
+    if (family.tokenizer != nullptr)
+        fail<file_error>(file.path, ": holds no tokenizer, and none that its family usually has is of ", rows,
+                         " tokens; name the one that it was trained with, using the `tokenizer` option");
+    fail<file_error>(file.path,
+                     is_folder(file.path)
+                         ? ": has no tokenizer.json, tokenizer.model, vocab.txt, or vocab.json with merges.txt"
+                         : ": holds no tokenizer, and there is none beside it",
+                     "; name one with the `tokenizer` option");
+}
+
 /// The same as a tokenizer. Throws file_error, saying what to set, if there is none.
-inline tokenizer open_model_tokenizer(const checkpoint& file, std::size_t rows, const std::filesystem::path& chosen) {
-    std::optional<vocabulary> words = read_model_vocabulary(file, rows, chosen);
-    if (!words)
-        fail<file_error>(file.path,
-                         is_folder(file.path)
-                             ? ": has no tokenizer.json, tokenizer.model, or vocab.json with merges.txt"
-                             : ": holds no tokenizer, and there is none beside it",
-                         "; name one with the `tokenizer` option");
+inline tokenizer open_model_tokenizer(const checkpoint& file, const family_entry& family, std::size_t rows,
+                                      const std::filesystem::path& chosen) {
+    std::optional<vocabulary> words = read_model_vocabulary(file, family, rows, chosen);
+    if (!words) refuse_missing_tokenizer(file, family, rows);
+    const nn::usual_tokenizer usual = family.usual_tokenizer(words->pieces.size());
+    const bool spelled =
+        !usual.template_text.empty() && words->chat_template.find(usual.template_text) != std::string::npos;
+    if (!usual.chat_format.empty() && (words->chat_template.empty() || spelled))
+        words->chat_template = usual.chat_format;
+    if (usual.end) {
+        words->eos = words->eos.value_or(*usual.end);
+        add_stop_token(words->stop_tokens, *words->eos);
+    }
     return tokenizer(*std::move(words));
 }
 

@@ -27,6 +27,8 @@ struct output_part {
     bool transposed = false;
     std::function<float(float)> change{};                   // applied to each value
     std::function<std::size_t(std::size_t row)> own_row{};  // the parameter's row, or element, for each of the output's
+    bool as_read = false;       // the values go out as they came in, and not as the parameter has them
+    std::size_t first_row = 0;  // among the parts of its tensor
 };
 
 /// One parameter, or several of one shape end to end.
@@ -56,7 +58,8 @@ public:
         : model(from), output(to), options(settings), dtypes(from, settings, format, column), report{format} {
         kv = options.kv.keys.empty() && options.kv.values.empty() ? model.read_kv_scales() : options.kv;
         check_kv_scales();
-        for (const std::string& sentence : model.notes) note(sentence);
+        for (const std::string& sentence : model.plan.notes) note(sentence);
+        note_skipped();
     }
 
     template <class... Parts>
@@ -75,10 +78,15 @@ public:
         return found;
     }
 
+    /// How the message starts, for a model that the format cannot hold.
+    [[nodiscard]] std::string refusal() const {
+        return message(model.file.path, ": cannot become ", report.format, ": ");
+    }
+
     /// Throws unsupported_error, for a model that the format cannot hold.
     template <class... Parts>
     [[noreturn]] void refuse(const Parts&... parts) const {
-        fail<unsupported_error>(model.file.path, ": cannot become ", report.format, ": ", parts...);
+        fail<unsupported_error>(refusal(), parts...);
     }
 
     /// Lists a tensor. Vectors get `dtype`, and so do matrices unless the options or their width call for another.
@@ -108,6 +116,7 @@ public:
                 first.is_matrix && !first.source.keep_dtype && first.name != model.embedding &&
                 first.name != model.head)
                 values[built_in_dtype(tensor.header.dtype).name] += element_count(tensor.header.shape);
+        if (values.empty()) return "f32";
         return std::ranges::max_element(values, {}, [](const auto& entry) { return entry.second; })->first;
     }
 
@@ -141,12 +150,22 @@ private:
         if (options.stop.stop_requested()) fail<cancelled_error>(output.string(), ": the conversion was cancelled");
     }
 
+    void note_skipped() {
+        const std::vector<std::string>& skipped = model.plan.skipped;
+        const auto weight =
+            std::ranges::find_if(skipped, [](const std::string& name) { return name.ends_with(".weight"); });
+        if (weight == skipped.end()) return;
+        note(model.file.path, ": ", tensor_field(*weight),
+             skipped.size() > 1 ? message(" and ", skipped.size() - 1, " more") : "",
+             ": left out, since weft does not run that part of the model");
+    }
+
     void check_kv_scales() const {
         if (kv.keys.empty() && kv.values.empty()) return;
-        if (!model.llama_settings) fail<value_error>(model.file.path, ": has no KV cache to take scales");
+        if (model.transformer == nullptr) fail<value_error>(model.file.path, ": has no KV cache to take scales");
         for (const std::vector<float>* scales : {&kv.keys, &kv.values}) {
-            if (scales->size() != model.layers)
-                fail<value_error>(model.file.path, ": has ", model.layers, " layers, but ", scales->size(),
+            if (scales->size() != model.sizes.layers)
+                fail<value_error>(model.file.path, ": has ", model.sizes.layers, " layers, but ", scales->size(),
                                   " KV scales");
             for (const float scale : *scales)
                 if (!(std::isfinite(scale) && scale > 0))
@@ -176,7 +195,8 @@ private:
     /// The blocks that the caller has for this part, as if a file held them.
     [[nodiscard]] std::optional<parameter_source> supplied(const output_part& part, const dtype_entry& to) const {
         const source_parameter& p = *part.parameter;
-        if (!options.blocks || !p.is_matrix || part.transposed || part.change) return std::nullopt;
+        if (!options.blocks || !p.is_matrix || part.transposed || part.change || (part.as_read && p.source.edit))
+            return std::nullopt;
         const auto blocks =
             std::make_shared<const std::vector<std::byte>>(options.blocks({p.name, to.name, p.rows, p.columns}));
         if (blocks->empty()) return std::nullopt;
@@ -192,6 +212,7 @@ private:
     static parameter_source rearranged(const output_part& part) {
         parameter_source source = part.parameter->source;
         source.transposed = source.transposed != part.transposed;
+        if (part.as_read) source.edit = nullptr;
         if (part.change) {
             source.edit = [first = std::move(source.edit), &part](std::vector<float>& values) {
                 if (first) first(values);
@@ -206,7 +227,7 @@ private:
         const source_parameter& p = *part.parameter;
         const std::optional<parameter_source> given = supplied(part, to);
         const parameter_source source = given ? *given : rearranged(part);
-        const bool by_columns = part.transposed || (!p.is_matrix && (part.own_row || source.stored_row));
+        const bool by_columns = part.transposed || (p.shape().size() == 1 && (part.own_row || source.stored_row));
         const std::size_t rows = by_columns ? p.columns : p.rows;
         const std::size_t columns = by_columns ? p.rows : p.columns;
         const tensor_reader reader(source, given ? to : *p.stored, rows, columns);

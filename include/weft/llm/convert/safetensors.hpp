@@ -3,8 +3,7 @@
 
 #include <weft/io/files/output_folder.hpp>
 #include <weft/io/safetensors.hpp>
-#include <weft/llm/convert/config.hpp>
-#include <weft/llm/convert/rwkv_layout.hpp>
+#include <weft/llm/convert/outputs.hpp>
 #include <weft/llm/convert/tokenizer.hpp>
 
 #include <algorithm>
@@ -17,30 +16,17 @@
 
 namespace weft::detail::inline WEFT_ISA {
 
-/// The shape that the authors' .pth gives a tensor.
-inline std::vector<std::size_t> rwkv_authors_shape(const rwkv_config& c, const rwkv_output& tensor) {
-    const std::string_view name = tensor.name;
-    std::vector<std::size_t> extents = tensor.shape;
-    if (tensor.is_low_rank()) std::swap(extents[extents.size() - 2], extents.back());
-    if (tensor.first().is_matrix || name.ends_with(".weight") || name.ends_with(".bias")) return extents;
-    const bool decay = name.ends_with(".time_decay");
-    if (name.ends_with(".time_faaaa") || name.ends_with(".r_k") || (decay && c.version == rwkv_version::v5_2))
-        return {c.dim / c.head_size, c.head_size};
-    if (name.ends_with(".time_first") || (decay && c.version < rwkv_version::v6)) return extents;
-    return {1, 1, c.dim};
-}
-
 class safetensors_conversion {
 public:
     explicit safetensors_conversion(conversion& job) : job_(job), model_(job.model) {
         const bool one_file = lower_case(job.output.extension().string()) == ".safetensors" && !is_folder(job.output);
-        if (one_file && model_.llama_settings)
-            fail<value_error>(job.output.string(), ": a LLaMA needs its config.json too, so name a folder, with no ",
+        const family_choice& choice = model_.plan.choice;
+        keeps_config_ = choice.by_config && choice.name.section.empty();
+        name_ = keeps_config_ ? choice.name : settings_in<json_settings_writer>(job, nn::dialect::transformers)->name;
+        plan_tensors();
+        if (one_file && !is_known_alone())
+            fail<value_error>(job.output.string(), ": this model needs its config.json too, so name a folder, with no ",
                               "\".safetensors\"");
-        if (model_.llama_settings)
-            plan_llama();
-        else
-            plan_rwkv(*model_.rwkv_settings);
         // The format allows no padding, so only this order keeps every tensor aligned.
         std::stable_partition(job.tensors.begin(), job.tensors.end(),
                               [](const output_tensor& one) { return one.header.dtype == "f32"; });
@@ -72,38 +58,32 @@ private:
     }
 
     /// Vectors follow `weights` too, as in a model that transformers saved.
-    void plan_llama() {
-        for (const source_parameter& p : model_.parameters)
-            job_.add(p.name, p.shape(), {{&p}},
-                     p.is_matrix || p.stored->block_values == 1 ? job_.dtypes.usual(p) : built_in_dtype("f32"));
+    void plan_tensors() {
+        for (dialect_tensor& tensor : tensors_in(job_, nn::dialect::transformers, name_)) {
+            const source_parameter& p = tensor.first();
+            const bool as_asked = !tensor.in_f32 && (p.is_matrix || p.stored->block_values == 1);
+            job_.add(std::move(tensor.name), std::move(tensor.shape), std::move(tensor.parts),
+                     as_asked ? job_.dtypes.usual(p) : built_in_dtype("f32"));
+        }
     }
 
-    /// transformers has only version 4, so the others keep their authors' names. Decays need the precision they have.
-    void plan_rwkv(const rwkv_config& c) {
-        const bool four = c.version == rwkv_version::v4;
-        if (!four)
-            job_.note("transformers has no RWKV ", name_of(c.version), ", so the tensors keep their authors' names");
-        for (rwkv_output& tensor : rwkv_outputs(job_, {})) {
-            const source_parameter& p = tensor.first();
-            for (output_part& part : tensor.parts) part.transposed = tensor.is_low_rank();
-            const bool keeps = !p.is_matrix && p.stored->block_values == 1 && job_.dtypes.usual(p).name != "f32";
-            job_.add(rwkv_stored_name(four ? rwkv_dialect::transformers : rwkv_dialect::authors, tensor.name),
-                     rwkv_authors_shape(c, tensor), tensor.parts,
-                     p.is_matrix ? job_.dtypes.usual(p)
-                     : keeps     ? *p.stored
-                                 : built_in_dtype("f32"));
-        }
+    /// Whether the tensors alone tell the family.
+    [[nodiscard]] bool is_known_alone() const {
+        for (const nn::family_name& name : model_.plan.family.names)
+            for (const output_tensor& tensor : job_.tensors)
+                if (!name.marker.empty() && tensor.header.name.starts_with(name.marker)) return true;
+        return false;
     }
 
     void add_configs(const std::optional<vocabulary>& words) {
         const std::string_view dtype = job_.main_dtype();
-        const bool own = model_.file.config && (model_.llama_settings || model_.file.architecture() == "rwkv");
-        nlohmann::json config = own                     ? model_.file.config->raw()
-                                : model_.llama_settings ? llama_config_json(job_, *model_.llama_settings)
-                                                        : rwkv_config_json(*model_.rwkv_settings, dtype);
+        const bool own = keeps_config_ && model_.file.config;
+        nlohmann::json config =
+            own ? model_.file.config->raw()
+                : settings_under<json_settings_writer>(job_, nn::dialect::transformers, name_, dtype)->config;
         config.erase("quantization_config");
         config["dtype"] = config["torch_dtype"] = dtype == "f32" ? "float32" : dtype == "f16" ? "float16" : "bfloat16";
-        config["tie_word_embeddings"] = model_.head == model_.embedding;
+        if (!model_.plan.family.is_encoder) config["tie_word_embeddings"] = model_.head == model_.embedding;
         if (words && (!own || !job_.options.tokenizer.empty())) {
             if (words->bos) config["bos_token_id"] = *words->bos;
             if (words->eos) config["eos_token_id"] = *words->eos;
@@ -117,6 +97,8 @@ private:
 
     conversion& job_;
     const source_model& model_;
+    bool keeps_config_ = false;
+    nn::family_name name_;
     std::map<std::string, std::string> files_;  // all but the weights; none if those are the whole output
 };
 

@@ -1,10 +1,8 @@
 // A model as a conversion sees it: its settings, its vocabulary, and where each parameter lies in its files.
 #pragma once
 
-#include <weft/llm/checkpoint/llama_architecture.hpp>
+#include <weft/llm/checkpoint/model_plan.hpp>
 #include <weft/llm/checkpoint/model_vocabulary.hpp>
-#include <weft/llm/checkpoint/rwkv_architecture.hpp>
-#include <weft/llm/checkpoint/zeroed_tail.hpp>
 #include <weft/llm/convert/options.hpp>
 #include <weft/text/open_tokenizer.hpp>
 #include <weft/text/tokenizer/vocabulary_check.hpp>
@@ -26,32 +24,38 @@ struct source_parameter {
     bool is_matrix;
     parameter_source source;
     const dtype_entry* stored;
+    const nn::listed_parameter* listed;
+    nn::stored_form form;  // that it was found in
 
-    [[nodiscard]] std::vector<std::size_t> shape() const {
-        return is_matrix ? std::vector{rows, columns} : std::vector{columns};
-    }
+    [[nodiscard]] const std::vector<std::size_t>& shape() const { return listed->shape; }
 };
 
-/// Reads only headers, and checks them as a load does. It has one of the two configs.
+/// Reads only headers, and checks them as a load does.
 class source_model {
 public:
     checkpoint file;
-    std::optional<llama_config> llama_settings;
-    std::optional<rwkv_config> rwkv_settings;
+    model_plan plan;
+    model_sizes sizes;
+    const nn::transformer_settings* transformer;  // null unless it is a decoder with such settings
     std::vector<source_parameter> parameters;
     std::string_view embedding, head;  // the same name if they are tied
-    std::size_t vocab = 0, layers = 0;
-    std::vector<std::string> notes;  // what a load would tell `notify`
 
-    explicit source_model(const std::filesystem::path& path) : file(open_checkpoint(path)) {
-        if (architecture<llama<>>::recognises(file))
-            llama_settings = list_parameters<llama<>>();
-        else if (architecture<rwkv<>>::recognises(file))
-            rwkv_settings = list_parameters<rwkv<>>();
-        else
-            refuse_architecture(file, message(architecture<llama<>>::names, ", ", architecture<rwkv<>>::names));
-        if (find(head) == nullptr) head = embedding;
+    source_model(const std::filesystem::path& path, std::span<const family_entry> families)
+        : file(open_checkpoint(path)),
+          plan(file, families),
+          sizes(plan.settings->sizes()),
+          transformer(plan.settings->transformer()),
+          embedding(plan.embedding),
+          head(plan.head) {
+        for (const planned_parameter& one : plan.parameters) {
+            const std::vector<std::size_t>& extents = one.listed.shape;
+            const std::size_t rows = extents.size() > 1 ? extents.front() : 1;
+            parameters.push_back({one.listed.name.text, rows, element_count(extents) / rows, one.listed.is_matrix,
+                                  one.source, &stored_dtype_entry(one.source.tensor), &one.listed, one.form});
+        }
     }
+    source_model(const source_model&) = delete;
+    source_model& operator=(const source_model&) = delete;
 
     [[nodiscard]] const source_parameter* find(std::string_view name) const {
         const auto found = std::ranges::find(parameters, name, &source_parameter::name);
@@ -70,17 +74,8 @@ public:
 
     /// The vocabulary that `open_model` would use, or nothing if there is none. One that is damaged throws.
     [[nodiscard]] std::optional<vocabulary> read_words(const std::filesystem::path& chosen) const {
-        std::optional<vocabulary> words;
-        if (llama_settings || (chosen.empty() && embeds_vocabulary())) {
-            words = read_model_vocabulary(file, vocab, chosen);
-        } else {
-            try {
-                words = read_rwkv_vocabulary(file, vocab, chosen);
-            } catch (const file_error& problem) {
-                // Only the lack of one is laid at the model's door; a damaged one is named by its own path.
-                if (!chosen.empty() || !std::string_view(problem.what()).starts_with(file.path + ": ")) throw;
-            }
-        }
+        const std::size_t vocab = sizes.vocab;
+        std::optional<vocabulary> words = read_model_vocabulary(file, plan.family, vocab, chosen);
         if (!words) return words;
         check_vocabulary(*words);
         if (words->pieces.size() > vocab)
@@ -92,55 +87,15 @@ public:
     /// The model's own KV scales, if any, as one pair for each layer.
     [[nodiscard]] kv_layer_scales read_kv_scales() const {
         kv_layer_scales scales;
-        for (std::size_t layer = 0; llama_settings && !llama_settings->cache_scales.empty() && layer < layers;
-             ++layer) {
-            const std::size_t heads = llama_settings->kv_heads;
+        if (transformer == nullptr || transformer->cache_scales.empty()) return scales;
+        for (std::size_t layer = 0; layer < sizes.layers; ++layer) {
+            const std::size_t heads = transformer->kv_heads;
             const kv_head_scales cover =
-                covering_scales(std::span(llama_settings->cache_scales).subspan(layer * heads, heads));
+                covering_scales(std::span(transformer->cache_scales).subspan(layer * heads, heads));
             scales.keys.push_back(cover.keys.scale);
             scales.values.push_back(cover.values.scale);
         }
         return scales;
-    }
-
-private:
-    /// The model is made for its names and shapes alone, so none of its kernels is compiled.
-    template <class Model>
-    typename Model::config_type list_parameters() {
-        const auto plan = architecture<Model>::plan(file);
-        Model shapes = naming_file(file.settings_path(), [&] { return Model(plan.config); });
-        shapes.visit([&]<class Member>(std::string_view name, Member& member, split /*axis*/) {
-            add(name, member.shape(), is_weights<Member>, plan.parameters);
-        });
-        refuse_unused(plan.parameters);
-        embedding = architecture<Model>::embedding;
-        head = architecture<Model>::head;
-        vocab = plan.config.vocab;
-        layers = plan.config.layers;
-        notes = check_zeroed_tails(file.tensors, plan.vital);
-        notes.insert(notes.begin(), plan.notes.begin(), plan.notes.end());
-        return plan.config;
-    }
-
-    [[gnu::noinline]] void add(std::string_view name, std::span<const std::size_t> extents, bool is_matrix,
-                               const parameter_map& map) {
-        parameter_source source = map.find(file.tensors, name);
-        std::vector<std::size_t> needed(extents.begin(), extents.end());
-        if (source.transposed) std::reverse(needed.begin(), needed.end());
-        check_stored_shape(source.tensor, source.stored_shape.value_or(needed));
-        const dtype_entry& stored = stored_dtype_entry(source.tensor);
-        const std::size_t rows = is_matrix ? extents.front() : 1;
-        parameters.push_back(
-            {std::string(name), rows, element_count(extents) / rows, is_matrix, std::move(source), &stored});
-    }
-
-    void refuse_unused(const parameter_map& map) const {
-        std::set<std::string, std::less<>> used;
-        for (const source_parameter& parameter : parameters) list_tensors(parameter.source, used);
-        for (const stored_tensor& tensor : file.tensors.tensors())
-            if (!used.contains(tensor.name) && !map.ignore(tensor.name))
-                fail<unsupported_error>(tensor.path(), ": ", tensor_field(tensor.name),
-                                        " is no part of this model, and leaving it out could change the output");
     }
 };
 

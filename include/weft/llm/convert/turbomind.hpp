@@ -56,10 +56,10 @@ public:
     convert_report write() {
         if (job_.begin()) {
             output_folder folder(job_.output, {.force = job_.options.force});
-            for (const std::string_view name : {llama_embedding, llama_head})
-                write_whole(folder, llama_turbomind_name(name), name == llama_head ? model_.head : name);
+            write_whole(folder, "tok_embeddings.weight", model_.embedding);
+            write_whole(folder, "output.weight", model_.head);
             for (const source_parameter& p : model_.parameters)
-                if (p.name.ends_with("norm.weight")) write_whole(folder, llama_turbomind_name(p.name), p.name);
+                if (p.name.ends_with("norm.weight")) write_whole(folder, turbomind_whole_name(p.name), p.name);
             for (std::size_t layer = 0; layer < c_.num_layer; ++layer)
                 for (const turbomind_matrix& matrix : turbomind_matrices(c_)) write_matrix(folder, layer, matrix);
             for (const auto& [name, content] : kv_files_) folder.add(name, content);
@@ -83,9 +83,7 @@ private:
 
     /// Lists a parameter as it is streamed, with the rows of q and k in the order that turns neighbours together.
     void plan(const source_parameter& p) {
-        output_part part{&p};
-        if (is_rotated(p.name))
-            part.own_row = [size = c_.size_per_head](std::size_t row) { return unpaired_row(row, size); };
+        const output_part part{.parameter = &p, .own_row = turbomind_row_order(c_, p.name).own};
         job_.tensors.push_back({{p.name, is_quantised(p.name) ? "f32" : std::string(floats_.name), p.shape()}, {part}});
     }
 
@@ -98,10 +96,10 @@ private:
     /// Heads that come to share a rank get scales that cover them all.
     void plan_kv_scales(const kv_layer_scales& given) {
         const std::vector<kv_head_scales> heads = given.keys.empty()
-                                                      ? model_.llama_settings->cache_scales
+                                                      ? model_.transformer->cache_scales
                                                       : for_each_head(given.keys, given.values, c_.kv_head_num);
         c_.int8_kv = !heads.empty();
-        if (c_.int8_kv && !model_.llama_settings->int8_cache)
+        if (c_.int8_kv && !model_.transformer->int8_cache)
             job_.note("the folder has KV scales, so its cache is int8 unless the `kv` option says otherwise");
         const std::size_t ranks = c_.tensor_para_size, each = c_.kv_head_num / ranks;
         for (std::size_t i = 0; i < heads.size() / each; ++i) {
@@ -241,7 +239,8 @@ inline convert_report convert_to_turbomind(const source_model& model, const std:
     streaming.tensor_weights.clear();
     streaming.blocks = nullptr;
     conversion job(model, output, streaming, "turbomind", &stored_dtype::safetensors);
-    if (!model.llama_settings) job.refuse("it holds only models of the LLaMA family");
+    if (!model.plan.family.has(nn::dialect::turbomind) || model.transformer == nullptr)
+        job.refuse("it holds only models of the LLaMA family");
     return turbomind_conversion(job, options).write();
 }
 

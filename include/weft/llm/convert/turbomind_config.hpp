@@ -32,7 +32,7 @@ inline std::string turbomind_weight_type(conversion& job, const convert_options&
     return type;
 }
 
-inline void refuse_what_turbomind_lacks(const conversion& job, const llama_config& c) {
+inline void refuse_what_turbomind_lacks(const conversion& job, const nn::transformer_settings& c) {
     if (c.heads * c.head_size != c.dim)
         job.refuse("its ", c.heads, " heads of ", c.head_size, " do not add up to its width, ", c.dim);
     if (c.qk_norm) job.refuse("the format has no norm of queries and keys");
@@ -48,7 +48,7 @@ inline void refuse_what_turbomind_lacks(const conversion& job, const llama_confi
 inline turbomind_config turbomind_config_for(conversion& job, const convert_options& asked,
                                              const std::optional<vocabulary>& words) {
     const checkpoint& file = job.model.file;
-    const llama_config& model = *job.model.llama_settings;
+    const nn::transformer_settings& model = *job.model.transformer;
     check_setting("the `ranks` option", asked.ranks, limits::shards);
     refuse_what_turbomind_lacks(job, model);
     turbomind_config c{.head_num = model.heads,
@@ -68,9 +68,11 @@ inline turbomind_config turbomind_config_for(conversion& job, const convert_opti
         job.note("a vocabulary of ", c.vocab_size, " does not divide among ", asked.ranks,
                  " ranks; weft runs that, and lmdeploy does not");
 
-    if (file.turbomind)
-        c.model_name = file.turbomind->model_name, c.start_id = file.turbomind->start_id,
+    if (file.turbomind) {
+        c.model_name = file.turbomind->model_name;
+        c.start_id = file.turbomind->start_id;
         c.end_id = file.turbomind->end_id;
+    }
     if (file.config) {
         const auto first_of = [](const json_field& ids, token fallback) {
             return (ids.raw().is_array() ? ids.at(0) : ids).value_or(fallback);
@@ -78,7 +80,10 @@ inline turbomind_config turbomind_config_for(conversion& job, const convert_opti
         c.start_id = first_of((*file.config)["bos_token_id"], c.start_id);
         c.end_id = first_of((*file.config)["eos_token_id"], c.end_id);
     }
-    if (words) c.start_id = words->bos.value_or(-1), c.end_id = words->eos.value_or(-1);
+    if (words) {
+        c.start_id = words->bos.value_or(-1);
+        c.end_id = words->eos.value_or(-1);
+    }
     return c;
 }
 

@@ -2,10 +2,10 @@
 #pragma once
 
 #include <weft/llm/runtime/device_model.hpp>
-#include <weft/models/llama.hpp>
-#include <weft/models/rwkv.hpp>
+#include <weft/nn/family/family.hpp>
 
 #include <functional>
+#include <typeinfo>
 
 namespace weft {
 namespace detail {
@@ -18,6 +18,9 @@ template <class Spec>
 struct staged : Spec {
     using memory = staged_memory;
 };
+
+template <class Family>
+using staged_model = typename Family::template model<staged<spec_of<Family>>>;
 
 struct accelerator_access;
 
@@ -40,16 +43,15 @@ private:
         std::shared_ptr<const detail::column_order> order,
         const std::function<void(std::size_t, std::span<std::byte>)>& fill, std::size_t threads) const = 0;
 
-    [[nodiscard]] virtual std::unique_ptr<detail::device_model> adopt(
-        const llama<detail::staged<llama_spec>>& model) const = 0;
-    [[nodiscard]] virtual std::unique_ptr<detail::device_model> adopt(
-        const rwkv<detail::staged<rwkv_spec>>& model) const = 0;
+    /// `model` is a family's staged_model, of that type.
+    [[nodiscard]] virtual std::unique_ptr<detail::device_model> adopt(const std::type_info& type,
+                                                                      const void* model) const = 0;
 };
 
 /// The calls that only the loader makes.
 struct detail::accelerator_access {
     static auto packer(const accelerator& device) { return std::bind_front(&accelerator::pack, &device); }
-    static auto adopt(const accelerator& device, const auto& model) { return device.adopt(model); }
+    static auto adopt(const accelerator& device, const auto& model) { return device.adopt(typeid(model), &model); }
 };
 
 }  // namespace weft

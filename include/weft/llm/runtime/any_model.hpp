@@ -19,11 +19,12 @@ public:
     using state_type = any_state;
 
     /// Holds any model that runs on the CPU, a user's own too. Without a tokenizer, `tokenizer()` throws `why_none`.
-    template <language_model Model>
+    template <detail::holdable_model Model>
     requires(!std::same_as<Model, any_model>) explicit any_model(Model model,
                                                                  std::optional<weft::tokenizer> words = std::nullopt,
                                                                  model_info info = {},
                                                                  const std::exception_ptr& why_none = nullptr) {
+        if constexpr (detail::encoder_model<Model>) info.encoder = model.sizes();
         std::shared_ptr<detail::erased_model> held = std::make_shared<detail::model_holder<Model>>(std::move(model));
         held->words = std::move(words);
         held->why_no_words = why_none;
@@ -62,6 +63,22 @@ public:
     void forward(cpu_executor& cpu, std::span<const token> tokens, any_state& state,
                  const view<f32, dyn>& logits) const {
         forward(cpu, std::array{sequence<any_state>{tokens, &state, reshape(logits, 1, logits.size())}});
+    }
+
+    /// Whether it reads whole texts. An encoder has no state and no `forward`, and any other model no `encode` or
+    /// `classify`: those throw unsupported_error.
+    [[nodiscard]] bool is_encoder() const { return info().encoder.has_value(); }
+
+    /// Sets `states`, [all tokens, width], to the last layer's output for the texts, end to end. Each text gets the
+    /// bits that it would get alone. Throws context_error for one that is too long, and value_error for an id out of
+    /// range.
+    void encode(cpu_executor& cpu, std::span<const encoder_input> batch, const view<f32, dyn, dyn>& states) const {
+        self_->encode(cpu, batch, detail::encoder_output::states, states);
+    }
+
+    /// Sets `scores`, [texts, labels], to the logits of its classifier. Throws likewise.
+    void classify(cpu_executor& cpu, std::span<const encoder_input> batch, const view<f32, dyn, dyn>& scores) const {
+        self_->encode(cpu, batch, detail::encoder_output::scores, scores);
     }
 
     /// The model inside, or null if it is of another type.

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <weft/llm/runtime/any_state.hpp>
-#include <weft/nn/language_model.hpp>
+#include <weft/nn/encoder_input.hpp>
 
 namespace weft::detail {
 
@@ -12,6 +12,8 @@ public:
     virtual ~device_model() = default;
     [[nodiscard]] virtual any_state make_state(const state_options& options) const = 0;
     virtual void forward(activation_dtype activations, std::span<const sequence<any_state>> batch) const = 0;
+    virtual void encode(activation_dtype activations, std::span<const encoder_input> batch, encoder_output what,
+                        const view<f32, dyn, dyn>& out) const = 0;
     /// The same state as a model_state, and back.
     [[nodiscard]] virtual any_state state_to_host(const any_state& state) const = 0;
     [[nodiscard]] virtual any_state state_from_host(const any_state& state) const = 0;

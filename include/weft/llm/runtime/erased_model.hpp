@@ -21,12 +21,17 @@
 
 namespace weft::detail::inline WEFT_ISA {
 
+template <class Model>
+concept holdable_model = language_model<Model> || encoder_model<Model>;
+
 struct erased_model {
     virtual ~erased_model() = default;
     [[nodiscard]] virtual std::size_t vocab_size() const = 0;
     [[nodiscard]] virtual any_state make_state(const state_options& options) const = 0;
     virtual void forward(cpu_executor& cpu, std::span<const sequence<any_state>> batch) const = 0;
 
+    virtual void encode(cpu_executor& cpu, std::span<const encoder_input> batch, encoder_output what,
+                        const view<f32, dyn, dyn>& out) const = 0;
     [[nodiscard]] virtual detail::fingerprint fingerprint() const = 0;
     /// For state files. The first call computes it.
     [[nodiscard]] virtual const model_identity& identity() const = 0;
@@ -48,13 +53,23 @@ struct model_holder final : erased_model {
 
     [[nodiscard]] std::size_t vocab_size() const override { return model.vocab_size(); }
     [[nodiscard]] any_state make_state(const state_options& options) const override {
-        return any_state(model.make_state(options));
+        if constexpr (language_model<Model>)
+            if (!info.encoder) return any_state(model.make_state(options));
+        refuse_as_encoder();
     }
     void forward(cpu_executor& cpu, std::span<const sequence<any_state>> batch) const override {
+        if (info.encoder) refuse_as_encoder();
         if constexpr (accelerated)
             model.forward(cpu, batch);
-        else
+        else if constexpr (language_model<Model>)
             forward_typed<typename Model::state_type>(cpu, batch);
+    }
+
+    void encode(cpu_executor& cpu, std::span<const encoder_input> batch, encoder_output what,
+                const view<f32, dyn, dyn>& out) const override {
+        if constexpr (requires { model.run(cpu, batch, what, out); })
+            if (info.encoder) return model.run(cpu, batch, what, out);
+        fail<unsupported_error>(subject(), " continues text, and is no encoder");
     }
 
     [[nodiscard]] detail::fingerprint fingerprint() const override {
@@ -86,7 +101,10 @@ struct model_holder final : erased_model {
     }
     head_input single_pass(cpu_executor& cpu, std::span<const std::span<const token>> texts) const override {
         need_cpu("calibration");
-        return detail::single_pass(model, cpu, texts);
+        if constexpr (language_model<Model>)
+            return detail::single_pass(model, cpu, texts);
+        else
+            refuse_as_encoder();
     }
 
     Model model;
@@ -95,6 +113,12 @@ private:
     static constexpr bool accelerated = requires(const Model& held) {
         { held.on_device() } -> std::same_as<const device_model&>;
     };
+
+    [[nodiscard]] std::string subject() const { return info.path.empty() ? "the model" : info.path + ": the model"; }
+
+    [[noreturn]] void refuse_as_encoder() const {
+        fail<unsupported_error>(subject(), " is an encoder: it can embed or score texts, but not continue them");
+    }
 
     void need_cpu(std::string_view work) const {
         if (!info.device.empty())

@@ -1,8 +1,11 @@
 // What a loaded model is made of, for reports.
 #pragma once
 
-#include <weft/nn/spec.hpp>
+#include <weft/nn/encoder_input.hpp>
+#include <weft/nn/family/family.hpp>
 
+#include <cmath>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -34,33 +37,41 @@ struct model_info {
     rank_place place{};
     std::vector<std::string> unsplit{};  ///< the parameters of which every rank has all
     std::vector<std::string> files{};    ///< the absolute paths of those that `open_model` read
+
+    std::optional<encoder_info> encoder{};  ///< if the model reads whole texts, and does not continue them
 };
 
 namespace detail {
 
-/// `embedding` and `head` are what the model's `visit` calls those matrices.
+/// Fills in what follows from the parameters of a family's model.
 template <class Model>
-model_info measure_model(const Model& model, std::string_view embedding, std::string_view head) {
-    model_info info;
+void measure_model(const Model& model, model_info& info) {
+    constexpr nn::frame_names names = frame_names_of<typename Model::family>();
+    const std::string embedding = message(names.embedding.transformers, ".weight");
+    const std::string head = message(names.head.transformers, ".weight");
     std::size_t unread_bytes = 0;
-    bool has_head = false;
-    visit_parameters(model, [&]<class Member>(std::string_view name, const Member& member, split axis) {
+    bool embedding_is_head = requires { model.head; };
+    visit_names(model, [&]<class Member>(const nn::tensor_name& name, const Member& member, split axis) {
         const auto extents = member.shape();
         model_info::parameter entry{
-            std::string(name), {extents.begin(), extents.end()}, "f32", element_count(extents), member.bytes()};
+            name.text, {extents.begin(), extents.end()}, "f32", element_count(extents), member.bytes()};
+        const auto for_a_token = [&](std::size_t all) {
+            return static_cast<std::size_t>(std::llround(static_cast<double>(all) * name.share_read));
+        };
         if constexpr (is_weights<Member>) {
             entry.dtype = member.dtype_name();
-            if (name != embedding && name != head) info.multiply_adds_per_token += entry.values;
+            if (name.text != embedding && name.text != head) info.multiply_adds_per_token += for_a_token(entry.values);
         }
-        if (name == embedding) unread_bytes = entry.bytes - entry.bytes / entry.shape.front();
+        if (name.text == embedding) unread_bytes = entry.bytes - entry.bytes / entry.shape.front();
+        if (name.text == head) embedding_is_head = false;
         if (axis == split::none) info.unsplit.push_back(entry.name);
-        has_head = has_head || name == head;
         info.weight_bytes += entry.bytes;
+        info.weight_bytes_per_token += for_a_token(entry.bytes);
         info.parameters.push_back(std::move(entry));
     });
-    info.weight_bytes_per_token = info.weight_bytes - (has_head ? unread_bytes : 0);
-    if constexpr (requires { model.place(); }) info.place = model.place();
-    return info;
+    if (!embedding_is_head) info.weight_bytes_per_token -= unread_bytes;
+    if constexpr (encoder_model<Model>) info.encoder = model.sizes();
+    info.place = model.place();
 }
 
 }  // namespace detail

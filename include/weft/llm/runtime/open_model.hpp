@@ -1,33 +1,41 @@
 // Opens any checkpoint that weft can run, finding its format, architecture, dtypes and tokenizer.
 #pragma once
 
-#include <weft/llm/runtime/any_model.hpp>
 #include <weft/llm/runtime/loading/load.hpp>
+#include <weft/llm/runtime/opening.hpp>
+#include <weft/models/families.hpp>
 #include <weft/text/open_tokenizer.hpp>
 
+#include <array>
 #include <filesystem>
 
 namespace weft {
+
 namespace detail::inline WEFT_ISA {
 
-/// A template, so that the models are compiled only for a program that opens one.
-template <class = void>
-any_model open_on_cpu(const std::filesystem::path& path, const load_options& options, dtype_table dtypes);
+template <class... Families>
+any_model open_on_cpu(family_list<Families...> /*list*/, const std::filesystem::path& path, const load_options& options,
+                      dtype_table dtypes) {
+    const auto hold = [](auto model, model_info& /*info*/) { return model; };
+    const std::array openers{opener_of<typename Families::template model<spec_of<Families>>>(dtypes, {}, hold)...};
+    return open_with(openers, path, options);
+}
+
+#ifdef WEFT_COMPILED
+extern template any_model open_on_cpu(default_families, const std::filesystem::path&, const load_options&, dtype_table);
+#endif
 
 }  // namespace detail::inline WEFT_ISA
 
 inline namespace WEFT_ISA {
 
-/// Opens a Hugging Face folder or a model's file, with kernels for each of `Dtypes` compiled in. A model whose own
-/// tokenizer is missing or unreadable opens without one. Throws as `load` does.
-template <class Dtypes = default_dtypes>
+/// Opens a Hugging Face folder or a model's file of one of `Families`, with kernels for each of `Dtypes` compiled in.
+/// A model whose own tokenizer is missing or unreadable opens without one. Throws as `load` does.
+template <class Dtypes = default_dtypes, class Families = default_families>
 any_model open_model(const std::filesystem::path& path, const load_options& options = {}) {
-    return detail::open_on_cpu(path, options, detail::dtype_table_of<true>(Dtypes{}));
+    return detail::open_on_cpu(Families{}, path, options, detail::dtype_table_of<true>(Dtypes{}));
 }
 
 }  // namespace WEFT_ISA
-}  // namespace weft
 
-#ifndef WEFT_COMPILED
-#include <weft/llm/runtime/definitions/open_model.hpp>
-#endif
+}  // namespace weft

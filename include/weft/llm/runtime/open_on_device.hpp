@@ -4,13 +4,67 @@
 #include <weft/llm/runtime/accelerator.hpp>
 #include <weft/llm/runtime/open_model.hpp>
 
+#include <array>
+#include <filesystem>
+#include <memory>
+#include <utility>
+
 namespace weft {
+
 namespace detail::inline WEFT_ISA {
 
-/// A template, so that it is compiled only for a program that calls it.
-template <class = void>
-any_model open_on_device(const std::filesystem::path& path, const accelerator& device, const load_options& options,
-                         dtype_table dtypes);
+/// A model on a device, as any_model holds it. Of the CPU executor it uses only the choice of activations.
+template <class Staged>
+class accelerated_model {
+public:
+    using state_type = any_state;
+
+    accelerated_model(Staged model, const accelerator& device)
+        : staged_(std::move(model)), running_(accelerator_access::adopt(device, staged_)) {}
+
+    [[nodiscard]] std::size_t vocab_size() const { return staged_.vocab_size(); }
+    [[nodiscard]] any_state make_state(const state_options& options) const { return running_->make_state(options); }
+    void forward(cpu_executor& cpu, std::span<const sequence<any_state>> batch) const {
+        running_->forward(cpu.activations(), batch);
+    }
+    void run(cpu_executor& cpu, std::span<const encoder_input> batch, encoder_output what,
+             const view<f32, dyn, dyn>& out) const {
+        running_->encode(cpu.activations(), batch, what, out);
+    }
+    [[nodiscard]] const device_model& on_device() const { return *running_; }
+
+    [[nodiscard]] detail::fingerprint fingerprint() const {
+        return fingerprint_of(staged_, [&](const auto& matrix) {
+            return sketch::of(running_->rows_of(matrix.storage(), sampled_rows(matrix.rows())));
+        });
+    }
+
+    [[nodiscard]] model_identity identity() const {
+        return identity_of(staged_, fingerprint(),
+                           [&](const auto& matrix) { return running_->probe(matrix.storage()); });
+    }
+
+private:
+    Staged staged_;
+    std::unique_ptr<const device_model> running_;
+};
+
+template <class... Families>
+any_model open_on_device(family_list<Families...> /*list*/, const std::filesystem::path& path,
+                         const accelerator& device, const load_options& options, dtype_table dtypes) {
+    const matrix_packer pack = accelerator_access::packer(device);
+    const auto hold = [&]<class Model>(Model model, model_info& info) {
+        info.device = device.name();
+        return accelerated_model<Model>(std::move(model), device);
+    };
+    const std::array openers{opener_of<staged_model<Families>>(dtypes, pack, hold)...};
+    return open_with(openers, path, options);
+}
+
+#ifdef WEFT_COMPILED
+extern template any_model open_on_device(default_families, const std::filesystem::path&, const accelerator&,
+                                         const load_options&, dtype_table);
+#endif
 
 }  // namespace detail::inline WEFT_ISA
 
@@ -19,14 +73,11 @@ inline namespace WEFT_ISA {
 /// As the other `open_model`, but the weights go to `device` one matrix at a time, and the model and its states live
 /// there. Sessions, generators and state files take the result as they take any model; observers and calibration do
 /// not. It also throws what the device does, such as cuda_error for too little memory.
-template <class Dtypes = default_dtypes>
+template <class Dtypes = default_dtypes, class Families = default_families>
 any_model open_model(const std::filesystem::path& path, const accelerator& device, const load_options& options = {}) {
-    return detail::open_on_device(path, device, options, detail::dtype_table_of<false>(Dtypes{}));
+    return detail::open_on_device(Families{}, path, device, options, detail::dtype_table_of<false>(Dtypes{}));
 }
 
 }  // namespace WEFT_ISA
-}  // namespace weft
 
-#ifndef WEFT_COMPILED
-#include <weft/llm/runtime/definitions/open_on_device.hpp>
-#endif
+}  // namespace weft

@@ -1,61 +1,52 @@
 // Turns a checkpoint into an any_model with its tokenizer, for the CPU and for a device alike.
 #pragma once
 
-#include <weft/io/files/input_set.hpp>
-#include <weft/llm/checkpoint/llama_architecture.hpp>
-#include <weft/llm/checkpoint/model_vocabulary.hpp>
-#include <weft/llm/checkpoint/rwkv_architecture.hpp>
+#include <weft/core/linkage.hpp>
 #include <weft/llm/runtime/any_model.hpp>
-#include <weft/llm/runtime/loading/load_share.hpp>
+#include <weft/llm/runtime/loading/load_options.hpp>
+#include <weft/llm/runtime/loading/model_maker.hpp>
 
 #include <exception>
 #include <filesystem>
+#include <functional>
+#include <memory>
 #include <optional>
-#include <string>
+#include <span>
 #include <utility>
 
 namespace weft::detail::inline WEFT_ISA {
 
-/// `pack`, if set, makes the matrices, and hold(model, info) gives what the any_model is to hold. `inputs` was made
-/// before the checkpoint was opened.
-template <class Model>
-any_model open_as(const checkpoint& file, const input_set& inputs, const load_options& options, dtype_table dtypes,
-                  const matrix_packer& pack, const auto& hold) {
-    using family = architecture<Model>;
-    const auto plan = family::plan(file);
-    // The tokenizer goes first, so that the memory for parsing it is not needed on top of the weights.
+/// All of an any_model but the model.
+struct model_parts {
     std::optional<tokenizer> words;
+    model_info info;
     std::exception_ptr why_none;
-    try {
-        if constexpr (requires { &family::tokenizer_for; })
-            words = family::tokenizer_for(file, plan.config, options.tokenizer);
-        else
-            words = open_model_tokenizer(file, plan.config.vocab, options.tokenizer);
-    } catch (const error&) {
-        if (!options.tokenizer.empty()) throw;
-        why_none = std::current_exception();
-    }
-    Model model = load_share<Model>(file, plan, options, dtypes, pack);
-    inputs.check_unchanged();
-    model_info info = measure_model(model, family::embedding, family::head);
-    info.path = file.path;
-    info.files = inputs.opened();
-    info.format = format_name(file.format);
-    info.architecture = family::name(file, model.config());
-    info.settings = family::settings(model.config());
-    auto held = hold(std::move(model), info);
-    return any_model(std::move(held), std::move(words), std::move(info), why_none);
-}
+};
 
-/// open(std::type_identity<Model>) for the first of the models that recognises the file.
-template <class... Models>
-any_model open_first_known(const checkpoint& file, const auto& open) {
-    std::optional<any_model> opened;
-    if (((architecture<Models>::recognises(file) && (opened = open(std::type_identity<Models>{}))) || ...))
-        return *std::move(opened);
-    std::string names;
-    ((names += message(names.empty() ? "" : ", ", architecture<Models>::names)), ...);
-    refuse_architecture(file, names);
+struct model_opener {
+    model_maker maker;
+    std::function<any_model(model_parts)> finish;  // once the model has its values
+};
+
+/// Opens the checkpoint with the first opener whose family knows it.
+WEFT_API any_model open_with(std::span<const model_opener> openers, const std::filesystem::path& path,
+                             const load_options& options);
+
+/// `pack`, if set, makes the matrices, and hold(model, info) gives what the any_model is to hold.
+template <class Model, class Hold>
+model_opener opener_of(dtype_table dtypes, const matrix_packer& pack, const Hold& hold) {
+    const auto made = std::make_shared<std::optional<Model>>();
+    const auto finish = [made, hold](model_parts parts) {
+        Model model = std::move(made->value());
+        measure_model(model, parts.info);
+        auto held = hold(std::move(model), parts.info);
+        return any_model(std::move(held), std::move(parts.words), std::move(parts.info), parts.why_none);
+    };
+    return {maker_of(*made, dtypes, pack), finish};
 }
 
 }  // namespace weft::detail::inline WEFT_ISA
+
+#ifndef WEFT_COMPILED
+#include <weft/llm/runtime/definitions/opening.hpp>
+#endif

@@ -5,6 +5,7 @@
 #include <weft/expr/gather.hpp>
 #include <weft/expr/wkv.hpp>
 #include <weft/models/rwkv/config.hpp>
+#include <weft/nn/layers/norms.hpp>
 #include <weft/nn/step.hpp>
 
 namespace weft::detail {
@@ -16,7 +17,10 @@ using low_rank_of = basic_weights<typename Spec::low_rank_weight, typename Spec:
 template <std::same_as<std::size_t>... Widths>
 auto cut_columns(const auto& x, Widths... widths) {
     std::size_t end = 0;
-    const auto next = [&](std::size_t width) { return end += width, slice<1>(x, end - width, end); };
+    const auto next = [&](std::size_t width) {
+        end += width;
+        return slice<1>(x, end - width, end);
+    };
     return std::array{next(widths)...};
 }
 
@@ -28,25 +32,6 @@ auto by_head(X& x, std::size_t heads) {
     else
         return reshape(x, x.extent(0), heads, x.extent(1) / heads);
 }
-
-/// A layer norm's parameters. With heads, it is a group norm.
-template <class Spec, std::size_t Width>
-struct learned_norm {
-    vector_of<Spec, Width> gain, bias;
-    float eps;
-
-    learned_norm(std::size_t width, float epsilon) : gain(width), bias(width), eps(epsilon) {}
-
-    [[nodiscard]] auto operator()(const expression auto& x) const { return layer_norm(x, gain, bias, eps); }
-    [[nodiscard]] auto operator()(const expression auto& x, std::size_t heads) const {
-        return layer_norm(x, by_head(gain, heads), by_head(bias, heads), eps);
-    }
-
-    void visit(auto&& f, const placement& axis = split::none) {
-        f("weight", gain, axis);
-        f("bias", bias, axis);
-    }
-};
 
 /// A rank's heads. Version 4 counts each channel as one.
 inline share rwkv_heads(const rwkv_config& c, const rank_place& place) {
@@ -94,7 +79,9 @@ struct rwkv_channel_mix {
           mix_key(c.dim),
           w_key(ffn.count, c.dim),
           w_value(c.dim, ffn.count) {
-        if (version != rwkv_version::v7) mix_gate.emplace(c.dim), w_gate.emplace(c.dim, c.dim);
+        if (version == rwkv_version::v7) return;
+        mix_gate.emplace(c.dim);
+        w_gate.emplace(c.dim, c.dim);
     }
 
     /// Adds to x. `now` is x after its norm, and `before` is `now` one token earlier.
@@ -125,7 +112,7 @@ template <class Spec, class TimeMix>
 struct rwkv_block {
     using rows = weft::rows_of<Spec, Spec::dim>;
 
-    learned_norm<Spec, Spec::dim> time_norm, channel_norm;
+    nn::layer_norm<Spec> time_norm, channel_norm;
     TimeMix time_mix;
     rwkv_channel_mix<Spec> channel_mix;
     std::size_t layer;

@@ -38,6 +38,7 @@ struct rwkv_config {
     float group_eps = 64e-5F;  ///< of the norm of each head. rwkv.cpp runs version 5 with 1e-5.
     /// If not 0, x is halved after every so many layers, whose output matrices are stored divided to match.
     std::size_t rescale_every = 0;
+    bool tied_embeddings = false;
 
     bool operator==(const rwkv_config&) const = default;
 

@@ -17,7 +17,7 @@ struct rwkv5_time_mix : rwkv_projections<Spec> {
     std::optional<vector_of<Spec, Spec::dim>> mix_g;  // version 5.1 has no gate
     std::optional<weights_of<Spec, dyn, Spec::dim>> w_g;
     vector_of<Spec, dyn> decay, bonus;  // one for each head in 5.1, and for each channel in 5.2
-    learned_norm<Spec, dyn> group_norm;
+    nn::layer_norm<Spec, dyn> group_norm;
     std::size_t layer, head_size;
 
     rwkv5_time_mix(const rwkv_config& c, std::size_t index, const rank_place& place)
@@ -27,10 +27,12 @@ struct rwkv5_time_mix : rwkv_projections<Spec> {
           mix_v(c.dim),
           decay(c.version == rwkv_version::v5_1 ? channels.count / c.head_size : channels.count),
           bonus(decay.size()),
-          group_norm(channels.count, c.group_eps),
+          group_norm(channels, c.group_eps),
           layer(index),
           head_size(c.head_size) {
-        if (c.version == rwkv_version::v5_2) mix_g.emplace(c.dim), w_g.emplace(channels.count, c.dim);
+        if (c.version == rwkv_version::v5_1) return;
+        mix_g.emplace(c.dim);
+        w_g.emplace(channels.count, c.dim);
     }
 
     /// Adds to x. `now` is x after its norm, and `before` is `now` one token earlier.
@@ -77,7 +79,7 @@ struct rwkv5_time_mix : rwkv_projections<Spec> {
         f(w_g ? "time_faaaa" : "time_first", bonus, rates);
         this->visit_projections(f);
         f("gate.weight", w_g, own);
-        group_norm.visit(with_prefix("ln_x.", f), own);
+        f("ln_x", group_norm);
     }
 };
 

@@ -22,7 +22,7 @@ struct rwkv6_time_mix : rwkv_projections<Spec> {
     low_rank_of<Spec, dyn, dyn> decay_up;
     vector_of<Spec, dyn> decay, bonus;
     weights_of<Spec, dyn, Spec::dim> w_g;
-    learned_norm<Spec, dyn> group_norm;
+    nn::layer_norm<Spec, dyn> group_norm;
     std::size_t layer, head_size;
 
     rwkv6_time_mix(const rwkv_config& c, std::size_t index, const rank_place& place)
@@ -34,7 +34,7 @@ struct rwkv6_time_mix : rwkv_projections<Spec> {
           decay(channels.count),
           bonus(channels.count),
           w_g(channels.count, c.dim),
-          group_norm(channels.count, c.group_eps),
+          group_norm(channels, c.group_eps),
           layer(index),
           head_size(c.head_size) {
         mix.fill(mix_x);
@@ -86,7 +86,7 @@ struct rwkv6_time_mix : rwkv_projections<Spec> {
         f("time_faaaa", bonus, own);
         this->visit_projections(f);
         f("gate.weight", w_g, own);
-        group_norm.visit(with_prefix("ln_x.", f), own);
+        f("ln_x", group_norm);
     }
 };
 

@@ -20,20 +20,22 @@ struct rwkv7_time_mix : rwkv_projections<Spec> {
     vector_of<Spec, dyn> w0, a0, v0, k_k, k_a, r_k;
     low_rank_of<Spec, dyn, Spec::dim> w1, a1, v1, g1;
     low_rank_of<Spec, dyn, dyn> w2, a2, v2, g2;
-    learned_norm<Spec, dyn> group_norm;
+    nn::layer_norm<Spec, dyn> group_norm;
     std::size_t layer, head_size;
 
     rwkv7_time_mix(const rwkv_config& c, std::size_t index, const rank_place& place)
-        : rwkv_projections<Spec>(c, place),
-          group_norm(channels.count, c.group_eps),
-          layer(index),
-          head_size(c.head_size) {
+        : rwkv_projections<Spec>(c, place), group_norm(channels, c.group_eps), layer(index), head_size(c.head_size) {
         x_r = x_w = x_k = x_v = x_a = x_g = vector_of<Spec, Spec::dim>(c.dim);
         w0 = a0 = v0 = k_k = k_a = r_k = vector_of<Spec, dyn>(channels.count);
-        w1 = {c.decay_rank, c.dim}, w2 = {channels.count, c.decay_rank};
-        a1 = {c.rate_rank, c.dim}, a2 = {channels.count, c.rate_rank};
-        g1 = {c.gate_rank, c.dim}, g2 = {channels.count, c.gate_rank};
-        if (layer > 0) v1 = {c.value_rank, c.dim}, v2 = {channels.count, c.value_rank};
+        w1 = {c.decay_rank, c.dim};
+        w2 = {channels.count, c.decay_rank};
+        a1 = {c.rate_rank, c.dim};
+        a2 = {channels.count, c.rate_rank};
+        g1 = {c.gate_rank, c.dim};
+        g2 = {channels.count, c.gate_rank};
+        if (layer == 0) return;
+        v1 = {c.value_rank, c.dim};
+        v2 = {channels.count, c.value_rank};
     }
 
     /// Adds to x. `now` is x after its norm, and `before` is `now` one token earlier.
@@ -81,15 +83,30 @@ struct rwkv7_time_mix : rwkv_projections<Spec> {
 
     void visit(const auto& f) {
         const placement own = by_outputs(channels);
-        f("x_r", x_r, split::none), f("x_w", x_w, split::none), f("x_k", x_k, split::none);
-        f("x_v", x_v, split::none), f("x_a", x_a, split::none), f("x_g", x_g, split::none);
-        f("w0", w0, own), f("w1", w1, split::none), f("w2", w2, own);
-        f("a0", a0, own), f("a1", a1, split::none), f("a2", a2, own);
-        if (layer > 0) f("v0", v0, own), f("v1", v1, split::none), f("v2", v2, own);
-        f("g1", g1, split::none), f("g2", g2, own);
-        f("k_k", k_k, own), f("k_a", k_a, own), f("r_k", r_k, own);
+        f("x_r", x_r);
+        f("x_w", x_w);
+        f("x_k", x_k);
+        f("x_v", x_v);
+        f("x_a", x_a);
+        f("x_g", x_g);
+        f("w0", w0, own);
+        f("w1", w1);
+        f("w2", w2, own);
+        f("a0", a0, own);
+        f("a1", a1);
+        f("a2", a2, own);
+        if (layer > 0) {
+            f("v0", v0, own);
+            f("v1", v1);
+            f("v2", v2, own);
+        }
+        f("g1", g1);
+        f("g2", g2, own);
+        f("k_k", k_k, own);
+        f("k_a", k_a, own);
+        f("r_k", r_k, own);
         this->visit_projections(f);
-        group_norm.visit(with_prefix("ln_x.", f), own);
+        f("ln_x", group_norm);
     }
 };
 

@@ -9,6 +9,22 @@
 
 namespace weft {
 
+namespace detail {
+
+inline std::vector<recurrent_slot> rwkv_slots(rwkv_version version, std::size_t dim, std::size_t heads,
+                                              std::size_t head_size) {
+    recurrent_slot wkv{"wkv", {heads, head_size, head_size}};
+    if (version == rwkv_version::v4) {
+        const std::size_t channels = heads * head_size;
+        wkv.shape = {3, channels};
+        wkv.initial.resize(2 * channels);
+        wkv.initial.resize(3 * channels, wkv4_empty_exponent);
+    }
+    return {{"channel_shift", {dim}}, {"time_shift", {dim}}, wkv};
+}
+
+}  // namespace detail
+
 /// A short way to write the layout of an RWKV state, whose values() are in rwkv.cpp's order. Each layer has, in turn:
 ///     channel_shift   the channel mix's last input, [dim]
 ///     time_shift      the time mix's last input, [dim]
@@ -33,19 +49,10 @@ struct rwkv_state_config {
         detail::check_setting("rwkv_state: dim", dim, detail::most_width);
         detail::check_setting("rwkv_state: heads", heads, dim);
         detail::check_setting("rwkv_state: head_size", head_size, dim / heads);
-        recurrent_slot wkv{"wkv", {heads, head_size, head_size}};
-        if (version == rwkv_version::v4) {
-            const std::size_t channels = heads * head_size;
-            wkv.shape = {3, channels};
-            wkv.initial.resize(2 * channels);
-            wkv.initial.resize(3 * channels, wkv4_empty_exponent);
-        }
         state_layout slots{.kind = detail::message("rwkv", name_of(version)), .context = context};
-        for (std::size_t layer = 0; layer < layers; ++layer) {
-            slots.add(layer, recurrent_slot{"channel_shift", {dim}});
-            slots.add(layer, recurrent_slot{"time_shift", {dim}});
-            slots.add(layer, wkv);
-        }
+        for (std::size_t layer = 0; layer < layers; ++layer)
+            for (recurrent_slot& slot : detail::rwkv_slots(version, dim, heads, head_size))
+                slots.add(layer, std::move(slot));
         return slots;
     }
 };

@@ -44,14 +44,19 @@ struct parameter_map {
 
 namespace detail {
 
-/// Throws file_error unless the tensor has this shape, extents of 1 aside.
-inline void check_stored_shape(const stored_tensor& tensor, std::span<const std::size_t> needed) {
+/// Whether the tensor has this shape, extents of 1 aside.
+inline bool has_stored_shape(const stored_tensor& tensor, std::span<const std::size_t> needed) {
     const auto squeezed = [](std::span<const std::size_t> extents) {
         std::vector<std::size_t> kept(extents.begin(), extents.end());
         std::erase(kept, std::size_t{1});
         return kept;
     };
-    if (squeezed(tensor.shape) != squeezed(needed))
+    return squeezed(tensor.shape) == squeezed(needed);
+}
+
+/// Throws file_error unless it has.
+inline void check_stored_shape(const stored_tensor& tensor, std::span<const std::size_t> needed) {
+    if (!has_stored_shape(tensor, needed))
         fail<file_error>(tensor.path(), ": ", tensor_field(tensor.name), " has the shape ", tensor.shape,
                          ", but the model's settings need ", needed);
 }

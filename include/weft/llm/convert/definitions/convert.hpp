@@ -13,8 +13,7 @@
 #include <string>
 #include <string_view>
 
-namespace weft {
-namespace detail::inline WEFT_ISA {
+namespace weft::detail::inline WEFT_ISA {
 
 struct output_format {
     std::string_view name, extension;
@@ -50,23 +49,18 @@ WEFT_API std::string_view output_format_name(const std::filesystem::path& output
     return choose_format(output, options.format).name;
 }
 
-}  // namespace detail::inline WEFT_ISA
-
-inline namespace WEFT_ISA {
-
-WEFT_API convert_report convert(const std::filesystem::path& model, const std::filesystem::path& output,
-                                const convert_options& options) {
-    const detail::output_format& format = detail::choose_format(output, options.format);
+WEFT_API convert_report convert_among(std::span<const family_entry> families, const std::filesystem::path& model,
+                                      const std::filesystem::path& output, const convert_options& options) {
+    const output_format& format = choose_format(output, options.format);
     if (options.ranks != 1 && format.name != "turbomind")
-        detail::fail<value_error>("the `ranks` option is ", options.ranks, ", but only turbomind is split by rank; ",
-                                  format.name, " holds a model whole, for any number");
-    detail::input_set inputs;
+        fail<value_error>("the `ranks` option is ", options.ranks, ", but only turbomind is split by rank; ",
+                          format.name, " holds a model whole, for any number");
+    input_set inputs;
     inputs.add_model(model);
     inputs.add_model(options.tokenizer);
-    const detail::source_model source(model);
+    const source_model source(model, families);
     inputs.refuse_as_output(output);
     return format.write(source, output, options);
 }
 
-}  // namespace WEFT_ISA
-}  // namespace weft
+}  // namespace weft::detail::inline WEFT_ISA

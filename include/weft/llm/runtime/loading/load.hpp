@@ -5,8 +5,6 @@
 #include <weft/llm/runtime/loading/load_options.hpp>
 #include <weft/llm/runtime/loading/load_parameters.hpp>
 #include <weft/llm/runtime/loading/model_maker.hpp>
-#include <weft/models/llama.hpp>
-#include <weft/models/rwkv.hpp>
 
 #include <filesystem>
 #include <optional>
@@ -15,10 +13,7 @@
 namespace weft {
 namespace detail::inline WEFT_ISA {
 
-WEFT_API void load_with(const model_maker<llama_config>& maker, const std::filesystem::path& path,
-                        const load_options& options);
-WEFT_API void load_with(const model_maker<rwkv_config>& maker, const std::filesystem::path& path,
-                        const load_options& options);
+WEFT_API void load_with(const model_maker& maker, const std::filesystem::path& path, const load_options& options);
 
 }  // namespace detail::inline WEFT_ISA
 

@@ -1,13 +1,12 @@
 // Makes one rank's share of a model from a checkpoint. With one rank, that is all of it.
 #pragma once
 
-#include <weft/llm/checkpoint/architecture.hpp>
-#include <weft/llm/checkpoint/zeroed_tail.hpp>
+#include <weft/llm/checkpoint/model_plan.hpp>
 #include <weft/llm/runtime/loading/model_maker.hpp>
 #include <weft/llm/runtime/loading/parameter_loader.hpp>
 
 #include <algorithm>
-#include <optional>
+#include <map>
 #include <string>
 #include <utility>
 #include <vector>
@@ -34,30 +33,22 @@ inline std::size_t block_for_ranks(const checkpoint& file, std::size_t ranks, st
 }
 
 /// Has `maker` make the model, and gives it its values.
-template <class Config>
-void load_share(const checkpoint& file, const load_plan<Config>& plan, const load_options& options,
-                const model_maker<Config>& maker) {
+inline void load_share(const checkpoint& file, const model_plan& plan, const load_options& options,
+                       const model_maker& maker) {
     const std::size_t ranks = options.ranks.size();
     if (ranks > 1 && !maker.takes_ranks)
         fail<unsupported_error>(file.path, ": this program's model runs on one rank, but there are ", ranks);
     const std::size_t block = block_for_ranks(file, ranks, options.weights, maker.decoders);
-    auto slots = naming_file(file.settings_path(), [&] { return maker.make(plan.config, options.ranks, block); });
-    const parameter_loader loader(file.tensors, plan.parameters, options, std::move(slots), maker.decoders);
-    const std::vector<std::string> doubts = check_zeroed_tails(file.tensors, plan.vital);
-    if (options.notify) {
-        for (const std::string& note : plan.notes) options.notify(note);
-        for (const std::string& doubt : doubts) options.notify(doubt);
-    }
-    loader.run();
-}
+    auto slots = naming_file(file.settings_path(), [&] { return maker.make(*plan.settings, options.ranks, block); });
 
-/// `dtypes` and `pack` are as for slots_of.
-template <class Model, class Dtypes>
-Model load_share(const checkpoint& file, const load_plan<config_of<Model>>& plan, const load_options& options,
-                 Dtypes dtypes, const matrix_packer& pack = {}) {
-    std::optional<Model> model;
-    load_share(file, plan, options, maker_of(model, dtypes, pack));
-    return *std::move(model);
+    std::map<std::string_view, const parameter_source*> sources;
+    for (const planned_parameter& one : plan.parameters) sources.emplace(one.listed.name.text, &one.source);
+    const parameter_map planned{[&](const tensor_file& /*file*/, std::string_view name) { return *sources.at(name); },
+                                [](std::string_view /*tensor*/) { return true; }};
+    const parameter_loader loader(file.tensors, planned, options, std::move(slots), maker.decoders);
+    for (const std::string& note : plan.notes)
+        if (options.notify) options.notify(note);
+    loader.run();
 }
 
 }  // namespace weft::detail::inline WEFT_ISA

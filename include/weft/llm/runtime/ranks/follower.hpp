@@ -49,8 +49,12 @@ private:
             }
             case order::rewind: states_.at(subject).rewind(marks_.at(next())); break;
             case order::reset: states_.at(subject).reset(); break;
-            case order::drop: states_.erase(subject), marks_.erase(subject); break;
+            case order::drop:
+                states_.erase(subject);
+                marks_.erase(subject);
+                break;
             case order::forward: forward(subject); break;
+            case order::encode: encode(static_cast<encoder_output>(subject)); break;
             default: fail<rank_error>("an order from rank 0 is unknown; do all ranks run the same program?");
         }
     }
@@ -71,6 +75,22 @@ private:
                               view<f32, dyn, dyn>(logits_.data(), shape<2>{rows, vocab}, shape<2>{0, 1})});
         }
         model_.forward(cpu_, batch_);
+    }
+
+    void encode(encoder_output what) {
+        tokens_.clear();
+        tokens_.reserve(words_.size());  // so that the spans below stay good
+        std::vector<encoder_input> texts;
+        for (std::size_t left = next(); left > 0; --left) {
+            const std::size_t count = next();
+            const std::size_t types = next();
+            for (std::size_t t = 0; t < count + types; ++t) tokens_.push_back(static_cast<token>(next()));
+            const std::span<const token> both = std::span(tokens_).last(count + types);
+            texts.push_back({both.first(count), both.last(types)});
+        }
+        tensor<f32, dyn, dyn> unread(
+            checked_output_shape(texts, what, model_.info().encoder.value(), model_.vocab_size()));
+        internals_of(model_).encode(cpu_, texts, what, unread);
     }
 
     const any_model& model_;

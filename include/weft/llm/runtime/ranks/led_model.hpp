@@ -103,6 +103,21 @@ public:
         orders_->send_and_run(write, [&] { own_.forward(cpu, own_batch_); });
     }
 
+    void run(cpu_executor& cpu, std::span<const encoder_input> batch, encoder_output what,
+             const view<f32, dyn, dyn>& out) const {
+        check_encoder_batch(batch, what, own_.info().encoder.value(), vocab_size(), out.shape());
+        const auto write = [&](std::vector<std::uint64_t>& words) {
+            words.insert(words.end(),
+                         {static_cast<std::uint64_t>(order::encode), static_cast<std::uint64_t>(what), batch.size()});
+            for (const encoder_input& text : batch) {
+                words.insert(words.end(), {text.tokens.size(), text.types.size()});
+                for (const std::span<const token> list : {text.tokens, text.types})
+                    for (const token id : list) words.push_back(static_cast<std::uint64_t>(id));
+            }
+        };
+        orders_->send_and_run(write, [&] { internals_of(own_).encode(cpu, batch, what, out); });
+    }
+
 private:
     any_model own_;
     std::shared_ptr<order_queue> orders_;

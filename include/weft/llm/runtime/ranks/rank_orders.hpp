@@ -22,6 +22,7 @@ enum class order : std::uint64_t {
     reset,    // state
     drop,     // state or mark
     forward,  // the number of sequences, and for each: state, rows of logits, the number of tokens, the tokens
+    encode,   // the encoder_output, the number of texts, and for each: the number of tokens and of types, then both
     end,
 };
 

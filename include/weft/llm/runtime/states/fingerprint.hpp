@@ -5,6 +5,7 @@
 #include <weft/expr/gather.hpp>
 #include <weft/llm/runtime/states/bands.hpp>
 #include <weft/llm/runtime/states/sketch.hpp>
+#include <weft/nn/family/setting_list.hpp>
 #include <weft/nn/spec.hpp>
 
 #include <algorithm>
@@ -55,12 +56,8 @@ void add_settings(fingerprint& print, const Config& config) {
     const auto add = [&](const char* name, const std::vector<float>& values) { print[name] = sketch::of(values); };
     if constexpr (requires { config.eps; }) add("config.eps", {config.eps});
     if constexpr (requires { config.group_eps; }) add("config.group_eps", {config.group_eps});
-    if constexpr (requires { config.rope.frequencies(config.head_size); }) {
-        std::vector<float> values = config.rope.frequencies(config.head_size);
-        for (float& frequency : values) frequency = std::log(frequency);  // scaling moves only the smallest ones
-        values.push_back(config.rope.scale());
-        add("config.rope", values);
-    }
+    if constexpr (requires { config.rope.frequencies(config.head_size); })
+        add("config.rope", rope_identity(config.rope, config.head_size));
     if constexpr (requires { config.windows.size(); }) {
         std::vector<float> values;
         for (const std::size_t window : config.windows) values.push_back(static_cast<float>(window));
@@ -87,6 +84,9 @@ fingerprint fingerprint_of(const Model& model, const auto& sketch_of_matrix) {
         fail<unsupported_error>("a state file needs a model that lists its parameters in visit()");
     }
     if constexpr (requires { model.config(); }) add_settings(print, model.config());
+    if constexpr (requires { typename Model::family; })
+        for (const auto& [name, values] : list_settings<typename Model::family>(model.config()).identity)
+            print["config." + name] = sketch::of(values);
     return print;
 }
 

@@ -1,0 +1,132 @@
+// The frame of a model that continues text: an embedding, a family's blocks, a norm and a head.
+#pragma once
+
+#include <weft/dtype/f16.hpp>
+#include <weft/expr/elementwise.hpp>
+#include <weft/nn/frame.hpp>
+#include <weft/nn/language_model.hpp>
+#include <weft/nn/layers/norms.hpp>
+
+#include <optional>
+
+namespace weft {
+
+namespace detail {
+
+/// Stands for a part that a family does not have.
+struct no_layer {
+    explicit no_layer(const auto& /*settings*/) {}
+    auto operator()(const auto& x) const { return x; }
+    void visit(const auto& /*f*/) {}
+};
+
+template <class Family, class Spec>
+auto input_layer_of() {
+    if constexpr (requires { typename Family::template input<Spec>; })
+        return std::type_identity<typename Family::template input<Spec>>{};
+    else
+        return std::type_identity<no_layer>{};
+}
+
+template <class Family, class Spec>
+auto final_norm_of() {
+    if constexpr (requires { typename Family::template final_norm<Spec>; })
+        return std::type_identity<typename Family::template final_norm<Spec>>{};
+    else
+        return std::type_identity<nn::rms_norm<Spec>>{};
+}
+
+template <class Spec>
+constexpr kv_dtype usual_kv_of() {
+    if constexpr (requires { typename Spec::kv; }) {
+        constexpr std::string_view name = dtype_name<typename Spec::kv>;
+        static_assert(name == name_of(kv_dtype_named(name)), "weft: the spec's kv must be f32, f16, q8_0 or i8");
+        return kv_dtype_named(name);
+    } else {
+        return kv_dtype::float16;
+    }
+}
+
+}  // namespace detail
+
+namespace nn {
+
+/// A whole model of a family. It has config(), vocab_size(), width(), ranks(), place(), `embeddings` and `blocks`, and
+/// `forward` comes from language_model_base. Its state has the slots that its layers declare.
+template <class Family, class Spec>
+class decoder : public language_model_base<decoder<Family, Spec>, basic_model_state<typename Spec::memory>>,
+                public detail::model_frame<Family, Spec> {
+    using base = detail::model_frame<Family, Spec>;
+    using base::config_, base::names, base::slots_, base::vocabulary_;
+    using settings = typename Family::settings;
+
+    static constexpr kv_dtype usual_kv = detail::usual_kv_of<Spec>();
+
+public:
+    using state_type = basic_model_state<typename Spec::memory>;
+
+    typename decltype(detail::input_layer_of<Family, Spec>())::type input;
+    typename decltype(detail::final_norm_of<Family, Spec>())::type output_norm;
+    std::optional<weights_of<Spec, dyn, width_of<Spec>>> head;  ///< absent when tied to the embeddings
+
+    /// This rank's shapes with no weights yet, for `visit` to fill. `block` is rank_place's. Throws value_error for a
+    /// setting that is out of range, and shape_error for one that the spec fixes at another value.
+    explicit decoder(const settings& s, const typename base::ranks_type& among = {},
+                     std::size_t block = rank_place{}.block)
+        : base(s, among, block), input(config_), output_norm(config_) {
+        if (!config_.tied_embeddings) head.emplace(vocabulary_.count, config_.dim);
+        slots_.type = usual_kv;
+        slots_.context = detail::most_context;
+        if constexpr (requires { config_.context; }) slots_.context = config_.context;
+        if constexpr (requires { config_.int8_cache; })
+            if (config_.int8_cache && usual_kv == kv_dtype::float16) slots_.type = kv_dtype::int8;
+        if (!slots_.recurrent.empty()) slots_.kind = Family::names.front().transformers;
+        if constexpr (requires { Family::variant(config_); }) slots_.kind = Family::variant(config_);
+    }
+
+    /// With the extents that the spec fixes, for a family whose settings can say them.
+    decoder() requires std::same_as<decltype(settings::template of<Spec>()), settings>
+        : decoder(settings::template of<Spec>()) {}
+
+    /// The state before any token. Throws value_error for an i8 cache if the settings have no scales.
+    [[nodiscard]] state_type make_state(const state_options& options = {}) const {
+        state_layout layout = slots_;
+        if (options.context > 0) layout.context = options.context;
+        layout.type = options.kv.value_or(layout.type);
+        return state_type(layout);
+    }
+
+    void check_state(const state_type& state) const { state.check_fits(slots_); }
+
+    void hidden_states(executor auto& exec, const auto& step, const auto& ids, typename base::rows x) const {
+        if constexpr (requires { Family::embedding_scale(config_); })
+            x.on(exec) = input(Family::embedding_scale(config_) * this->embedded(ids, step));
+        else
+            x.on(exec) = input(this->embedded(ids, step));
+        this->run_blocks(exec, step, x);
+    }
+
+    /// The head's product, for this rank's share of the vocabulary.
+    [[nodiscard]] auto logits(const expression auto& x) const {
+        return linear(output_norm(x), head ? *head : this->embeddings);
+    }
+
+    /// What the family does to the head's products, [rows, vocab], to make logits of them.
+    void finish_logits([[maybe_unused]] executor auto& exec, [[maybe_unused]] const auto& products) const {
+        if constexpr (requires { Family::finish(exec, config_, products); }) Family::finish(exec, config_, products);
+    }
+
+    /// Lists the parameters.
+    void visit(auto&& visitor) {
+        const auto f = with_prefix("", visitor);
+        f(base::matrix_name(names.embedding), this->embeddings, by_outputs(vocabulary_));
+        f(base::matrix_name(names.head), head, by_outputs(vocabulary_));
+        f("", input);
+        f(names.norm, output_norm);
+        this->visit_blocks(f);
+    }
+};
+
+}  // namespace nn
+
+}  // namespace weft

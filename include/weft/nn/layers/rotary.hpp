@@ -1,0 +1,51 @@
+// Rotary position embedding as a layer, and the order in which some files hold the rows that it turns.
+#pragma once
+
+#include <weft/expr/rope.hpp>
+#include <weft/nn/rope_config.hpp>
+#include <weft/nn/spec.hpp>
+
+namespace weft::nn {
+
+/// Turns the first `size` elements of each head, pairing i with i + size / 2. It has no parameters.
+template <class Spec>
+class rotary {
+public:
+    /// Throws value_error for an odd size, or a setting out of range.
+    rotary(const rope_config& config, std::size_t size, std::size_t head_size)
+        : frequencies_(size / 2), options_{.scale = config.scale(), .partial = size < head_size} {
+        if (size % 2 != 0 || size > head_size)
+            detail::fail<value_error>(size == head_size ? "head_size" : "the rotated size", " is ", size,
+                                      ", but RoPE needs an even one, within a head");
+        if constexpr (!std::same_as<typename Spec::memory, detail::no_memory>)
+            Spec::memory::upload(frequencies_.data(), config.frequencies(size).data(), frequencies_.bytes());
+    }
+
+    [[nodiscard]] std::size_t size() const { return 2 * frequencies_.size(); }
+
+    /// x is [rows, heads, head size].
+    template <expression X>
+    [[nodiscard]] auto operator()(X&& x, const auto& step) const {
+        return rope(std::forward<X>(x), step.positions, frequencies_, options_);
+    }
+
+private:
+    vector_of<Spec, dyn> frequencies_;
+    rope_options options_;
+};
+
+/// The order of files whose RoPE turns neighbours together. Of the first `size` rows of each head, their row 2i + j is
+/// transformers' row i + j * size / 2.
+inline row_order interleaved_rows(std::size_t size, std::size_t head_size) {
+    const auto stored = [=](std::size_t row) {
+        const std::size_t within = row % head_size;
+        return within < size ? row - within + within % (size / 2) * 2 + within / (size / 2) : row;
+    };
+    const auto own = [=](std::size_t row) {
+        const std::size_t within = row % head_size;
+        return within < size ? row - within + within / 2 + within % 2 * (size / 2) : row;
+    };
+    return {stored, own};
+}
+
+}  // namespace weft::nn
