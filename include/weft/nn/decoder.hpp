@@ -85,8 +85,8 @@ public:
     }
 
     /// With the extents that the spec fixes, for a family whose settings can say them.
-    decoder() requires std::same_as<decltype(settings::template of<Spec>()), settings>
-        : decoder(settings::template of<Spec>()) {}
+    template <class Settings = settings, std::same_as<Settings> = decltype(Settings::template of<Spec>())>
+    decoder() : decoder(Settings::template of<Spec>()) {}
 
     /// The state before any token. Throws value_error for an i8 cache if the settings have no scales.
     [[nodiscard]] state_type make_state(const state_options& options = {}) const {
