@@ -18,6 +18,8 @@ transformers = pytest.importorskip("transformers")
 EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
 sys.path.append(str(EXAMPLES.parent / "bench"))
 import synth_rwkv  # noqa: E402
+from llama_models import load_float32, reference_logits  # noqa: E402
+from test_convert import distance, llama_cpp_run, saved  # noqa: E402
 
 
 def run(*command, code=0):
@@ -122,3 +124,62 @@ def test_nf4_writes_what_transformers_would_with_those_weights(bin_dir, smollm2)
     # Int8 activations can turn a near tie. The text that q4_0 writes is over 4 behind.
     assert behind.max() < 0.5
     assert (behind == 0).sum() >= 58
+
+
+def random_mamba(**changes):
+    """Every tensor moves the logits. Its 144 channels are more than one strip, and time steps range from 1e-3 to 10."""
+    sizes = {"vocab_size": 258, "hidden_size": 72, "state_size": 5, "num_hidden_layers": 2, "layer_norm_epsilon": 0.01}
+    model = transformers.MambaForCausalLM(transformers.MambaConfig(**sizes | changes)).eval()
+    random = torch.Generator().manual_seed(1)
+    for name, values in model.named_parameters():
+        spread = values.shape[1] ** -0.5 if values.ndim == 2 and "A_log" not in name else 0.5
+        values.data.normal_(1.0 if "norm" in name else 0.0, spread, generator=random)
+        if name.endswith("dt_proj.bias"):
+            values.data.uniform_(-7, 3, generator=random)
+    return model
+
+
+def mamba_logits(bin_dir, model, folder, *texts):
+    run(bin_dir / "example-mamba", model, folder, *texts)
+    return [np.load(folder / f"{i}.npy") for i in range(len(texts))]
+
+
+def distance_from_transformers(logits, model, folder, text):
+    tokens = transformers.PreTrainedTokenizerFast(tokenizer_file=f"{folder}/tokenizer.json").encode(text)
+    return np.abs(logits - reference_logits(model, tokens)[-1]).max()
+
+
+def test_mamba_has_the_logits_of_transformers_in_a_batch_and_from_state_files(bin_dir, tmp_path):
+    model = random_mamba()
+    source = saved(model, tmp_path / "source")
+    starts, ends = ["a", "Pack my box. " * 25, "Why"], [" longer end", "!", " not"]
+    whole = [start + end for start, end in zip(starts, ends, strict=True)]
+    mamba_logits(bin_dir, source, tmp_path / "resumed", *starts)
+    resumed = mamba_logits(bin_dir, source, tmp_path / "resumed", *ends)
+    for logits, text in zip(resumed, whole, strict=True):
+        assert distance_from_transformers(logits, model, source, text) < 1e-4
+    assert np.array_equal(mamba_logits(bin_dir, source, tmp_path / "alone", whole[1])[0], resumed[1])
+
+
+def test_mamba_converts_to_a_gguf_for_llama_cpp_and_back(bin_dir, llama_cpp, tmp_path):
+    model = random_mamba()
+    source, file, again = saved(model, tmp_path / "source"), tmp_path / "model.gguf", tmp_path / "again"
+    run(bin_dir / "example-mamba", source, "--to", file)
+    tokens, theirs = llama_cpp_run(llama_cpp, file)
+    right = reference_logits(model, tokens)
+    assert distance(theirs, right) < 5e-4
+    [logits] = mamba_logits(bin_dir, file, tmp_path / "fed", "Some text")
+    assert distance_from_transformers(logits, model, source, "Some text") < 1e-4
+    run(bin_dir / "example-mamba", file, "--to", again)
+    assert np.abs(reference_logits(load_float32(again), tokens) - right).max() < 1e-4
+
+
+def test_mamba_runs_settings_that_llama_cpp_lacks_and_writes_no_gguf_of_them(bin_dir, tmp_path):
+    model = random_mamba(expand=3, conv_kernel=2, use_bias=True, use_conv_bias=False, tie_word_embeddings=False)
+    source, again = saved(model, tmp_path / "source"), tmp_path / "again"
+    run(bin_dir / "example-mamba", source, "--to", again)
+    [logits] = mamba_logits(bin_dir, again, tmp_path / "fed", "Some text")
+    for reference in (model, load_float32(again)):
+        assert distance_from_transformers(logits, reference, source, "Some text") < 1e-4
+    refusal = run(bin_dir / "example-mamba", source, "--to", tmp_path / "model.gguf", code=2).stderr
+    assert "llama.cpp's mamba has no choice of biases" in refusal

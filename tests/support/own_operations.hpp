@@ -153,6 +153,7 @@ public:
         CHECK(integers(eval(exec_, transpose(pairs)[1])) == doubled);
 
         numbers halves;
+        halves.reserve(count);
         for (const i32 at : best) halves.push_back((at - first) / 2.0);
         CHECK(evaluated(make_expression(argmax_op{{}, 0}, -x) / 2) == halves);
 
