@@ -6,12 +6,12 @@ fuzzer=$build/variants/sanitize/bin/fuzzer
 fuzz_dictionary() {
     local sources
     case $1 in
-        chat_template | jinja) sources=(text/{jinja,chat}*) ;;
-        tokenizer_json | sentencepiece | wordpiece | world | gguf_vocabulary) sources=(text/{tokenizer_[cj],gguf_v,spell}*) ;;
-        turbomind) sources=(io/{turbomind*,ini.hpp}) ;;
+        chat_template | jinja) sources=(text/template/*) ;;
+        tokenizer_json | sentencepiece | wordpiece | world | gguf_vocabulary) sources=(text/tokenizer/{spelling.hpp,files/*}) ;;
+        turbomind) sources=(io/turbomind/*) ;;
         npy | calibration_cache) sources=(io/{npy,stored_dtype,calibration_cache}.hpp) ;;
-        state) sources=(llm/state_* io/stored_dtype.hpp) ;;
-        *) sources=(io/{stored_dtype,pth,safetensors,gguf}.hpp llm/{llama_[agj],rwkv_,packed_,cache_,checkpoint}*) ;;
+        state) sources=(llm/runtime/states/{,definitions/}*.hpp io/stored_dtype.hpp) ;;
+        *) sources=(io/{stored_dtype,pth,safetensors,gguf}.hpp llm/checkpoint/{,*/}*.hpp models/{,rwkv/}*.hpp nn/family/*) ;;
     esac
     grep -ohE '"[][A-Za-z0-9_.<>|/{}%#=!~+*-]{2,48}"' "${sources[@]}" | sort -u
     printf '"%s"\n' 0 1 -1 31 33 1024 65536 1048576 16777216 2147483648 4294967296 18446744073709551615 1e38 null \

@@ -93,6 +93,7 @@ const std::map<std::string, target>& targets() {
           folder,
           {seeds::llama_json(8, "llama") +
            bundle_part("main header", R"({"a":{"dtype":"F32","shape":[2,3],"data_offsets":[0,24]}})")}}},
+        {"families", {seeds::families, folder}},
         {"packed", {seeds::packed, folder}},
         {"pth", {seeds::pth, folder, {bundle_part("main pickle", pth_pickle(0, 3, 2, 1, 3))}}},
         {"rwkv_bin", {seeds::rwkv_bin, model}},

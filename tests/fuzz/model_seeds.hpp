@@ -4,6 +4,7 @@
 #include "fuzz/bundle.hpp"
 
 #include <weft/io/turbomind/turbomind.hpp>
+#include <weft/llm/checkpoint/tensor_finder.hpp>
 #include <weft/models/families.hpp>
 #include <weft/models/llama.hpp>
 #include <weft/models/rwkv.hpp>
@@ -176,7 +177,62 @@ inline bundles rwkv_bin() {
     return all;
 }
 
-// --- Containers of either
+// --- The other families, by their own tables
+
+template <class Family>
+typename Family::settings tiny_settings() {
+    typename Family::settings s;
+    static_cast<llama_config&>(s) = tiny_llama(8);
+    return s;
+}
+
+template <class Family>
+std::string family_tensors(const typename Family::settings& s, nn::dialect files) {
+    std::map<std::string, extents> tensors;
+    const auto add = [&](const nn::tensor_name& name, const auto& member, split /*axis*/) {
+        const nn::stored_form& form = *std::ranges::find(name.forms, files, &nn::stored_form::in);
+        const auto sizes = member.shape();
+        tensors[form.name] = detail::shape_in_file(form, {sizes.begin(), sizes.end()});
+    };
+    detail::visit_names(typename Family::template model<nn::transformer_spec>(s), add);
+    std::string lines;
+    for (const auto& [name, sizes] : tensors) lines += tensor_line(name, "f32", sizes);
+    return lines;
+}
+
+inline bundles other_families(nn::dialect files) {
+    const auto bundle = [&](std::string_view type, std::string_view architecture, std::string_view json,
+                            const std::string& keys, const std::string& tensors) {
+        if (files == nn::dialect::gguf) return bundle_part("main gguf", llama_keys(8, architecture) + keys + tensors);
+        return llama_json(8, type, json) + bundle_part("model.safetensors safetensors", tensors);
+    };
+    auto gemma = tiny_settings<gemma3_family>();
+    gemma.qk_norm = true;
+    auto granite = tiny_settings<granite_moe_family>();
+    granite.experts.count = 3;
+    auto bert = tiny_settings<bert_family>();
+    bert.qkv_bias = bert.out_bias = bert.ffn_bias = true;
+    bert.labels = 2;
+    bert.context = 64;
+    return {
+        bundle("gemma3_text", "gemma3", R"(,"sliding_window":2,"final_logit_softcapping":3)",
+               "K gemma3.attention.sliding_window u64 2\n", family_tensors<gemma3_family>(gemma, files)),
+        bundle(
+            "granitemoe", "granitemoe", R"(,"num_local_experts":3,"logits_scaling":2)",
+            "K granitemoe.expert_count i32 3\nK granitemoe.expert_used_count i32 2\nK granitemoe.logit_scale f32 2\n",
+            family_tensors<granite_moe_family>(granite, files)),
+        bundle("bert", "bert", R"(,"max_position_embeddings":64,"id2label":{"0":"a"})",
+               "K bert.attention.layer_norm_epsilon f32 1e-5\nK tokenizer.ggml.token_type_count i32 2\n",
+               family_tensors<bert_family>(bert, files))};
+}
+
+inline bundles families() {
+    bundles all = other_families(nn::dialect::transformers);
+    for (std::string& one : other_families(nn::dialect::gguf)) all.push_back(std::move(one));
+    return all;
+}
+
+// --- Containers of LLaMA and RWKV
 
 inline bundles pth() {
     bundles all{llama_json(8, "llama") + bundle_part("pytorch_model.bin pth", llama_tensors(tiny_llama(8), "f16"))};

@@ -38,6 +38,14 @@ const any_model& kept_model(const std::filesystem::path& models, bool recurrent)
 
 void run_model(const std::filesystem::path& path, const std::string& weights) {
     const any_model model = open(path, {.weights = weights, .notify = [](std::string_view /*note*/) {}});
+    if (const auto& sizes = model.info().encoder) {
+        cpu_executor cpu({.threads = 1});
+        const std::array<token, 1> text{static_cast<token>(model.vocab_size() - 1)};
+        tensor<f32, dyn, dyn> states(1, sizes->width), scores(1, sizes->labels);
+        model.encode(cpu, std::array{encoder_input{text}}, states);
+        if (sizes->labels > 0) model.classify(cpu, std::array{encoder_input{text}}, scores);
+        return;
+    }
     any_state state = model.make_state();
     feed(model, state);
 }

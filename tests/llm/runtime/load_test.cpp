@@ -141,6 +141,7 @@ TEST_CASE("a static spec converts a sound file of another dtype, or says why it 
                                      {"model.safetensors", "down_proj", "f32", "q8_0, as the spec asks"});
     small_model other;
     other.config["num_attention_heads"] = 2;
+    other.config["num_key_value_heads"] = 1;
     check_refusal<shape_error>([&] { load<llama<fixed_spec>>(other.write(folder)); },
                                {"config.json", "heads is 2", "fixes it at 4"});
 }
@@ -203,19 +204,20 @@ TEST_CASE("a setting that would change the output is refused by name") {
             [&] { open_gguf(small_model().gguf({test::gguf_key("llama." + key, 4, test::pack(2))})); },
             {"model.gguf: key llama." + key});
     const std::string gemma = test::edited(small_model().gguf(), "llama", "gemma");
-    check_refusal<unsupported_error>([&] { open_gguf(gemma); }, {"model.gguf", "general.architecture", "gemma"});
+    check_refusal<unsupported_error>([&] { open_gguf(gemma); }, {"model.gguf", "general.architecture", "gemma",
+                                                                 "weft does not run yet", "docs/extending.md"});
 }
 
 TEST_CASE("a config that is out of range, or claims more than the file holds, names the file and the field") {
     const std::array<const char*, 3> cases[] = {
         {R"({"num_key_value_heads": 0})", "config.json", "num_key_value_heads is 0"},
         {R"({"num_key_value_heads": 3})", "config.json", "kv_heads"},
-        {R"({"hidden_size": null})", "model.safetensors", "need [4096, 4096]"},
+        {R"({"hidden_size": null})", "model.safetensors", "need [320, 4096]"},
         {R"({"vocab_size": 99999999999})", "config.json", "vocab_size"},
         {R"({"rope_theta": -1})", "config.json", "theta"},
         {R"({"vocab_size": 16777216})", "model.safetensors", "embed_tokens.weight has the shape [320, 32]"},
-        {R"({"num_hidden_layers": 1024, "hidden_size": 1000000})", "model.safetensors", "q_proj.weight has the shape"},
-        {R"({"num_hidden_layers": 3})", "model.safetensors", "model.layers.2.self_attn.q_proj.weight is missing"}};
+        {R"({"num_hidden_layers": 1024, "hidden_size": 1000000})", "model.safetensors", "need [320, 1000000]"},
+        {R"({"num_hidden_layers": 3})", "model.safetensors", "model.layers.2.input_layernorm.weight is missing"}};
     for (const auto& [change, file, field] : cases) {
         small_model model;
         model.config.merge_patch(nlohmann::json::parse(change));
