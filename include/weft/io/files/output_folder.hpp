@@ -81,11 +81,16 @@ public:
         if (!staging_.empty()) partial_outputs().remove(staging_.string());
     }
 
-    /// Where to write the file of this name. Throws value_error for one that would lie elsewhere.
+    /// Where to write the file of this name, or of FOLDER/NAME. Throws value_error for one that would lie elsewhere.
     std::filesystem::path add(std::string_view name) {
-        if (!is_plain_name(name))
+        const std::string_view top = name.substr(0, name.find('/'));
+        const bool nested = top.size() < name.size();
+        if (!is_plain_name(top) || (nested && !is_plain_name(name.substr(top.size() + 1))))
             fail<value_error>(path_.string(), ": \"", printable(name), "\" is not the name of a file in this folder");
-        return staging_ / names_.emplace_back(name);
+        std::error_code problem;
+        if (!nested || std::filesystem::create_directory(staging_ / top, problem)) names_.emplace_back(top);
+        check(problem, "create");
+        return staging_ / name;
     }
 
     void add(std::string_view name, std::string_view content) {
@@ -122,7 +127,7 @@ private:
             std::filesystem::rename(staging_ / names_[moved], target_ / names_[moved], problem);
             if (problem) break;
         }
-        while (problem && moved > 0) std::filesystem::remove(target_ / names_[--moved], ignored);
+        while (problem && moved > 0) std::filesystem::remove_all(target_ / names_[--moved], ignored);
         check(problem, "fill");
     }
 

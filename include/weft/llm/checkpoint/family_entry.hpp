@@ -16,6 +16,7 @@ namespace weft::detail {
 
 struct model_sizes {
     std::size_t dim, layers, vocab;
+    std::size_t labels = 0;  // of an encoder's classifier
 };
 
 /// One model's settings.
@@ -82,7 +83,11 @@ public:
         Family::table(copy, rows);
     }
     [[nodiscard]] setting_list list() const override { return list_settings<Family>(own_); }
-    [[nodiscard]] model_sizes sizes() const override { return {own_.dim, own_.layers, own_.vocab}; }
+    [[nodiscard]] model_sizes sizes() const override {
+        model_sizes sizes{own_.dim, own_.layers, own_.vocab};
+        if constexpr (requires { own_.labels; }) sizes.labels = own_.labels;
+        return sizes;
+    }
 
     [[nodiscard]] std::string variant() const override {
         if constexpr (requires { Family::variant(own_); })

@@ -52,6 +52,9 @@ public:
         keys_.set("general.quantization_version", std::uint32_t{2});
         if (model_.file.gguf) copy_keys(*model_.file.gguf);
         if (!model_.embeds_vocabulary() || !job.options.tokenizer.empty()) set_vocabulary();
+        if (model_.text_settings)
+            for (const std::string& sentence : set_embedding_keys(*model_.text_settings, architecture_, keys_))
+                job.note(sentence);
         if (job.kv.keys.empty()) return;
         keys_.set(gguf_key_scales, job.kv.keys);
         keys_.set(gguf_value_scales, job.kv.values);

@@ -92,6 +92,10 @@ private:
             files_["generation_config.json"] = read_plain_text(sampling);
         }
         if (!job_.kv.keys.empty()) config["weft"]["kv_scales"] = {{"keys", job_.kv.keys}, {"values", job_.kv.values}};
+        if (const auto& settings = model_.text_settings)
+            for (const auto& [name, document] :
+                 embedding_documents(*settings, model_.sizes.dim, model_.sizes.labels, config))
+                files_[name] = json_file_text(document, model_.file.path);
         files_["config.json"] = json_file_text(config, model_.file.path);
     }
 

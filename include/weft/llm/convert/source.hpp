@@ -1,6 +1,7 @@
 // A model as a conversion sees it: its settings, its vocabulary, and where each parameter lies in its files.
 #pragma once
 
+#include <weft/llm/checkpoint/embedding_files.hpp>
 #include <weft/llm/checkpoint/model_plan.hpp>
 #include <weft/llm/checkpoint/model_vocabulary.hpp>
 #include <weft/llm/convert/options.hpp>
@@ -38,7 +39,8 @@ public:
     model_sizes sizes;
     const nn::transformer_settings* transformer;  // null unless it is a decoder with such settings
     std::vector<source_parameter> parameters;
-    std::string_view embedding, head;  // the same name if they are tied
+    std::string_view embedding, head;                 // the same name if they are tied
+    std::optional<embedding_settings> text_settings;  // an encoder's
 
     source_model(const std::filesystem::path& path, std::span<const family_entry> families)
         : file(open_checkpoint(path)),
@@ -53,6 +55,7 @@ public:
             parameters.push_back({one.listed.name.text, rows, element_count(extents) / rows, one.listed.is_matrix,
                                   one.source, &stored_dtype_entry(one.source.tensor), &one.listed, one.form});
         }
+        if (plan.family.is_encoder) text_settings = read_embedding_settings(file, sizes.labels);
     }
     source_model(const source_model&) = delete;
     source_model& operator=(const source_model&) = delete;

@@ -1,6 +1,7 @@
 // What a loaded model is made of, for reports.
 #pragma once
 
+#include <weft/llm/checkpoint/embedding_settings.hpp>
 #include <weft/nn/encoder_input.hpp>
 #include <weft/nn/family/family.hpp>
 
@@ -39,6 +40,7 @@ struct model_info {
     std::vector<std::string> files{};    ///< the absolute paths of those that `open_model` read
 
     std::optional<encoder_info> encoder{};  ///< if the model reads whole texts, and does not continue them
+    embedding_settings embedding{};         ///< how an encoder's files say to embed or rerank with it
 };
 
 namespace detail {
