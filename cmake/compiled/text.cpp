@@ -1,4 +1,6 @@
-// Part of weft::compiled: tokenizers, chat formats and generation, on one rank or several.
+// Part of weft::compiled: tokenizers, chat formats, generation and embedding, on one rank or several.
+#include <weft/llm/embed/definitions/embedder.hpp>
+#include <weft/llm/embed/definitions/reranker.hpp>
 #include <weft/llm/generate/definitions/generation.hpp>
 #include <weft/llm/generate/definitions/generator.hpp>
 #include <weft/llm/generate/definitions/session.hpp>

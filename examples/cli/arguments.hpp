@@ -46,6 +46,14 @@ struct arguments {
     std::string text_file, tokens, output, load_state, save_state;
     std::size_t chunk = 256;
 
+    // embed and rerank
+    std::optional<std::string> text_prompt, prompt_name;
+    std::vector<std::string> pooling;
+    std::optional<bool> normalize;
+    std::string query, score;
+    std::optional<std::size_t> label;
+    std::size_t width = 0, top = std::numeric_limits<std::size_t>::max();
+
     // compare
     std::string against, reference_weights, reference_kv, reference_activations, report;
     weft::error_limits limits;

@@ -2,14 +2,15 @@
 #include "bench.hpp"
 #include "compare.hpp"
 #include "convert.hpp"
+#include "embed.hpp"
 #include "info.hpp"
 #include "logits.hpp"
 #include "run.hpp"
 #include "tokenize.hpp"
 
 cli::command cli::find_command(std::string_view name) {
-    const std::map<std::string_view, command> commands{{"run", run},           {"chat", chat},      {"info", info},
-                                                       {"tokenize", tokenize}, {"logits", logits},  {"bench", bench},
-                                                       {"compare", compare},   {"convert", convert}};
+    const std::map<std::string_view, command> commands{
+        {"run", run},     {"chat", chat},       {"info", info},       {"tokenize", tokenize}, {"logits", logits},
+        {"bench", bench}, {"compare", compare}, {"convert", convert}, {"embed", embed},       {"rerank", rerank}};
     return commands.at(name);
 }

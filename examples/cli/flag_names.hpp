@@ -29,6 +29,11 @@ inline std::string with_flags(std::string text) {
         {"`context`", "--context"},
         {"`temperature`", "--temp"},
         {"`seed`", "--seed"},
+        {"`prompt`", "--prompt"},
+        {"`prompt_name`", "--prompt-name"},
+        {"`pooling`", "--pooling"},
+        {"`width`", "--width"},
+        {"`label`", "--label"},
     });
     for (const auto& [name, flag] : flags) {
         const std::string option = std::string(name) + " option";

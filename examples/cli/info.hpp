@@ -4,6 +4,8 @@
 #include "model.hpp"
 #include "output.hpp"
 
+#include <weft/llm/embed/embedder.hpp>
+#include <weft/llm/embed/reranker.hpp>
 #include <weft/text/chat_format.hpp>
 
 #include <map>
@@ -14,14 +16,36 @@ namespace cli {
 inline void describe_text(const weft::any_model& model, json& report) {
     try {
         report["tokenizer_size"] = model.tokenizer().size();
-        report["chat_format"] = weft::chat_format(model.tokenizer()).name();
+        if (!model.is_encoder()) report["chat_format"] = weft::chat_format(model.tokenizer()).name();
     } catch (const weft::error& problem) {
         report[model.has_tokenizer() ? "no_chat_format" : "no_tokenizer"] = with_flags(problem.what());
     }
 }
 
+/// What `weft embed` or `weft rerank` would do with an encoder, or why it cannot.
+inline void describe_embedding(const weft::any_model& model, json& report) {
+    const weft::embedding_settings& settings = model.info().embedding;
+    try {
+        const auto cpu = std::make_shared<weft::cpu_executor>(weft::cpu_options{.threads = 1});
+        if (settings.reranks) {
+            report["text_context"] = weft::reranker(model, {.executor = cpu}).context();
+            report["score"] = name_of(settings.activation);
+        } else {
+            const weft::embedder embedder(model, {.executor = cpu});
+            report["text_context"] = embedder.context();
+            report["width"] = embedder.width();
+            for (const weft::pooling_mode mode : settings.pooling) report["pooling"].push_back(name_of(mode));
+            report["normalize"] = settings.normalize;
+        }
+        for (const auto& [name, prompt] : settings.prompts) report["prompts"][name] = prompt;
+        if (settings.default_prompt) report["default_prompt"] = *settings.default_prompt;
+    } catch (const weft::error& problem) {
+        report["no_embedding"] = with_flags(problem.what());
+    }
+}
+
 inline exit_code info(const arguments& given) {
-    const weft::any_model model = open_model(given);
+    const weft::any_model model = open_any_model(given);
     const weft::model_info& facts = model.info();
     json report{{"model", facts.path}, {"format", facts.format}, {"architecture", facts.architecture}};
     for (const auto& [name, value] : facts.settings) report[name] = value;
@@ -35,6 +59,7 @@ inline exit_code info(const arguments& given) {
     report["tensors_by_dtype"] = dtypes;
     report["weight_bytes"] = facts.weight_bytes;
     describe_text(model, report);
+    if (model.is_encoder()) describe_embedding(model, report);
     report["device"] = device_of(model);
     report["instruction_set"] = weft::instruction_set;
     if (const std::string_view best = weft::best_instruction_set(); best != weft::instruction_set)

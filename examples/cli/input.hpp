@@ -43,10 +43,16 @@ inline std::string with_plain_lines(std::string text) {
     return text;
 }
 
+struct close_unless_stdin {
+    void operator()(std::FILE* file) const {
+        if (file != stdin) std::fclose(file);
+    }
+};
+using source_file = std::unique_ptr<std::FILE, close_unless_stdin>;
+
 /// A file or a pipe, or stdin for "-", which stays open afterwards. Throws file_error.
-inline auto open_source(const std::string& path) {
-    const auto close = [](std::FILE* file) { return file == stdin ? 0 : std::fclose(file); };
-    std::unique_ptr<std::FILE, decltype(close)> file(path == "-" ? stdin : std::fopen(path.c_str(), "rb"));
+inline source_file open_source(const std::string& path) {
+    source_file file(path == "-" ? stdin : std::fopen(path.c_str(), "rb"));
     if (!file) fail_to_read(path);
     return file;
 }
@@ -97,24 +103,28 @@ inline std::string text_of_argument(std::string_view argument, std::string_view 
     return with_plain_lines(decoded(argument, name));
 }
 
-/// The lines of stdin, each as soon as it has come. UTF-16, which has the byte of LF inside characters, is read whole.
+/// The lines of a file or a pipe, or of stdin for "-", each as soon as it has come. UTF-16, which has the byte of LF
+/// inside characters, is read whole.
 class line_reader {
 public:
-    explicit line_reader(const arguments& given) : may_be_cut_(mpirun_reads_a_terminal(given)) {
-        if (is_terminal(stdin)) typed_.emplace();
+    explicit line_reader(const arguments& given, const std::string& path = "-")
+        : name_(source_name(path)),
+          file_(open_source(path)),
+          may_be_cut_(path == "-" && mpirun_reads_a_terminal(given)) {
+        if (path == "-" && is_terminal(stdin)) typed_.emplace();
     }
 
-    /// False at the end. Throws file_error if stdin cannot be read. After a line that is not UTF-8, which throws
+    /// False at the end. Throws file_error if the source cannot be read. After a line that is not UTF-8, which throws
     /// value_error, it can go on with the next.
     bool next(std::string& line) {
         if (std::getline(unread_, line)) return true;
-        const std::string name = message("stdin:", ++number_);
+        const std::string name = message(name_, ':', ++number_);
         std::string bytes;
         if (typed_ ? !typed_->next(bytes) : !next_bytes(bytes, name)) return false;
         if (may_be_cut_ && bytes.size() == terminal_line_bytes)
             fail<weft::file_error>(name, ": mpirun's terminal cut it at ", terminal_line_bytes, " bytes; pipe it in");
         const bool utf16 = is_utf16(bytes);
-        unread_ = std::istringstream(with_plain_lines(utf16 ? decoded(bytes, "stdin") : decoded(bytes, name) + '\n'));
+        unread_ = std::istringstream(with_plain_lines(utf16 ? decoded(bytes, name_) : decoded(bytes, name) + '\n'));
         return next(line);
     }
 
@@ -127,7 +137,7 @@ private:
         std::size_t end = waiting_.find('\n');
         while (!ended_ && (end == waiting_.npos || is_utf16(waiting_))) {
             const std::size_t searched = waiting_.size();
-            ended_ = !read_more(STDIN_FILENO, waiting_, name);
+            ended_ = !read_more(::fileno(file_.get()), waiting_, name);
             end = waiting_.find('\n', searched);
         }
         if (waiting_.empty()) return false;
@@ -136,6 +146,8 @@ private:
         return true;
     }
 
+    std::string name_;
+    source_file file_;
     std::optional<line_editor> typed_;
     bool may_be_cut_, ended_ = false;
     std::string waiting_;        // bytes that were read beyond the last line

@@ -5,6 +5,8 @@
 #include "ranks.hpp"
 #include "terminal.hpp"
 
+#include <weft/llm/checkpoint/embedding_settings.hpp>
+
 #include <CLI/CLI.hpp>
 
 #include <algorithm>
@@ -47,12 +49,15 @@ void check_values(CLI::App& app) {
     }
 }
 
+CLI::Validator one_of(std::span<const std::string_view> names) {
+    return CLI::IsMember(std::vector<std::string>(names.begin(), names.end()));
+}
 CLI::Validator kv_dtypes() { return CLI::IsMember({"f16", "f32", "q8_0", "i8"}); }
 CLI::Validator activation_dtypes() { return CLI::IsMember({"int8", "f32"}); }
 
 /// Whether ranks share this command's model. Under mpirun, rank 0 runs any other command alone.
 bool runs_on_ranks(std::string_view command) {
-    constexpr std::array<std::string_view, 4> split{"run", "chat", "logits", "bench"};
+    constexpr std::array<std::string_view, 6> split{"run", "chat", "logits", "bench", "embed", "rerank"};
     return std::find(split.begin(), split.end(), command) != split.end();
 }
 
@@ -215,6 +220,41 @@ void add_convert(CLI::App& app, arguments& given) {
     convert->add_flag("--json", given.json, "Write the result as JSON");
 }
 
+/// What `embed` and `rerank` share.
+void add_line_options(CLI::App* command, arguments& given, std::string_view prompted) {
+    add_file(command, "-f,--file", given.text_file, "The texts, one a line, or - for stdin")->required();
+    add_named(command, "--prompt", given.text_prompt, message("Put this before ", prompted));
+    add_named(command, "--prompt-name", given.prompt_name, "Or the model's own prompt of this name")
+        ->excludes("--prompt");
+}
+
+void add_embed_options(CLI::App* command, arguments& given) {
+    add_line_options(command, given, "each text");
+    add_file(command, "-o,--output", given.output, "The file to write")->required();
+    command->add_option("--pooling", given.pooling, "In place of the model's own; may be repeated")
+        ->check(one_of(weft::detail::pooling_names))
+        ->allow_extra_args(false)
+        ->default_str("");
+    command->add_flag_callback(
+        "--normalize", [&given] { given.normalize = true; }, "Give each vector length 1");
+    command
+        ->add_flag_callback(
+            "--no-normalize", [&given] { given.normalize = false; }, "Do not, even if the model says so")
+        ->excludes("--normalize");
+    command->add_option("--width", given.width, "Keep only the first so many elements of a vector")
+        ->check(at_least(1))
+        ->default_str("");
+}
+
+void add_rerank_options(CLI::App* command, arguments& given) {
+    command->add_option("QUERY", given.query, "What the lines are to answer")->required()->check(refuse_empty);
+    add_line_options(command, given, "the query");
+    command->add_option("--top", given.top, "Write only the best so many")->check(at_least(1))->default_str("");
+    command->add_option("--label", given.label, "Which score counts, from 0, if the model gives several");
+    command->add_option("--score", given.score, "What turns logits into scores; by default as the model says")
+        ->check(one_of(weft::detail::score_activation_names));
+}
+
 void add_commands(CLI::App& app, arguments& given) {
     add_run(app, given);
     CLI::App* chat = add_model_command(app, "chat", "Hold a conversation", given);
@@ -237,6 +277,8 @@ void add_commands(CLI::App& app, arguments& given) {
     add_file(logits, "--load-state", given.load_state, "Go on from the state in this file");
     add_file(logits, "--save-state", given.save_state, "Write the state after the last token to this file");
 
+    add_embed_options(add_report("embed", "Write a vector for each line as a .npy file"), given);
+    add_rerank_options(add_report("rerank", "Score each line for a query, best first"), given);
     add_compare_options(add_report("compare", "Measure the error of logits against a reference"), given);
 
     add_convert(app, given);

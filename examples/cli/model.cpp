@@ -37,7 +37,7 @@ weft::any_model open_share(const arguments& given, const fs::path& path, const w
 
 }  // namespace
 
-weft::any_model open_model(const arguments& given) {
+weft::any_model open_any_model(const arguments& given) {
     if (given.ranks == nullptr) {
         const auto device = open_device(given);  // first, so that its failure precedes a download
         return open_share(given, resolve_model(given.model, needs::whole_model), device.get());

@@ -6,11 +6,29 @@
 #include <weft/llm/runtime/any_model.hpp>
 
 #include <memory>
+#include <string_view>
 
 namespace cli {
 
 /// Finds or downloads the model, and loads it. Under mpirun, the other ranks load their shares, and follow the result.
-weft::any_model open_model(const arguments& given);
+weft::any_model open_any_model(const arguments& given);
+
+/// Throws the error for a model of the wrong kind, which names the command that suits it.
+[[noreturn]] inline void refuse_model(const arguments& given, const weft::any_model& model) {
+    const weft::embedding_settings& settings = model.info().embedding;
+    if (!settings.unsupported.empty()) weft::detail::fail<weft::unsupported_error>(settings.unsupported);
+    std::string_view kind = "a decoder, which generates text; use weft run or weft chat";
+    if (model.is_encoder()) kind = "an embedding model, which turns texts into vectors; use weft embed";
+    if (settings.reranks) kind = "a reranker, which scores documents for a query; use weft rerank";
+    weft::detail::fail<weft::unsupported_error>(given.model, ": is ", kind);
+}
+
+/// The same as open_any_model, for the commands that need a decoder.
+inline weft::any_model open_model(const arguments& given) {
+    weft::any_model model = open_any_model(given);
+    if (model.is_encoder()) refuse_model(given, model);
+    return model;
+}
 
 inline std::string device_of(const weft::any_model& model) {
     return model.info().device.empty() ? "cpu" : model.info().device;

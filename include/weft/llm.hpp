@@ -4,6 +4,8 @@
 
 #include <weft/io/read_tensors.hpp>
 #include <weft/llm/convert.hpp>
+#include <weft/llm/embed/embedder.hpp>
+#include <weft/llm/embed/reranker.hpp>
 #include <weft/llm/generate/generator.hpp>
 #include <weft/llm/generate/session.hpp>
 #include <weft/llm/runtime/open_model.hpp>

@@ -40,8 +40,8 @@ def llama_cpp():
     return Path(folder)
 
 
-def hub_folder(name):
-    """A model's folder in the Hugging Face cache, downloaded if need be."""
+def hub_folder(name, *more):
+    """A model's folder in the Hugging Face cache, downloaded if need be, with `more` files than the usual ones."""
     hub = pytest.importorskip("huggingface_hub")
     for options in ({"local_files_only": True}, {}):
         try:
@@ -52,12 +52,13 @@ def hub_folder(name):
                 "special_tokens_map.json",
                 "*.jinja",
                 "model.safetensors",
+                *more,
             ]
             folder = Path(hub.snapshot_download(name, allow_patterns=patterns, **options))
         except OSError as failure:  # the hub's own errors, for no network and for a refusal alike
             cause = str(failure).partition("\n")[0]
             continue
-        if all((folder / file).is_file() for file in ("config.json", "tokenizer.json", "model.safetensors")):
+        if all((folder / file).is_file() for file in ("config.json", "tokenizer.json", "model.safetensors", *more)):
             return folder
         cause = f"{folder} is incomplete"
     pytest.skip(f"needs {name}, which could not be downloaded: {cause}")
