@@ -1,9 +1,12 @@
-// Models, states and generation, for one instruction set. weft/_model.py gives them their keywords and documentation.
+// Models, states, generation and embedding, for one instruction set. weft/_model.py gives them keywords and
+// documentation.
 #include "bindings.hpp"
 #include "calibrator.hpp"
 #include "interop.hpp"
 #include "workers.hpp"
 
+#include <weft/llm/embed/embedder.hpp>
+#include <weft/llm/embed/reranker.hpp>
 #include <weft/llm/generate/generator.hpp>
 #include <weft/llm/generate/session.hpp>
 #include <weft/llm/runtime/open_model.hpp>
@@ -108,7 +111,8 @@ void open(model* self, nb::handle path_in, const std::string& weights, nb::handl
         if (progress) released.with_gil([&] { call(*progress, done, total); });
     };
     weft::any_model opened = weft::open_model(path, options);
-    static_cast<void>(opened.make_state(states));  // refuses the settings now, and not at their first use
+    // This refuses the settings now, and not at their first use.
+    if (!opened.is_encoder()) static_cast<void>(opened.make_state(states));
     // NOLINTNEXTLINE(modernize-make-shared): Clang 14 cannot make an aggregate that way
     new (self) model{model_pointer(new loaded_model{std::move(opened), states, cpu, std::move(notes)})};
 }
@@ -127,6 +131,7 @@ nb::dict info(const model& self) {
     all["vocab_size"] = self->inner.vocab_size();
     all["weight_bytes"] = about.weight_bytes;
     all["has_tokenizer"] = self->inner.has_tokenizer();
+    all["is_encoder"] = self->inner.is_encoder();
     all["threads"] = self->pool.cpu().threads();
     all["notes"] = self->notes;
     return all;
@@ -250,10 +255,15 @@ nb::tuple fields_of(const weft::generation_result& result) {
                           result.seed);
 }
 
+std::vector<std::string> strings_of(const std::vector<nb::str>& texts) {
+    std::vector<std::string> strings(texts.size());
+    std::ranges::transform(texts, strings.begin(), utf8_of);
+    return strings;
+}
+
 nb::list generate_all(const model& self, const std::vector<nb::str>& texts, const weft::generation_options& options,
                       nb::handle edit, std::size_t batch_size) {
-    std::vector<std::string> prompts(texts.size());
-    std::ranges::transform(texts, prompts.begin(), utf8_of);
+    const std::vector<std::string> prompts = strings_of(texts);
     std::vector<weft::generation_result> results(prompts.size());
     const auto calls = std::make_shared<caller>(caller{{.object = "batch"}});
     calls->run(*self.loaded, edit, [&] {
@@ -264,6 +274,62 @@ nb::list generate_all(const model& self, const std::vector<nb::str>& texts, cons
     nb::list all;
     for (const weft::generation_result& result : results) all.append(fields_of(result));
     return all;
+}
+
+/// Takes over a matrix's memory.
+array array_of(weft::tensor<weft::f32, dyn, dyn>&& matrix) {
+    const auto owner = std::make_shared<weft::tensor<weft::f32, dyn, dyn>>(std::move(matrix));
+    constexpr auto float_bytes = static_cast<std::ptrdiff_t>(sizeof(float));
+    return {.data = reinterpret_cast<std::byte*>(owner->data()),
+            .shape = {owner->extent(0), owner->extent(1)},
+            .strides = {static_cast<std::ptrdiff_t>(owner->extent(1)) * float_bytes, float_bytes},
+            .owner = owner};
+}
+
+/// work(options), without the GIL, and with a look for Ctrl-C before each batch.
+template <class Work>
+auto with_prompt(const model& self, const std::optional<nb::str>& prompt, const std::optional<nb::str>& prompt_name,
+                 const Work& work) {
+    weft::embed_options options;
+    if (prompt) options.prompt = utf8_of(*prompt);
+    if (prompt_name) options.prompt_name = utf8_of(*prompt_name);
+    self->pool.prepare();
+    without_gil released;
+    options.progress = [&](std::size_t /*done*/, std::size_t /*all*/) { released.check_signals(); };
+    return work(options);
+}
+
+nb::tuple embed(const model& self, const std::vector<nb::str>& texts, const std::optional<nb::str>& prompt,
+                const std::optional<nb::str>& prompt_name, const std::vector<std::string>& pooling,
+                std::optional<bool> normalize, std::size_t width) {
+    weft::embedder_options settings{
+        .normalize = normalize, .width = width, .context = self->state.context, .executor = self.executor()};
+    for (const std::string& name : pooling)
+        settings.pooling.push_back(
+            weft::detail::enumerator_named<weft::pooling_mode>(weft::detail::pooling_names, name, "pooling"));
+    const std::vector<std::string> strings = strings_of(texts);
+    weft::embed_result result = with_prompt(self, prompt, prompt_name, [&](const weft::embed_options& options) {
+        return weft::embedder(self->inner, settings).embed(strings, options);
+    });
+    return nb::make_tuple(array_of(std::move(result.vectors)), result.cut, result.tokens);
+}
+
+nb::tuple rerank(const model& self, const nb::str& query_in, const std::vector<nb::str>& documents,
+                 const std::optional<nb::str>& prompt, const std::optional<nb::str>& prompt_name,
+                 std::optional<std::string_view> activation, std::optional<std::size_t> label) {
+    weft::reranker_options settings{.context = self->state.context, .executor = self.executor()};
+    if (activation)
+        settings.activation = weft::detail::enumerator_named<weft::score_activation>(
+            weft::detail::score_activation_names, *activation, "activation");
+    const std::string_view query = utf8_of(query_in);
+    const std::vector<std::string> strings = strings_of(documents);
+    weft::rerank_result result = with_prompt(self, prompt, prompt_name, [&](const weft::embed_options& options) {
+        return weft::reranker(self->inner, settings).rerank(query, strings, options);
+    });
+    const bool one_label = result.scores.extent(1) == 1;
+    const auto order = one_label || label ? std::optional(result.best_first(label)) : std::nullopt;
+    const array scores = array_of(std::move(result.scores));
+    return nb::make_tuple(one_label ? scores.reshaped({strings.size()}) : scores, order, result.cut, result.tokens);
 }
 
 /// The next piece, or "" at the end.
@@ -406,6 +472,10 @@ void bind(nb::module_& module) {
         .def("load_state", load_state, "path"_a)
         .def("logits", logits, "tokens"_a, "state"_a, "last"_a.none())
         .def("calibrate", calibrate, "calibrator"_a, "tokens"_a)
+        .def("embed", embed, "texts"_a, "prompt"_a.none(), "prompt_name"_a.none(), "pooling"_a, "normalize"_a.none(),
+             "width"_a)
+        .def("rerank", rerank, "query"_a, "documents"_a, "prompt"_a.none(), "prompt_name"_a.none(),
+             "activation"_a.none(), "label"_a.none())
         .def("generate", generate, "prompt"_a, "options"_a)
         .def("generate_all", generate_all, "prompts"_a, "options"_a, "edit_logits"_a.none(), "batch_size"_a);
 }

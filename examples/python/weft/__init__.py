@@ -33,6 +33,7 @@ from weft._core import (
     swiglu,
     zeros,
 )
+from weft._embedding import Embeddings, Ranking
 from weft._generation import Generation, GenerationOptions, GenerationResult
 from weft._hub import DEFAULT_MODEL
 from weft._model import Message, Model, ModelInfo, Parameter, Session
@@ -50,6 +51,7 @@ __all__ = [
     "ClassifierMetrics",
     "ContextError",
     "Dtype",
+    "Embeddings",
     "ErrorMeter",
     "ErrorMetrics",
     "FileError",
@@ -61,6 +63,7 @@ __all__ = [
     "Model",
     "ModelInfo",
     "Parameter",
+    "Ranking",
     "RoundingMeter",
     "RoundingMetrics",
     "SampleError",

@@ -323,6 +323,24 @@ class Model:
     def load_state(self, path: _Path) -> State: ...
     def logits(self, tokens: _ArrayLike, state: State, last: int | None) -> Tensor: ...
     def calibrate(self, calibrator: Calibrator, tokens: _ArrayLike) -> None: ...
+    def embed(
+        self,
+        texts: Sequence[str],
+        prompt: str | None,
+        prompt_name: str | None,
+        pooling: Sequence[str],
+        normalize: bool | None,
+        width: int,
+    ) -> tuple[Tensor, list[int], int]: ...
+    def rerank(
+        self,
+        query: str,
+        documents: Sequence[str],
+        prompt: str | None,
+        prompt_name: str | None,
+        activation: str | None,
+        label: int | None,
+    ) -> tuple[Tensor, list[int] | None, list[int], int]: ...
     def generate(self, prompt: str | _ArrayLike, options: Options) -> Generation: ...
     def generate_all(
         self, prompts: Sequence[str], options: Options, edit_logits: _EditLogits | None, batch_size: int

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import os
 import warnings
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, TypedDict, Unpack
 
 from weft import _core
+from weft._embedding import Embeddings, Pooling, Ranking
 from weft._generation import Generation, GenerationOptions, GenerationResult, native_options
 from weft._hub import DEFAULT_MODEL, resolve
 
@@ -47,6 +48,13 @@ class ModelInfo:
     weight_bytes: int
     has_tokenizer: bool
     threads: int
+    is_encoder: bool
+
+
+def refuse_negative(**counts: int | None) -> None:
+    for name, count in counts.items():
+        if isinstance(count, int) and count < 0:
+            raise ValueError(f"{name} is {count}, but it must be 0 or more")
 
 
 class Model:
@@ -68,9 +76,7 @@ class Model:
 
         The keywords are the weft program's flags. progress(bytes_read, bytes_in_all) is called after each tensor.
         """
-        for name, count in (("context", context), ("threads", threads)):
-            if isinstance(count, int) and count < 0:
-                raise ValueError(f"{name} is {count}, but it must be 0 or more")
+        refuse_negative(context=context, threads=threads)
         path = resolve(model)
         self._native = _core.Model(path, weights or "", tokenizer, threads, activations, kv, context, progress)
         about = self._native.info()
@@ -131,6 +137,45 @@ class Model:
             raise TypeError("generate_all takes a list of prompts; generate takes one")
         results = self._native.generate_all(list(prompts), *native_options(options), batch_size)
         return [GenerationResult(*fields) for fields in results]
+
+    def embed(
+        self,
+        texts: str | Iterable[str],
+        *,
+        prompt: str | None = None,
+        prompt_name: str | None = None,
+        pooling: Pooling | Sequence[Pooling] = (),
+        normalize: bool | None = None,
+        width: int = 0,
+    ) -> Embeddings:
+        """A vector for each text, with the same bits as it would have alone. One text counts as a list of one.
+
+        prompt is put before each text, and prompt_name takes one of the model's own. Whatever is left out is as the
+        model's files say. A text that is longer than the context is cut.
+        """
+        refuse_negative(width=width)
+        listed = [texts] if isinstance(texts, str) else list(texts)
+        modes = [pooling] if isinstance(pooling, str) else list(pooling)
+        return Embeddings(*self._native.embed(listed, prompt, prompt_name, modes, normalize, width))
+
+    def rerank(
+        self,
+        query: str,
+        documents: Iterable[str],
+        *,
+        prompt: str | None = None,
+        prompt_name: str | None = None,
+        activation: Literal["identity", "sigmoid", "tanh"] | None = None,
+        label: int | None = None,
+    ) -> Ranking:
+        """Scores how well each document answers the query.
+
+        The prompt is put before the query. If the model gives several scores, label says which of them to order by.
+        """
+        if isinstance(documents, str):
+            raise TypeError("rerank takes a list of documents")
+        refuse_negative(label=label)
+        return Ranking(*self._native.rerank(query, list(documents), prompt, prompt_name, activation, label))
 
     def chat(
         self,
