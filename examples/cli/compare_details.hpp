@@ -8,6 +8,7 @@
 
 #include <map>
 #include <optional>
+#include <tuple>
 
 namespace cli {
 
@@ -18,6 +19,14 @@ struct matrix_details {
     weft::histogram inputs{};
     bool finite_inputs = true;
     std::string shares_input_with{};  // in which case `inputs` is empty
+
+    void add_errors(std::span<const float> actual, std::span<const float> expected) {
+        for (std::size_t i = 0; i < actual.size(); ++i) {
+            const double error = double{actual[i]} - expected[i];
+            squared_error += error * error;
+            squared_reference += double{expected[i]} * expected[i];
+        }
+    }
 
     /// The norm of the error over that of the reference, if the reference has this matrix.
     [[nodiscard]] std::optional<double> relative_error() const {
@@ -47,6 +56,13 @@ public:
     /// The reference must run each chunk first: its outputs wait here for the model's.
     weft::observer_hooks reference_hooks() {
         return {.linear = [this](const weft::linear_call& call) {
+            for (std::size_t t = 0; t < call.rows.size(); ++t) {
+                const auto row = call.output[t];
+                expert_rows_[{std::string(call.name), reference_calls_, call.rows[t]}].assign(row.data(),
+                                                                                              row.data() + row.size());
+            }
+            if (!call.rows.empty()) return;
+            ++reference_calls_;
             auto& [width, values] = waiting_[std::string(call.name)];
             width = call.output.extent(1);
             values.insert(values.end(), call.output.data(), call.output.data() + call.output.size());
@@ -55,7 +71,12 @@ public:
     weft::observer_hooks model_hooks() {
         return {.linear = [this](const weft::linear_call& call) { add_call(call); }};
     }
-    void end_chunk() { waiting_.clear(); }
+    void end_chunk() {
+        waiting_.clear();
+        expert_rows_.clear();
+        reference_calls_ = 0;
+        model_calls_ = 0;
+    }
 
     /// The logits after tokens[position].
     void add_row(std::span<const float> actual, std::span<const float> reference, std::span<const weft::token> tokens,
@@ -77,8 +98,18 @@ public:
     }
 
 private:
+    /// A layer's experts are reported together, so "experts.3.up_proj.weight" loses its number.
+    static std::string reported_name(const weft::linear_call& call) {
+        constexpr std::string_view marker = "experts.";
+        std::string name(call.name);
+        const std::size_t found = name.rfind(marker);
+        if (call.rows.empty() || found == std::string::npos) return name;
+        const std::size_t number = found + marker.size();
+        return name.erase(number, name.find_first_not_of("0123456789.", number) - number);
+    }
+
     void add_call(const weft::linear_call& call) {
-        const auto [entry, is_new] = places_.try_emplace(std::string(call.name), matrices.size());
+        const auto [entry, is_new] = places_.try_emplace(reported_name(call), matrices.size());
         if (is_new) matrices.push_back({.name = entry->first, .outputs = call.output.extent(1)});
         matrix_details& matrix = matrices[entry->second];
         if (call.same_input) {
@@ -91,15 +122,22 @@ private:
                 matrix.finite_inputs = false;
             }
         }
+        if (!call.rows.empty()) return add_expert_errors(call, matrix);
+        ++model_calls_;
         auto& [width, expected] = waiting_[matrix.name];
         const std::size_t count = call.output.size();
         if (width != matrix.outputs || expected.size() < count) return;
-        for (std::size_t i = 0; i < count; ++i) {
-            const double error = double{call.output.data()[i]} - expected[i];
-            matrix.squared_error += error * error;
-            matrix.squared_reference += double{expected[i]} * expected[i];
-        }
+        matrix.add_errors({call.output.data(), count}, expected);
         expected.erase(expected.begin(), expected.begin() + static_cast<std::ptrdiff_t>(count));
+    }
+
+    /// The two models may choose differently, so only the rows that chose this expert in both are compared.
+    void add_expert_errors(const weft::linear_call& call, matrix_details& matrix) const {
+        for (std::size_t t = 0; t < call.rows.size(); ++t) {
+            const auto found = expert_rows_.find({std::string(call.name), model_calls_, call.rows[t]});
+            if (found != expert_rows_.end() && found->second.size() == matrix.outputs)
+                matrix.add_errors({call.output[t].data(), matrix.outputs}, found->second);
+        }
     }
 
     /// The three likeliest tokens, or none if the logits give no probabilities.
@@ -120,6 +158,9 @@ private:
 
     std::map<std::string, std::size_t> places_;
     std::map<std::string, std::pair<std::size_t, std::vector<float>>> waiting_;  // a row's width, and the rows
+    // By an expert's name, the calls of other matrices before it, which tell the steps apart, and the row in the step.
+    std::map<std::tuple<std::string, std::size_t, std::size_t>, std::vector<float>> expert_rows_;
+    std::size_t reference_calls_ = 0, model_calls_ = 0;
     std::string last_input_;
     std::size_t rows_ = 0;
 };

@@ -14,10 +14,11 @@ namespace weft {
 /// One evaluation of a `linear`, with its leading axes flattened, or one expert's part of a `routed_linear`, with the
 /// rows that chose it. The views last until the observer returns.
 struct linear_call {
-    std::string_view name;             ///< of its weights, as `visit` gives it
-    view<const f32, dyn, dyn> input;   ///< [rows, inputs], before any rounding to int8
-    view<const f32, dyn, dyn> output;  ///< [rows, outputs], with the bias and before what follows it
-    bool same_input = false;           ///< it shares one evaluation of its input with the call just before it
+    std::string_view name;                ///< of its weights, as `visit` gives it
+    view<const f32, dyn, dyn> input;      ///< [rows, inputs], before any rounding to int8
+    view<const f32, dyn, dyn> output;     ///< [rows, outputs], with the bias and before what follows it
+    bool same_input = false;              ///< it shares one evaluation of its input with the call just before it
+    std::span<const std::size_t> rows{};  ///< for an expert, the rows that chose it, in order; otherwise empty
 };
 
 /// One evaluation of an f32 `conv2d`. The views last until the observer returns.

@@ -234,6 +234,8 @@ TEST_CASE("an observer sees each chosen expert under its own name with its own r
     std::map<std::string, std::pair<list, list>> seen;
     const auto watching = cpu.observe(w, {.linear = [&](const linear_call& call) {
                                           CHECK(call.same_input == call.name.starts_with("up"));
+                                          for (std::size_t t = 0; t < call.input.extent(0); ++t)
+                                              CHECK(call.input(t, 0) == x(call.rows[t], 0));
                                           const std::pair both{values(call.input), values(call.output)};
                                           CHECK(seen.emplace(call.name, both).second);
                                       }});

@@ -102,11 +102,14 @@ private:
     }
 
     void show(std::size_t expert, std::size_t stack, const rows_view& input, const rows_view& output) const {
+        const std::span<const std::size_t> picks = groups_.picks_of(expert);
+        const std::span rows(cpu_.scratch.take<std::size_t>(picks.size()), picks.size());
+        for (std::size_t t = 0; t < picks.size(); ++t) rows[t] = picks[t] / picks_per_row_;
         for (const attached_observer* observer : cpu_.observers) {
             const auto known_in = [&](const matrix_stack& one) { return observer->find(one[expert].data.get()); };
             const bool same_input = std::ranges::any_of(sizes_.stacks.first(stack), known_in);
             if (const named_matrix* known = known_in(sizes_.stacks[stack]))
-                observer->hooks.linear({known->name, input, output, same_input});
+                observer->hooks.linear({known->name, input, output, same_input, rows});
         }
     }
 
