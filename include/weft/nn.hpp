@@ -5,4 +5,5 @@
 #include <weft/nn/encoder.hpp>
 #include <weft/nn/family/transformer_table.hpp>
 #include <weft/nn/layers/attention.hpp>
+#include <weft/nn/layers/experts.hpp>
 #include <weft/nn/layers/feed_forward.hpp>

@@ -13,3 +13,8 @@ std::vector<double> weft::test::cpu_logits(const rwkv_config& config) {
     cpu_executor cpu({.threads = 1});
     return logits_of_two(randomised<f32>(rwkv<>(config)), cpu);
 }
+
+std::vector<double> weft::test::cpu_logits(const granite_moe_family::settings& config) {
+    cpu_executor cpu({.threads = 1, .activations = activation_dtype::float32});
+    return logits_of_two(randomised<q4_0>(granite_moe_family::model<nn::transformer_spec>(config)), cpu);
+}

@@ -1,4 +1,5 @@
 #include <cuda/device.hpp>
+#include <cuda/small_models.hpp>
 #include <support/experts_reference.hpp>
 
 using namespace weft;
@@ -96,4 +97,25 @@ TEST_CASE("a choice that is no expert throws on the device, and in a graph gives
         const numbers got = read(y);
         for (std::size_t i = 0; i < got.size(); ++i) CHECK(std::isnan(got[i]) == (i / 6 == 1));
     }
+}
+
+TEST_CASE("a mixture of experts matches the CPU executor, and decodes as a graph whatever is chosen") {
+    const auto model = randomised<q4_0>(granite_moe_family::model<on_device<nn::transformer_spec>>(small_granite()));
+    cuda_executor gpu({activation_dtype::float32});
+    CHECK(max_error(logits_of_two(model, gpu), cpu_logits(small_granite())) < 5e-5);
+
+    auto state = model.make_state();
+    device_tensor<f32, dyn> logits(small_vocab);
+    for (const token id : {1, 2}) model.forward(gpu, std::array{id}, state, logits);
+    const cuda_counters before = gpu.counters();
+#ifdef WEFT_CUDA_HARNESS
+    const std::size_t downloaded = harness::totals_now().downloaded;
+#endif
+    for (const token id : {3, 4, 5}) model.forward(gpu, std::array{id}, state, logits);
+    const cuda_counters after = gpu.counters();
+    CHECK(after.replayed_launches - before.replayed_launches == after.launches - before.launches);
+    CHECK(after.allocations == before.allocations);
+#ifdef WEFT_CUDA_HARNESS
+    CHECK(harness::totals_now().downloaded == downloaded);
+#endif
 }

@@ -1,6 +1,7 @@
 // Small models and one way to run them, for any executor.
 #pragma once
 
+#include <weft/models/granite_moe.hpp>
 #include <weft/models/llama.hpp>
 #include <weft/models/rwkv.hpp>
 
@@ -20,6 +21,15 @@ inline rwkv_config small_rwkv(rwkv_version version) {
             .rate_rank = 7,
             .value_rank = 8,
             .gate_rank = 9};
+}
+
+inline granite_moe_family::settings small_granite() {
+    return {{.dim = 64, .heads = 4, .kv_heads = 2, .ffn = 32, .layers = 2, .vocab = small_vocab},
+            {.count = 5, .active = 3},
+            3,
+            0.2F,
+            0.7F,
+            1.5F};
 }
 
 /// Every logit of two sequences, fed together: prompts of 27 and 3 tokens, and then 5 tokens of each, one at a time.
@@ -45,6 +55,7 @@ std::vector<double> logits_of_two(const Model& model, auto& exec) {
 
 /// The same on the CPU executor, with f32 activations.
 std::vector<double> cpu_logits(const llama_config& config, bool quantised);
+std::vector<double> cpu_logits(const granite_moe_family::settings& config);
 std::vector<double> cpu_logits(const rwkv_config& config);
 
 }  // namespace weft::test

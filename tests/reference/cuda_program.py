@@ -98,3 +98,42 @@ def test_packed_codes_with_padded_columns_match_the_cpu(logits, tmp_path):
     model, flags = tmp_path / "model", [range(27), "--activations", "f32", "--kv", "f32", "--chunk", 25]
     turbomind.write(model, *turbomind.random_model(ffn=176), "int4", ranks=2, own_ranges=True)
     assert error(logits(model, "cuda", *flags), logits(model, "cpu", *flags)) < 1e-5
+
+
+def write_granite(folder, dim=64, hidden=96, experts=5, vocab=50):
+    """One layer of random weights, as safetensors."""
+    layer = {
+        "input_layernorm": [dim],
+        "post_attention_layernorm": [dim],
+        "block_sparse_moe.router.layer": [experts, dim],
+        "block_sparse_moe.input_linear": [experts, 2 * hidden, dim],
+        "block_sparse_moe.output_linear": [experts, dim, hidden],
+    } | {f"self_attn.{part}_proj": [dim, dim] for part in "qkvo"}
+    shapes = {"embed_tokens": [vocab, dim], "norm": [dim]} | {f"layers.0.{name}": s for name, s in layer.items()}
+    header, data, random = {}, b"", np.random.default_rng(1)
+    for name, shape in shapes.items():
+        values = random.normal(len(shape) == 1, shape[-1] ** -0.5, shape).astype("<f4").tobytes()
+        offsets = [len(data), len(data) + len(values)]
+        header[f"model.{name}.weight"] = {"dtype": "F32", "shape": shape, "data_offsets": offsets}
+        data += values
+    text = json.dumps(header).encode()
+    (folder / "model.safetensors").write_bytes(len(text).to_bytes(8, "little") + text + data)
+    config = {
+        "model_type": "granitemoe",
+        "hidden_size": dim,
+        "intermediate_size": hidden,
+        "num_local_experts": experts,
+        "vocab_size": vocab,
+        "num_hidden_layers": 1,
+        "num_attention_heads": 4,
+        "tie_word_embeddings": True,
+        "attention_multiplier": 0.2,
+        "logits_scaling": 3,
+    }
+    (folder / "config.json").write_text(json.dumps(config))
+
+
+def test_experts_match_the_cpu(logits, tmp_path):
+    write_granite(tmp_path)
+    flags = [range(13), "--weights", "q4_0", "--activations", "f32", "--kv", "f32", "--chunk", 12]
+    assert error(logits(tmp_path, "cuda", *flags), logits(tmp_path, "cpu", *flags)) < 1e-5

@@ -55,7 +55,7 @@ struct tensor_name {
     /// A reader takes the first form of its dialect that the file has, and a writer the first.
     std::vector<stored_form> forms;
     bool keep_dtype = false;  ///< a small one on which much depends, which the `weights` options leave alone
-    float share_read = 1;     ///< the share of tokens that use it, as for one of many experts
+    double share_read = 1;    ///< the share of tokens that use it, as for one of many experts
 
     template <std::convertible_to<std::string_view> Text>
     tensor_name(const Text& both) : tensor_name(std::string_view(both), std::string_view(both)) {}

@@ -52,25 +52,27 @@ void measure_model(const Model& model, model_info& info) {
     const std::string embedding = message(names.embedding.transformers, ".weight");
     const std::string head = message(names.head.transformers, ".weight");
     std::size_t unread_bytes = 0;
+    double multiply_adds = 0;  // an expert adds a fraction
+    double bytes_read = 0;
     bool embedding_is_head = requires { model.head; };
     visit_names(model, [&]<class Member>(const nn::tensor_name& name, const Member& member, split axis) {
         const auto extents = member.shape();
         model_info::parameter entry{
             name.text, {extents.begin(), extents.end()}, "f32", element_count(extents), member.bytes()};
-        const auto for_a_token = [&](std::size_t all) {
-            return static_cast<std::size_t>(std::llround(static_cast<double>(all) * name.share_read));
-        };
+        const auto for_a_token = [&](std::size_t all) { return static_cast<double>(all) * name.share_read; };
         if constexpr (is_weights<Member>) {
             entry.dtype = member.dtype_name();
-            if (name.text != embedding && name.text != head) info.multiply_adds_per_token += for_a_token(entry.values);
+            if (name.text != embedding && name.text != head) multiply_adds += for_a_token(entry.values);
         }
         if (name.text == embedding) unread_bytes = entry.bytes - entry.bytes / entry.shape.front();
         if (name.text == head) embedding_is_head = false;
         if (axis == split::none) info.unsplit.push_back(entry.name);
         info.weight_bytes += entry.bytes;
-        info.weight_bytes_per_token += for_a_token(entry.bytes);
+        bytes_read += for_a_token(entry.bytes);
         info.parameters.push_back(std::move(entry));
     });
+    info.multiply_adds_per_token = static_cast<std::size_t>(std::llround(multiply_adds));
+    info.weight_bytes_per_token = static_cast<std::size_t>(std::llround(bytes_read));
     if (!embedding_is_head) info.weight_bytes_per_token -= unread_bytes;
     if constexpr (encoder_model<Model>) info.encoder = model.sizes();
     info.place = model.place();
