@@ -113,7 +113,8 @@ TEST_CASE("a mixture of experts matches the CPU executor, and decodes as a graph
 #endif
     for (const token id : {3, 4, 5}) model.forward(gpu, std::array{id}, state, logits);
     const cuda_counters after = gpu.counters();
-    CHECK(after.replayed_launches - before.replayed_launches == after.launches - before.launches);
+    constexpr std::size_t after_steps = 3;  // each call's logits are divided once its steps are over
+    CHECK(after.replayed_launches - before.replayed_launches == after.launches - before.launches - after_steps);
     CHECK(after.allocations == before.allocations);
 #ifdef WEFT_CUDA_HARNESS
     CHECK(harness::totals_now().downloaded == downloaded);
