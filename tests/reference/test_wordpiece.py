@@ -56,7 +56,13 @@ def other_mark(document):
     document["model"].update(vocab=vocab, continuing_subword_prefix="@@", max_input_chars_per_word=7)
 
 
+def lower_case_first(document):
+    steps = [{"type": "Lowercase"}, document["normalizer"] | {"lowercase": False}]
+    document["normalizer"] = {"type": "Sequence", "normalizers": steps}
+
+
 SETTINGS = {
+    "lower-case-first": lower_case_first,
     "accents-kept": lambda document: document["normalizer"].update(strip_accents=False),
     "case-kept": lambda document: document["normalizer"].update(strip_accents=True, lowercase=False),
     "uncleaned": lambda document: document["normalizer"].update(clean_text=False, handle_chinese_chars=False),

@@ -26,9 +26,8 @@ inline bool is_wordpiece_model(const json_field& model) {
     return model["type"] ? model["type"].raw() == "WordPiece" : model["max_input_chars_per_word"].exists();
 }
 
-/// The only step of a stage, which must be of this type.
-inline json_field only_step(const json_field& stage, std::string_view list_key, std::string_view type) {
-    const std::vector<json_field> steps = steps_of(stage, list_key);
+/// The only one of a stage's steps, which must be of this type.
+inline json_field only_step(const json_field& stage, const std::vector<json_field>& steps, std::string_view type) {
     for (const json_field& step : steps)
         if (step["type"].as<std::string_view>() != type) refuse_setting(step["type"]);
     if (steps.size() != 1)
@@ -46,16 +45,24 @@ inline void read_wordpiece_steps(const json_field& root, vocabulary& vocab) {
     rules.continuation = model["continuing_subword_prefix"].value_or(rules.continuation);
     rules.longest_word = model["max_input_chars_per_word"].value_or(rules.longest_word);
     rules.joins_punctuation = root["decoder"]["cleanup"].value_or(true);
-    only_step(root["pre_tokenizer"], "pretokenizers", wordpiece_splitter_type);
+    only_step(root["pre_tokenizer"], steps_of(root["pre_tokenizer"], "pretokenizers"), wordpiece_splitter_type);
     if (!root["normalizer"]) {
         rules.clean = rules.space_ideographs = rules.lowercase = false;
         return;
     }
-    const json_field step = only_step(root["normalizer"], "normalizers", wordpiece_normalizer_type);
+    // sentence-transformers puts a Lowercase in front when it saves a model that has `do_lower_case`.
+    std::vector<json_field> steps = steps_of(root["normalizer"], "normalizers");
+    const bool lowered = steps.size() > 1 && steps.front()["type"].raw() == "Lowercase";
+    if (lowered) steps.erase(steps.begin());
+    const json_field step = only_step(root["normalizer"], steps, wordpiece_normalizer_type);
     rules.clean = step["clean_text"].value_or(true);
     rules.space_ideographs = step["handle_chinese_chars"].value_or(true);
     rules.lowercase = step["lowercase"].value_or(true);
     if (step["strip_accents"]) rules.strip_accents = step["strip_accents"].as<bool>();
+    if (lowered && !rules.lowercase) {
+        rules.strip_accents = rules.strips_accents();
+        rules.lowercase = true;
+    }
 }
 
 /// The reverse, but for the model's pieces.
