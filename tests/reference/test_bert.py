@@ -15,6 +15,7 @@ from mpi_jobs import Ranks
 torch = pytest.importorskip("torch")
 transformers = pytest.importorskip("transformers")
 sbert = pytest.importorskip("sentence_transformers")
+gguf = pytest.importorskip("gguf")
 
 MODES = ["cls", "max", "mean", "mean_sqrt_len_tokens", "weightedmean", "lasttoken"]
 CONTEXT = 48
@@ -250,6 +251,32 @@ def test_a_classifier_survives_gguf_and_comes_back_as_a_folder(weft, tmp_path, s
     assert_close(reference_scores(folder), expected)
 
 
+def test_a_gguf_that_has_lost_its_pooler_runs_and_says_so(weft, scorer, tmp_path):
+    """llama.cpp's converter leaves the pooler out."""
+    weft.run("convert", scorer, tmp_path / "whole.gguf")
+    reader, writer = gguf.GGUFReader(tmp_path / "whole.gguf"), gguf.GGUFWriter(tmp_path / "lost.gguf", "bert")
+    for name, field in reader.fields.items():
+        if not name.startswith(("GGUF.", "weft.", "general.architecture", "bert.pooling_type")):
+            writer.add_key_value(name, field.contents(), field.types[0], sub_type=field.types[-1])
+    tensors = {tensor.name: tensor.data for tensor in reader.tensors if tensor.name not in ("cls.weight", "cls.bias")}
+    for name, values in tensors.items():
+        writer.add_tensor(name, values)
+    for write in (
+        writer.write_header_to_file,
+        writer.write_kv_data_to_file,
+        writer.write_tensors_to_file,
+        writer.close,
+    ):
+        write()
+    words = transformers.AutoTokenizer.from_pretrained(scorer)
+    with torch.no_grad():
+        first = transformers.AutoModel.from_pretrained(scorer)(**words(QUERY, "x", return_tensors="pt"))[0][0, 0]
+    done = weft.run("rerank", tmp_path / "lost.gguf", QUERY, "-f", "-", stdin=b"x")
+    expected = tensors["cls.output.weight"].ravel() @ first.numpy() + tensors["cls.output.bias"]
+    assert_close(np.array([float(done.stdout.split()[0])]), expected)
+    assert b"lost.gguf: lacks the pooler" in done.stderr
+
+
 def llama_cpp_output(llama_cpp, file, prompts, *flags):
     command = [llama_cpp / "llama-embedding", "-m", file, "-t", 1, "-fa", "off", "--embd-output-format", "array"]
     command += ["-c", 512, "-p", "\n".join(prompts), *flags]
@@ -288,7 +315,7 @@ def test_llama_cpp_scores_wefts_gguf_alike(weft, llama_cpp, scorer, tmp_path):
 
 @pytest.mark.parametrize("weights", ["f32", "q8_0"])
 def test_a_text_has_the_same_bits_alone_and_in_any_batch(weft, base, weights):
-    texts = [TEXTS[i % len(TEXTS)] if i % 16 == 0 else "" for i in range(1100)]  # more than one block of lines
+    texts = [TEXTS[i % len(TEXTS)] if i % 32 == 0 else "" for i in range(1200)]  # more than one block of lines
     many, report = embed(weft, base, "--weights", weights, "-t", 3, texts=texts)
     few = embed(weft, base, "--weights", weights, "-t", 1)[0]
     np.testing.assert_array_equal(many, few[[TEXTS.index(text) for text in texts]])

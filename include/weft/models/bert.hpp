@@ -116,6 +116,10 @@ private:
         if (f.reading()) s.pooler = f.has_tensor({"bert.pooler.dense.weight", "cls.weight"});
         if (f.has_tensor(bias) && (s.pooler || f.in(nn::dialect::gguf))) s.labels = f.extent_of(bias, 1, 0, 1 << 20);
         if (s.labels == 0) return;
+        if (f.reading() && !s.pooler)
+            f.note(
+                "lacks the pooler, so its scores are not those that it was trained to give; convert its folder with "
+                "weft");
         if (f.in(nn::dialect::transformers)) f.fixed("classifier without a pooler", s.pooler, true);
         for (std::size_t i = s.label_names.names.size(); i < s.labels; ++i)
             s.label_names.names.push_back("LABEL_" + std::to_string(i));

@@ -67,6 +67,7 @@ public:
         const std::unique_ptr<settings_reader> reader = reader_for(finder, choice);
         naming_file(file.settings_path(), [&] { settings->read(*reader); });
         reader->finish(family.is_encoder);
+        for (const std::string& sentence : reader->notes) notes.push_back(message(file.path, ": ", sentence));
 
         unused_tensors others(finder, family, choice, std::move(reader->tensors_read));
         find_parameters(finder, others);

@@ -165,7 +165,7 @@ public:
                                      : detail::message("transformers' ", name.transformers, " has no ", what));
     }
 
-    /// While writing: a sentence that the user should know of.
+    /// A sentence that the user should know of, about the files that are being read or written.
     virtual void note(std::string_view /*sentence*/) {}
 
 protected:

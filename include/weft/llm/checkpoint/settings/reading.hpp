@@ -20,6 +20,9 @@ public:
 
     /// The tensors that held settings.
     std::set<std::string, std::less<>> tensors_read;
+    std::vector<std::string> notes;
+
+    void note(std::string_view sentence) override { notes.emplace_back(sentence); }
 
     [[nodiscard]] std::optional<std::vector<std::size_t>> shape_of(const nn::tensor_name& tensor) const override {
         const stored_tensor* found = finder_.tensor(tensor);
