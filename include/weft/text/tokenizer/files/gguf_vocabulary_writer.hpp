@@ -146,6 +146,7 @@ private:
         if (rules.longest_word != usual.longest_word)
             note(message("a word will be unknown past ", usual.longest_word, " characters, not ", rules.longest_word));
         if (vocab_.cuts_start) note("a text that is too long will lose its end, not its start");
+        keys_.set("tokenizer.ggml.add_sep_token", false);  // or llama.cpp puts two separators between a pair
         if (vocab_.pair_layout != separated_pair()) note("a pair will be joined as [CLS] first [SEP] second [SEP]");
         if (std::ranges::count(vocab_.types, token_type::user_defined) > 0)
             note("its added tokens will be sought in normalised text, and by llama.cpp only where a word starts");
