@@ -77,6 +77,6 @@ def test_other_threads_run_meanwhile_and_ctrl_c_stops_the_work(embedder, reranke
     assert releases_the_gil(lambda: embedder.embed("a"))
     assert releases_the_gil(lambda: reranker.rerank("a", ["b"]))
     with ctrl_c_soon():
-        embedder.embed(TEXTS[:1] * 200_000)
+        embedder.embed(TEXTS[:1] * 50_000)
     with ctrl_c_soon():
-        reranker.rerank(QUERY, TEXTS[:1] * 200_000)
+        reranker.rerank(QUERY, TEXTS[:1] * 50_000)

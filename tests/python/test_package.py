@@ -28,7 +28,9 @@ def check_function(real, stubs):
     assert len(real.__nb_signature__) == len(stubs), real
     for (text, _, values), stub in zip(real.__nb_signature__, stubs, strict=True):
         # Annotations may be C++ names, and nanobind writes a default as \N, its place among the values.
-        parameters = re.sub(r"\[[^()=]*\]", "", text[text.index("(") : text.rindex(") ->")])
+        parameters, found = text[text.index("(") : text.rindex(") ->")], True
+        while found:
+            parameters, found = re.subn(r"\[[^][]*\]", "", parameters)
         parameters = re.sub(r"\\=?(\d+)", r"values[\1]", re.sub(r": [^,=]+", "", parameters))
         *names, defaults = signature(ast.parse(f"def f{parameters}): ...").body[0])
         *stub_names, stub_defaults = signature(stub)
