@@ -102,11 +102,11 @@ private:
         };
         const auto ids = upload(0, now.ids);
         const auto types = upload(1, now.types);
-        const step<state, typename base::ranks_type> rows{now.texts, upload(2, now.positions), this->ranks_};
+        const step<state, typename base::ranks_type> texts{now.texts, upload(2, now.positions), this->ranks_};
 
         auto x = exec.template scratch<f32, dyn, width_of<Spec>>(count, config_.dim);
-        x.on(exec) = input(this->embedded(ids, rows), rows.positions, types);
-        this->run_blocks(exec, rows, x.as_view());
+        x.on(exec) = input(this->embedded(ids, texts), texts.positions, types);
+        this->run_blocks(exec, texts, x.as_view());
         if (what == detail::encoder_output::states) {
             slice(out, 0, count).on(exec) = x;
             return count;
