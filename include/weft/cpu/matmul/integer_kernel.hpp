@@ -31,6 +31,7 @@ template <packed_dtype T>
                 for (std::size_t p = 0; p < decode_streams; ++p) {
                     prefetch_streams<share>(set, slice * slice_bytes + p * share);
                     if (p >= set.count) continue;
+                    WEFT_UNROLL
                     for (std::size_t v = 0; v < panel_vectors; ++v) {
                         slice_type unpacked;
                         unpacked.unpack(slice_reader<T>(set.data[p], slice, v), 0);
