@@ -53,7 +53,7 @@ inline void read_yarn_json(const json_field& object, rope_config& rope) {
 
 /// A rope_scaling that has any member replaces all of rope_parameters, unless those differ by layer type.
 inline json_field rope_object(const json_field& json, const nn::rope_keys& keys) {
-    const json_field scaling = json["rope_scaling"];
+    json_field scaling = json["rope_scaling"];
     if (keys.layer_type.empty()) {
         json_field object = scaling.raw().empty() ? json["rope_parameters"] : scaling;
         for (const std::string_view kind : {"full_attention", "sliding_attention"})
