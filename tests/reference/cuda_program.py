@@ -100,6 +100,18 @@ def test_packed_codes_with_padded_columns_match_the_cpu(logits, tmp_path):
     assert error(logits(model, "cuda", *flags), logits(model, "cpu", *flags)) < 1e-5
 
 
+def write_random(folder, shapes, config):
+    header, data, random = {}, b"", np.random.default_rng(1)
+    for name, shape in shapes.items():
+        values = random.normal(len(shape) == 1, shape[-1] ** -0.5, shape).astype("<f4").tobytes()
+        offsets = [len(data), len(data) + len(values)]
+        header[name] = {"dtype": "F32", "shape": shape, "data_offsets": offsets}
+        data += values
+    text = json.dumps(header).encode()
+    (folder / "model.safetensors").write_bytes(len(text).to_bytes(8, "little") + text + data)
+    (folder / "config.json").write_text(json.dumps(config))
+
+
 def write_granite(folder, dim=64, hidden=96, experts=5, vocab=50):
     """One layer of random weights, as safetensors."""
     layer = {
@@ -110,14 +122,6 @@ def write_granite(folder, dim=64, hidden=96, experts=5, vocab=50):
         "block_sparse_moe.output_linear": [experts, dim, hidden],
     } | {f"self_attn.{part}_proj": [dim, dim] for part in "qkvo"}
     shapes = {"embed_tokens": [vocab, dim], "norm": [dim]} | {f"layers.0.{name}": s for name, s in layer.items()}
-    header, data, random = {}, b"", np.random.default_rng(1)
-    for name, shape in shapes.items():
-        values = random.normal(len(shape) == 1, shape[-1] ** -0.5, shape).astype("<f4").tobytes()
-        offsets = [len(data), len(data) + len(values)]
-        header[f"model.{name}.weight"] = {"dtype": "F32", "shape": shape, "data_offsets": offsets}
-        data += values
-    text = json.dumps(header).encode()
-    (folder / "model.safetensors").write_bytes(len(text).to_bytes(8, "little") + text + data)
     config = {
         "model_type": "granitemoe",
         "hidden_size": dim,
@@ -130,10 +134,53 @@ def write_granite(folder, dim=64, hidden=96, experts=5, vocab=50):
         "attention_multiplier": 0.2,
         "logits_scaling": 3,
     }
-    (folder / "config.json").write_text(json.dumps(config))
+    write_random(folder, {f"model.{name}.weight": shape for name, shape in shapes.items()}, config)
 
 
 def test_experts_match_the_cpu(logits, tmp_path):
     write_granite(tmp_path)
     flags = [range(13), "--weights", "q4_0", "--activations", "f32", "--kv", "f32", "--chunk", 12]
     assert error(logits(tmp_path, "cuda", *flags), logits(tmp_path, "cpu", *flags)) < 1e-5
+
+
+def test_gemma_matches_the_cpu_past_its_window(logits, tmp_path):
+    layer = {f"{name}_layernorm": [24] for name in ("input", "post_attention", "pre_feedforward", "post_feedforward")}
+    layer |= {"self_attn.q_proj": [32, 24], "self_attn.k_proj": [16, 24], "self_attn.v_proj": [16, 24]}
+    layer |= {"self_attn.o_proj": [24, 32], "self_attn.q_norm": [16], "self_attn.k_norm": [16]}
+    layer |= {"mlp.gate_proj": [40, 24], "mlp.up_proj": [40, 24], "mlp.down_proj": [24, 40]}
+    shapes = {f"model.layers.{i}.{name}.weight": shape for i in range(2) for name, shape in layer.items()}
+    shapes |= {"model.embed_tokens.weight": [50, 24], "model.norm.weight": [24]}
+    config = {"model_type": "gemma3_text", "hidden_size": 24, "intermediate_size": 40, "vocab_size": 50}
+    config |= {"num_hidden_layers": 2, "num_attention_heads": 2, "num_key_value_heads": 1, "head_dim": 16}
+    config |= {"sliding_window": 5, "sliding_window_pattern": 2, "final_logit_softcapping": 4}
+    write_random(tmp_path, shapes, config)
+    flags = [range(13), "--activations", "f32", "--kv", "f32", "--chunk", 12]
+    assert error(logits(tmp_path, "cuda", *flags), logits(tmp_path, "cpu", *flags)) < 1e-5
+
+
+def test_an_encoder_matches_the_cpu(program, tmp_path):
+    layer = {f"attention.self.{name}": [16, 16] for name in ("query", "key", "value")}
+    layer |= {"attention.output.dense": [16, 16], "intermediate.dense": [24, 16], "output.dense": [16, 24]}
+    layer |= {"attention.output.LayerNorm": [16], "output.LayerNorm": [16]}
+    biased = {f"encoder.layer.0.{name}": shape for name, shape in layer.items()}
+    biased |= {"embeddings.LayerNorm": [16], "pooler.dense": [16, 16], "classifier": [1, 16]}
+    shapes = {f"{name}.weight": shape for name, shape in biased.items()}
+    shapes |= {f"{name}.bias": shape[:1] for name, shape in biased.items()}
+    for name, rows in (("word", 8), ("position", 20), ("token_type", 2)):
+        shapes[f"embeddings.{name}_embeddings.weight"] = [rows, 16]
+    config = {"model_type": "bert", "hidden_size": 16, "intermediate_size": 24, "vocab_size": 8}
+    config |= {"num_hidden_layers": 1, "num_attention_heads": 2, "max_position_embeddings": 20}
+    model, lines = tmp_path / "model", tmp_path / "lines"
+    model.mkdir()
+    write_random(model, shapes, config)
+    (model / "vocab.txt").write_text("[PAD]\n[UNK]\n[CLS]\n[SEP]\n[MASK]\na\nb\nc\n")
+    lines.write_text("a b c\nc\nb b a c a\n")
+
+    def results(device):
+        flags = ["--file", lines, "--device", device, "--activations", "f32"]
+        run(program, "embed", model, *flags, "--pooling", "mean", "-o", tmp_path / f"{device}.npy")
+        scores = [float(line.split("\t")[0]) for line in run(program, "rerank", model, "a c", *flags).splitlines()]
+        return np.load(tmp_path / f"{device}.npy"), np.array(scores)
+
+    for got, right in zip(results("cuda"), results("cpu"), strict=True):
+        assert error(got, right) < 1e-4
