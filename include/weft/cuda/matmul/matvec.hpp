@@ -75,8 +75,9 @@ struct matvec_kernel : kernel_base {
             warp_sums* sums = shared<warp_sums>() + turn % 2 * Tokens * warps();
 
             // Warp t finishes token t. What it will add is loaded now, to be there by then.
-            const std::size_t token = first_token + warp();
-            const std::size_t column = std::size_t{panel} * panel_rows + lane();
+            // Both indices stay in 32 bits: with 64, the kernel for q4_0 spills registers on sm_80.
+            const unsigned token = first_token + warp();
+            const unsigned column = panel * unsigned{panel_rows} + lane();
             const bool finishes = warp() < Tokens && token < job.tokens && column < part.output.columns;
             const auto addends = finishes ? part.output.load(token, column) : product_output::addends{};
 
