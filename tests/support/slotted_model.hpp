@@ -36,12 +36,12 @@ struct slotted_model : language_model_base<slotted_model, model_state> {
         return model_state(slots);
     }
 
-    void hidden_states(cpu_executor& cpu, const auto& step, const auto& ids, view<f32, dyn, dyn> x) const {
+    void hidden_states(cpu_executor& cpu, const auto& step, const auto& tokens, view<f32, dyn, dyn> x) const {
         const std::size_t rows = x.extent(0);
         const auto by_heads = reshape(x, rows, heads, key_size);
         auto mixed = cpu.scratch<f32, dyn, dyn, dyn>(rows, heads, value_size);
         auto earlier = cpu.scratch<f32, dyn, dyn>(rows, dim);
-        x.on(cpu) = embedding(ids, table);
+        x.on(cpu) = embedding(tokens, table);
         for (std::size_t layer = 0; layer < layers.size(); ++layer) {
             step.cache(layer).append(cpu, by_heads, slice<2>(by_heads, value_size, key_size));
             mixed.on(cpu) = attention(by_heads, step.cache(layer), layers[layer]);
