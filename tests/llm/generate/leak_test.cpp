@@ -41,7 +41,7 @@ std::size_t converse(session& chat, std::uint64_t seed) {
 }  // namespace
 
 TEST_CASE("50000 generated tokens leak nothing") {
-    const auto files = std::filesystem::absolute(__FILE__).parent_path() / "../compatibility/files";
+    const auto files = std::filesystem::absolute(__FILE__).parent_path() / "../../compatibility/files";
     for (const std::string name : {"llama.gguf", "rwkv.gguf"}) {
         CAPTURE(name);
         const any_model model = test::open(files / name, {.tokenizer = files / "llama.gguf"});
