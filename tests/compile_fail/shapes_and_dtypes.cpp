@@ -1,8 +1,8 @@
 // Each mistake stops the compiler with one sentence in plain words.
 #include <weft/expr/attention.hpp>
-#include <weft/expr/elementwise.hpp>
 #include <weft/expr/gather.hpp>
 #include <weft/expr/normalise.hpp>
+#include <weft/expr/values/elementwise.hpp>
 
 #include <weft/dtype/builtin.hpp>
 

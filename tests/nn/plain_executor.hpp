@@ -4,9 +4,9 @@
 
 #include <weft/expr/attention.hpp>
 #include <weft/expr/collective.hpp>
-#include <weft/expr/elementwise.hpp>
 #include <weft/expr/normalise.hpp>
 #include <weft/expr/rope.hpp>
+#include <weft/expr/values/elementwise.hpp>
 
 #include <support/reference.hpp>
 

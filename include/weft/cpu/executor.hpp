@@ -3,13 +3,20 @@
 
 #include <weft/cpu/attention/kernels.hpp>
 #include <weft/cpu/cores.hpp>
+#include <weft/cpu/eval/kernels/axes.hpp>
 #include <weft/cpu/eval/kernels/collective.hpp>
+#include <weft/cpu/eval/kernels/creation.hpp>
 #include <weft/cpu/eval/kernels/elementwise.hpp>
+#include <weft/cpu/eval/kernels/functions.hpp>
 #include <weft/cpu/eval/kernels/gather.hpp>
+#include <weft/cpu/eval/kernels/indexing.hpp>
+#include <weft/cpu/eval/kernels/logic.hpp>
 #include <weft/cpu/eval/kernels/norms.hpp>
 #include <weft/cpu/eval/kernels/products.hpp>
 #include <weft/cpu/eval/kernels/reduce.hpp>
 #include <weft/cpu/eval/kernels/rope.hpp>
+#include <weft/cpu/eval/kernels/shapes.hpp>
+#include <weft/cpu/eval/kernels/vectors.hpp>
 #include <weft/cpu/experts/kernels.hpp>
 #include <weft/cpu/recurrence/wkv.hpp>
 #include <weft/tensor/scratch.hpp>

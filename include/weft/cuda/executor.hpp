@@ -2,13 +2,20 @@
 #pragma once
 
 #include <weft/cuda/attention/kernels.hpp>
+#include <weft/cuda/eval/kernels/axes.hpp>
 #include <weft/cuda/eval/kernels/collective.hpp>
+#include <weft/cuda/eval/kernels/creation.hpp>
 #include <weft/cuda/eval/kernels/elementwise.hpp>
+#include <weft/cuda/eval/kernels/functions.hpp>
 #include <weft/cuda/eval/kernels/gather.hpp>
+#include <weft/cuda/eval/kernels/indexing.hpp>
+#include <weft/cuda/eval/kernels/logic.hpp>
 #include <weft/cuda/eval/kernels/norms.hpp>
 #include <weft/cuda/eval/kernels/plain_products.hpp>
 #include <weft/cuda/eval/kernels/reduce.hpp>
 #include <weft/cuda/eval/kernels/rope.hpp>
+#include <weft/cuda/eval/kernels/shapes.hpp>
+#include <weft/cuda/eval/kernels/vectors.hpp>
 #include <weft/cuda/experts/kernels.hpp>
 #include <weft/cuda/recurrence/wkv.hpp>
 #include <weft/tensor/scratch.hpp>

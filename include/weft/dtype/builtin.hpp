@@ -2,6 +2,7 @@
 #pragma once
 
 #include <weft/dtype/bf16.hpp>
+#include <weft/dtype/boolean.hpp>
 #include <weft/dtype/f16.hpp>
 #include <weft/dtype/f32.hpp>
 #include <weft/dtype/grouped_int.hpp>

@@ -3,7 +3,7 @@
 
 #include <weft/expr/image.hpp>
 #include <weft/expr/linear.hpp>
-#include <weft/expr/quantize.hpp>
+#include <weft/expr/values/quantize.hpp>
 
 namespace weft {
 

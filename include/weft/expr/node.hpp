@@ -1,6 +1,7 @@
 // The one node type that all lazy expressions are made of.
 #pragma once
 
+#include <weft/expr/values/promotion.hpp>
 #include <weft/tensor/tensor.hpp>
 
 #include <bit>

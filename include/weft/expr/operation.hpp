@@ -4,8 +4,8 @@
 // unless a static constexpr `result_extents(input extents...)` gives them.
 #pragma once
 
-#include <weft/expr/elementwise.hpp>
 #include <weft/expr/recurrent_state.hpp>
+#include <weft/expr/values/elementwise.hpp>
 
 namespace weft {
 namespace detail {

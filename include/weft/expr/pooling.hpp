@@ -2,7 +2,7 @@
 #pragma once
 
 #include <weft/expr/image.hpp>
-#include <weft/expr/quantize.hpp>
+#include <weft/expr/values/quantize.hpp>
 
 #include <optional>
 

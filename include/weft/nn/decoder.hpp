@@ -2,7 +2,7 @@
 #pragma once
 
 #include <weft/dtype/f16.hpp>
-#include <weft/expr/elementwise.hpp>
+#include <weft/expr/values/elementwise.hpp>
 #include <weft/nn/frame.hpp>
 #include <weft/nn/language_model.hpp>
 #include <weft/nn/layers/norms.hpp>

@@ -2,8 +2,8 @@
 #pragma once
 
 #include <weft/cpu/executor.hpp>
-#include <weft/expr/elementwise.hpp>
 #include <weft/expr/linear.hpp>
+#include <weft/expr/values/elementwise.hpp>
 
 namespace weft {
 namespace detail::inline WEFT_ISA {

@@ -39,6 +39,10 @@ struct backend {
 template <class X>
 using memory_of = typename std::remove_cvref_t<X>::memory;
 
+/// Where X is evaluated if nothing else says. An expression that reads no elements goes with any memory space.
+template <class X>
+using home_of = std::conditional_t<std::is_void_v<memory_of<X>>, host_memory, memory_of<X>>;
+
 template <class X>
 inline constexpr auto extents_of = std::remove_cvref_t<X>::extents;
 

@@ -221,23 +221,26 @@ using tensor = basic_tensor<T, host_memory, Extents...>;
 template <class Executor, expression X>
 auto eval(Executor& exec, X&& x) {
     using node = std::remove_cvref_t<X>;
-    detail::tensor_for<typename node::value_type, typename node::memory, node::extents> result(x.shape());
+    detail::tensor_for<typename node::value_type, typename Executor::memory, node::extents> result(x.shape());
     result.on(exec) = std::forward<X>(x);
     return result;
 }
 template <expression X>
 auto eval(X&& x) {
-    const detail::default_executor<detail::memory_of<X>> exec;
+    const detail::default_executor<detail::home_of<X>> exec;
     return eval(exec, std::forward<X>(x));
 }
 
-/// The value of an expression that has no axes, such as `sum(x)`.
+/// The value of an expression that has no axes, such as `sum(x)`: a bool, an i32 or a float.
 template <expression X>
-float item(X&& x) {
+auto item(X&& x) {
     static_assert(detail::rank_of<X> == 0, "weft::item: the expression must have no axes; reduce or index it first");
-    const basic_tensor<f32, detail::memory_of<X>> result = std::forward<X>(x);
-    float value = 0;
-    detail::memory_of<X>::download(&value, result.data(), sizeof value);
+    using stored = typename std::remove_cvref_t<X>::value_type;
+    using T = std::conditional_t<std::same_as<stored, bool>, bool,
+                                 std::conditional_t<std::is_integral_v<stored>, std::int32_t, f32>>;
+    const basic_tensor<T, detail::home_of<X>> result = std::forward<X>(x);
+    T value{};
+    detail::home_of<X>::download(&value, result.data(), sizeof value);
     return value;
 }
 

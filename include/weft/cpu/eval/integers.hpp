@@ -2,7 +2,7 @@
 #pragma once
 
 #include <weft/cpu/eval/strided.hpp>
-#include <weft/expr/integers.hpp>
+#include <weft/expr/values/integers.hpp>
 
 namespace weft::detail::inline WEFT_ISA {
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <weft/cpu/eval/source.hpp>
-#include <weft/expr/top_k.hpp>
+#include <weft/expr/axes/top_k.hpp>
 
 #include <functional>
 

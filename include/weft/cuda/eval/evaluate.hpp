@@ -16,7 +16,7 @@
 #include <weft/cuda/eval/row_kernels.hpp>
 #include <weft/cuda/eval/scan.hpp>
 #include <weft/expr/aliasing.hpp>
-#include <weft/expr/integers.hpp>
+#include <weft/expr/values/integers.hpp>
 
 namespace weft::detail::cuda {
 

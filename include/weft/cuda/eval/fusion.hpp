@@ -4,8 +4,8 @@
 #pragma once
 
 #include <weft/cuda/matmul/products.hpp>
-#include <weft/expr/elementwise.hpp>
 #include <weft/expr/normalise.hpp>
+#include <weft/expr/values/elementwise.hpp>
 
 #include <optional>
 

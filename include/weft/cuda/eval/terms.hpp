@@ -2,8 +2,8 @@
 #pragma once
 
 #include <weft/cuda/queue.hpp>
-#include <weft/expr/integers.hpp>
 #include <weft/expr/kernel.hpp>
+#include <weft/expr/values/integers.hpp>
 
 namespace weft::detail::cuda {
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <weft/cuda/eval/workers.hpp>
-#include <weft/expr/top_k.hpp>
+#include <weft/expr/axes/top_k.hpp>
 
 namespace weft::detail::cuda {
 

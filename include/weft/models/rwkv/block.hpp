@@ -1,8 +1,8 @@
 // What every version of an RWKV layer shares: its norms, its token shifts and its channel mix.
 #pragma once
 
-#include <weft/expr/elementwise.hpp>
 #include <weft/expr/gather.hpp>
+#include <weft/expr/values/elementwise.hpp>
 #include <weft/expr/wkv.hpp>
 #include <weft/models/rwkv/config.hpp>
 #include <weft/nn/layers/norms.hpp>

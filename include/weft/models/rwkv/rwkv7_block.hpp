@@ -1,7 +1,7 @@
 // One RWKV-7 layer, in which each head's matrix is also edited by a delta rule.
 #pragma once
 
-#include <weft/expr/reduction.hpp>
+#include <weft/expr/axes/reduction.hpp>
 #include <weft/models/rwkv/block.hpp>
 
 namespace weft {

@@ -1,10 +1,10 @@
 // A mixture of experts: a router, and many feed-forward networks of which each row runs a few.
 #pragma once
 
+#include <weft/expr/axes/reduction.hpp>
+#include <weft/expr/axes/top_k.hpp>
 #include <weft/expr/normalise.hpp>
-#include <weft/expr/reduction.hpp>
 #include <weft/expr/routed_linear.hpp>
-#include <weft/expr/top_k.hpp>
 #include <weft/nn/family/setting_table.hpp>
 #include <weft/nn/layers/feed_forward.hpp>
 

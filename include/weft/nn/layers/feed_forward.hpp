@@ -1,7 +1,7 @@
 // Feed-forward networks, which treat each row alone. Ranks split them by hidden units.
 #pragma once
 
-#include <weft/expr/elementwise.hpp>
+#include <weft/expr/values/elementwise.hpp>
 #include <weft/nn/layers/dense.hpp>
 #include <weft/nn/layers/layer_place.hpp>
 #include <weft/nn/layers/with_scratch.hpp>

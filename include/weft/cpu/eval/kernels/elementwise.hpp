@@ -3,7 +3,7 @@
 
 #include <weft/cpu/eval/strided.hpp>
 #include <weft/cpu/simd/math.hpp>
-#include <weft/expr/elementwise.hpp>
+#include <weft/expr/values/elementwise.hpp>
 
 WEFT_BEGIN_INTRINSICS
 namespace weft {

@@ -3,7 +3,7 @@
 
 #include <weft/cpu/eval/evaluate.hpp>
 #include <weft/cpu/simd/math.hpp>
-#include <weft/expr/reduction.hpp>
+#include <weft/expr/axes/reduction.hpp>
 
 namespace weft::detail::inline WEFT_ISA {
 

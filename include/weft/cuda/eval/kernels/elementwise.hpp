@@ -3,7 +3,7 @@
 
 #include <weft/cuda/memory.hpp>
 #include <weft/cuda/primitives.hpp>
-#include <weft/expr/quantize.hpp>
+#include <weft/expr/values/quantize.hpp>
 
 namespace weft {
 

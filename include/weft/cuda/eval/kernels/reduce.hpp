@@ -2,7 +2,7 @@
 #pragma once
 
 #include <weft/cuda/eval/evaluate.hpp>
-#include <weft/expr/reduction.hpp>
+#include <weft/expr/axes/reduction.hpp>
 
 namespace weft::detail::cuda {
 

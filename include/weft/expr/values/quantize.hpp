@@ -2,7 +2,7 @@
 #pragma once
 
 #include <weft/dtype/quantization.hpp>
-#include <weft/expr/elementwise.hpp>
+#include <weft/expr/values/elementwise.hpp>
 
 namespace weft {
 namespace detail {

@@ -2,8 +2,8 @@
 // exact term, or does not compile. A term is a function from an index to a value, which any back end can call.
 #pragma once
 
-#include <weft/expr/elementwise.hpp>
 #include <weft/expr/gather.hpp>
+#include <weft/expr/values/elementwise.hpp>
 
 #include <limits>
 

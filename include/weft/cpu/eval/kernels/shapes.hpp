@@ -1,0 +1,2 @@
+// Kernels.
+#pragma once
