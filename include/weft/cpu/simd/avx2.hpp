@@ -20,6 +20,10 @@ WEFT_INLINE floats at_least(floats bound, floats x) { return _mm256_max_ps(bound
 WEFT_INLINE floats divide(floats a, floats b) { return a / b; }
 WEFT_INLINE floats square_root(floats x) { return xsimd::sqrt(x); }
 
+WEFT_INLINE floats round(floats x) { return _mm256_round_ps(x, _MM_FROUND_TO_NEAREST_INT); }
+WEFT_INLINE floats floor(floats x) { return _mm256_round_ps(x, _MM_FROUND_TO_NEG_INF); }
+WEFT_INLINE floats ceil(floats x) { return _mm256_round_ps(x, _MM_FROUND_TO_POS_INF); }
+
 template <class Batch>
 WEFT_INLINE Batch opaque(Batch v) {
     asm("" : "+x"(v.data));

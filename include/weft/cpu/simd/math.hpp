@@ -3,6 +3,7 @@
 
 #include <weft/cpu/simd/simd.hpp>
 
+#include <initializer_list>
 #include <limits>
 
 WEFT_BEGIN_INTRINSICS
@@ -14,6 +15,24 @@ inline constexpr auto maximum = [](floats a, floats b)
 inline constexpr auto minimum = [](floats a, floats b)
                                     WEFT_INLINE_LAMBDA { return xsimd::select((a < b) | xsimd::isnan(a), a, b); };
 
+WEFT_INLINE ints sign_bit(floats x) { return bits_of(x) & bits_of(floats(-0.0F)); }
+
+/// x, negated where `sign` has the sign bit. It has no other.
+WEFT_INLINE floats flip_sign(floats x, ints sign) { return from_bits(bits_of(x) ^ sign); }
+
+/// The lesser of the two; a NaN in x stays.
+WEFT_INLINE floats at_most(floats bound, floats x) { return xsimd::select(x > bound, bound, x); }
+
+/// Horner's rule, from the coefficient of the highest power. Coefficients in decimals are minimax fits.
+WEFT_INLINE floats polynomial(floats x, floats highest, std::initializer_list<float> rest) {
+    floats sum = highest;
+    WEFT_UNROLL
+    for (const float term : rest) sum = fma(sum, x, floats(term));
+    return sum;
+}
+
+WEFT_INLINE floats rsqrt(floats x) { return divide(floats(1), square_root(x)); }
+
 /// exp for x up to 88.8, such as a score less the greatest. With x = n ln 2 + r, it is 2^(n - 1) times the series of 2
 /// e^r.
 WEFT_INLINE floats bounded_exp(floats x) {
@@ -21,14 +40,12 @@ WEFT_INLINE floats bounded_exp(floats x) {
     const floats biased = fma(x, floats(1.44269504F), floats(integer_bias + 126));
     const floats n = biased - floats(integer_bias + 126);
     const floats r = fma(n, floats(2.12194440e-4F), fma(n, floats(-0.693359375F), x));
-    floats series(2.0F / 720);
-    WEFT_UNROLL
-    for (const float term : {2.0F / 120, 2.0F / 24, 2.0F / 6, 1.0F, 2.0F, 2.0F}) series = fma(series, r, floats(term));
+    const floats series = polynomial(r, 2.0F / 720, {2.0F / 120, 2.0F / 24, 2.0F / 6, 1.0F, 2.0F, 2.0F});
     return product(series, from_bits(bits_of(biased) << 23));
 }
 
 /// e^x within 3e-7 of its value, and exactly 1 at 0. It is 0 below -87, so it never gives a slow subnormal.
-WEFT_INLINE floats exp(floats x) { return bounded_exp(xsimd::select(x > floats(88.8F), floats(88.8F), x)); }
+WEFT_INLINE floats exp(floats x) { return bounded_exp(at_most(floats(88.8F), x)); }
 
 /// With x = m 2^n and m within a factor of sqrt(2) of 1, it is n ln 2 + 2 atanh((m - 1) / (m + 1)), within 3e-7.
 /// xsimd 8's own does not compile for AVX-512 without optimisation.
@@ -40,12 +57,76 @@ WEFT_INLINE floats log(floats x) {
     const floats m = from_bits(bits - (exponent << 23));
     const floats n = xsimd::to_float(exponent) - xsimd::select(subnormal, floats(23), floats(0));
     const floats s = divide(m - floats(1), m + floats(1));
-    floats series(2.0F / 9);
-    WEFT_UNROLL
-    for (const float term : {2.0F / 7, 2.0F / 5, 2.0F / 3, 2.0F}) series = fma(series, product(s, s), floats(term));
+    const floats series = polynomial(product(s, s), 2.0F / 9, {2.0F / 7, 2.0F / 5, 2.0F / 3, 2.0F});
     const floats special = xsimd::select(x == floats(0), floats(-limits::infinity()), square_root(x));
     return xsimd::select((x > floats(0)) & (x < floats(limits::infinity())),
                          fma(n, floats(0.69314718F), product(s, series)), special);
+}
+
+/// e^x as 2^n (1 + fraction), where the fraction is as precise near 0 as elsewhere.
+struct split_exp {
+    floats biased, fraction;  // n + integer_bias; from -0.3 to 0.42
+
+    WEFT_INLINE explicit split_exp(floats x) : biased(fma(x, floats(1.44269504F), floats(integer_bias))) {
+        const floats n = biased - floats(integer_bias);
+        const floats r = fma(n, floats(2.12194440e-4F), fma(n, floats(-0.693359375F), x));
+        const floats series = polynomial(r, 1.3870646e-3F, {8.366259e-3F, 0.041667435F, 0.16666546F, 0.49999997F});
+        fraction = fma(product(r, r), series, r);
+    }
+
+    /// 2^(n + more), which must be a normal float.
+    [[nodiscard]] WEFT_INLINE floats scale(int more) const {
+        return from_bits((bits_of(biased) + ints(127 + more)) << 23);
+    }
+};
+
+WEFT_INLINE floats expm1(floats x) {
+    const split_exp e(at_least(floats(-20), at_most(floats(89), x)));
+    const floats half_scale = e.scale(-1);  // 2^128 is no float
+    const floats half = fma(e.fraction, half_scale, half_scale - floats(0.5F));
+    return xsimd::select(xsimd::abs(x) < floats(0x1p-25F), x, half + half);
+}
+
+/// With 1 + x = (1 + f) 2^n, it is n ln 2 + log(1 + f). f comes straight from x, so the rounding of 1 + x is not in it.
+WEFT_INLINE floats log1p(floats x) {
+    using limits = std::numeric_limits<float>;
+    const ints n = (bits_of(x + floats(1)) - bits_of(floats(0.70710678F))) >> 23;
+    const floats offset = fma(from_bits(bits_of(floats(4)) - (n << 23)), floats(0.25F), floats(-1));  // 2^-n - 1
+    const floats f = from_bits(bits_of(x) - (n << 23)) + offset;
+    const floats series = polynomial(
+        f, -0.07624563F,
+        {0.12910962F, -0.13245289F, 0.14180936F, -0.16608667F, 0.20002007F, -0.25001603F, 0.33333325F, -0.49999988F});
+    const floats finite = fma(xsimd::to_float(n), floats(0.69314718F), fma(product(f, f), series, f));
+    const floats usual = xsimd::select(x < floats(limits::infinity()), from_bits(bits_of(finite) | sign_bit(x)), x);
+    const floats special = xsimd::select(x == floats(-1), floats(-limits::infinity()), floats(limits::quiet_NaN()));
+    return xsimd::select(x > floats(-1), usual, special);
+}
+
+/// max(x, 0) + log(1 + e^-|x|), which neither overflows nor cancels.
+WEFT_INLINE floats softplus(floats x) {
+    const split_exp split(at_least(floats(-110), -xsimd::abs(x)));
+    const floats scale = split.scale(64);  // in two steps, since e^-|x| may be subnormal
+    const floats e = product(fma(split.fraction, scale, scale), floats(0x1p-64F));
+    const floats series = polynomial(e, -3.310628e-3F,
+                                     {0.020168265F, -0.057594087F, 0.10673169F, -0.1535085F, 0.19693746F, -0.24958247F,
+                                      0.33330476F, -0.4999993F, 1.0F});
+    return fma(e, series, at_least(floats(0), x));
+}
+
+/// An odd polynomial below 1, and from there 1 - e^p(|x|).
+WEFT_INLINE floats erf(floats x) {
+    const floats size = at_most(floats(4), xsimd::abs(x));  // erf(4) rounds to 1
+    const floats series =
+        polynomial(product(size, size), 7.806903e-5F,
+                   {-7.997853e-4F, 5.187162e-3F, -0.026853347F, 0.11283579F, -0.37612626F, 0.12837917F});
+    const floats log_of_rest =
+        polynomial(size - floats(1), -1.1569681e-3F, {9.046319e-3F, -0.04104715F, -0.8432181F, -2.63896F, -1.8496056F});
+    return flip_sign(xsimd::select(size < floats(1), fma(size, series, size), floats(1) - bounded_exp(log_of_rest)),
+                     sign_bit(x));
+}
+
+WEFT_INLINE floats gelu(floats x) {
+    return product(product(x, floats(0.5F)), floats(1) + simd::erf(product(x, floats(0.70710678F))));
 }
 
 WEFT_INLINE floats sigmoid(floats x) { return divide(floats(1), floats(1) + exp(-x)); }
@@ -57,27 +138,10 @@ WEFT_INLINE floats gelu_tanh(floats x) {
     return divide(x, floats(1) + exp(product(x, fma(product(x, x), floats(-0.044715F * slope), floats(-slope)))));
 }
 
-// xsimd leaves the fusing in these to the compiler, so each is compiled once and not inlined.
+// xsimd leaves the fusing in this to the compiler, so it is compiled once and not inlined.
 template <class = void>
 [[gnu::noinline]] floats tanh(floats x) {
     return xsimd::tanh(x);
-}
-template <class = void>
-[[gnu::noinline]] floats gelu(floats x) {
-    return x * floats(0.5F) * (floats(1) + xsimd::erf(x * floats(0.70710678F)));
-}
-
-/// The sine and cosine of angles of any size.
-template <class = void>
-[[gnu::noinline]] void sine_and_cosine(floats angles, float* sines, float* cosines) {
-    // Whole turns come off in double first: past 200 radians xsimd would fall back to a slow scalar routine.
-    constexpr double turn = 6.283185307179586;
-    constexpr double rounder = 0x1.8p52;
-    auto reduced = to_array(angles);
-    for (float& angle : reduced) angle = static_cast<float>(angle - (angle * (1 / turn) + rounder - rounder) * turn);
-    const auto both = xsimd::sincos(load(reduced.data()));
-    store(sines, both.first);
-    store(cosines, both.second);
 }
 
 }  // namespace weft::detail::inline WEFT_ISA::simd

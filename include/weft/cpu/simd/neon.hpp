@@ -22,6 +22,10 @@ WEFT_INLINE floats at_least(floats bound, floats x) { return vmaxq_f32(bound, x)
 WEFT_INLINE floats divide(floats a, floats b) { return vdivq_f32(a, b); }  // xsimd 8's is an estimate
 WEFT_INLINE floats square_root(floats x) { return vsqrtq_f32(x); }  // xsimd 8's is an estimate, and NaN at infinity
 
+WEFT_INLINE floats round(floats x) { return vrndnq_f32(x); }
+WEFT_INLINE floats floor(floats x) { return vrndmq_f32(x); }
+WEFT_INLINE floats ceil(floats x) { return vrndpq_f32(x); }
+
 template <class Batch>
 WEFT_INLINE Batch opaque(Batch v) {
     asm("" : "+w"(v.data));

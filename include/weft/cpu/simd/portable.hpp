@@ -45,6 +45,18 @@ WEFT_INLINE floats at_least(floats bound, floats x) { return xsimd::select(x < b
 WEFT_INLINE floats divide(floats a, floats b) { return a / b; }
 WEFT_INLINE floats square_root(floats x) { return xsimd::sqrt(x); }
 
+/// The nearest integer, with ties to even; the one at or below x; the one at or above it. A zero has x's sign.
+WEFT_INLINE floats round(floats x) {
+    const floats whole(0x1p23F);  // floats from here up have no fraction
+    const floats size = xsimd::abs(x);
+    return xsimd::select(size < whole, (size + whole) - whole, size) | (x ^ size);
+}
+WEFT_INLINE floats floor(floats x) {
+    const floats nearest = simd::round(x);
+    return nearest - xsimd::select(nearest > x, floats(1), floats(0));
+}
+WEFT_INLINE floats ceil(floats x) { return simd::floor(x ^ floats(-0.0F)) ^ floats(-0.0F); }
+
 /// A vector whose lane i is lane(i).
 template <class Batch, class Lane>
 WEFT_INLINE Batch by_lane(Lane lane) {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <weft/cpu/eval/evaluate.hpp>
-#include <weft/cpu/simd/math.hpp>
+#include <weft/cpu/simd/trigonometry.hpp>
 #include <weft/expr/rope.hpp>
 
 namespace weft::detail::inline WEFT_ISA {
@@ -23,7 +23,9 @@ public:
             float* sines = turns_ + token * 2 * padded_;
             const simd::floats position(static_cast<float>(positions(token)));
             simd::for_each_chunk(pairs_, [&](auto chunk) {
-                simd::sine_and_cosine(chunk.load(frequencies) * position, sines + chunk.at, sines + padded_ + chunk.at);
+                const simd::floats angles = simd::product(chunk.load(frequencies), position);
+                simd::store(sines + chunk.at, simd::sin(angles));
+                simd::store(sines + padded_ + chunk.at, simd::cos(angles));
             });
             simd::for_each_chunk(2 * padded_,
                                  [&](auto chunk) { chunk.store(sines, chunk.load(sines) * options.scale); });
