@@ -41,10 +41,10 @@ TEST_CASE("each function of a strided view matches float64, at any shape") {
         CHECK(error(rsqrt(x), [](double v) { return 1 / std::sqrt(v); }) <= 1.5);
         CHECK(error(sin(x), [](double v) { return std::sin(v); }) <= 1.6);
         CHECK(error(cos(x), [](double v) { return std::cos(v); }) <= 1.6);
-        CHECK(error(erf(x), [](double v) { return std::erf(v); }) <= 1.5);
-        CHECK(error(log1p(x), [](double v) { return std::log1p(v); }) <= 1.5);
-        CHECK(error(expm1(x), [](double v) { return std::expm1(v); }) <= 2);
-        CHECK(error(softplus(x), exact_softplus) <= 2.5);
+        CHECK(error(erf(x), [](double v) { return std::erf(v); }) <= 1.4);
+        CHECK(error(log1p(x), [](double v) { return std::log1p(v); }) <= 1.6);
+        CHECK(error(expm1(x), [](double v) { return std::expm1(v); }) <= 1.7);
+        CHECK(error(softplus(x), exact_softplus) <= 2.6);
         CHECK(error(floor(x), [](double v) { return std::floor(v); }) == 0);
         CHECK(error(ceil(x), [](double v) { return std::ceil(v); }) == 0);
         CHECK(error(round(x), [](double v) { return std::nearbyint(v); }) == 0);

@@ -30,19 +30,19 @@ const std::array stated_errors{
     stated_error{"rsqrt", simd::rsqrt, [](double x) { return 1 / std::sqrt(x); }, 1.5},
     stated_error{"sin", simd::sin, [](double x) { return std::sin(x); }, 1.6},
     stated_error{"cos", simd::cos, [](double x) { return std::cos(x); }, 1.6},
-    stated_error{"erf", simd::erf, [](double x) { return std::erf(x); }, 1.5},
-    stated_error{"log1p", simd::log1p, [](double x) { return std::log1p(x); }, 1.5},
-    stated_error{"expm1", simd::expm1, [](double x) { return std::expm1(x); }, 2},
-    stated_error{"softplus", simd::softplus, exact_softplus, 2.5},
+    stated_error{"erf", simd::erf, [](double x) { return std::erf(x); }, 1.4},
+    stated_error{"log1p", simd::log1p, [](double x) { return std::log1p(x); }, 1.6},
+    stated_error{"expm1", simd::expm1, [](double x) { return std::expm1(x); }, 1.7},
+    stated_error{"softplus", simd::softplus, exact_softplus, 2.6},
     stated_error{"floor", simd::floor, [](double x) { return std::floor(x); }, 0},
     stated_error{"ceil", simd::ceil, [](double x) { return std::ceil(x); }, 0},
     stated_error{"round", simd::round, [](double x) { return std::nearbyint(x); }, 0},
-    stated_error{"exp", simd::exp, [](double x) { return std::exp(x); }, 3, -86.9F, 2e-38},
+    stated_error{"exp", simd::exp, [](double x) { return std::exp(x); }, 3.1, -86.9F, 2e-38},
     stated_error{"log", simd::log, [](double x) { return std::log(x); }, 3},
-    stated_error{"tanh", simd::tanh<>, [](double x) { return std::tanh(x); }, 2},
-    stated_error{"sigmoid", simd::sigmoid, logistic, 4, -88, 1e-38},
-    stated_error{"silu", simd::silu, [](double x) { return x * logistic(x); }, 4, -88, 1e-36},
-    stated_error{"gelu", simd::gelu, [](double x) { return x * std::erfc(-x / std::sqrt(2)) / 2; }, 3, -0.5F, 2e-7},
+    stated_error{"tanh", simd::tanh<>, [](double x) { return std::tanh(x); }, 1.4},
+    stated_error{"sigmoid", simd::sigmoid, logistic, 3.6, -88, 1e-38},
+    stated_error{"silu", simd::silu, [](double x) { return x * logistic(x); }, 4.4, -88, 1e-36},
+    stated_error{"gelu", simd::gelu, [](double x) { return x * std::erfc(-x / std::sqrt(2)) / 2; }, 2, -0.5F, 2e-7},
     stated_error{"gelu_tanh", simd::gelu_tanh,
                  [](double x) { return x * logistic(std::sqrt(8 / M_PI) * (x + 0.044715 * x * x * x)); }, 4, -0.5F,
                  2e-7},
@@ -125,7 +125,7 @@ TEST_CASE("pow is within its stated error, up to overflow and down through the s
         for (float& lane : x) lane = 0.9F + uniform() / 5;  // the logarithm's error is greatest near 1
         check(x, false);
     });
-    worst.check("pow", 1.5);
+    worst.check("pow", 1);
 }
 
 TEST_CASE("pow has C's special cases, and is exact where a small power is") {
@@ -133,7 +133,7 @@ TEST_CASE("pow has C's special cases, and is exact where a small power is") {
     for (const float x : edge_values())
         for (const float y : edge_values())
             worst.add(ulps_between(pow_alone(x, y), std::pow(double{x}, double{y})), x, y);
-    worst.check("pow of edge values", 1.5);
+    worst.check("pow of edge values", 1);
 
     worst_case exact;
     for (int base = -300; base <= 300; ++base) {

@@ -50,10 +50,11 @@ WEFT_INLINE reduced_angle reduce_angle(floats size) {
         WEFT_UNROLL
         for (const float part : {0x1.921fb6p0F, -0x1.777a5cp-25F, -0x1.ee59dap-50F}) rest = fma(n, floats(-part), rest);
     } else {
-        // n and each part but the last have 12 bits, so their products are exact.
-        WEFT_UNROLL
-        for (const float part : {0x1.922p0F, -0x1.2aep-18F, -0x1.deap-31F, 0x1.184698p-44F})
-            rest = fma(n, floats(-part), rest);
+        // n and each part but the last fit 12 bits, so their products are exact, and so are the first two differences.
+        const floats exact = fma(n, floats(0x1.2cp-18F), fma(n, floats(-0x1.922p0F), size));
+        const floats third = product(n, floats(0x1.11p-26F));
+        rest = exact - third;
+        rest += fma(n, floats(-0x1.68c234p-39F), (exact - rest) - third);
     }
     if (xsimd::any(size >= floats(huge_angle))) [[unlikely]]
         return reduce_huge_angles(size, {bits_of(biased), rest});

@@ -80,25 +80,25 @@ auto cos(X&& x) {
     return detail::each_element<detail::cos_op>(std::forward<X>(x));
 }
 
-/// The error function, within 1.5 ULP.
+/// The error function, within 1.4 ULP.
 template <expression X>
 auto erf(X&& x) {
     return detail::each_element<detail::erf_op>(std::forward<X>(x));
 }
 
-/// log(1 + x), within 1.5 ULP however small x is.
+/// log(1 + x), within 1.6 ULP however small x is.
 template <expression X>
 auto log1p(X&& x) {
     return detail::each_element<detail::log1p_op>(std::forward<X>(x));
 }
 
-/// exp(x) - 1, within 2 ULP however small x is.
+/// exp(x) - 1, within 1.7 ULP however small x is.
 template <expression X>
 auto expm1(X&& x) {
     return detail::each_element<detail::expm1_op>(std::forward<X>(x));
 }
 
-/// log(1 + exp(x)), within 2.5 ULP and with no overflow.
+/// log(1 + exp(x)), within 2.6 ULP and with no overflow.
 template <expression X>
 auto softplus(X&& x) {
     return detail::each_element<detail::softplus_op>(std::forward<X>(x));
