@@ -2,6 +2,7 @@
 #pragma once
 
 #include <weft/cuda/runtime.hpp>
+#include <weft/dtype/boolean.hpp>
 #include <weft/dtype/f16.hpp>
 #include <weft/dtype/integer.hpp>
 
@@ -66,6 +67,12 @@ WEFT_DEVICE void prefetch_bytes([[maybe_unused]] const void* start, [[maybe_unus
 #endif
 }
 
+/// In namespace weft, the name isnan is the one for expressions.
+WEFT_DEVICE bool is_nan(float x) {
+    using std::isnan;
+    return isnan(x);
+}
+
 struct plus {
     static constexpr float identity = 0;
     WEFT_DEVICE float operator()(float a, float b) const { return a + b; }
@@ -73,11 +80,11 @@ struct plus {
 /// Both give NaN if either side is.
 struct greater {
     static constexpr float identity = -infinity;
-    WEFT_DEVICE float operator()(float a, float b) const { return a > b || isnan(a) ? a : b; }
+    WEFT_DEVICE float operator()(float a, float b) const { return a > b || is_nan(a) ? a : b; }
 };
 struct lesser {
     static constexpr float identity = infinity;
-    WEFT_DEVICE float operator()(float a, float b) const { return a < b || isnan(a) ? a : b; }
+    WEFT_DEVICE float operator()(float a, float b) const { return a < b || is_nan(a) ? a : b; }
 };
 
 /// Combines x over each run of `Lanes` lanes, all of which get the result. The whole warp must call it.
@@ -116,13 +123,22 @@ template <scalar_dtype T>
 WEFT_DEVICE T from_float(float value) {
     if constexpr (std::same_as<T, f16>) {
         return f16::from_bits(__half_as_ushort(__float2half_rn(value)));
-    } else if constexpr (std::is_integral_v<T>) {
+    } else if constexpr (std::is_integral_v<T> && !std::same_as<T, bool>) {
         const int whole = __float2int_rn(value);  // saturates, and makes NaN 0
         constexpr int least = std::numeric_limits<T>::min(), most = std::numeric_limits<T>::max();
         return static_cast<T>(whole < least ? least : whole > most ? most : whole);
     } else {
         return dtype_traits<T>::from_float(value);
     }
+}
+
+/// From one scalar dtype to another.
+template <class To, class From>
+WEFT_DEVICE To convert_to(From value) {
+    if constexpr (std::same_as<To, From>)
+        return value;
+    else
+        return from_float<To>(to_float(value));
 }
 
 WEFT_DEVICE float logistic(float x) { return 1 / (1 + expf(-x)); }

@@ -7,13 +7,14 @@ namespace weft {
 
 // An operation is a struct of settings that derives from one of these. docs/operations.md has one of each.
 
-/// Each element of the result needs that element of each input, after broadcasting.
+/// Each element of the result needs that element of each input, after broadcasting. Its kernel gets and gives
+/// f32, unless it names an `input_type` of f32, i32 or bool: it then gets that, and gives its `value_type`.
 struct elementwise_op : detail::basic_op {};
 
 /// Each row of the result needs that whole row of each input. A row runs along the last axis.
 struct row_op : detail::basic_op {};
 
-/// The result needs all of its inputs, stored. Its `value_type` may be f32, i32 or i8.
+/// The result needs all of its inputs, stored. Its `value_type` may be f32, i32, i8 or bool.
 struct dense_op : detail::basic_op {};
 
 /// The result is [tokens, channels] or [tokens, heads, size]. Each token advances a state, of which every channel or
@@ -39,6 +40,31 @@ namespace detail {
 
 template <class X, class Memory>
 using kernel_for = kernel<typename X::op_type, Memory>;
+
+template <class Op>
+concept names_input_type = requires {
+    typename Op::input_type;
+};
+
+/// What an elementwise kernel gives, and what it gets as its input I. Evaluators convert between one and the next.
+template <class Op>
+using given_by = std::conditional_t<names_input_type<Op>, typename Op::value_type, f32>;
+
+template <class Op, std::size_t I>
+struct taken {
+    using type = f32;
+};
+template <names_input_type Op, std::size_t I>
+struct taken<Op, I> {
+    using type = typename Op::input_type;
+};
+template <names_input_type Op>
+requires requires { typename Op::first_input_type; }
+struct taken<Op, 0> {
+    using type = typename Op::first_input_type;
+};
+template <class Op, std::size_t I>
+using taken_by = typename taken<Op, I>::type;
 
 /// Whether every operation in an expression can be computed in a memory space.
 template <class X, class Memory>

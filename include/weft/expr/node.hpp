@@ -31,6 +31,16 @@ struct node : lazy_expression {
     std::tuple<Args...> args;
 
     [[nodiscard]] const auto& shape() const { return sizes; }
+
+    /// Evaluates an expression that has no axes, as in `if (any(x < 0))`.
+    explicit operator bool() const {
+        static_assert(Extents.empty(),
+                      "weft: a tensor has a truth value for each element; write all(a == b) or any(a == b)");
+        if constexpr (Extents.empty())
+            return static_cast<bool>(item(*this));
+        else
+            return false;
+    }
 };
 
 template <class X, class Op>

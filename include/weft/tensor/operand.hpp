@@ -2,6 +2,7 @@
 #pragma once
 
 #include <weft/dtype/f32.hpp>
+#include <weft/dtype/integer.hpp>
 #include <weft/tensor/extents.hpp>
 
 #include <type_traits>
@@ -62,7 +63,7 @@ struct common_memory<First, Rest...> {
     using type = std::conditional_t<std::is_void_v<First>, rest, First>;
 };
 
-/// A plain number in an expression.
+/// A plain number in an expression. It takes the dtype of the operation that reads it.
 struct scalar {
     using is_expression = void;
     using value_type = f32;
@@ -70,10 +71,16 @@ struct scalar {
     static constexpr weft::shape<0> extents{};
 
     float value;
-    double exact = value;  // for arithmetic on integers
+    double exact = value;  // for an operation on integers
 
     [[nodiscard]] static constexpr weft::shape<0> shape() { return {}; }
 };
+
+/// Throws value_error for an integer that no i32 holds.
+inline void check_fits_i32(scalar x) {
+    if (x.exact < std::numeric_limits<i32>::min() || x.exact > std::numeric_limits<i32>::max())
+        fail<value_error>("the integer ", x.exact, " does not fit an i32; to compute in f32, write it as a float");
+}
 
 /// An operand as an expression holds it: a scalar, a leaf or a copy of a node.
 template <operand X>
@@ -108,6 +115,9 @@ public:
     // NOLINTNEXTLINE(misc-unconventional-assign-operator): an assignment here is a statement, with no result
     template <operand X>
     void operator=(X&& x) && {
+        if constexpr (std::is_integral_v<std::remove_cvref_t<X>> &&
+                      std::is_same_v<typename std::remove_cvref_t<To>::value_type, i32>)
+            check_fits_i32(hold(x));
         to_.assign(exec_, hold(std::forward<X>(x)));
     }
     template <operand X>
@@ -125,6 +135,22 @@ public:
     template <operand X>
     void operator/=(X&& x) && {
         to_.as_view().assign(exec_, to_ / std::forward<X>(x));
+    }
+    template <operand X>
+    void operator%=(X&& x) && {
+        to_.as_view().assign(exec_, to_ % std::forward<X>(x));
+    }
+    template <operand X>
+    void operator&=(X&& x) && {
+        to_.as_view().assign(exec_, to_ & std::forward<X>(x));
+    }
+    template <operand X>
+    void operator|=(X&& x) && {
+        to_.as_view().assign(exec_, to_ | std::forward<X>(x));
+    }
+    template <operand X>
+    void operator^=(X&& x) && {
+        to_.as_view().assign(exec_, to_ ^ std::forward<X>(x));
     }
 
 private:
@@ -162,6 +188,22 @@ void operator*=(To&& to, X&& x) {
 template <detail::assignable To, operand X>
 void operator/=(To&& to, X&& x) {
     detail::on_default(to) /= std::forward<X>(x);
+}
+template <detail::assignable To, operand X>
+void operator%=(To&& to, X&& x) {
+    detail::on_default(to) %= std::forward<X>(x);
+}
+template <detail::assignable To, operand X>
+void operator&=(To&& to, X&& x) {
+    detail::on_default(to) &= std::forward<X>(x);
+}
+template <detail::assignable To, operand X>
+void operator|=(To&& to, X&& x) {
+    detail::on_default(to) |= std::forward<X>(x);
+}
+template <detail::assignable To, operand X>
+void operator^=(To&& to, X&& x) {
+    detail::on_default(to) ^= std::forward<X>(x);
 }
 
 }  // namespace weft

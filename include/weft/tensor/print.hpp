@@ -7,7 +7,6 @@
 #include <cmath>
 #include <iosfwd>
 #include <string>
-#include <vector>
 
 namespace weft {
 
@@ -53,7 +52,10 @@ public:
 private:
     /// The fewest digits that identify the value, or `precision` of them, with no zeros at the end: "1.", "2.5e-07".
     [[nodiscard]] std::string digits(Value value) const {
-        if constexpr (std::is_integral_v<Value>) {
+        if constexpr (std::same_as<Value, bool>) {
+            if (!value) return "False";
+            return sizes_.empty() ? "True" : " True";
+        } else if constexpr (std::is_integral_v<Value>) {
             return message(value);
         } else {
             if (!std::isfinite(value)) return std::isnan(value) ? "nan" : message(value);
@@ -120,11 +122,11 @@ private:
 template <expression X>
 std::string to_string(const X& x, const print_options& options = {}) {
     using value = std::conditional_t<std::is_integral_v<typename X::value_type>, typename X::value_type, f32>;
-    detail::tensor_for<value, typename X::memory, X::extents> dense(x.shape());
+    detail::tensor_for<value, detail::home_of<X>, X::extents> dense(x.shape());
     dense.as_view() = x;
-    std::vector<value> values(dense.size());
-    X::memory::download(values.data(), dense.data(), dense.bytes());
-    return detail::printer<value>(values.data(), dense.shape(), options).print();
+    const detail::buffer<host_memory> values(dense.bytes());
+    detail::home_of<X>::download(values.data(), dense.data(), dense.bytes());
+    return detail::printer<value>(reinterpret_cast<const value*>(values.data()), dense.shape(), options).print();
 }
 
 template <class Traits, expression X>

@@ -10,6 +10,7 @@ struct unbound {
     const void* node;
     const source& (*bind)(const void* node, frame& in);
     frame::cut cut;
+    bool exact = false;  // whether its source gives the destination's own dtype, and not floats
 };
 
 struct assignment {
@@ -25,7 +26,7 @@ struct assignment {
     std::size_t plain = all.size();
     for (const auto& [to, from] : all) {
         frame in(pass, to.sizes(), to.block_values > 1 ? frame::cut::rows : from.cut);  // a run must not cut a block
-        const output& out = in.make<output>(to, from.bind(from.node, in), in);
+        const output& out = in.make<output>(to, from.bind(from.node, in), in, from.exact);
         outputs[out.products != nullptr ? with_products++ : --plain] = &out;
     }
     if (with_products > 0) pass.store_products(pass, outputs.first(with_products));

@@ -11,14 +11,16 @@
 //   rows(node, frame)                    gives a source of whole rows
 //   fuse(node, frame)                    gives a source if it can in that frame, and otherwise null
 //   place(engine, destination, node)     assigns to elements of its own shape, with any strides and any scalar dtype
+//
+// The last three carry floats, so a node of i32 has only the first.
 #pragma once
 
 #include <weft/cpu/eval/assignment.hpp>
 #include <weft/cpu/eval/chain.hpp>
-#include <weft/cpu/eval/integers.hpp>
 #include <weft/cpu/eval/scan.hpp>
 #include <weft/cpu/eval/workers.hpp>
 #include <weft/expr/aliasing.hpp>
+#include <weft/expr/values/round_trips.hpp>
 
 namespace weft::detail::inline WEFT_ISA {
 
@@ -99,6 +101,15 @@ auto dense_view(T* elements, const shape<Rank>& sizes) {
     return view_for<T, host_memory, all_dyn<Rank>()>(elements, sizes);
 }
 
+/// x's own elements, or else its dense result in scratch.
+template <class X>
+strided stored_elements([[maybe_unused]] engine& cpu, const X& x) {
+    if constexpr (stored<X>)
+        return strided(x.elements);
+    else
+        return strided(dense_view(dense_elements(cpu, x), x.shape()));
+}
+
 /// Reads x a whole row at a time.
 template <class X>
 reader rows_of(const X& x, statement& pass) {
@@ -114,19 +125,51 @@ row_input rows_for(const shape<Rank>& result, const X& x, statement& pass) {
     return {in.buffered(bind(x, in)), in.columns};
 }
 
+/// Elements of i32 or bool that are stored, or will be before anything reads them.
 template <class X>
+concept has_exact_elements = exact_dtype<typename X::value_type> &&
+    (stored<X> || computed_as<X, typename X::value_type>);
+
+template <class T, class X>
+auto term_of(const X& x, frame& in);
+
+template <class X, std::size_t... I>
+auto applied_term_of(const X& x, frame& in, std::index_sequence<I...> /*all*/) {
+    using Op = typename X::op_type;
+    return applied_term<Op, decltype(term_of<taken_by<Op, I>>(std::get<I>(x.args), in))...>{
+        &x.op, {term_of<taken_by<Op, I>>(std::get<I>(x.args), in)...}};
+}
+
+template <class To, class From, class Term>
+auto converted(const Term& term) {
+    if constexpr (std::same_as<To, From>)
+        return term;
+    else
+        return converted_term<To, Term>{term};
+}
+
+/// x as a term of a chain that gives T, which is f32, i32 or bool.
+template <class T, class X>
 auto term_of(const X& x, frame& in) {
-    if constexpr (std::same_as<X, scalar>) {
+    if constexpr (std::same_as<X, scalar> && std::same_as<T, f32>) {
         return constant_term{x.value};
+    } else if constexpr (std::same_as<X, scalar>) {
+        return exact_constant_term<T>{number_as<T>(x)};
     } else if constexpr (node_of<X, elementwise_op>) {
-        return std::apply(
-            [&](const auto&... args) {
-                return applied_term<typename X::op_type, decltype(term_of(args, in))...>{&x.op, {term_of(args, in)...}};
-            },
-            x.args);
+        return converted<T, given_by<typename X::op_type>>(applied_term_of(x, in, every_argument<X>{}));
+    } else if constexpr (has_exact_elements<X>) {
+        using Own = typename X::value_type;
+        const source& elements = in.make<exact_source<Own>>(stored_elements(in.pass.cpu, x), in);
+        return converted<T, Own>(exact_source_term<Own>{in.buffered(elements)});
     } else {
-        return source_term{in.buffered(bind(x, in))};
+        return converted<T, f32>(source_term{in.buffered(bind(x, in))});
     }
+}
+
+/// A source of x's values as T, broadcast to the frame.
+template <class T, class X>
+const source& bind_chain(const X& x, frame& in) {
+    return in.make<chain_source<decltype(term_of<T>(x, in)), T>>(term_of<T>(x, in));
 }
 
 template <by_rows X>
@@ -146,9 +189,9 @@ const source& bind(const X& x, frame& in) {
     if constexpr (stored<X>) {
         return in.stored(strided(x.elements));
     } else if constexpr (std::same_as<X, scalar> || node_of<X, elementwise_op>) {
-        return in.make<chain_source<decltype(term_of(x, in))>>(term_of(x, in));
+        return bind_chain<f32>(x, in);
     } else if constexpr (computed_as<X, element_of<X>> && !computed_as<X, f32>) {
-        return in.stored(strided(dense_view(dense_elements(in.pass.cpu, x), x.shape())));
+        return in.stored(stored_elements(in.pass.cpu, x));
     } else {
         // What is broadcast is computed once, in scratch, and not once for each copy.
         [[maybe_unused]] const bool own_shape = same_shape(x.shape(), in.sizes);
@@ -166,12 +209,14 @@ const source& bind(const X& x, frame& in) {
 }
 
 template <class X>
+inline constexpr frame::cut preferred_cut = by_rows<X>       ? frame::cut::rows
+                                            : has_product<X> ? frame::cut::tiles
+                                                             : frame::cut::runs;
+
+template <class X>
 unbound erase(const X& x) {
-    using enum frame::cut;
     return {&x, [](const void* node, frame& in) -> const source& { return bind(*static_cast<const X*>(node), in); },
-            by_rows<X>       ? rows
-            : has_product<X> ? tiles
-                             : runs};
+            preferred_cut<X>};
 }
 
 template <scan_input How, class X, std::size_t Rank>
@@ -223,10 +268,21 @@ void store(engine& cpu, const strided& to, const X& x) {
     store_all(cpu, std::array{assignment{to, erase(x)}});
 }
 
+/// The same for elements of T, which do not pass through floats on their way.
+template <exact_dtype T, class X>
+void store_exactly(engine& cpu, strided to, const X& x) {
+    const auto chain = [](const void* node, frame& in) -> const source& {
+        return bind_chain<T>(*static_cast<const X*>(node), in);
+    };
+    to.write = write_exactly<T>;
+    store_all(cpu, std::array{assignment{to, {&x, chain, preferred_cut<X>, true}}});
+}
+
 template <class T, std::size_t... Extents, class X>
 void assign(engine& cpu, const view<T, Extents...>& destination, const X& x) {
     static_assert(has_kernels<X, host_memory>, "weft: an operation in this expression has no kernel<Op, host_memory>");
     if constexpr (has_kernels<X, host_memory>) {
+        refuse_round_trip<T, X>();
         const strided to(destination);
         const arena::scope scope(cpu.scratch);
         if constexpr (std::is_integral_v<T> && computed_as<X, T>) {
@@ -235,8 +291,13 @@ void assign(engine& cpu, const view<T, Extents...>& destination, const X& x) {
         }
         if constexpr (stored<X> && std::same_as<typename X::value_type, T>) {
             copy_through_scratch(cpu.scratch, to, strided(x.elements));
-        } else if constexpr (needs_exact_term<T, X>()) {
-            store_exactly<T>(cpu.scratch, to, x, [&](const auto& part) { return dense_elements(cpu, part); });
+        } else if constexpr (exact_dtype<T> && (std::same_as<X, scalar> || stored<X> || node_of<X, elementwise_op> ||
+                                                has_exact_elements<X>)) {
+            if (!conflicts(x, footprint(destination), true)) return store_exactly<T>(cpu, to, x);
+            const strided copy(dense_view(cpu.scratch.take<T>(element_count(x.shape())), x.shape()));
+            ++cpu.counters.temporaries;
+            store_exactly<T>(cpu, copy, x);
+            copy_blocks(to, copy);
         } else if (conflicts(x, footprint(destination), true)) {
             convert(cpu, to, materialise(cpu, x));
         } else {

@@ -1,4 +1,4 @@
-// Sources: parts of an expression, ready to give any run of any row as floats.
+// Sources: parts of an expression, ready to give any run of any row as floats, or as exact.hpp says.
 //
 // An expression is bound into a tree of sources that lives in scratch for one statement. Each source is one loop, such
 // as a whole fused chain of elementwise operations, and calls those below it once per run, not per element.
@@ -186,7 +186,8 @@ private:
 /// A source, and the elements that it is assigned to.
 class output {
 public:
-    output(const strided& to, const source& from, frame& in)
+    /// `exact` says that the source is a chain, and gives the destination's own dtype.
+    output(const strided& to, const source& from, frame& in, bool exact = false)
         : rows(in.rows),
           columns(in.columns),
           products(in.products),
@@ -194,7 +195,8 @@ public:
           targets_(to, in.sizes),
           step_(to.step()),
           write_(to.write),
-          direct_(to.is_f32 && (step_ == 1 || columns == 1)),
+          direct_((to.is_f32 || exact) && (step_ == 1 || columns == 1)),
+          value_bytes_(to.block_bytes),
           width_(in.width),
           buffer_(direct_ ? 0 : in.pass.reserve(in.width)) {
         if (in.flat && to.is_dense_scalar()) {
@@ -206,7 +208,8 @@ public:
     }
 
     void store(const run_of_row& run, const workspace& work) const {
-        float* out = direct_ ? reinterpret_cast<float*>(targets_[run.row]) + run.first : work.floats + buffer_;
+        float* out =
+            direct_ ? reinterpret_cast<float*>(targets_[run.row] + run.first * value_bytes_) : work.floats + buffer_;
         const float* values = from_.read(run, out, work);
         if (!direct_)
             write_(targets_[run.row], step_, run.first, run.count, values);
@@ -233,7 +236,7 @@ private:
     std::size_t step_;
     decltype(strided::write) write_;
     bool direct_;
-    std::size_t width_, buffer_;
+    std::size_t value_bytes_, width_, buffer_;
 };
 
 }  // namespace weft::detail::inline WEFT_ISA

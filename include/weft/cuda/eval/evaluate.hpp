@@ -10,13 +10,15 @@
 //   compute(statement, node, T* out)        writes the dense result
 //   term<Rank>(statement, node), is_term    gives a term
 //   place(statement, destination, node)     assigns to elements of its own shape, with any strides and any scalar dtype
+//
+// A term carries floats, so a node of i32 gives none.
 #pragma once
 
 #include <weft/cuda/eval/fusion.hpp>
 #include <weft/cuda/eval/row_kernels.hpp>
 #include <weft/cuda/eval/scan.hpp>
 #include <weft/expr/aliasing.hpp>
-#include <weft/expr/values/integers.hpp>
+#include <weft/expr/values/round_trips.hpp>
 
 namespace weft::detail::cuda {
 
@@ -70,6 +72,7 @@ public:
     template <class View, class X>
     void assign(const View& destination, const X& x) {
         using T = typename View::value_type;
+        refuse_round_trip<T, X>();
         constexpr std::size_t rank = std::max<std::size_t>(View::rank, 1);
         const dynamic_view<T, rank> to(destination.data(), padded<rank>(destination.shape()),
                                        padded<rank>(destination.strides()));
@@ -80,10 +83,10 @@ public:
         if constexpr (stored<X> && std::same_as<typename X::value_type, T>) {
             if (conflicts(x, footprint(to), true)) return copy(to, dense_copy(x.elements));
             copy(to, x.elements);
-        } else if constexpr (needs_exact_term<T, X>()) {
+        } else if constexpr (exact_dtype<T>) {
+            if (!conflicts(x, footprint(to), true)) return store(to, x);
             const auto result = take<T>(to.shape());
-            const auto term = exact_term<rank>(x, [&](const auto& part) { return this->dense_elements(part); });
-            launch_elementwise(gpu.work, stored_term<T, rank>(result), to.shape(), term);
+            store(result, x);
             copy(to, result);
         } else if constexpr (packed_dtype<T>) {
             copy(to, encoded<T>(materialise(x, to.shape())));
@@ -110,7 +113,8 @@ public:
         } else if constexpr (node_of<X, row_op> && !gives_term<X>) {
             if (x.shape().back() == to.shape().back()) return store_rows(elements, to.shape(), x, every_argument<X>{});
         }
-        launch_elementwise(gpu.work, elements, to.shape(), term_of<rank>(x));
+        launch_elementwise(gpu.work, elements, to.shape(),
+                           term_as<std::conditional_t<exact_dtype<T>, T, f32>, rank>(x));
     }
 
     // --- Operands, in the forms that kernels take
@@ -174,7 +178,7 @@ public:
         } else if constexpr (stored<X>) {
             return floats_term<Rank>(decoded(x.elements));
         } else if constexpr (node_of<X, elementwise_op>) {
-            return applied_to(x.op, terms_of<Rank>(x, every_argument<X>{}));
+            return converted<f32, given_by<typename X::op_type>>(applied_term_of<Rank>(x, every_argument<X>{}));
         } else if constexpr (gives_term<X>) {
             return device_kernel<X>::template term<Rank>(*this, x);
         } else if constexpr (computed<X> && std::is_integral_v<typename X::value_type>) {
@@ -182,6 +186,26 @@ public:
             return stored_term<T, Rank>(dynamic_view<T, Rank>(dense_elements(x), padded<Rank>(x.shape())));
         } else {
             return floats_term<Rank>(materialise(x));
+        }
+    }
+
+    /// A term that gives T, which is f32, i32 or bool. Integers do not pass through floats on their way.
+    template <class T, std::size_t Rank, class X>
+    auto term_as(const X& x) {
+        constexpr bool has_words = std::same_as<typename X::value_type, i32>;
+        if constexpr (std::same_as<T, f32>) {
+            return term_of<Rank>(x);
+        } else if constexpr (std::same_as<X, scalar>) {
+            return exact_constant_term<T>{number_as<T>(x)};
+        } else if constexpr (node_of<X, elementwise_op>) {
+            return converted<T, given_by<typename X::op_type>>(applied_term_of<Rank>(x, every_argument<X>{}));
+        } else if constexpr (has_words && stored<X>) {
+            return converted<T, i32>(exact_stored_term<i32, Rank>{stored_term<const i32, Rank>(x.elements)});
+        } else if constexpr (has_words && computed<X>) {
+            const dynamic_view<const i32, Rank> result(dense_elements(x), padded<Rank>(x.shape()));
+            return term_as<T, Rank>(result.as_leaf());
+        } else {
+            return converted<T, f32>(term_of<Rank>(x));
         }
     }
 
@@ -246,8 +270,8 @@ private:
     // --- The kinds. Inputs are evaluated from left to right.
 
     template <std::size_t Rank, class X, std::size_t... I>
-    auto terms_of(const X& x, std::index_sequence<I...> /*all*/) {
-        return term_list{term_of<Rank>(std::get<I>(x.args))...};
+    auto applied_term_of(const X& x, std::index_sequence<I...> /*all*/) {
+        return applied_to(x.op, term_list{term_as<taken_by<typename X::op_type, I>, Rank>(std::get<I>(x.args))...});
     }
 
     template <std::size_t Rank, class X>

@@ -1,9 +1,9 @@
-// Terms: expressions as kernels hold them. A term is a function from an index of the result to its value there.
+// Terms: expressions as kernels hold them. A term is a function from an index of the result to its value there,
+// which is a float unless the term was asked for as i32 or bool.
 #pragma once
 
 #include <weft/cuda/queue.hpp>
 #include <weft/expr/kernel.hpp>
-#include <weft/expr/values/integers.hpp>
 
 namespace weft::detail::cuda {
 
@@ -58,6 +58,32 @@ struct constant_term {
     WEFT_DEVICE float operator()(const auto& /*at*/) const { return value; }
 };
 
+template <exact_dtype T, std::size_t Rank>
+struct exact_stored_term {
+    stored_term<const T, Rank> elements;
+    WEFT_DEVICE T operator()(const shape<Rank>& at) const { return elements[at]; }
+};
+
+template <exact_dtype T>
+struct exact_constant_term {
+    i32 value, unused = 0;
+    WEFT_DEVICE T operator()(const auto& /*at*/) const { return static_cast<T>(value); }
+};
+
+template <class T, class Term>
+struct converted_term {
+    Term term;
+    WEFT_DEVICE T operator()(const auto& at) const { return convert_to<T>(term(at)); }
+};
+
+template <class To, class From, class Term>
+auto converted(const Term& term) {
+    if constexpr (std::same_as<To, From>)
+        return term;
+    else
+        return converted_term<To, Term>{term};
+}
+
 /// Terms side by side. Unlike a std::tuple, it is trivially copyable.
 template <class First, class... Rest>
 struct term_list {
@@ -65,7 +91,8 @@ struct term_list {
     term_list<Rest...> rest;
 
     term_list(const First& head, const Rest&... tail) : first(head), rest(tail...) {}
-    WEFT_DEVICE float evaluate(const auto& op, const auto& at, auto... before) const {
+    template <class Op>
+    WEFT_DEVICE given_by<Op> evaluate(const Op& op, const auto& at, auto... before) const {
         return rest.evaluate(op, at, before..., first(at));
     }
     /// Calls f(terms...).
@@ -77,7 +104,7 @@ struct term_list<Last> {
 
     explicit term_list(const Last& only) : last(only) {}
     template <class Op>
-    WEFT_DEVICE float evaluate(const Op& op, const auto& at, auto... before) const {
+    WEFT_DEVICE given_by<Op> evaluate(const Op& op, const auto& at, auto... before) const {
         return kernel<Op, device_memory>::run(op, before..., last(at));
     }
     WEFT_DEVICE void pass_to(const auto& f, const auto&... before) const { f(before..., last); }
@@ -106,7 +133,7 @@ struct applied_term {
     packed_op<Op> op;
     Terms terms;
 
-    WEFT_DEVICE float operator()(const auto& at) const { return terms.evaluate(op.get(), at); }
+    WEFT_DEVICE given_by<Op> operator()(const auto& at) const { return terms.evaluate(op.get(), at); }
 };
 
 template <class Op, class Terms>
@@ -127,10 +154,8 @@ struct elementwise_kernel : kernel_base {
         const shape<Rank> at = index_of(thread_in_grid(), sizes);
         if constexpr (std::same_as<Term, stored_term<const T, Rank>>)
             to[at] = x[at];
-        else if constexpr (std::same_as<decltype(x(at)), double>)  // an exact term
-            to[at] = nearest_integer<T>(x(at));
         else
-            to[at] = from_float<T>(x(at));
+            to[at] = convert_to<T>(x(at));
     }
 };
 

@@ -1,5 +1,5 @@
 // Arithmetic and functions that apply to each element, with NumPy's broadcasting.
-// They compute in f32, but for what integers.hpp lists.
+// Arithmetic on integers is done in i32 and wraps. All else, and `/` always, is done in f32.
 #pragma once
 
 #include <weft/expr/kernel.hpp>
@@ -34,10 +34,36 @@ enum class function {
 template <function F>
 struct builtin_op : elementwise_op {};
 
+template <class In, class Out = In>
+struct typed_op : elementwise_op {
+    using input_type = In;
+    using value_type = Out;
+};
+
+/// Whether a function of integers is an integer, and so has an integer_op.
+constexpr bool keeps_integers(function f) {
+    using enum function;
+    return f == add || f == subtract || f == multiply || f == maximum || f == minimum || f == negate || f == abs ||
+           f == square || f == relu;
+}
+
+template <function F>
+struct integer_op : typed_op<i32> {};
+
+template <class T>
+struct sign_op : typed_op<T> {};
+template <class T>
+struct floor_divide_op : typed_op<T> {};
+template <class T>
+struct remainder_op : typed_op<T> {};
+
 template <class T>
 struct cast_op : elementwise_op {
     using value_type = T;
 };
+/// The evaluator converts its input, which leaves it nothing to do.
+template <exact_dtype T>
+struct cast_op<T> : typed_op<T> {};
 
 template <class F>
 struct map_op : elementwise_op {
@@ -54,8 +80,14 @@ struct map_op : elementwise_op {
     }
 };
 
+template <class X>
+void check_integer_operand([[maybe_unused]] const X& x) {
+    if constexpr (std::same_as<X, scalar>) check_fits_i32(x);
+}
+
 template <class Op, class... Args>
 auto elementwise_node(Op op, Args... args) {
+    if constexpr (std::same_as<taken_by<Op, 1>, i32>) (check_integer_operand(args), ...);
     constexpr auto extents = broadcast(Args::extents...);
     static_assert((stretches_to(Args::extents, extents) && ...),
                   "weft: the operands' shapes do not broadcast: from the last axis, extents must be equal or 1");
@@ -73,7 +105,14 @@ auto elementwise_node(Op op, Args... args) {
 
 template <function F, class... Xs>
 auto call(Xs&&... xs) {
-    return elementwise_node(builtin_op<F>{}, hold(std::forward<Xs>(xs))...);
+    using op = std::conditional_t<keeps_integers(F) && (of_integers<Xs> && ...), integer_op<F>, builtin_op<F>>;
+    return elementwise_node(op{}, hold(std::forward<Xs>(xs))...);
+}
+
+/// An Op that works in either i32 or f32.
+template <template <class> class Op, class... Xs>
+auto call_promoted(Xs&&... xs) {
+    return elementwise_node(Op<promoted<Xs...>>{}, hold(std::forward<Xs>(xs))...);
 }
 
 /// Operands of which at least one is not a plain number.
@@ -82,7 +121,8 @@ concept operands = (operand<Xs> && ...) && (expression<Xs> || ...);
 
 }  // namespace detail
 
-// Each of these throws shape_error if its operands do not broadcast.
+// Each of these throws shape_error if its operands do not broadcast, and value_error if it works in i32 and a
+// C++ integer does not fit one.
 
 #define WEFT_DETAIL_BINARY(name, which) \
     template <class A, class B>         \
@@ -123,6 +163,38 @@ requires detail::operands<A, B, W>
 auto lerp(A&& from, B&& to, W&& weight) {
     return detail::call<detail::function::lerp>(std::forward<A>(from), std::forward<B>(to), std::forward<W>(weight));
 }
+
+/// -1, 0 or 1; NaN stays NaN.
+template <expression X>
+auto sign(X&& x) {
+    return detail::call_promoted<detail::sign_op>(std::forward<X>(x));
+}
+
+/// minimum(maximum(x, low), high): `high` wins if the bounds cross, and any NaN gives NaN.
+template <class X, class Low, class High>
+requires detail::operands<X, Low, High>
+auto clamp(X&& x, Low&& low, High&& high) {
+    using detail::function;
+    return detail::call<function::minimum>(detail::call<function::maximum>(std::forward<X>(x), std::forward<Low>(low)),
+                                           std::forward<High>(high));
+}
+
+/// a / b rounded down, as Python's `//`. For integers it is exact, and 0 where b is.
+template <class A, class B>
+requires detail::operands<A, B>
+auto floor_divide(A&& a, B&& b) {
+    return detail::call_promoted<detail::floor_divide_op>(std::forward<A>(a), std::forward<B>(b));
+}
+
+/// What floor_divide leaves over, which has the sign of b. Where b is 0, it is 0 for integers and NaN for floats.
+template <class A, class B>
+requires detail::operands<A, B>
+auto remainder(A&& a, B&& b) {
+    return detail::call_promoted<detail::remainder_op>(std::forward<A>(a), std::forward<B>(b));
+}
+template <class A, class B>
+requires detail::operands<A, B>
+auto operator%(A&& a, B&& b) { return weft::remainder(std::forward<A>(a), std::forward<B>(b)); }
 
 /// Each value rounded to the scalar dtype T, which becomes the dtype that eval() gives.
 template <class T, expression X>

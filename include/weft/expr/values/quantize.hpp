@@ -42,7 +42,7 @@ auto dequantize(X&& codes, const quantization& q) {
     static_assert(std::same_as<typename std::remove_cvref_t<X>::value_type, i8>,
                   "weft: this operation takes i8 codes; quantize() the values first");
     detail::check_quantization("dequantize", q);
-    return (std::forward<X>(codes) - q.zero_point) * q.scale;
+    return (std::forward<X>(codes) - static_cast<float>(q.zero_point)) * q.scale;
 }
 
 /// Each value moved to the nearest that has a code, as in quantisation-aware training.

@@ -1,6 +1,7 @@
 // The built-in elementwise functions, a vector at a time.
 #pragma once
 
+#include <weft/cpu/eval/kernels/arithmetic.hpp>
 #include <weft/cpu/eval/strided.hpp>
 #include <weft/cpu/simd/math.hpp>
 #include <weft/expr/values/elementwise.hpp>
@@ -68,6 +69,11 @@ struct kernel<detail::cast_op<T>, host_memory> {
                                 simd::to_array(x).data());
         return detail::load_as_floats(rounded.data());
     }
+};
+
+template <detail::exact_dtype T>
+struct kernel<detail::cast_op<T>, host_memory> {
+    WEFT_INLINE static simd::vector_of<T> run(detail::cast_op<T> /*op*/, simd::vector_of<T> x) { return x; }
 };
 
 template <class F>

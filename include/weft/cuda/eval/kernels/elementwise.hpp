@@ -1,6 +1,7 @@
 // The built-in elementwise functions.
 #pragma once
 
+#include <weft/cuda/eval/kernels/arithmetic.hpp>
 #include <weft/cuda/memory.hpp>
 #include <weft/cuda/primitives.hpp>
 #include <weft/expr/values/quantize.hpp>
@@ -46,6 +47,11 @@ struct kernel<detail::cast_op<T>, device_memory> {
     static WEFT_DEVICE float run(detail::cast_op<T> /*op*/, float x) {
         return detail::cuda::to_float(detail::cuda::from_float<T>(x));
     }
+};
+
+template <detail::exact_dtype T>
+struct kernel<detail::cast_op<T>, device_memory> {
+    static WEFT_DEVICE T run(detail::cast_op<T> /*op*/, T x) { return x; }
 };
 
 template <class T>
