@@ -129,6 +129,7 @@ def positive(text: str) -> int:
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", nargs="*", metavar="MODEL")
+    parser.add_argument("--numpy", nargs="?", const="", metavar="PATTERN", help="time array operations against NumPy's")
     parser.add_argument("--deep", nargs="+", default=[], metavar="MODEL", help="time these at --depth")
     parser.add_argument("--batched", nargs="+", default=[], metavar="MODEL", help="decode --batch sequences of these")
     parser.add_argument("--llama-bench", metavar="PROGRAM", help="llama.cpp's, compiled for this CPU; runs GGUF files")
@@ -147,6 +148,9 @@ def parse_arguments() -> argparse.Namespace:
 
 def main() -> None:
     args = parse_arguments()
+    if args.numpy is not None:  # in a process of its own, which limits NumPy's threads before loading it
+        script = Path(__file__).with_name("numpy_operations.py")
+        sys.exit(subprocess.run([sys.executable, script, "--rounds", str(args.rounds), "--", args.numpy]).returncode)
     if not args.models + args.deep + args.batched:
         subprocess.run([BIN / "bench-kernels", str(args.threads)], check=True)
         args.models = [DEFAULT_MODEL]

@@ -55,7 +55,8 @@ TEST_CASE("pow broadcasts, and takes a number on either side") {
     const float_rows x = hard_values(1, 320, 1);
     const float_rows y = hard_values(2, 1, 37);
     CHECK(worst_ulps(pow(x, y), [&](auto i, auto j) { return std::pow(double{x(i, 0)}, y(0, j)); }) <= 1);
-    for (const float number : {2.0F, 0.5F, -1.0F, 0.0F, 1.0F, 3.0F, -2.5F, infinity, not_a_number}) {
+    for (const float number :
+         {2.0F, 0.5F, -1.0F, 0.0F, 1.0F, 3.0F, -3.0F, 4.0F, -2.5F, 1e30F, infinity, not_a_number}) {
         CAPTURE(number);
         const double bound = number == 2 || number == 0.5F || number == -1 ? 0.5 : 1;
         CHECK(worst_ulps(pow(x, number), [&](auto i, auto j) { return std::pow(double{x(i, j)}, number); }) <= bound);

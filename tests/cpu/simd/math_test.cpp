@@ -44,8 +44,8 @@ const std::array stated_errors{
     stated_error{"silu", simd::silu, [](double x) { return x * logistic(x); }, 4.4, -88, 1e-36},
     stated_error{"gelu", simd::gelu, [](double x) { return x * std::erfc(-x / std::sqrt(2)) / 2; }, 2, -0.5F, 2e-7},
     stated_error{"gelu_tanh", simd::gelu_tanh,
-                 [](double x) { return x * logistic(std::sqrt(8 / M_PI) * (x + 0.044715 * x * x * x)); }, 4, -0.5F,
-                 2e-7},
+                 [](double x) { return x * logistic(std::sqrt(8 / M_PI) * (x + 0.044715 * x * x * x)); }, 3, -0.5F,
+                 1e-7},
 };
 
 const char* const asked_step = std::getenv("WEFT_SWEEP_STEP");

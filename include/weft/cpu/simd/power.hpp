@@ -66,7 +66,7 @@ struct split_power {
     floats mantissa;  // from 0.97 to 2
 };
 
-WEFT_INLINE split_power raise(two_floats log_x, floats y) {
+WEFT_INLINE split_power power_from_log(two_floats log_x, floats y) {
     // 2^(i / 16)
     static constexpr std::array<float, 16> high_roots{
         1.0F,       1.0442737F, 1.0905077F, 1.1387886F, 1.1892071F, 1.2418578F, 1.2968396F, 1.3542556F,
@@ -101,7 +101,7 @@ template <class = void>
     // Every exponent beyond 2^40 is even, and takes any size but 1 out of range, as an infinite one does.
     const floats exponent = at_least(floats(-0x1p40F), at_most(floats(0x1p40F), y));
     const split_power power =
-        raise(precise_log(bits_of(xsimd::select(size < floats(limits::min()), normalised, size))), exponent);
+        power_from_log(precise_log(bits_of(xsimd::select(size < floats(limits::min()), normalised, size))), exponent);
 
     // In two steps, since the result may overflow or be subnormal.
     const ints twos = power.sixteenths >> 4;
@@ -122,12 +122,12 @@ template <class = void>
 /// x^y, with the special cases of C's pow.
 WEFT_INLINE floats pow(floats x, floats y) {
     using limits = std::numeric_limits<float>;
-    const split_power power = raise(precise_log(bits_of(x)), y);
-    const auto all_normal =
-        (x >= floats(limits::min())) & (x <= floats(limits::max())) & (xsimd::abs(power.log) < floats(87));
-    if (!xsimd::all(all_normal)) [[unlikely]]
-        return any_power(x, y);
-    return from_bits(bits_of(power.mantissa) + (power.sixteenths >> 4 << 23));
+    if (xsimd::all((x >= floats(limits::min())) & (x <= floats(limits::max())))) [[likely]] {
+        const split_power power = power_from_log(precise_log(bits_of(x)), y);
+        if (xsimd::all(xsimd::abs(power.log) < floats(87))) [[likely]]  // the result is a normal float too
+            return from_bits(bits_of(power.mantissa) + (power.sixteenths >> 4 << 23));
+    }
+    return any_power(x, y);
 }
 
 /// x^y modulo 2^32, by squaring. A negative y gives 0, unless x is 1 or -1.

@@ -24,9 +24,19 @@ struct integer_pow_op : elementwise_op {
     using value_type = i32;
 };
 
+enum class parity : i32 { even, odd, neither };
+
+constexpr parity parity_of(float number) {
+    if (!(number > -0x1p30F && number < 0x1p30F)) return parity::neither;  // which is never wrong, only slower
+    const auto whole = static_cast<i32>(number);
+    if (static_cast<float>(whole) != number) return parity::neither;
+    return whole % 2 == 0 ? parity::even : parity::odd;
+}
+
 /// A power whose exponent is a plain number. The commonest have a quicker way, which is also correctly rounded.
 struct fixed_pow_op : elementwise_op {
     float exponent;
+    detail::parity parity = parity_of(exponent);
 
     bool operator==(const fixed_pow_op& other) const { return exponent == other.exponent; }
 };

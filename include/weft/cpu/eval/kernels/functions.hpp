@@ -48,7 +48,9 @@ struct kernel<detail::fixed_pow_op, host_memory> {
         if (op.exponent == -1) return simd::divide(Floats(1), x);
         if (op.exponent == 0.5F)  // unlike sqrt, pow takes -0 to 0 and -infinity to infinity
             return xsimd::select(x == Floats(-infinity), Floats(infinity), xsimd::abs(simd::square_root(x)));
-        return simd::pow(x, Floats(op.exponent));
+        // With the sign set aside, negative bases take pow's short path too.
+        const Floats power = simd::pow(op.parity == detail::parity::neither ? x : xsimd::abs(x), Floats(op.exponent));
+        return op.parity == detail::parity::odd ? simd::flip_sign(power, simd::sign_bit(x)) : power;
     }
 };
 
