@@ -2,6 +2,7 @@
 #pragma once
 
 #include <weft/core/error.hpp>
+#include <weft/core/inline.hpp>
 #include <weft/core/memory.hpp>
 
 #include <algorithm>
@@ -9,7 +10,11 @@
 #include <concepts>
 #include <cstddef>
 #include <span>
+#include <type_traits>
 #include <utility>
+
+/// Ends the message of a static_assert on extents, since the compiler prints the types beside it.
+#define WEFT_DETAIL_DYN_NOTE " (an extent printed as 18446744073709551615 is dyn)"
 
 namespace weft {
 
@@ -43,6 +48,28 @@ inline bool same_shape(std::span<const std::size_t> a, std::span<const std::size
         if (a[axis] != b[axis]) return false;
     return true;
 }
+
+/// The same for shapes of one rank, in registers.
+template <std::size_t Rank>
+WEFT_INLINE constexpr bool same_sizes(const shape<Rank>& a, const shape<Rank>& b) {
+    bool same = true;
+    WEFT_UNROLL
+    for (std::size_t axis = 0; axis != Rank; ++axis) same &= a[axis] == b[axis];
+    return same;
+}
+
+/// The number of elements that static extents give, which is dyn if any of them is.
+template <std::size_t Rank>
+constexpr std::size_t static_count(const shape<Rank>& extents) {
+    std::size_t count = 1;
+    for (const std::size_t extent : extents)
+        if (extent == dyn || __builtin_mul_overflow(count, extent, &count)) return dyn;
+    return count;
+}
+
+/// Whether no extent of any of these expressions is dyn, so that the compiler has checked all there is to check.
+template <class... Xs>
+inline constexpr bool all_static = ((static_count(std::remove_cvref_t<Xs>::extents) != dyn) && ...);
 
 /// The extent `back` axes before the last. Axes that a shape lacks count as 1, as in NumPy.
 constexpr std::size_t from_back(std::span<const std::size_t> extents, std::size_t back = 0) {
@@ -119,7 +146,7 @@ constexpr shape<Rank> all_dyn() {
 template <int Axis, std::size_t Rank>
 constexpr std::size_t axis_index() {
     constexpr int rank = static_cast<int>(Rank);
-    static_assert(-rank <= Axis && Axis < rank, "weft: the axis is out of range for a tensor of this rank");
+    static_assert(-rank <= Axis && Axis < rank, "weft: the axis is out of range for a tensor of this rank" WEFT_DETAIL_DYN_NOTE);
     return static_cast<std::size_t>(std::clamp(Axis < 0 ? Axis + rank : Axis, 0, std::max(rank - 1, 0)));
 }
 
@@ -142,13 +169,34 @@ inline void check_extents(std::span<const std::size_t> extents, std::span<const 
             fail<shape_error>("the shape is ", sizes, ", but the type fixes axis ", axis, " at ", extents[axis]);
 }
 
+/// The same, but it folds away where the sizes are constants.
+template <std::size_t... Extents>
+WEFT_INLINE void check_static(const shape<sizeof...(Extents)>& sizes) {
+    [[maybe_unused]] std::size_t axis = 0;
+    if (!((sizes[axis++] == Extents || Extents == dyn) && ...))
+        check_extents(shape<sizeof...(Extents)>{Extents...}, shape<sizeof...(Extents)>(sizes));
+}
+
+/// Row-major strides, counted in blocks of `block` values, for a shape that is known to fit in memory.
+template <std::size_t Rank>
+WEFT_INLINE constexpr shape<Rank> row_major(const shape<Rank>& sizes, std::size_t block = 1) {
+    shape<Rank> strides{};
+    std::size_t stride = 1;
+    WEFT_UNROLL
+    for (std::size_t back = 0; back != Rank; ++back) {
+        strides[Rank - 1 - back] = stride;
+        stride *= back == 0 ? sizes[Rank - 1] / block : sizes[Rank - 1 - back];
+    }
+    return strides;
+}
+
 /// A run-time shape from a size for every axis, or for the dyn axes alone, or from none (dyn axes are then 0).
 template <std::size_t... Extents, std::integral... Sizes>
 shape<sizeof...(Extents)> make_shape(Sizes... sizes) {
     constexpr std::size_t rank = sizeof...(Extents);
     constexpr std::size_t given = sizeof...(Sizes);
     static_assert(given == 0 || given == rank || given == (std::size_t{Extents == dyn} + ... + 0),
-                  "weft: give a size for every axis, or one for each dyn axis");
+                  "weft: give a size for every axis, or one for each dyn axis" WEFT_DETAIL_DYN_NOTE);
     const shape<given> list{to_extent(sizes)...};
     shape<rank> result{Extents...};
     if constexpr (given == rank) {

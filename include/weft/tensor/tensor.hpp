@@ -46,11 +46,14 @@ void flatten_braces(const List& list, std::span<const std::size_t> sizes, Value*
 /// Owns row-major elements of dtype T in a memory space. Braces give values and parentheses give extents.
 /// Assignment converts the dtype and resizes the dyn extents; views of the tensor survive it unless the shape changes.
 /// A tensor that was moved from may only be assigned to or destroyed.
+/// On the host, up to 1 KB of elements with static extents lie inside the tensor: it then never allocates, a move is a
+/// copy, and views stay with the tensor that they were made of.
 template <class T, class Memory, std::size_t... Extents>
 class basic_tensor {
     using mutable_view = basic_view<T, Memory, Extents...>;
     using const_view = basic_view<const T, Memory, Extents...>;
     using literal = std::conditional_t<std::is_integral_v<T>, T, float>;
+    static constexpr bool is_small = detail::holds_own_elements<T, Memory, Extents...>;
 
 public:
     using is_expression = void;
@@ -60,81 +63,75 @@ public:
     static constexpr weft::shape<rank> extents{Extents...};
 
     /// Zeros, with every dyn extent 0.
-    basic_tensor() : basic_tensor(detail::make_shape<Extents...>()) {}
+    basic_tensor() = default;
 
     /// Zeros, with a size for every axis or for each dyn axis.
     template <std::integral... Sizes>
     explicit basic_tensor(Sizes... sizes) : basic_tensor(detail::make_shape<Extents...>(sizes...)) {}
-    explicit basic_tensor(const weft::shape<rank>& sizes)
-        : shape_(mutable_view(nullptr, sizes).shape()), bytes_(bytes()) {}
+    WEFT_INLINE explicit basic_tensor(const weft::shape<rank>& sizes) : storage_(sizes) {}
 
     /// Values in nested braces. Throws shape_error if they are ragged or disagree with a static extent.
     basic_tensor(typename detail::nested<literal, std::max<std::size_t>(rank, 1)>::type values)
         : basic_tensor(shape_of(values)) {
-        const detail::buffer<host_memory> flat(size() * sizeof(literal));
-        auto* next = reinterpret_cast<literal*>(flat.data());
-        if constexpr (rank == 0)
-            detail::flatten_braces(values, weft::shape<1>{1}, next);
-        else
-            detail::flatten_braces(values, shape_, next);
-        if constexpr (std::same_as<T, literal>) {
-            Memory::upload(data(), flat.data(), bytes());
+        if constexpr (std::same_as<T, literal> && std::same_as<Memory, host_memory>) {
+            flatten(values, data());
+        } else if constexpr (is_small) {
+            std::array<literal, detail::static_count(extents)> flat{};
+            flatten(values, flat.data());
+            encode<T>(flat, {reinterpret_cast<std::byte*>(data()), bytes()});
         } else {
-            const detail::buffer<host_memory> blocks(bytes());
-            encode<T>({next - size(), size()}, {blocks.data(), bytes()});
-            Memory::upload(data(), blocks.data(), bytes());
+            const detail::buffer<host_memory> flat(size() * sizeof(literal));
+            auto* const first = reinterpret_cast<literal*>(flat.data());
+            flatten(values, first);
+            if constexpr (std::same_as<T, literal>) {
+                Memory::upload(data(), first, bytes());
+            } else {
+                const detail::buffer<host_memory> blocks(bytes());
+                encode<T>({first, size()}, {blocks.data(), bytes()});
+                Memory::upload(data(), blocks.data(), bytes());
+            }
         }
     }
     template <class Number>
     requires(rank > 1 && std::is_arithmetic_v<Number>) basic_tensor(std::initializer_list<Number> /*values*/) {
         static_assert(rank <= 1,
-                      "weft::tensor: braces hold values, nested once for each axis; extents go in parentheses");
+                      "weft::tensor: braces hold values, nested once for each axis; extents go in parentheses" WEFT_DETAIL_DYN_NOTE);
     }
 
     /// Evaluates an expression on the calling thread.
     template <expression X>
-    requires(!std::same_as<std::remove_cvref_t<X>, basic_tensor>) basic_tensor(X&& x) {
-        static_assert(detail::rank_of<X> == rank, "weft::tensor: the expression has another rank than the tensor");
+    requires(!std::same_as<std::remove_cvref_t<X>, basic_tensor>) WEFT_INLINE basic_tensor(X&& x) {
+        static_assert(detail::rank_of<X> == rank, "weft::tensor: the expression has another rank than the tensor" WEFT_DETAIL_DYN_NOTE);
         if constexpr (detail::rank_of<X> == rank) *this = std::forward<X>(x);
     }
 
-    basic_tensor(const basic_tensor&) = default;
-    basic_tensor(basic_tensor&& other) noexcept
-        : shape_(std::exchange(other.shape_, detail::make_shape<Extents...>())), bytes_(std::move(other.bytes_)) {}
-    ~basic_tensor() = default;
-
-    basic_tensor& operator=(const basic_tensor& other) {
-        if (this == &other) return *this;
-        if (!holds(other.shape_)) return *this = basic_tensor(other);
-        Memory::copy(data(), other.data(), bytes());
-        return *this;
-    }
-    basic_tensor& operator=(basic_tensor&& other) noexcept {
-        std::swap(shape_, other.shape_);
-        std::swap(bytes_, other.bytes_);
-        return *this;
-    }
     template <operand X>
-    requires(!std::same_as<std::remove_cvref_t<X>, basic_tensor>) basic_tensor& operator=(X&& x) {
+    requires(!std::same_as<std::remove_cvref_t<X>, basic_tensor>) WEFT_INLINE basic_tensor& operator=(X&& x) {
         detail::on_default(*this) = std::forward<X>(x);
         return *this;
     }
 
     /// The left side of an assignment that runs on `exec`.
     template <class Executor>
-    [[nodiscard]] auto on(Executor& exec) & {
+    [[nodiscard]] WEFT_INLINE auto on(Executor& exec) & {
         return detail::target<basic_tensor&, Executor>(*this, exec);
     }
 
-    [[nodiscard]] block_t<T>* data() { return reinterpret_cast<block_t<T>*>(bytes_.data()); }
-    [[nodiscard]] const block_t<T>* data() const { return reinterpret_cast<const block_t<T>*>(bytes_.data()); }
-    [[nodiscard]] const weft::shape<rank>& shape() const { return shape_; }
+    [[nodiscard]] WEFT_INLINE block_t<T>* data() { return storage_.data(); }
+    [[nodiscard]] WEFT_INLINE const block_t<T>* data() const { return storage_.data(); }
+    [[nodiscard]] WEFT_INLINE const weft::shape<rank>& shape() const { return storage_.sizes(); }
     [[nodiscard]] std::size_t extent(std::size_t axis) const { return as_view().extent(axis); }
-    [[nodiscard]] std::size_t size() const { return detail::element_count(shape_); }
+    [[nodiscard]] std::size_t size() const { return detail::element_count(shape()); }
     [[nodiscard]] bool empty() const { return size() == 0; }
     [[nodiscard]] std::size_t bytes() const {
         return detail::checked_product(size() / block_size<T>, sizeof(block_t<T>));
     }
+
+    /// Pointers to the elements in row-major order, for a scalar dtype on the host.
+    [[nodiscard]] T* begin() requires detail::iterable<T, Memory> { return data(); }
+    [[nodiscard]] T* end() requires detail::iterable<T, Memory> { return data() + size(); }
+    [[nodiscard]] const T* begin() const requires detail::iterable<T, Memory> { return data(); }
+    [[nodiscard]] const T* end() const requires detail::iterable<T, Memory> { return data() + size(); }
 
     /// As basic_view's.
     template <std::integral... Indices>
@@ -149,8 +146,8 @@ public:
     [[nodiscard]] auto operator[](std::size_t index) const& { return as_view()[index]; }
     [[nodiscard]] auto operator[](std::size_t index) const&& { return std::move(*this).as_view()[index]; }
 
-    [[nodiscard]] mutable_view as_view() & { return mutable_view(data(), shape_); }
-    [[nodiscard]] const_view as_view() const& { return const_view(data(), shape_); }
+    [[nodiscard]] WEFT_INLINE mutable_view as_view() & { return {data(), shape(), row_strides()}; }
+    [[nodiscard]] WEFT_INLINE const_view as_view() const& { return {data(), shape(), row_strides()}; }
     [[nodiscard]] const_view as_view() const&& {
         detail::refuse_temporary<basic_tensor>();
         return as_view();
@@ -172,18 +169,29 @@ public:
     operator basic_view<const T, Memory, Others...>() const&& { return kept(*this); }
 
     /// Internal: this tensor as an expression holds it, borrowed if it has a name and kept alive if it is a temporary.
-    [[nodiscard]] auto as_leaf() const& { return as_view().as_leaf(); }
-    [[nodiscard]] auto as_leaf() const&& { return kept(*this).as_leaf(); }
-    [[nodiscard]] auto as_leaf() && { return kept(std::move(*this)).as_leaf(); }
+    [[nodiscard]] WEFT_INLINE detail::leaf<T, Memory, Extents...> as_leaf() const& { return {as_view()}; }
+    [[nodiscard]] detail::leaf<T, Memory, Extents...> as_leaf() const&& { return {kept(*this)}; }
+    [[nodiscard]] detail::leaf<T, Memory, Extents...> as_leaf() && { return {kept(std::move(*this))}; }
 
 private:
     template <class, class>
     friend class detail::target;
 
+    using storage = std::conditional_t<is_small, detail::inner_storage<T, Extents...>, detail::allocated_storage<T, Memory, Extents...>>;
+
     static const_view kept(basic_tensor temporary) {
-        const auto owner = std::make_shared<const basic_tensor>(std::move(temporary));
-        const const_view all = owner->as_view();
-        return {all.data(), all.shape(), all.strides(), owner};
+        auto [owner, moved] = detail::keeper::keep(std::move(temporary));
+        return {moved->data(), moved->shape(), moved->row_strides(), std::move(owner)};
+    }
+
+    [[nodiscard]] WEFT_INLINE weft::shape<rank> row_strides() const { return detail::row_major(shape(), block_size<T>); }
+
+    template <class List>
+    void flatten(const List& values, literal* next) const {
+        if constexpr (rank == 0)
+            detail::flatten_braces(values, weft::shape<1>{1}, next);
+        else
+            detail::flatten_braces(values, shape(), next);
     }
 
     template <class List>
@@ -193,24 +201,30 @@ private:
         return sizes;
     }
 
-    [[nodiscard]] bool holds(const weft::shape<rank>& sizes) const {
-        return sizes == shape_ && bytes_.size() == bytes();
+    template <class Executor, class Node>
+    WEFT_INLINE void assign(Executor& exec, const Node& from) {
+        if constexpr (is_small)
+            as_view().assign(exec, from);
+        else
+            resize_and_assign(exec, from);
     }
 
     template <class Executor, class Node>
-    void assign(Executor& exec, const Node& from) {
-        weft::shape<rank> sizes = shape_;
-        if constexpr (detail::rank_of<Node> == rank)
-            for (std::size_t axis = 0; axis < rank; ++axis)
+    [[gnu::noinline]] void resize_and_assign(Executor& exec, const Node& from) {
+        weft::shape<rank> sizes = shape();
+        if constexpr (detail::rank_of<Node> == rank) {
+            WEFT_UNROLL
+            for (std::size_t axis = 0; axis != rank; ++axis)
                 if (extents[axis] == dyn) sizes[axis] = from.shape()[axis];
-        if (holds(sizes)) return as_view().assign(exec, from);
+        }
+        if (storage_.holds(sizes)) [[likely]]
+            return as_view().assign(exec, from);
         basic_tensor resized(sizes);  // `from` may read the old elements
-        resized.as_view().assign(exec, from);
+        resized.resize_and_assign(exec, from);
         *this = std::move(resized);
     }
 
-    weft::shape<rank> shape_ = detail::make_shape<Extents...>();
-    detail::buffer<Memory> bytes_;
+    storage storage_;
 };
 
 /// A tensor in host memory.
@@ -219,22 +233,22 @@ using tensor = basic_tensor<T, host_memory, Extents...>;
 
 /// Evaluates an expression into a tensor of its own dtype and extents, on `exec` or on the calling thread.
 template <class Executor, expression X>
-auto eval(Executor& exec, X&& x) {
+WEFT_INLINE auto eval(Executor& exec, X&& x) {
     using node = std::remove_cvref_t<X>;
     detail::tensor_for<typename node::value_type, typename Executor::memory, node::extents> result(x.shape());
     result.on(exec) = std::forward<X>(x);
     return result;
 }
 template <expression X>
-auto eval(X&& x) {
+WEFT_INLINE auto eval(X&& x) {
     const detail::default_executor<detail::home_of<X>> exec;
     return eval(exec, std::forward<X>(x));
 }
 
 /// The value of an expression that has no axes, such as `sum(x)`: a bool, an i32 or a float.
 template <expression X>
-auto item(X&& x) {
-    static_assert(detail::rank_of<X> == 0, "weft::item: the expression must have no axes; reduce or index it first");
+WEFT_INLINE auto item(X&& x) {
+    static_assert(detail::rank_of<X> == 0, "weft::item: the expression must have no axes; reduce or index it first" WEFT_DETAIL_DYN_NOTE);
     using stored = typename std::remove_cvref_t<X>::value_type;
     using T = std::conditional_t<std::same_as<stored, bool>, bool,
                                  std::conditional_t<std::is_integral_v<stored>, std::int32_t, f32>>;

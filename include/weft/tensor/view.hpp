@@ -1,8 +1,10 @@
 // A typed window on elements that something else owns.
 #pragma once
 
-#include <weft/dtype/traits.hpp>
+#include <weft/tensor/iterator.hpp>
+#include <weft/tensor/keeper.hpp>
 #include <weft/tensor/operand.hpp>
+#include <weft/tensor/storage.hpp>
 
 #include <memory>
 
@@ -38,23 +40,19 @@ struct leaf {
 
     basic_view<const T, Memory, Extents...> elements;
 
-    [[nodiscard]] const auto& shape() const { return elements.shape(); }
+    [[nodiscard]] WEFT_INLINE const auto& shape() const { return elements.shape(); }
 };
 
-/// Row-major strides, counted in blocks. Throws shape_error unless rows are whole blocks.
-template <class T, std::size_t Rank>
-shape<Rank> dense_strides(const shape<Rank>& sizes) {
-    if (from_back(sizes) % block_size<T> != 0)
-        fail<shape_error>("a ", dtype_name<T>, " tensor's last extent must be a multiple of ", block_size<T>,
-                          ", but its shape is ", sizes);
-    shape<Rank> strides{};
-    std::size_t stride = 1;
-    for (std::size_t axis = Rank; axis-- > 0;) {
-        strides[axis] = stride;
-        stride = checked_product(stride, axis + 1 == Rank ? sizes[axis] / block_size<T> : sizes[axis]);
-    }
-    return strides;
-}
+/// Faster ways than an executor's own to make small assignments. A specialisation may have either of these, for the
+/// expressions that it can take:
+///   assign_inline(to, from)       does it all, for static extents
+///   try_assign(exec, to, from)    gives false, with nothing written, to leave it to the executor
+template <class Executor>
+struct shortcut {};
+
+/// Its name is for the notes that a compiler prints when one view does not convert to another.
+template <class To, class From>
+concept extents_agree_where_18446744073709551615_is_dyn = may_equal(To::extents, From::extents);
 
 }  // namespace detail
 
@@ -63,7 +61,7 @@ shape<Rank> dense_strides(const shape<Rank>& sizes) {
 /// made from a temporary tensor keeps that alive, as do the views that are made from it.
 template <class T, class Memory, std::size_t... Extents>
 class basic_view {
-    using keeper = std::conditional_t<std::is_const_v<T>, std::shared_ptr<const void>, std::nullptr_t>;
+    using keeper = std::conditional_t<std::is_const_v<T>, detail::keeper, detail::loan_mark>;
 
 public:
     using is_expression = void;
@@ -74,10 +72,10 @@ public:
     static constexpr weft::shape<rank> extents{Extents...};
 
     static_assert(dtype<value_type>,
-                  "weft: the element type is not a dtype; use f32, f16, bf16, i8, i32 or a packed one");
+                  "weft: the element type is not a dtype; use f32, f16, bf16, i8, i32, bool or a packed one");
     static_assert(rank <= max_rank, "weft: a tensor has at most 6 axes");
     static_assert(detail::from_back(extents) == dyn || detail::from_back(extents) % block_size<T> == 0,
-                  "weft: a packed tensor's last extent must be a multiple of its dtype's block size");
+                  "weft: a packed tensor's last extent must be a multiple of its dtype's block size" WEFT_DETAIL_DYN_NOTE);
 
     /// Row-major elements, with a size for every axis or for each dyn axis.
     template <std::integral... Sizes>
@@ -86,18 +84,19 @@ public:
         : basic_view(data, sizes, detail::dense_strides<T>(sizes)) {}
 
     /// Strides count elements, or blocks for a packed dtype, whose last stride is 1. `owner` is internal.
-    basic_view(pointer data, const weft::shape<rank>& sizes, const weft::shape<rank>& strides, keeper owner = nullptr)
+    WEFT_INLINE basic_view(pointer data, const weft::shape<rank>& sizes, const weft::shape<rank>& strides, keeper owner = {})
         : data_(data), shape_(sizes), strides_(strides), owner_(std::move(owner)) {
-        if constexpr (((Extents != dyn) || ...)) detail::check_extents(extents, sizes);
-        if (packed_dtype<value_type> && detail::from_back(strides) != 1)
-            detail::fail<shape_error>("a packed view's last stride must be 1, but its strides are ", strides);
+        if constexpr (((Extents != dyn) || ...)) detail::check_static<Extents...>(sizes);
+        if constexpr (packed_dtype<value_type>)
+            if (detail::from_back(strides) != 1)
+                detail::fail<shape_error>("a packed view's last stride must be 1, but its strides are ", strides);
     }
 
     /// Adds const, or changes which extents are static. Throws shape_error if the sizes then disagree.
     template <class U, std::size_t... Others>
     requires(std::same_as<T, U> || std::same_as<T, const U>) &&
-        (detail::may_equal(extents, weft::shape<sizeof...(Others)>{Others...}))
-            basic_view(const basic_view<U, Memory, Others...>& other)
+        detail::extents_agree_where_18446744073709551615_is_dyn<detail::leaf<f32, Memory, Extents...>, basic_view<U, Memory, Others...>>
+            WEFT_INLINE basic_view(const basic_view<U, Memory, Others...>& other)
         : basic_view(other.data(), other.shape(), other.strides(), other.owner()) {}
 
     template <class U, std::size_t... Others>
@@ -105,8 +104,9 @@ public:
         detail::refuse_temporary<decltype(lent)>();
     }
 
-    basic_view(const basic_view&) = default;
-    ~basic_view() = default;
+    WEFT_INLINE basic_view(const basic_view&) = default;
+    WEFT_INLINE basic_view(basic_view&&) noexcept = default;
+    WEFT_INLINE ~basic_view() = default;
 
     /// Does not compile. This is the form by which std::swap, algorithms and containers move values about, and they
     /// would overwrite the elements.
@@ -117,33 +117,41 @@ public:
         return *this;
     }
     // NOLINTNEXTLINE(bugprone-unhandled-self-assignment): overlap is the executor's to handle
-    basic_view& operator=(const basic_view& other) & {
+    WEFT_INLINE basic_view& operator=(const basic_view& other) & {
         detail::on_default(*this) = other;
         return *this;
     }
     // NOLINTNEXTLINE(bugprone-unhandled-self-assignment): as above
-    basic_view& operator=(const basic_view& other) && { return *this = other; }
+    WEFT_INLINE basic_view& operator=(const basic_view& other) && { return *this = other; }
     template <operand X>
-    requires(!std::same_as<std::remove_cvref_t<X>, basic_view>) basic_view& operator=(X&& x) {
+    requires(!std::same_as<std::remove_cvref_t<X>, basic_view>) WEFT_INLINE basic_view& operator=(X&& x) {
         detail::on_default(*this) = std::forward<X>(x);
         return *this;
     }
 
     /// The left side of an assignment that runs on `exec`.
     template <class Executor>
-    [[nodiscard]] auto on(Executor& exec) const {
+    [[nodiscard]] WEFT_INLINE auto on(Executor& exec) const {
         return detail::target<basic_view, Executor>(*this, exec);
     }
 
-    [[nodiscard]] pointer data() const { return data_; }
-    [[nodiscard]] const weft::shape<rank>& shape() const { return shape_; }
-    [[nodiscard]] const weft::shape<rank>& strides() const { return strides_; }
+    [[nodiscard]] WEFT_INLINE pointer data() const { return data_; }
+    [[nodiscard]] WEFT_INLINE const weft::shape<rank>& shape() const { return shape_; }
+    [[nodiscard]] WEFT_INLINE const weft::shape<rank>& strides() const { return strides_; }
     [[nodiscard]] std::size_t extent(std::size_t axis) const {
         if (axis >= rank) detail::fail<shape_error>("there is no axis ", axis, " in the shape ", shape_);
         return shape_[axis];
     }
     [[nodiscard]] std::size_t size() const { return detail::element_count(shape_); }
     [[nodiscard]] bool empty() const { return size() == 0; }
+
+    /// Random-access iterators over the elements in row-major order, for a scalar dtype on the host.
+    [[nodiscard]] auto begin() const requires detail::iterable<T, Memory> {
+        return detail::element_iterator<T, rank>(data_, shape_, strides_, 0);
+    }
+    [[nodiscard]] auto end() const requires detail::iterable<T, Memory> {
+        return detail::element_iterator<T, rank>(data_, shape_, strides_, size());
+    }
 
     /// Whether the elements lie in row-major order with no gaps.
     [[nodiscard]] bool is_contiguous() const {
@@ -177,12 +185,12 @@ public:
             data_ + index * strides_[0], detail::without_axis(shape_, 0), detail::without_axis(strides_, 0), owner_);
     }
 
-    [[nodiscard]] basic_view as_view() const { return *this; }
+    [[nodiscard]] WEFT_INLINE basic_view as_view() const { return *this; }
 
     /// Internal: this view as an expression holds it.
-    [[nodiscard]] detail::leaf<value_type, Memory, Extents...> as_leaf() const { return {*this}; }
-    /// Internal: the temporary tensor that it keeps alive, or null.
-    [[nodiscard]] const keeper& owner() const { return owner_; }
+    [[nodiscard]] WEFT_INLINE detail::leaf<value_type, Memory, Extents...> as_leaf() const { return {*this}; }
+    /// Internal: the temporary tensor that it keeps alive, or the loan of scratch that it is part of.
+    [[nodiscard]] WEFT_INLINE const keeper& owner() const { return owner_; }
 
 private:
     template <class, class>
@@ -191,7 +199,7 @@ private:
     friend class basic_tensor;
 
     template <class Executor, class Node>
-    [[gnu::noinline]] void assign(Executor& exec, const Node& from) const {
+    WEFT_INLINE void assign(Executor& exec, const Node& from) const {
         constexpr bool writable = !std::is_const_v<T>;
         constexpr bool fits = detail::stretches_to(Node::extents, extents);
         constexpr bool same_memory =
@@ -199,13 +207,28 @@ private:
             (std::is_void_v<typename Node::memory> || std::same_as<typename Node::memory, Memory>);
         static_assert(writable, "weft: cannot assign to a view of const elements");
         static_assert(fits,
-                      "weft: the right side of an assignment must have the left side's shape, or broadcast to it");
+                      "weft: the right side of an assignment must have the left side's shape, or broadcast to it" WEFT_DETAIL_DYN_NOTE);
         static_assert(same_memory, "weft: both sides of an assignment, and its executor, must share one memory space");
         if constexpr (writable && fits && same_memory) {
-            if (!detail::stretches_to(from.shape(), shape_))
-                detail::fail<shape_error>("cannot assign a value of shape ", from.shape(), " to one of shape ", shape_);
-            if (!empty()) exec.assign(*this, from);
+#ifndef NDEBUG
+            owner_.check();
+            detail::check_loans(from);
+#endif
+            using quick = detail::shortcut<std::remove_const_t<Executor>>;
+            if constexpr (requires { quick::assign_inline(*this, from); })
+                quick::assign_inline(*this, from);
+            else if constexpr (!requires { quick::try_assign(exec, *this, from); })
+                hand_over(exec, from);
+            else if (!quick::try_assign(exec, *this, from))
+                hand_over(exec, from);
         }
+    }
+
+    template <class Executor, class Node>
+    [[gnu::noinline]] void hand_over(Executor& exec, const Node& from) const {
+        if (!detail::stretches_to(from.shape(), shape_))
+            detail::fail<shape_error>("cannot assign a value of shape ", from.shape(), " to one of shape ", shape_);
+        if (!empty()) exec.assign(*this, from);
     }
 
     pointer data_;
@@ -218,3 +241,7 @@ template <class T, std::size_t... Extents>
 using view = basic_view<T, host_memory, Extents...>;
 
 }  // namespace weft
+
+/// Iterators outlive a view, unless it is one of const elements, which may be all that keeps a temporary alive.
+template <class T, class Memory, std::size_t... Extents>
+inline constexpr bool std::ranges::enable_borrowed_range<weft::basic_view<T, Memory, Extents...>> = !std::is_const_v<T>;
