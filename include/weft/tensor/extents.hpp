@@ -146,7 +146,8 @@ constexpr shape<Rank> all_dyn() {
 template <int Axis, std::size_t Rank>
 constexpr std::size_t axis_index() {
     constexpr int rank = static_cast<int>(Rank);
-    static_assert(-rank <= Axis && Axis < rank, "weft: the axis is out of range for a tensor of this rank" WEFT_DETAIL_DYN_NOTE);
+    static_assert(-rank <= Axis && Axis < rank,
+                  "weft: the axis is out of range for a tensor of this rank" WEFT_DETAIL_DYN_NOTE);
     return static_cast<std::size_t>(std::clamp(Axis < 0 ? Axis + rank : Axis, 0, std::max(rank - 1, 0)));
 }
 

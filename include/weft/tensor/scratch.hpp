@@ -47,7 +47,8 @@ public:
     scratch_view(std::recursive_mutex& turns, basic_arena<Memory>& scratch,
                  const weft::shape<sizeof...(Extents)>& sizes)
         : loan<Memory>(turns, scratch),
-          elements(scratch.template take<block_t<T>>(element_count(sizes) / block_size<T>), sizes, dense_strides<T>(sizes), mark()) {}
+          elements(scratch.template take<block_t<T>>(element_count(sizes) / block_size<T>), sizes,
+                   dense_strides<T>(sizes), mark()) {}
 
     template <operand X>
     scratch_view& operator=(X&& x) {

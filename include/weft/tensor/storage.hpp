@@ -26,8 +26,8 @@ inline constexpr std::size_t most_inner_bytes = 1024;
 
 template <class T, class Memory, std::size_t... Extents>
 inline constexpr bool holds_own_elements =
-    std::same_as<Memory, host_memory> &&
-    static_count(shape<sizeof...(Extents)>{Extents...}) / block_size<T> <= most_inner_bytes / sizeof(block_t<T>);
+    std::same_as<Memory, host_memory>&& static_count(shape<sizeof...(Extents)>{Extents...}) / block_size<T> <=
+    most_inner_bytes / sizeof(block_t<T>);
 
 /// It is just its elements, aligned as well as their size allows without padding.
 template <class T, std::size_t... Extents>

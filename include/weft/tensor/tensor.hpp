@@ -95,13 +95,15 @@ public:
     template <class Number>
     requires(rank > 1 && std::is_arithmetic_v<Number>) basic_tensor(std::initializer_list<Number> /*values*/) {
         static_assert(rank <= 1,
-                      "weft::tensor: braces hold values, nested once for each axis; extents go in parentheses" WEFT_DETAIL_DYN_NOTE);
+                      "weft::tensor: braces hold values, nested once for each axis; extents go in "
+                      "parentheses" WEFT_DETAIL_DYN_NOTE);
     }
 
     /// Evaluates an expression on the calling thread.
     template <expression X>
     requires(!std::same_as<std::remove_cvref_t<X>, basic_tensor>) WEFT_INLINE basic_tensor(X&& x) {
-        static_assert(detail::rank_of<X> == rank, "weft::tensor: the expression has another rank than the tensor" WEFT_DETAIL_DYN_NOTE);
+        static_assert(detail::rank_of<X> == rank,
+                      "weft::tensor: the expression has another rank than the tensor" WEFT_DETAIL_DYN_NOTE);
         if constexpr (detail::rank_of<X> == rank) *this = std::forward<X>(x);
     }
 
@@ -177,14 +179,17 @@ private:
     template <class, class>
     friend class detail::target;
 
-    using storage = std::conditional_t<is_small, detail::inner_storage<T, Extents...>, detail::allocated_storage<T, Memory, Extents...>>;
+    using storage = std::conditional_t<is_small, detail::inner_storage<T, Extents...>,
+                                       detail::allocated_storage<T, Memory, Extents...>>;
 
     static const_view kept(basic_tensor temporary) {
         auto [owner, moved] = detail::keeper::keep(std::move(temporary));
         return {moved->data(), moved->shape(), moved->row_strides(), std::move(owner)};
     }
 
-    [[nodiscard]] WEFT_INLINE weft::shape<rank> row_strides() const { return detail::row_major(shape(), block_size<T>); }
+    [[nodiscard]] WEFT_INLINE weft::shape<rank> row_strides() const {
+        return detail::row_major(shape(), block_size<T>);
+    }
 
     template <class List>
     void flatten(const List& values, literal* next) const {
@@ -248,7 +253,8 @@ WEFT_INLINE auto eval(X&& x) {
 /// The value of an expression that has no axes, such as `sum(x)`: a bool, an i32 or a float.
 template <expression X>
 WEFT_INLINE auto item(X&& x) {
-    static_assert(detail::rank_of<X> == 0, "weft::item: the expression must have no axes; reduce or index it first" WEFT_DETAIL_DYN_NOTE);
+    static_assert(detail::rank_of<X> == 0,
+                  "weft::item: the expression must have no axes; reduce or index it first" WEFT_DETAIL_DYN_NOTE);
     using stored = typename std::remove_cvref_t<X>::value_type;
     using T = std::conditional_t<std::same_as<stored, bool>, bool,
                                  std::conditional_t<std::is_integral_v<stored>, std::int32_t, f32>>;

@@ -74,8 +74,9 @@ public:
     static_assert(dtype<value_type>,
                   "weft: the element type is not a dtype; use f32, f16, bf16, i8, i32, bool or a packed one");
     static_assert(rank <= max_rank, "weft: a tensor has at most 6 axes");
-    static_assert(detail::from_back(extents) == dyn || detail::from_back(extents) % block_size<T> == 0,
-                  "weft: a packed tensor's last extent must be a multiple of its dtype's block size" WEFT_DETAIL_DYN_NOTE);
+    static_assert(
+        detail::from_back(extents) == dyn || detail::from_back(extents) % block_size<T> == 0,
+        "weft: a packed tensor's last extent must be a multiple of its dtype's block size" WEFT_DETAIL_DYN_NOTE);
 
     /// Row-major elements, with a size for every axis or for each dyn axis.
     template <std::integral... Sizes>
@@ -84,7 +85,8 @@ public:
         : basic_view(data, sizes, detail::dense_strides<T>(sizes)) {}
 
     /// Strides count elements, or blocks for a packed dtype, whose last stride is 1. `owner` is internal.
-    WEFT_INLINE basic_view(pointer data, const weft::shape<rank>& sizes, const weft::shape<rank>& strides, keeper owner = {})
+    WEFT_INLINE basic_view(pointer data, const weft::shape<rank>& sizes, const weft::shape<rank>& strides,
+                           keeper owner = {})
         : data_(data), shape_(sizes), strides_(strides), owner_(std::move(owner)) {
         if constexpr (((Extents != dyn) || ...)) detail::check_static<Extents...>(sizes);
         if constexpr (packed_dtype<value_type>)
@@ -95,8 +97,9 @@ public:
     /// Adds const, or changes which extents are static. Throws shape_error if the sizes then disagree.
     template <class U, std::size_t... Others>
     requires(std::same_as<T, U> || std::same_as<T, const U>) &&
-        detail::extents_agree_where_18446744073709551615_is_dyn<detail::leaf<f32, Memory, Extents...>, basic_view<U, Memory, Others...>>
-            WEFT_INLINE basic_view(const basic_view<U, Memory, Others...>& other)
+        detail::extents_agree_where_18446744073709551615_is_dyn<detail::leaf<f32, Memory, Extents...>,
+                                                                basic_view<U, Memory, Others...>> WEFT_INLINE
+        basic_view(const basic_view<U, Memory, Others...>& other)
         : basic_view(other.data(), other.shape(), other.strides(), other.owner()) {}
 
     template <class U, std::size_t... Others>
@@ -207,7 +210,8 @@ private:
             (std::is_void_v<typename Node::memory> || std::same_as<typename Node::memory, Memory>);
         static_assert(writable, "weft: cannot assign to a view of const elements");
         static_assert(fits,
-                      "weft: the right side of an assignment must have the left side's shape, or broadcast to it" WEFT_DETAIL_DYN_NOTE);
+                      "weft: the right side of an assignment must have the left side's shape, or broadcast to "
+                      "it" WEFT_DETAIL_DYN_NOTE);
         static_assert(same_memory, "weft: both sides of an assignment, and its executor, must share one memory space");
         if constexpr (writable && fits && same_memory) {
 #ifndef NDEBUG

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <weft/cpu/matmul/panel_job.hpp>
+#include <weft/cpu/simd/integers.hpp>
 
 namespace weft::detail::inline WEFT_ISA {
 
