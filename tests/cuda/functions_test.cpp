@@ -46,3 +46,15 @@ TEST_CASE("pow of floats has C's special cases") {
     for (const float y : {2.0F, 0.5F, -1.0F, 3.0F})
         CHECK(worst_ulps(read(pow(row, y)), [&](auto i) { return std::pow(double{xs[i]}, y); }) <= 4.5);
 }
+
+TEST_CASE("pow and rounding of integers are exact") {
+    const std::size_t n = edge_integers.size();
+    tensor<i32, dyn, dyn> host(n, 1);
+    std::copy(edge_integers.begin(), edge_integers.end(), host.data());
+    const auto x = to_device(host);
+    const auto powers = to_host(pow(floor(x), transpose(x)));
+    std::size_t wrong = 0;
+    for (std::size_t i = 0; i < n * n; ++i)
+        if (powers(i / n, i % n) != exact_power(edge_integers[i / n], edge_integers[i % n])) ++wrong;
+    CHECK(wrong == 0);
+}

@@ -65,6 +65,35 @@ TEST_CASE("pow broadcasts, and takes a number on either side") {
     CHECK_THROWS_AS(pow(float_rows(2, 3), float_rows(2, 4)), shape_error);
 }
 
+TEST_CASE("pow of integers is an exact i32 that wraps, and a float on either side makes it f32") {
+    const std::size_t n = edge_integers.size();
+    integer_rows x(n, 1);
+    std::copy(edge_integers.begin(), edge_integers.end(), x.data());
+    const auto powers = eval(pow(x, transpose(x)));
+    const auto cubes = eval(pow(x, 3));
+    const auto of_three = eval(pow(3, x));
+    static_assert(std::same_as<decltype(pow(x, 3))::value_type, i32>);
+    std::size_t wrong = 0;
+    for (std::size_t i = 0; i < n; ++i) {
+        if (cubes(i, 0) != exact_power(x(i, 0), 3) || of_three(i, 0) != exact_power(3, x(i, 0))) ++wrong;
+        for (std::size_t j = 0; j < n; ++j)
+            if (powers(i, j) != exact_power(x(i, 0), x(j, 0))) ++wrong;
+    }
+    CHECK(wrong == 0);
+    CHECK(worst_ulps(pow(x, -1.0), [&](auto i, auto j) { return 1.0 / static_cast<float>(x(i, j)); }) <= 0.5);
+    CHECK(eval(pow(tensor<i8, 1>{100}, 4))(0) == 100'000'000);
+}
+
+TEST_CASE("rounding leaves integers and booleans as they are, and takes other floats to f32") {
+    const tensor<i32, 3> x{16'777'217, INT32_MAX, INT32_MIN};
+    const tensor<i32, 3> same = eval(floor(ceil(round(x))));
+    CHECK(same_bits(same, x));
+    static_assert(std::same_as<decltype(floor(x))::value_type, i32>);
+    static_assert(std::same_as<decltype(round(x > 0))::value_type, bool>);
+    CHECK(values(ceil(tensor<i8, 2>{-128, 127})) == std::vector<double>{-128, 127});
+    CHECK(values(round(tensor<f16, 3>{0.5F, 1.5F, -2.5F})) == std::vector<double>{0, 2, -2});
+}
+
 TEST_CASE("the functions have the same bits fused, one at a time, and on threads") {
     const float_rows x = hard_values(3, 37, 531);
     cpu_executor cpu({.threads = 3});

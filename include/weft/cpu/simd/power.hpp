@@ -4,6 +4,7 @@
 // its product with y are each kept as a sum of two floats.
 #pragma once
 
+#include <weft/cpu/simd/integers.hpp>
 #include <weft/cpu/simd/math.hpp>
 
 WEFT_BEGIN_INTRINSICS
@@ -133,17 +134,13 @@ WEFT_INLINE floats pow(floats x, floats y) {
 /// x^y modulo 2^32, by squaring. A negative y gives 0, unless x is 1 or -1.
 template <class = void>
 ints integer_power(ints x, ints y) {
-    using words = xsimd::batch<std::uint32_t, ints::arch_type>;
-    const auto times = [](ints a, ints b) WEFT_INLINE_LAMBDA {
-        return std::bit_cast<ints>(std::bit_cast<words>(a) * std::bit_cast<words>(b));
-    };
     const ints zero(0);
     const ints one(1);
     ints result = xsimd::select((y & one) == one, x, one);
     ints square = x;
     for (ints rest = xsimd::max(y, zero) >> 1; xsimd::any(rest > zero); rest = rest >> 1) {
-        square = times(square, square);
-        result = times(result, xsimd::select((rest & one) == one, square, one));
+        square = wrapping_multiply(square, square);
+        result = wrapping_multiply(result, xsimd::select((rest & one) == one, square, one));
     }
     return xsimd::select((y < zero) & ((x > one) | (x < ints(-1)) | (x == zero)), zero, result);
 }

@@ -18,11 +18,7 @@ struct floor_op : elementwise_op {};
 struct ceil_op : elementwise_op {};
 struct round_op : elementwise_op {};
 struct pow_op : elementwise_op {};
-
-struct integer_pow_op : elementwise_op {
-    using input_type = i32;
-    using value_type = i32;
-};
+struct integer_pow_op : typed_op<i32> {};
 
 enum class parity : i32 { even, odd, neither };
 
@@ -64,7 +60,7 @@ template <class A, class B>
 requires detail::operands<A, B>
 auto pow(A&& base, B&& exponent) {
     using namespace detail;
-    if constexpr (of_integers<held<A>> && of_integers<held<B>>)
+    if constexpr (of_integers<A> && of_integers<B>)
         return elementwise_node(integer_pow_op{}, hold(std::forward<A>(base)), hold(std::forward<B>(exponent)));
     else if constexpr (expression<B>)
         return elementwise_node(pow_op{}, hold(std::forward<A>(base)), hold(std::forward<B>(exponent)));
