@@ -1,8 +1,9 @@
-// Expressions that place values without changing them: embedding lookup and concatenation.
+// Embedding lookup.
 #pragma once
 
 #include <weft/dtype/integer.hpp>
 #include <weft/expr/linear.hpp>
+#include <weft/expr/shapes/joining.hpp>
 
 namespace weft {
 namespace detail {
@@ -18,8 +19,6 @@ struct embedding_op : dense_op {
 
 /// Arguments: the ids and a plain table.
 struct plain_embedding_op : dense_op {};
-
-struct concat_op : dense_op {};
 
 /// Stored i32 elements, which are read as integers and never pass through f32.
 template <class X>
@@ -56,27 +55,6 @@ auto embedding(Ids&& ids, const basic_weights<T, Memory, Rows, Columns>& part, s
     lookup.op.first = first;
     lookup.op.whole = whole;
     return lookup;
-}
-
-/// Joins expressions along the last axis; the other extents must be equal. Products among the parts run as one, and
-/// share any input that they have in common. Throws shape_error.
-template <expression First, expression... Rest>
-auto concat(First&& first, Rest&&... rest) {
-    using namespace detail;
-    constexpr auto leading = with_last(extents_of<First>, dyn);
-    static_assert(rank_of<First> > 0 && (may_equal(leading, extents_of<Rest>) && ...),
-                  "weft::concat: the parts must agree in every extent but the last");
-    constexpr bool is_static = ((from_back(extents_of<First>) != dyn) && ... && (from_back(extents_of<Rest>) != dyn));
-    constexpr std::size_t width = is_static ? (from_back(extents_of<First>) + ... + from_back(extents_of<Rest>)) : dyn;
-    [[maybe_unused]] const auto check = [&](const auto& other) {
-        if (!may_equal(with_last(first.shape(), dyn), other))
-            fail<shape_error>("concat: the parts are ", first.shape(), " and ", other,
-                              ", but only their last extents may differ");
-    };
-    (check(rest.shape()), ...);
-    const auto sizes = with_last(first.shape(), (from_back(first.shape()) + ... + from_back(rest.shape())));
-    return make_node<with_last(leading, width)>(concat_op{}, sizes, hold(std::forward<First>(first)),
-                                                hold(std::forward<Rest>(rest))...);
 }
 
 }  // namespace weft

@@ -1,109 +1,135 @@
-// Views made from other views: slice, transpose and reshape. None copies an element.
+// The operations that only change strides. Each gives a view of a tensor or a view, and is lazy on an expression.
+// A negative axis counts from the last.
 #pragma once
 
-#include <weft/tensor/tensor.hpp>
+#include <weft/tensor/rearranging.hpp>
 
 namespace weft {
-namespace detail {
 
-template <class X>
-auto borrow(X&& x) {
-    static_assert(
-        requires { x.as_view(); },
-        "weft: only a tensor or a view can be sliced, transposed or reshaped; eval() the expression first");
-    return std::forward<X>(x).as_view();
-}
-
-/// A view with another's dtype and memory space.
-template <auto Extents, class T, class Memory, std::size_t... Old>
-auto review(const basic_view<T, Memory, Old...>& from, std::size_t offset, const shape<Extents.size()>& sizes,
-            const shape<Extents.size()>& strides) {
-    return view_for<T, Memory, Extents>(from.data() + offset, sizes, strides, from.owner());
-}
-
-/// Finds strides that walk the same elements in the same order under new sizes, of the same product, if any do.
-inline bool restride(std::span<const std::size_t> sizes, std::span<const std::size_t> strides,
-                     std::span<const std::size_t> new_sizes, std::span<std::size_t> new_strides) {
-    std::size_t axis = sizes.size();
-    std::size_t left = 1;  // of the evenly spaced run that is being handed out
-    std::size_t stride = 1;
-    for (std::size_t to = new_sizes.size(); to-- > 0;) {
-        while (left % new_sizes[to] != 0) {
-            --axis;
-            if (sizes[axis] == 1) continue;
-            if (left == 1) stride = strides[axis];
-            if (strides[axis] != stride * left) return false;
-            left *= sizes[axis];
-        }
-        new_strides[to] = stride;
-        stride *= new_sizes[to];
-        left /= new_sizes[to];
-    }
-    return true;
-}
-
-}  // namespace detail
-
-/// Indices begin, begin + step, ... below `end` along one axis; a negative axis counts from the last.
+/// Indices begin, begin + step, ... below `end` along one axis.
 /// Throws shape_error if the range leaves the tensor or cuts a packed block.
 template <int Axis = 0, expression X>
 auto slice(X&& x, std::size_t begin, std::size_t end, std::size_t step = 1) {
-    const auto from = detail::borrow(std::forward<X>(x));
-    constexpr std::size_t axis = detail::axis_index<Axis, detail::rank_of<X>>();
-    constexpr std::size_t block = axis + 1 == detail::rank_of<X> ? block_size<typename decltype(from)::value_type> : 1;
-    if (begin > end || end > from.shape()[axis] || step == 0)
-        detail::fail<shape_error>("slice: ", begin, " to ", end, " in steps of ", step, " is not a range of axis ",
-                                  axis, " of ", from.shape());
+    using namespace detail;
+    constexpr std::size_t axis = axis_index<Axis, rank_of<X>>();
+    constexpr std::size_t block = axis + 1 == rank_of<X> ? last_block<X> : 1;
+    if (begin > end || end > x.shape()[axis] || step == 0)
+        fail<shape_error>("slice: ", begin, " to ", end, " in steps of ", step, " is not a range of axis ", axis,
+                          " of ", x.shape());
     if (block > 1 && (begin % block != 0 || end % block != 0 || step != 1))
-        detail::fail<shape_error>("slice: ", begin, " to ", end, " in steps of ", step, " cuts blocks of ", block);
+        fail<shape_error>("slice: ", begin, " to ", end, " in steps of ", step, " cuts blocks of ", block);
     const std::size_t count = begin == end ? 0 : (end - begin - 1) / step + 1;
-    const std::size_t stride = from.strides()[axis];
-    return detail::review<detail::with_extent(detail::extents_of<X>, axis, dyn)>(
-        from, count == 0 || from.empty() ? 0 : begin / block * stride, detail::with_extent(from.shape(), axis, count),
-        detail::with_extent(from.strides(), axis, count > 1 ? stride * step : stride));
+    const auto sizes = with_extent(x.shape(), axis, count);
+    const std::size_t first = element_count(sizes) == 0 ? 0 : begin / block;
+    const std::size_t pace = count > 1 ? step : 1;
+    return rearranged<with_extent(extents_of<X>, axis, dyn)>(std::forward<X>(x), sizes, [=](const auto& strides) {
+        return relocation<rank_of<X>>{first * strides[axis], with_extent(strides, axis, strides[axis] * pace)};
+    });
 }
 
 /// Swaps two axes, by default the last two.
 template <int First = -2, int Second = -1, expression X>
 auto transpose(X&& x) {
-    const auto from = detail::borrow(std::forward<X>(x));
-    constexpr std::size_t a = detail::axis_index<First, detail::rank_of<X>>();
-    constexpr std::size_t b = detail::axis_index<Second, detail::rank_of<X>>();
-    static_assert(scalar_dtype<typename decltype(from)::value_type> || std::max(a, b) + 1 < detail::rank_of<X>,
-                  "weft::transpose: a packed tensor's last axis cannot move; convert it to f32 first");
-    return detail::review<detail::with_swapped(detail::extents_of<X>, a, b)>(
-        from, 0, detail::with_swapped(from.shape(), a, b), detail::with_swapped(from.strides(), a, b));
+    using namespace detail;
+    constexpr std::size_t rank = rank_of<X>;
+    constexpr auto axes = with_swapped(axes_in_order<rank>(), axis_index<First, rank>(), axis_index<Second, rank>());
+    return with_axes<axes>(std::forward<X>(x));
 }
 
-/// The same elements in the same order under another shape: `reshape(x, 2, 3)`, `reshape<2, 3>(x)` or
-/// `reshape<dyn, 3>(x, 2)`. Throws shape_error if the counts differ, or if gaps between the elements forbid a view.
+/// The axes in another order: `permute<2, 0, 1>` of [a, b, c] is [c, a, b].
+template <int... Axes, expression X>
+auto permute(X&& x) {
+    using namespace detail;
+    constexpr bool each_once = sizeof...(Axes) == rank_of<X> && axes_differ<rank_of<X>, Axes...>;
+    static_assert(each_once, "weft::permute: name each axis once");
+    constexpr shape<sizeof...(Axes)> axes{axis_index<Axes, rank_of<X>>()...};
+    return with_axes<axes>(std::forward<X>(x));
+}
+
+/// x with a new axis of one element, which is axis `Axis` of the result.
+template <int Axis, expression X>
+auto expand_dims(X&& x) {
+    using namespace detail;
+    constexpr auto axes = with_inserted(axes_in_order<rank_of<X>>(), axis_index<Axis, rank_of<X> + 1>(), new_axis);
+    return with_axes<axes>(std::forward<X>(x));
+}
+
+/// x without the given axes, each of which has one element. With none given, the extents must be static, and all that
+/// are 1 go. Throws shape_error.
+template <int... Axes, expression X>
+auto squeeze(X&& x) {
+    using namespace detail;
+    constexpr auto extents = extents_of<X>;
+    if constexpr (sizeof...(Axes) == 0) {
+        static_assert(static_count(extents) != dyn, "weft::squeeze: name the axes, since some extents are dyn");
+        constexpr unsigned ones = []<std::size_t... I>(std::index_sequence<I...>) {
+            return (0U | ... | (unsigned{extents_of<X>[I] == 1} << I));
+        }
+        (std::make_index_sequence<rank_of<X>>{});
+        return squeezed<ones>(std::forward<X>(x));
+    } else {
+        static_assert(axes_differ<rank_of<X>, Axes...>, "weft::squeeze: an axis is named twice");
+        static_assert((may_equal(extents[axis_index<Axes, rank_of<X>>()], 1) && ...),
+                      "weft::squeeze: the axis must have one element");
+        return squeezed<bits_of_axes<rank_of<X>, Axes...>>(std::forward<X>(x));
+    }
+}
+
+/// The same elements in the same order under another shape: `reshape(x, 2, 3)`, `reshape<2, 3>(x)`,
+/// `reshape<dyn, 3>(x, 2)` or `reshape(x, y.shape())`. One size may be -1, for what the others leave.
+/// Throws shape_error if the counts differ, or if gaps between a view's elements forbid another view.
 template <std::size_t... Extents, expression X, std::integral... Sizes>
 auto reshape(X&& x, Sizes... new_sizes) {
     if constexpr (sizeof...(Extents) == 0 && sizeof...(Sizes) > 0) {
         return reshape<(static_cast<void>(sizeof(Sizes)), dyn)...>(std::forward<X>(x), new_sizes...);
     } else {
-        const auto from = detail::borrow(std::forward<X>(x));
-        using value_type = typename decltype(from)::value_type;
         constexpr shape<sizeof...(Extents)> extents{Extents...};
-        constexpr auto count = [](const auto& list) {
-            std::size_t product = 1;
-            for (const std::size_t extent : list) product = extent == dyn || product == dyn ? dyn : product * extent;
-            return product;
-        };
-        static_assert(detail::may_equal(count(extents), count(detail::extents_of<X>)),
-                      "weft::reshape: the new shape must have as many elements as the old one");
-        const auto sizes = detail::make_shape<Extents...>(new_sizes...);
-        if (detail::element_count(sizes) != from.size())
-            detail::fail<shape_error>("reshape: ", from.shape(), " and ", sizes, " differ in their number of elements");
-        auto strides = detail::dense_strides<value_type>(sizes);
-        const auto in_blocks = [](const auto& list) {
-            return detail::with_last(list, detail::from_back(list) / block_size<value_type>);
-        };
-        if (!from.empty() && !detail::restride(in_blocks(from.shape()), from.strides(), in_blocks(sizes), strides))
-            detail::fail<shape_error>("reshape: a view of ", from.shape(), " with strides ", from.strides(),
-                                      " cannot be seen as ", sizes, "; copy it into a tensor first");
-        return detail::review<extents>(from, 0, sizes, strides);
+        return detail::reshaped<extents>(std::forward<X>(x),
+                                         detail::make_shape<Extents...>(detail::open_extent(new_sizes)...));
     }
+}
+template <expression X, std::size_t Rank>
+auto reshape(X&& x, const shape<Rank>& sizes) {
+    constexpr auto extents = detail::all_dyn<Rank>();
+    return detail::reshaped<extents>(std::forward<X>(x), sizes);
+}
+
+namespace detail {
+
+template <auto Extents, class X>
+auto stretched_to(X&& x, const shape<Extents.size()>& sizes) {
+    constexpr std::size_t rank = Extents.size();
+    static_assert(stretches_to(extents_of<X>, Extents),
+                  "weft::broadcast_to: from the last axis, each extent must be the new one or 1");
+    const auto old = x.shape();
+    if (!stretches_to(old, sizes))
+        fail<shape_error>("broadcast_to: ", old, " does not broadcast to ", sizes,
+                          ": from the last axis, each extent must be the new one or 1");
+    static_cast<void>(element_count(sizes));  // throws if it overflows
+    const auto place = [&](const auto& strides) { return relocation<rank>{0, stretched<rank>(old, strides)}; };
+    if constexpr (viewable<X>)
+        return rearranged<Extents>(std::forward<X>(x).as_leaf().elements, sizes, place);
+    else
+        return rearranged<Extents>(std::forward<X>(x), sizes, place);
+}
+
+}  // namespace detail
+
+/// x repeated to fill a shape, which is given as reshape's is, but for -1. A view that it gives is for reading only.
+/// Throws shape_error unless x broadcasts to the shape.
+template <std::size_t... Extents, expression X, std::integral... Sizes>
+auto broadcast_to(X&& x, Sizes... new_sizes) {
+    if constexpr (sizeof...(Extents) == 0 && sizeof...(Sizes) > 0) {
+        return broadcast_to<(static_cast<void>(sizeof(Sizes)), dyn)...>(std::forward<X>(x), new_sizes...);
+    } else {
+        constexpr shape<sizeof...(Extents)> extents{Extents...};
+        return detail::stretched_to<extents>(std::forward<X>(x), detail::make_shape<Extents...>(new_sizes...));
+    }
+}
+template <expression X, std::size_t Rank>
+auto broadcast_to(X&& x, const shape<Rank>& sizes) {
+    constexpr auto extents = detail::all_dyn<Rank>();
+    return detail::stretched_to<extents>(std::forward<X>(x), sizes);
 }
 
 }  // namespace weft

@@ -2,7 +2,9 @@
 #pragma once
 
 #include <weft/core/arena.hpp>
+#include <weft/cpu/eval/block_copy.hpp>
 #include <weft/cpu/matmul/float_kernel.hpp>
+#include <weft/cpu/thread_pool.hpp>
 #include <weft/dtype/integer.hpp>
 #include <weft/tensor/view.hpp>
 
@@ -96,6 +98,10 @@ struct strided {
     }
     /// Blocks from one column to the next, which is 0 where a single column broadcasts.
     [[nodiscard]] std::size_t step() const { return columns() == 1 ? 0 : strides[rank - 1]; }
+    /// Bytes from one block to the next along the axis `back` before the last, which is 0 where that broadcasts.
+    [[nodiscard]] std::size_t byte_stride(std::size_t back) const {
+        return from_back(sizes(), back) == 1 ? 0 : strides[rank - 1 - back] * block_bytes;
+    }
 
     [[nodiscard]] bool has_shape(std::span<const std::size_t> other) const { return same_shape(sizes(), other); }
 
@@ -106,10 +112,21 @@ struct strided {
         return block_values == 1;
     }
 
-    [[nodiscard]] strided columns_from(std::size_t first, std::size_t count) const {
+    /// `count` indices of one axis, from `first`. The dtype is a scalar one.
+    [[nodiscard]] strided range(std::size_t axis, std::size_t first, std::size_t count) const {
         strided part = *this;
-        part.data += first * step() * block_bytes;
-        part.extents[rank - 1] = count;
+        if (count > 0) part.data += first * strides[axis] * block_bytes;
+        part.extents[axis] = count;
+        return part;
+    }
+
+    /// One index of an axis, without that axis. The dtype is a scalar one.
+    [[nodiscard]] strided at(std::size_t axis, std::size_t index) const {
+        strided part = range(axis, index, 1);
+        for (--part.rank; axis < part.rank; ++axis) {
+            part.extents[axis] = extents[axis + 1];
+            part.strides[axis] = strides[axis + 1];
+        }
         return part;
     }
 
@@ -143,8 +160,7 @@ public:
     [[gnu::noinline]] row_finder(const strided& of, std::span<const std::size_t> sizes) : data_(of.data) {
         for (std::size_t back = 1; back < sizes.size(); ++back) {
             const std::size_t extent = from_back(sizes, back);
-            const std::size_t stride =
-                from_back(of.sizes(), back) == 1 ? 0 : of.strides[of.rank - 1 - back] * of.block_bytes;
+            const std::size_t stride = of.byte_stride(back);
             if (extent == 1) continue;
             if (axes_ > 0 && stride == strides_[axes_ - 1] * extents_[axes_ - 1]) {
                 extents_[axes_ - 1] *= extent;
@@ -168,33 +184,28 @@ private:
     shape<max_rank - 1> extents_{}, strides_{};  // innermost first, in bytes
 };
 
-/// Copies blocks of one dtype bit for bit, broadcasting `from`. The two must not overlap.
-[[gnu::noinline]] inline void copy_blocks(const strided& to, const strided& from) {
-    const row_finder targets(to, to.sizes());
-    const row_finder origins(from, to.sizes());
-    const std::size_t blocks = to.columns() / to.block_values;
-    const std::size_t bytes = to.block_bytes;
-    const std::size_t to_step = to.step() * bytes;
-    const std::size_t from_step = from.step() * bytes;
-    for (std::size_t row = 0, rows = row_count(to.sizes()); row < rows; ++row) {
-        std::byte* target = targets[row];
-        const std::byte* origin = origins[row];
-        if (to_step == bytes && from_step == bytes)
-            std::memcpy(target, origin, blocks * bytes);
-        else if (bytes == 4)
-            for (std::size_t i = 0; i < blocks; ++i) std::memcpy(target + i * to_step, origin + i * from_step, 4);
-        else
-            for (std::size_t i = 0; i < blocks; ++i) std::memcpy(target + i * to_step, origin + i * from_step, bytes);
+/// Copies blocks of one dtype bit for bit, broadcasting `from`, on the threads of `pool` if there is one. The two must
+/// not overlap.
+[[gnu::noinline]] inline void copy_blocks(const strided& to, const strided& from, thread_pool* pool = nullptr) {
+    std::array<copy_axis, max_rank> axes{};
+    for (std::size_t back = 0; back < to.rank; ++back) {
+        const std::size_t axis = to.rank - 1 - back;
+        if (to.extents[axis] == 0) return;
+        axes[back] = {to.blocks(axis), to.byte_stride(back), from.byte_stride(back)};
     }
+    const block_copy copy(to.data, from.data, to.block_bytes, std::span(axes).first(to.rank));
+    if (pool != nullptr)
+        return pool->run(copy.tasks(), [&](std::size_t task, std::size_t /*thread*/) { copy.run(task); });
+    for (std::size_t task = 0; task < copy.tasks(); ++task) copy.run(task);
 }
 
 /// A row-major copy in scratch.
-inline strided dense_copy(const strided& from, arena& scratch) {
+inline strided dense_copy(const strided& from, arena& scratch, thread_pool* pool = nullptr) {
     const std::size_t blocks = element_count(from.sizes()) / from.block_values;
     strided copy = from;
     copy.data = scratch.take<std::byte>(blocks * from.block_bytes);
     copy.make_dense();
-    if (blocks > 0) copy_blocks(copy, from);
+    copy_blocks(copy, from, pool);
     return copy;
 }
 

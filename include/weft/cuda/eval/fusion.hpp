@@ -23,12 +23,15 @@ template <class X>
 concept bare_product = node_of<X, linear_op<device_memory>>;
 
 template <class X>
+concept function_of_product = node_of<X, elementwise_op> && bare_product<argument<0, X>>;
+
+template <class X>
 constexpr std::optional<activation> activation_of() {
     if constexpr (bare_product<X>) {
         return activation::none;
     } else if constexpr (call_of<X, function::square>) {
         if (activation_of<argument<0, X>>() == activation::relu) return activation::squared_relu;
-    } else if constexpr (requires { requires bare_product<argument<0, X>>; }) {
+    } else if constexpr (function_of_product<X>) {
         if (call_of<X, function::silu>) return activation::silu;
         if (call_of<X, function::sigmoid>) return activation::sigmoid;
         if (call_of<X, function::tanh>) return activation::tanh;

@@ -1,4 +1,4 @@
-// Lookups, which give a row at a time to whatever reads them, and concat, whose parts go straight to their columns.
+// Lookups, which give a row at a time to whatever reads them.
 #pragma once
 
 #include <weft/cpu/eval/evaluate.hpp>
@@ -69,18 +69,6 @@ struct plain_embedding_kernel {
     }
 };
 
-struct concat_kernel {
-    template <class X>
-    static void place(engine& cpu, const strided& to, const X& x) {
-        std::size_t end = 0;
-        const auto next = [&](const auto& part) {
-            const std::size_t width = from_back(part.shape());
-            return assignment{to.columns_from(std::exchange(end, end + width), width), erase(part)};
-        };
-        store_all(cpu, std::apply([&](const auto&... parts) { return std::array{next(parts)...}; }, x.args));
-    }
-};
-
 }  // namespace weft::detail::inline WEFT_ISA
 
 namespace weft {
@@ -89,7 +77,5 @@ template <>
 struct kernel<detail::embedding_op<host_memory>, host_memory> : detail::embedding_kernel {};
 template <>
 struct kernel<detail::plain_embedding_op, host_memory> : detail::plain_embedding_kernel {};
-template <>
-struct kernel<detail::concat_op, host_memory> : detail::concat_kernel {};
 
 }  // namespace weft

@@ -1,2 +1,179 @@
-// Kernels.
+// Rearranged results of other operations, flips, padding, triangles and joins.
 #pragma once
+
+#include <weft/cpu/eval/kernels/movers.hpp>
+#include <weft/expr/shapes/joining.hpp>
+#include <weft/expr/shapes/moves.hpp>
+
+namespace weft::detail::inline WEFT_ISA {
+
+struct restride_kernel {
+    template <class X>
+    static void compute(statement& pass, const X& x, element_of<X>* out) {
+        const auto& whole = std::get<0>(x.args);
+        if (only_reshapes(x)) return assign(pass.cpu, dense_view(out, whole.shape()), whole);
+        copy_blocks(dense_of(out, x.shape()), elements_of(pass.cpu, x), &pass.cpu.pool);
+    }
+
+    template <class X>
+    requires(!of_integers<X>) static const source* fuse(const X& x, frame& in) {
+        return &in.stored(elements_of(in.pass.cpu, x));
+    }
+};
+
+template <class T, class Rule>
+class rule_mover {
+public:
+    /// `sizes` are the result's, and must outlive the mover.
+    rule_mover(const Rule& rule, T filler, std::span<const std::size_t> sizes, const strided& from)
+        : rule_(rule), filler_(filler), sizes_(sizes), data_(from.data), reader_(from), last_(sizes.size() - 1) {
+        for (std::size_t axis = 0; axis < last_; ++axis) strides_[axis] = from.byte_stride(last_ - axis);
+    }
+
+    WEFT_INLINE void operator()(const run_of_row& run, T* out) const {
+        std::size_t offset = 0;
+        std::size_t matrix_row = 0;
+        bool inside = true;
+        for_each_row_axis(sizes_, run.row, [&](std::size_t axis, std::size_t index) WEFT_INLINE_LAMBDA {
+            const std::size_t origin = rule_.origin(axis, index);
+            inside = inside && origin != nowhere;
+            offset += origin * strides_[axis];
+            if (axis + 1 == last_) matrix_row = index;
+        });
+        if (!inside) return fill_run(out, run.count, filler_);
+        if constexpr (std::same_as<Rule, flip_rule>)
+            flip_row(data_ + offset, run, out);
+        else if constexpr (std::same_as<Rule, pad_rule>)
+            pad_row(data_ + offset, run, out);
+        else
+            band_row(data_ + offset, static_cast<std::int64_t>(matrix_row), run, out);
+    }
+
+private:
+    void flip_row(const std::byte* row, const run_of_row& run, T* out) const {
+        if (rule_.flipped[last_] == 0) return reader_.read(row, run.first, run.count, out);
+        reader_.read_reversed(row, rule_.flipped[last_] - run.first - run.count, run.count, out);
+    }
+
+    void pad_row(const std::byte* row, const run_of_row& run, T* out) const {
+        const std::size_t before = rule_.before[last_];
+        const std::size_t end = run.first + run.count;
+        const std::size_t from = std::clamp(before, run.first, end);
+        const std::size_t to = std::clamp(before + rule_.sizes[last_], run.first, end);
+        if (from > run.first) pad_margin(row, run.first, from - run.first, out);
+        reader_.read(row, from - before, to - from, out + (from - run.first));
+        if (to < end) pad_margin(row, to, end - to, out + (to - run.first));
+    }
+
+    /// Columns that are all before the row's own, or all after them.
+    void pad_margin(const std::byte* row, std::size_t first, std::size_t count, T* out) const {
+        if (rule_.mode == pad_mode::constant) return fill_run(out, count, filler_);
+        const std::size_t last = rule_.sizes[last_] - 1;
+        if (rule_.mode == pad_mode::edge || last == 0) {
+            reader_.read(row, rule_.origin(last_, first), 1, out);
+            return fill_run(out, count, *out);
+        }
+        for (std::size_t done = 0; done < count;) {  // from one end of the row to the other, and back
+            const std::size_t origin = rule_.origin(last_, first + done);
+            const bool rises = rule_.origin(last_, first + done + 1) > origin;
+            const std::size_t length = std::min(count - done, rises ? last - origin : origin);
+            if (rises)
+                reader_.read(row, origin, length, out + done);
+            else
+                reader_.read_reversed(row, origin + 1 - length, length, out + done);
+            done += length;
+        }
+    }
+
+    void band_row(const std::byte* row, std::int64_t matrix_row, const run_of_row& run, T* out) const {
+        const auto in_run = [&](std::int64_t diagonal) {
+            const std::int64_t at = matrix_row + diagonal - static_cast<std::int64_t>(run.first);
+            return static_cast<std::size_t>(std::clamp<std::int64_t>(at, 0, static_cast<std::int64_t>(run.count)));
+        };
+        const std::size_t from = in_run(rule_.least);
+        const std::size_t to = in_run(rule_.most + 1);
+        fill_run(out, from, filler_);
+        reader_.read(row, run.first + from, to - from, out + from);
+        fill_run(out + to, run.count - to, filler_);
+    }
+
+    Rule rule_;
+    T filler_;
+    std::span<const std::size_t> sizes_;
+    const std::byte* data_;
+    row_reader<T> reader_;
+    std::size_t last_;
+    shape<max_rank> strides_{};  // in bytes
+};
+
+struct rule_movers {
+    template <class X>
+    static auto mover(engine& cpu, const X& x) {
+        return rule_mover(x.op.rule, x.op.filler, x.shape(), elements_of(cpu, std::get<0>(x.args)));
+    }
+};
+
+/// Each part goes straight to its place.
+struct join_kernel {
+    template <class X>
+    requires(!of_integers<X>) static void place(engine& cpu, const strided& to, const X& x) {
+        using Op = typename X::op_type;
+        const auto place_of = [&](std::size_t first, std::size_t count) {
+            return Op::stacks ? to.at(Op::axis, first) : to.range(Op::axis, first, count);
+        };
+        if constexpr (node_of<X, concat_op> && !Op::stacks && Op::axis + 1 == rank_of<X>) {
+            std::array<assignment, std::tuple_size_v<decltype(x.args)>> together;  // so that products run as one
+            std::size_t listed = 0;
+            for_each_part(x, [&](const auto& part, std::size_t first, std::size_t count) {
+                if (!copied(cpu, place_of(first, count), part))
+                    together[listed++] = {place_of(first, count), erase(part)};
+            });
+            store_all(cpu, std::span(together).first(listed));
+        } else {
+            for_each_part(x, [&](const auto& part, std::size_t first, std::size_t count) {
+                if (count > 0 && !copied(cpu, place_of(first, count), part)) store(cpu, place_of(first, count), part);
+            });
+        }
+    }
+
+    template <of_integers X>
+    static void compute(statement& pass, const X& x, element_of<X>* out) {
+        using Op = typename X::op_type;
+        const auto strides = dense_strides<f32>(x.shape());
+        for_each_part(x, [&](const auto& part, std::size_t first, std::size_t count) {
+            using place = view_for<element_of<X>, host_memory, all_dyn<rank_of<decltype(part)>>()>;
+            element_of<X>* start = out + first * strides[Op::axis];
+            if constexpr (Op::stacks)
+                assign(pass.cpu, place(start, part.shape(), without_axis(strides, Op::axis)), part);
+            else if (count > 0)
+                assign(pass.cpu, place(start, part.shape(), strides), part);
+        });
+    }
+
+private:
+    /// Copies a part that needs no conversion, which is quicker for short rows.
+    template <class Part>
+    static bool copied(engine& cpu, const strided& to, const Part& part) {
+        if constexpr (stored<Part> && std::same_as<value_type_of<Part>, f32>) {
+            if (to.is_f32) copy_blocks(to, strided(part.elements), &cpu.pool);
+            return to.is_f32;
+        } else {
+            return false;
+        }
+    }
+};
+
+}  // namespace weft::detail::inline WEFT_ISA
+
+namespace weft {
+
+template <class T, std::size_t Rank>
+struct kernel<detail::restride_op<T, Rank>, host_memory> : detail::restride_kernel {};
+template <class T, class Rule>
+struct kernel<detail::move_op<T, Rule>, host_memory> : detail::mover_kernel<detail::rule_movers> {};
+template <class T, std::size_t Axis, bool Stacks>
+struct kernel<detail::join_op<T, Axis, Stacks>, host_memory> : detail::join_kernel {};
+template <class Part, std::size_t Axis, bool Stacks>
+struct kernel<detail::join_list_op<Part, Axis, Stacks>, host_memory> : detail::join_kernel {};
+
+}  // namespace weft

@@ -1,4 +1,4 @@
-// Lookups, and concat, whose parts go straight to their columns.
+// Embedding lookups.
 #pragma once
 
 #include <weft/cuda/eval/evaluate.hpp>
@@ -55,33 +55,6 @@ struct embedding_launch {
     }
 };
 
-/// The products among the parts are multiplied together.
-struct concat_launch {
-    template <class View, class X>
-    static void place(statement& pass, const View& to, const X& x) {
-        std::apply([&](const auto&... parts) { store_parts(pass, to, parts...); }, x.args);
-    }
-
-private:
-    template <class View, class... Parts>
-    static void store_parts(statement& pass, const View& to, const Parts&... parts) {
-        std::array<product, sizeof...(Parts)> products;
-        std::size_t count = 0;
-        std::size_t end = 0;
-        const auto next = [&](const auto& part) {
-            const std::size_t begin = std::exchange(end, end + part.shape().back());
-            if (begin == end) return;
-            const View columns = slice<-1>(to, begin, end);
-            if (pass.as_product(columns, part, products[count]))
-                ++count;
-            else
-                pass.store(columns, part);
-        };
-        (next(parts), ...);
-        multiply(pass.gpu, std::span(products).first(count), to.size() / to.shape().back());
-    }
-};
-
 }  // namespace weft::detail::cuda
 
 namespace weft {
@@ -90,7 +63,5 @@ template <>
 struct kernel<detail::plain_embedding_op, device_memory> : detail::cuda::lookup_terms {};
 template <>
 struct kernel<detail::embedding_op<device_memory>, device_memory> : detail::cuda::embedding_launch {};
-template <>
-struct kernel<detail::concat_op, device_memory> : detail::cuda::concat_launch {};
 
 }  // namespace weft
