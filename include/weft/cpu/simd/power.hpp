@@ -136,13 +136,13 @@ template <class = void>
 ints integer_power(ints x, ints y) {
     const ints zero(0);
     const ints one(1);
-    ints result = xsimd::select((y & one) == one, x, one);
+    ints result = choose(mask_of((y & one) == one), x, one);
     ints square = x;
     for (ints rest = xsimd::max(y, zero) >> 1; xsimd::any(rest > zero); rest = rest >> 1) {
         square = wrapping_multiply(square, square);
-        result = wrapping_multiply(result, xsimd::select((rest & one) == one, square, one));
+        result = wrapping_multiply(result, choose(mask_of((rest & one) == one), square, one));
     }
-    return xsimd::select((y < zero) & ((x > one) | (x < ints(-1)) | (x == zero)), zero, result);
+    return choose(mask_of((y < zero) & ((x > one) | (x < ints(-1)) | (x == zero))), zero, result);
 }
 
 }  // namespace weft::detail::inline WEFT_ISA::simd
