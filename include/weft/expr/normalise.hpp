@@ -1,7 +1,7 @@
-// Norms and softmax, each over the last axis.
+// Norms over the last axis, and softmax over any axes.
 #pragma once
 
-#include <weft/expr/kernel.hpp>
+#include <weft/expr/axes/axis_set.hpp>
 
 namespace weft {
 namespace detail {
@@ -18,7 +18,17 @@ struct l2_norm_op : row_op {
     float eps;
     bool operator==(const l2_norm_op&) const = default;
 };
+
+/// softmax over the last axis, or its logarithm.
+template <bool Log>
 struct softmax_op : row_op {};
+
+/// The same over any other axes.
+template <bool Log>
+struct softmax_along_op : dense_op {
+    axis_set axes;
+    bool operator==(const softmax_along_op&) const = default;
+};
 
 template <class Op, class X, class... Parameters>
 auto norm_node([[maybe_unused]] std::string_view name, Op op, X x, Parameters... parameters) {
@@ -35,6 +45,16 @@ auto norm_node([[maybe_unused]] std::string_view name, Op op, X x, Parameters...
     };
     (check(parameters.shape()), ...);
     return make_node<X::extents>(op, sizes, std::move(x), std::move(parameters)...);
+}
+
+template <bool Log, int... Axes, class X>
+auto softmax_node(X x) {
+    constexpr axis_set axes = named_axes<rank_of<X>, Axes...>();
+    const auto sizes = x.shape();
+    if constexpr (sizeof...(Axes) == 0 || axes == only_last_axis(rank_of<X>))
+        return norm_node("softmax", softmax_op<Log>{}, std::move(x));
+    else
+        return make_node<X::extents>(softmax_along_op<Log>{{}, axes}, sizes, std::move(x));
 }
 
 }  // namespace detail
@@ -60,10 +80,17 @@ auto l2_norm(X&& x, float eps = 1e-12F) {
     return detail::norm_node("l2_norm", detail::l2_norm_op{{}, eps}, detail::hold(std::forward<X>(x)));
 }
 
-/// exp(x) / sum(exp(x)), without overflow. A row that is all -infinity gives zeros.
-template <expression X>
+/// exp(x) / sum(exp(x)) over the axes that are named, by default the last, without overflow. Where every element is
+/// -infinity it gives zeros.
+template <int... Axes, expression X>
 auto softmax(X&& x) {
-    return detail::norm_node("softmax", detail::softmax_op{}, detail::hold(std::forward<X>(x)));
+    return detail::softmax_node<false, Axes...>(detail::hold(std::forward<X>(x)));
+}
+
+/// x - logsumexp(x) over the same axes. Where every element is -infinity it gives NaN.
+template <int... Axes, expression X>
+auto log_softmax(X&& x) {
+    return detail::softmax_node<true, Axes...>(detail::hold(std::forward<X>(x)));
 }
 
 }  // namespace weft

@@ -129,7 +129,7 @@ TEST_CASE("top_k takes an expression, feeds another, and may overwrite its input
     CHECK(top_k(x, 0).values.shape() == shape<2>{2, 0});
     x = top_k(x, 3).values;
     CHECK(values(x) == list{4, 2, 1, 9, 8, 7});
-    CHECK_THROWS_WITH_AS(top_k(x, 4), "top_k: the input is [2, 3], but its last extent must be from 4 to 16777216",
+    CHECK_THROWS_WITH_AS(top_k(x, 4), "top_k: the input is [2, 3], but axis 1 must have at least 4 elements",
                          shape_error);
 }
 

@@ -1,9 +1,8 @@
-// The CPU's kernels for `top_k` and `routed_linear`.
+// The CPU's kernel for `routed_linear`.
 #pragma once
 
 #include <weft/cpu/eval/evaluate.hpp>
 #include <weft/cpu/experts/observed_experts.hpp>
-#include <weft/cpu/experts/top_k.hpp>
 
 namespace weft {
 namespace detail::inline WEFT_ISA {
@@ -21,16 +20,6 @@ template <class = void>
 }
 
 }  // namespace detail::inline WEFT_ISA
-
-template <class T>
-struct kernel<detail::top_k_op<T>, host_memory> {
-    template <class X>
-    static void compute(detail::statement& pass, const X& node, T* out) {
-        const auto& x = std::get<0>(node.args);
-        detail::top_k_rows(pass, detail::rows_of(x, pass), detail::row_count(x.shape()), x.shape().back(),
-                           node.shape().back(), out);
-    }
-};
 
 template <std::size_t Stacks>
 struct kernel<detail::routed_linear_op<host_memory, Stacks>, host_memory> {

@@ -1,9 +1,8 @@
-// The GPU's kernels for `top_k` and `routed_linear`.
+// The GPU's kernel for `routed_linear`.
 #pragma once
 
 #include <weft/cuda/eval/evaluate.hpp>
 #include <weft/cuda/experts/routed_product.hpp>
-#include <weft/cuda/experts/top_k.hpp>
 
 namespace weft {
 namespace detail::cuda {
@@ -18,19 +17,6 @@ inline void check_choices(engine& gpu, const routed_shape& sizes, const i32* cho
 }
 
 }  // namespace detail::cuda
-
-template <class T>
-struct kernel<detail::top_k_op<T>, device_memory> {
-    template <class X>
-    static void compute(detail::cuda::statement& pass, const X& node, T* out) {
-        using finder = detail::cuda::top_k_kernel<T>;
-        const auto& x = std::get<0>(node.args);
-        const std::size_t columns = x.shape().back();
-        const std::size_t rows = detail::element_count(x.shape()) / columns;
-        pass.gpu.work.launch(finder{{}, pass.dense_floats(x), out, columns, node.shape().back()},
-                             {rows, detail::cuda::threads_for_row(columns), finder::shared_bytes});
-    }
-};
 
 template <std::size_t Stacks>
 struct kernel<detail::routed_linear_op<device_memory, Stacks>, device_memory> {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <weft/expr/axes/reduction.hpp>
-#include <weft/expr/axes/top_k.hpp>
+#include <weft/expr/axes/sorting.hpp>
 #include <weft/expr/normalise.hpp>
 #include <weft/expr/routed_linear.hpp>
 #include <weft/nn/family/setting_table.hpp>

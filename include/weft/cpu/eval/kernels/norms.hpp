@@ -2,7 +2,7 @@
 // change a bit.
 #pragma once
 
-#include <weft/cpu/simd/math.hpp>
+#include <weft/cpu/axes/softmax.hpp>
 #include <weft/expr/normalise.hpp>
 
 #include <cmath>
@@ -73,24 +73,47 @@ struct kernel<detail::l2_norm_op, host_memory> {
     }
 };
 
-/// out = exp(x - max) / sum(exp(x - max))
-template <>
-struct kernel<detail::softmax_op, host_memory> {
+/// out = exp(x - max) / sum(exp(x - max)), or (x - max) - log(sum(exp(x - max)))
+template <bool Log>
+struct kernel<detail::softmax_op<Log>, host_memory> {
     static constexpr bool in_place = true;
 
-    template <class = void>
-    [[gnu::noinline]] static void run(const detail::softmax_op& /*op*/, std::span<float> out,
+    [[gnu::noinline]] static void run(const detail::softmax_op<Log>& /*op*/, std::span<float> out,
                                       std::span<const float> x) {
         const std::size_t n = x.size();
-        constexpr float lowest = std::numeric_limits<float>::lowest();  // finite, so that -infinity minus it is not NaN
+        constexpr float least = -std::numeric_limits<float>::infinity();
         const auto raise = [&](simd::floats top, auto chunk) {
-            return simd::greater(top, chunk.padded(chunk.load(x), lowest));
+            return simd::greater(top, chunk.padded(chunk.load(x), least));
         };
-        const simd::floats top(simd::fold(n, lowest, raise, simd::greater));
-        simd::for_each_chunk(n, [&](auto chunk) { chunk.store(out, simd::exp(chunk.load(x) - top)); });
-        const float total = detail::sum_of(out);
-        const simd::floats scale(total == 0 ? 0 : 1 / total);
-        simd::for_each_chunk(n, [&](auto chunk) { chunk.store(out, chunk.load(out) * scale); });
+        const simd::floats top = detail::softmax_shift<Log>(simd::fold(n, least, raise, simd::greater));
+        if constexpr (Log) {
+            const auto add = [&](simd::floats sum, auto chunk)
+                                 WEFT_INLINE_LAMBDA { return sum + chunk.padded(simd::exp(chunk.load(x) - top), 0); };
+            const simd::floats norm = detail::softmax_norm<Log>(simd::fold(n, 0, add, simd::plus));
+            simd::for_each_chunk(n, [&](auto chunk) { chunk.store(out, chunk.load(x) - top - norm); });
+        } else {
+            simd::for_each_chunk(n, [&](auto chunk) { chunk.store(out, simd::exp(chunk.load(x) - top)); });
+            const simd::floats scale = detail::softmax_norm<Log>(detail::sum_of(out));
+            simd::for_each_chunk(n, [&](auto chunk) { chunk.store(out, chunk.load(out) * scale); });
+        }
+    }
+
+    template <class X>
+    static void place(detail::engine& cpu, const detail::strided& to, const X& x) {
+        const std::size_t rows = detail::row_count(x.shape());
+        if (to.columns() >= simd::lanes || rows < 2 * simd::lanes || !to.is_dense_f32())
+            return detail::store_all(cpu, std::array{detail::assignment{to, detail::erase(x)}});
+        detail::statement pass(cpu);
+        detail::softmax_of_short_rows<Log>(pass, detail::words_of<f32>(std::get<0>(x.args), pass), rows, to.columns(),
+                                           reinterpret_cast<float*>(to.data));
+    }
+};
+
+template <bool Log>
+struct kernel<detail::softmax_along_op<Log>, host_memory> {
+    template <class X>
+    static void compute(detail::statement& pass, const X& x, float* out) {
+        detail::softmax_along<Log>(pass, detail::words_of<f32>(std::get<0>(x.args), pass), x.shape(), x.op.axes, out);
     }
 };
 

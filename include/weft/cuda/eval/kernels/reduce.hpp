@@ -1,67 +1,32 @@
-// Sums, means and extremes of dense floats.
+// The kernel of every reduction, which chooses among the folds.
 #pragma once
 
-#include <weft/cuda/eval/evaluate.hpp>
-#include <weft/expr/axes/reduction.hpp>
+#include <weft/cuda/axes/folds.hpp>
 
 namespace weft::detail::cuda {
 
-/// [outer, length, inner] to [outer, pieces, inner]: each result combines one piece of the middle axis, and is then
-/// divided. A warp takes a piece that is contiguous, and otherwise a thread does, so that loads are always adjacent.
-struct reduce_kernel : kernel_base {
-    const float* x;
-    float* out;
-    std::size_t length, inner, piece, pieces, results;
-    reduction kind;
-    float divisor;
-
-    WEFT_DEVICE void operator()() const {
-        if (kind == reduction::max) return reduce(greater{});
-        if (kind == reduction::min) return reduce(lesser{});
-        reduce(plus{});
-    }
-
-private:
-    template <class Combine>
-    WEFT_DEVICE void reduce(Combine combine) const {
-        const bool by_warp = inner == 1;
-        const std::size_t result = by_warp ? warp_in_grid() : thread_in_grid();
-        if (result >= results) return;
-        const std::size_t first = result / inner % pieces * piece;
-        const std::size_t end = first + piece < length ? first + piece : length;
-        const std::size_t start = result / inner / pieces * length * inner + result % inner;
-        float value = Combine::identity;
-        for (std::size_t i = first + (by_warp ? lane() : 0); i < end; i += by_warp ? warp_size : 1)
-            value = combine(value, x[start + i * inner]);
-        if (by_warp) value = over_warp(value, combine);
-        if (!by_warp || lane() == 0) out[result] = value / divisor;
-    }
-};
-
-/// Long axes go in rounds, which both fills the device and keeps the error of a sum small.
-inline void reduce(engine& gpu, const reduce_op& op, std::span<const std::size_t> sizes, const float* x, float* out) {
-    const std::size_t outer = element_count(sizes.first(op.first_axis));
-    const std::size_t inner = element_count(sizes.subspan(op.end_axis));
-    const std::size_t whole = element_count(sizes.subspan(op.first_axis, op.end_axis - op.first_axis));
-    const std::size_t lanes = inner == 1 ? warp_size : 1;
-    const std::size_t piece = 64 * lanes;
-    for (std::size_t length = whole;;) {
-        const std::size_t pieces = std::max<std::size_t>(1, divide_up(length, piece));
-        const std::size_t results = outer * pieces * inner;
-        float* to = pieces == 1 ? out : gpu.scratch.take<float>(results);
-        const float divisor = pieces == 1 && op.kind == reduction::mean ? static_cast<float>(whole) : 1;
-        gpu.work.launch_threads(reduce_kernel{{}, x, to, length, inner, piece, pieces, results, op.kind, divisor},
-                                results * lanes);
-        if (pieces == 1) return;
-        x = to;
-        length = pieces;
-    }
-}
-
+template <reduction Kind, class Result>
 struct reduce_launch {
     template <class X>
-    static void compute(statement& pass, const X& x, float* out) {
-        cuda::reduce(pass.gpu, x.op, std::get<0>(x.args).shape(), pass.dense_floats(std::get<0>(x.args)), out);
+    static void compute(statement& pass, const X& node, Result* out) {
+        const auto& input = std::get<0>(node.args);
+        const axis_groups groups(input.shape(), node.op.axes);
+        const float divisor = node.op.divisor(groups.length());
+        using T = reduced_as<Kind, argument<0, X>>;
+        if constexpr (finds_spread(Kind)) {
+            const float* x = pass.dense_floats(input);
+            const float* means = cuda::centres_of<reduction::mean>(pass.gpu, x, groups);
+            cuda::fold_axes<deviation_fold<Kind == reduction::stddev>, T>(pass.gpu, x, groups, out, divisor, means);
+        } else if constexpr (Kind == reduction::logsumexp) {
+            const float* x = pass.dense_floats(input);
+            const float* tops = cuda::centres_of<reduction::max>(pass.gpu, x, groups);
+            cuda::fold_axes<exponential_fold<true>, T>(pass.gpu, x, groups, out, divisor, tops);
+        } else if constexpr (finds_index(Kind)) {
+            using Fold = index_fold<Kind == reduction::argmax, T>;
+            cuda::fold_axes<Fold, T>(pass.gpu, pass.dense_elements(input), groups, out);
+        } else {
+            cuda::fold_axes<plain_fold<Kind, T>, T>(pass.gpu, pass.dense_elements(input), groups, out, divisor);
+        }
     }
 };
 
@@ -69,7 +34,7 @@ struct reduce_launch {
 
 namespace weft {
 
-template <>
-struct kernel<detail::reduce_op, device_memory> : detail::cuda::reduce_launch {};
+template <detail::reduction Kind, class T>
+struct kernel<detail::reduce_op<Kind, T>, device_memory> : detail::cuda::reduce_launch<Kind, T> {};
 
 }  // namespace weft
