@@ -24,10 +24,11 @@ void mistake(tensor<f32, dyn, dyn>& x, tensor<i32, dyn>& ids, cpu_executor& cpu)
     const view<f32, dyn> lent = cpu.scratch<f32, dyn>(4);
 #elif CASE == 6
     // expect: this arithmetic on integers would run in f32
+    // expect: write floor_divide(a, b)
     ids = ids / 2;
 #elif CASE == 7
     // expect: this arithmetic on integers would run in f32
-    ids = sum(ids);
+    ids = sqrt(ids);
 #elif CASE == 8
     // expect: this layer's result owns scratch memory
     const auto doubled = 2 * nn::with_scratch(cpu, 1, 4, [](const auto& lent) { return relu(lent); });

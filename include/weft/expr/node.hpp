@@ -88,7 +88,9 @@ node<Op, Extents, Args...> make_node(Op op, const shape<Extents.size()>& sizes, 
 }
 
 /// Whether two expressions of one type are sure to have the same values.
-inline bool same_values(scalar a, scalar b) { return std::bit_cast<int>(a.value) == std::bit_cast<int>(b.value); }
+inline bool same_values(scalar a, scalar b) {
+    return std::bit_cast<std::int64_t>(a.exact) == std::bit_cast<std::int64_t>(b.exact);
+}
 
 template <class T, class Memory, std::size_t... Extents>
 bool same_values(const leaf<T, Memory, Extents...>& a, const leaf<T, Memory, Extents...>& b) {

@@ -74,7 +74,12 @@ public:
         const T* first = reinterpret_cast<const T*>(rows_[run.row]) + run.first * step_;
         if (step_ == 1) return reinterpret_cast<const float*>(first);
         T* values = reinterpret_cast<T*>(out);
-        for (std::size_t i = 0, step = step_; i < run.count; ++i) values[i] = first[i * step];
+        const std::size_t step = step_;
+        const std::size_t count = run.count;
+        if (step == 0)
+            std::fill_n(values, count, *first);
+        else
+            for (std::size_t i = 0; i < count; ++i) values[i] = first[i * step];
         return out;
     }
     [[nodiscard]] bool needs_buffer() const override { return step_ != 1; }

@@ -80,6 +80,15 @@ struct map_op : elementwise_op {
     }
 };
 
+/// True, or else the one error for a function that cannot be mapped at all.
+template <bool TakesFloats>
+constexpr bool check_mapped_function() {
+    static_assert(TakesFloats,
+                  "weft::map: the function must take one `float` for each operand, return a number and not be "
+                  "mutable, as in map([](float a, float b) { return a * b; }, x, y)");
+    return TakesFloats;
+}
+
 template <class X>
 void check_integer_operand([[maybe_unused]] const X& x) {
     if constexpr (std::same_as<X, scalar>) check_fits_i32(x);

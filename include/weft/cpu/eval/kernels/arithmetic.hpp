@@ -108,9 +108,10 @@ struct kernel<detail::sign_op<T>, host_memory> {
     using vector = simd::vector_of<T>;
 
     WEFT_INLINE static vector run(detail::sign_op<T> /*op*/, vector x) {
-        const vector zero(0);
-        const vector unsigned_zero_or_nan = xsimd::select(x == zero, zero, x);
-        return xsimd::select(x > zero, vector(1), xsimd::select(x < zero, vector(-1), unsigned_zero_or_nan));
+        if constexpr (std::same_as<T, i32>)
+            return xsimd::min(xsimd::max(x, vector(-1)), vector(1));
+        else
+            return xsimd::select(x > vector(0), vector(1), xsimd::select(x < vector(0), vector(-1), xsimd::abs(x)));
     }
 };
 

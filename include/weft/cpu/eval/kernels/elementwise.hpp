@@ -2,6 +2,7 @@
 #pragma once
 
 #include <weft/cpu/eval/kernels/arithmetic.hpp>
+#include <weft/cpu/eval/kernels/map.hpp>
 #include <weft/cpu/eval/strided.hpp>
 #include <weft/cpu/simd/math.hpp>
 #include <weft/expr/values/elementwise.hpp>
@@ -74,23 +75,6 @@ struct kernel<detail::cast_op<T>, host_memory> {
 template <detail::exact_dtype T>
 struct kernel<detail::cast_op<T>, host_memory> {
     WEFT_INLINE static simd::vector_of<T> run(detail::cast_op<T> /*op*/, simd::vector_of<T> x) { return x; }
-};
-
-template <class F>
-struct kernel<detail::map_op<F>, host_memory> {
-    template <class... Vectors>
-    WEFT_INLINE static simd::floats run(const detail::map_op<F>& op, Vectors... vectors) {
-        if constexpr (std::is_invocable_v<const F&, Vectors...>) {
-            return simd::opaque(simd::floats(op.callable(vectors...)));
-        } else {
-            return [&](const auto&... arrays) WEFT_INLINE_LAMBDA {
-                std::array<float, simd::lanes> results{};
-                for (std::size_t i = 0; i < simd::lanes; ++i)
-                    results[i] = static_cast<float>(op.callable(arrays[i]...));
-                return simd::opaque(simd::load(results.data()));
-            }(simd::to_array(vectors)...);
-        }
-    }
 };
 
 }  // namespace weft

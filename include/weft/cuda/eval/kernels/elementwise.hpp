@@ -65,7 +65,11 @@ template <class F>
 struct kernel<detail::map_op<F>, device_memory> {
     template <class... Floats>
     static WEFT_DEVICE float run(const detail::map_op<F>& op, Floats... xs) {
-        return static_cast<float>(op.callable(xs...));
+        constexpr bool takes_floats = requires { static_cast<float>(op.callable(xs...)); };
+        if constexpr (detail::check_mapped_function<takes_floats>())
+            return static_cast<float>(op.callable(xs...));
+        else
+            return 0;
     }
 };
 
