@@ -22,7 +22,8 @@ constexpr bool gives = std::same_as<typename X::value_type, T>;
 
 template <class T>
 std::vector<T> listed(const tensor<T, dyn>& x) {
-    return {x.data(), x.data() + x.size()};
+    const std::span all(x.data(), x.size());
+    return {all.begin(), all.end()};
 }
 
 /// A matrix with a random layout: each axis may be broadcast or have gaps, and the two may be transposed.
@@ -153,9 +154,8 @@ TEST_CASE("comparisons, where and integers fuse with each other and with product
 TEST_CASE("a C++ integer is never truncated") {
     tensor<i32, dyn> ids{1, 2};
     constexpr std::size_t large = 3'000'000'001;
-    CHECK_THROWS_WITH_AS(ids + large,
-                         "the integer 3000000001 does not fit an i32; to compute in f32, write it as a float",
-                         value_error);
+    CHECK_THROWS_WITH_AS(
+        ids + large, "the integer 3000000001 does not fit an i32; to compute in f32, write it as a float", value_error);
     CHECK_THROWS_AS(ids = large, value_error);
     ids += std::size_t{16'777'216};
     CHECK(listed(ids) == std::vector{16'777'217, 16'777'218});
@@ -193,6 +193,7 @@ TEST_CASE("an expression with no axes is a condition, and == on tensors leaves o
     CHECK(box.value.shape() == x.shape());
     static_assert(!std::equality_comparable<tensor<f32, dyn>> && !std::convertible_to<decltype(x == x), bool>);
     const tensor<i32, dyn> ids{1, 2};
+    CHECK_FALSE(std::less<>()(&ids, &ids));
     CHECK(detail::same_values(ids + 16'777'217 > 2, ids + 16'777'217 > 2));
     CHECK_FALSE(detail::same_values(ids + 16'777'217 > 2, ids + 16'777'216 > 2));
     CHECK_FALSE(detail::same_values(ids + 16'777'217 > 2, ids + 16'777'217 > 3));

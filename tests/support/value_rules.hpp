@@ -159,8 +159,7 @@ void check_booleans(Device& device, std::size_t random) {
     const auto b = device.send(in.b);
     const auto wrong = [&](const auto& x, auto right) { return in.first_wrong(device.fetch(x), right); };
     CHECK(wrong((a & ~b) | (!a && b), [](bool x, bool y) { return x != y; }) == "");
-    CHECK(wrong(where(a, b ^ true, a < b) == (a >= b),
-                [](bool x, bool y) { return (x ? !y : y) == (x || !y); }) == "");
+    CHECK(wrong(where(a, b ^ true, a < b) == (a >= b), [](bool x, bool y) { return (x ? !y : y) == (x || !y); }) == "");
     CHECK(wrong(a + b - 2 * (a || b), [](bool x, bool y) { return x != y ? -1 : 0; }) == "");
     CHECK(wrong(a * 0.5F + b, [](bool x, bool y) { return (x ? 0.5F : 0.0F) + (y ? 1.0F : 0.0F); }) == "");
 }

@@ -33,7 +33,7 @@ struct node : lazy_expression {
     [[nodiscard]] const auto& shape() const { return sizes; }
 
     /// Evaluates an expression that has no axes, as in `if (any(x < 0))`.
-    explicit operator bool() const {
+    explicit(!Extents.empty() || !std::is_same_v<value_type, bool>) operator bool() const {
         static_assert(Extents.empty(),
                       "weft: a tensor has a truth value for each element; write all(a == b) or any(a == b)");
         if constexpr (Extents.empty())

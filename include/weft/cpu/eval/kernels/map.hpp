@@ -40,11 +40,11 @@ struct map_vector : simd::floats {
 
     WEFT_INLINE map_vector operator-() const { return map_vector(-plain(*this)); }
 
-#define WEFT_DETAIL_OPERATOR(result, symbol)                                        \
-    template <class A, class B>                                                     \
-    requires std::same_as<A, map_vector> || std::same_as<B, map_vector>             \
-        WEFT_INLINE friend result operator symbol(const A& a, const B& b) {         \
-        return result(plain(a) symbol plain(b));                                    \
+#define WEFT_DETAIL_OPERATOR(result, symbol)                                                                       \
+    template <class A, class B>                                                                                    \
+    requires std::same_as<A, map_vector> || std::same_as<B, map_vector> WEFT_INLINE friend result operator symbol( \
+        const A& a, const B& b) {                                                                                  \
+        return result(plain(a) symbol plain(b));                                                                   \
     }
     WEFT_DETAIL_OPERATOR(map_vector, +)
     WEFT_DETAIL_OPERATOR(map_vector, -)
@@ -61,7 +61,7 @@ struct map_vector : simd::floats {
     /// A number, a vector or a mask as floats.
     template <class X>
     requires std::derived_from<X, simd::mask> || std::is_constructible_v<simd::floats, X>
-    WEFT_INLINE static simd::floats plain(const X& x) {
+        WEFT_INLINE static simd::floats plain(const X& x) {
         if constexpr (std::derived_from<X, simd::floats>)
             return static_cast<const simd::floats&>(x);
         else if constexpr (std::derived_from<X, simd::mask>)
