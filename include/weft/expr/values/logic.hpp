@@ -109,7 +109,7 @@ auto logical(A&& a, B&& b) {
 
 // std::less calls operator< by name on pointers, and Clang 14 would refuse that signature before it saw a `requires`.
 #define WEFT_DETAIL_BINARY(name, maker, which)                                       \
-    template <class A, class B, std::enable_if_t<detail::operands<A, B>, int> = 0>   \
+    template <class A, class B, std::enable_if_t<(detail::operands<A, B>), int> = 0> \
     auto name(A&& a, B&& b) {                                                        \
         return detail::maker<detail::which>(std::forward<A>(a), std::forward<B>(b)); \
     }
