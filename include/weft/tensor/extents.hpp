@@ -205,7 +205,7 @@ shape<sizeof...(Extents)> make_shape(Sizes... sizes) {
     } else {
         std::size_t next = 0;
         for (std::size_t& extent : result)
-            if (extent == dyn) extent = next < given ? list[next++] : 0;
+            if (extent == dyn) extent = next != given ? list[next++] : 0;
         return result;
     }
 }

@@ -97,7 +97,7 @@ public:
     /// Adds const, or changes which extents are static. Throws shape_error if the sizes then disagree.
     template <class U, std::size_t... Others>
     requires(std::same_as<T, U> || std::same_as<T, const U>) &&
-        detail::extents_agree_where_18446744073709551615_is_dyn<detail::leaf<f32, Memory, Extents...>,
+        detail::extents_agree_where_18446744073709551615_is_dyn<basic_view,
                                                                 basic_view<U, Memory, Others...>> WEFT_INLINE
         basic_view(const basic_view<U, Memory, Others...>& other)
         : basic_view(other.data(), other.shape(), other.strides(), other.owner()) {}
