@@ -87,6 +87,10 @@ Integer max(Integer a, Integer b) {
 inline int __float2int_rn(float x) { return weft::dtype_traits<weft::i32>::from_float(x); }
 inline float __fdividef(float a, float b) { return a / b; }
 inline float __fmul_rn(float a, float b) { return a * b; }
+inline double __dmul_rn(double a, double b) {
+    const volatile double product = a * b;  // so that it is not fused into a sum
+    return product;
+}
 inline float rsqrtf(float x) { return 1 / sqrtf(x); }
 inline void sincospif(float x, float* sine, float* cosine) {
     *sine = static_cast<float>(sin(x * M_PI));
