@@ -1,146 +1,91 @@
-// Reads and writes NumPy's .npy: one array after a header that is a Python dictionary.
+// A typed tensor to and from NumPy's .npy, in one call each.
 #pragma once
 
-#include <weft/core/limits.hpp>
-#include <weft/io/file_format.hpp>
-#include <weft/io/files/input_file.hpp>
-#include <weft/io/pth/strided_tensor.hpp>
-#include <weft/io/stored_dtype.hpp>
-#include <weft/io/tensor_file.hpp>
-#include <weft/io/tensor_output.hpp>
-#include <weft/tensor/view.hpp>
-
-#include <algorithm>
-#include <charconv>
-#include <cstddef>
-#include <cstdint>
-#include <filesystem>
-#include <span>
-#include <string>
-#include <string_view>
-#include <system_error>
-#include <vector>
+#include <weft/dtype/integer.hpp>
+#include <weft/io/npy/values.hpp>
+#include <weft/tensor/tensor.hpp>
 
 namespace weft {
 namespace detail {
 
-inline constexpr std::string_view npy_tensor_name = "array";
+/// Throws shape_error unless the array has a shape that these extents allow.
+inline void check_npy_shape(const stored_tensor& array, std::span<const std::size_t> extents) {
+    if (array.shape.size() != extents.size())
+        fail<shape_error>(array.path(), ": shape is ", array.shape, ", which has ", array.shape.size(),
+                          " axes, but the tensor has ", extents.size());
+    for (std::size_t axis = 0; axis < extents.size(); ++axis)
+        if (!may_equal(extents[axis], array.shape[axis]))
+            fail<shape_error>(array.path(), ": shape is ", array.shape, ", but the tensor's type fixes axis ", axis,
+                              " at ", extents[axis]);
+}
 
-/// Reads the fields of a header such as {'descr': '<f4', 'fortran_order': False, 'shape': (2, 3), }.
-struct npy_header {
-    const input_file& file;
-    std::string_view text;
+template <class T>
+concept numpy_dtype = std::is_arithmetic_v<T> || std::same_as<T, f16>;
 
-    [[nodiscard]] const stored_dtype& dtype() const {
-        const std::string_view value = after("descr");
-        const std::string_view descr = value.starts_with('\'') ? value.substr(1, value.find('\'', 1) - 1) : value;
-        const bool little_endian = descr.starts_with('<') || descr.starts_with('|');
-        const stored_dtype* found = little_endian ? find_stored_dtype(&stored_dtype::npy, descr.substr(1)) : nullptr;
-        if (found == nullptr)
-            file.refuse<unsupported_error>("descr is ", printable(descr),
-                                           ", but only little-endian numbers are supported");
-        return *found;
-    }
-
-    [[nodiscard]] bool fortran_order() const {
-        const std::string_view value = after("fortran_order");
-        if (!value.starts_with("True") && !value.starts_with("False"))
-            file.refuse("fortran_order is neither True nor False");
-        return value.starts_with("True");
-    }
-
-    [[nodiscard]] std::vector<std::size_t> shape() const {
-        std::string_view rest = after("shape");
-        if (!rest.starts_with('(')) file.refuse("shape is not a tuple");
-        std::vector<std::size_t> extents;
-        for (rest = without(" ", rest.substr(1)); !rest.starts_with(')'); rest = without(", ", rest)) {
-            const auto [end, failure] = std::from_chars(rest.data(), rest.data() + rest.size(), extents.emplace_back());
-            if (failure != std::errc()) file.refuse("shape is not a tuple of sizes");
-            rest.remove_prefix(static_cast<std::size_t>(end - rest.data()));
-        }
-        return extents;
-    }
-
-    /// The header from the value of `key` onward.
-    [[nodiscard]] std::string_view after(std::string_view key) const {
-        const std::size_t at = text.find(message('\'', key, '\''));
-        if (at == std::string_view::npos) file.refuse(key, " is missing from the header");
-        return without(": ", text.substr(at + key.size() + 2));
-    }
-
-    static std::string_view without(std::string_view leading, std::string_view rest) {
-        return rest.substr(std::min(rest.find_first_not_of(leading), rest.size()));
-    }
-};
+/// Writes row-major elements that are in any memory space.
+template <class Memory, class T>
+void write_dense_npy(const std::filesystem::path& path, const T* elements, std::span<const std::size_t> sizes) {
+    const std::size_t bytes = element_count(sizes) * sizeof(T);
+    const buffer<host_memory> copy(std::same_as<Memory, host_memory> ? 0 : bytes);
+    if (copy.size() > 0) Memory::download(copy.data(), elements, bytes);
+    npy_writer file(path, dtype_name<T>, {sizes.begin(), sizes.end()});
+    file.write({copy.size() > 0 ? copy.data() : reinterpret_cast<const std::byte*>(elements), bytes});
+    file.finish();
+}
 
 }  // namespace detail
 
-/// Maps a .npy file as a tensor named "array". One in Fortran order is copied. Throws file_error, or unsupported_error
-/// for a dtype that is not a little-endian number.
-inline stored_tensor read_npy(const std::filesystem::path& path) {
-    const auto file = detail::open_input(path, detail::file_format::npy);
-    detail::byte_reader in(*file, detail::npy_magic.size());
-    const int major = in.read<std::uint16_t>("the version") & 0xff;
-    if (major < 1 || major > 3)
-        file->refuse<unsupported_error>("the .npy version is ", major, ", but only 1 to 3 are supported");
-    constexpr std::size_t limit = detail::limits::npy_header_bytes;
-    const std::size_t length = major == 1 ? in.count<std::uint16_t>(limit, "the header's length")
-                                          : in.count<std::uint32_t>(limit, "the header's length");
-    const detail::npy_header header{*file, in.text(length, "the header")};
-
-    const detail::stored_dtype& dtype = header.dtype();
-    stored_tensor tensor = detail::map_tensor(file, detail::npy_tensor_name, dtype, header.shape(), in.offset());
-    if (const std::size_t rest = file->mapping.bytes().size() - in.offset(); rest != tensor.bytes.size())
-        file->refuse("shape is ", tensor.shape, ", which takes ", tensor.bytes.size(), " bytes, but ", rest,
-                     " follow the header");
-    if (!header.fortran_order()) return tensor;
-
-    detail::strided_layout layout{0, tensor.shape, {}};
-    for (std::size_t axis = 0, stride = 1; axis < layout.shape.size(); stride *= layout.shape[axis++])
-        layout.strides.push_back(stride);
-    std::size_t copy_budget = tensor.bytes.size();
-    return detail::read_strided_tensor(file, tensor.name, dtype, layout, tensor.bytes, copy_budget);
+/// Reads a file as a tensor: `load_npy<f32, dyn, 3>(path)`, or with the tensor's type,
+/// `load_npy<device_tensor<f32, dyn, 3>>(path)`. Floats are rounded to a float dtype; every other conversion is exact.
+/// Throws shape_error for another rank or static extent, value_error for a value that the dtype lacks,
+/// unsupported_error for an array that is not of plain numbers, and file_error.
+template <class T, std::size_t... Extents>
+auto load_npy(const std::filesystem::path& path) {
+    using result_type = std::conditional_t<expression<T>, T, tensor<T, Extents...>>;
+    using element = typename result_type::value_type;
+    using memory = typename result_type::memory;
+    static_assert(scalar_dtype<element>, "weft::load_npy: the dtype must be a scalar one; load f32, and assign that");
+    const detail::npy_array array = detail::open_npy(path);
+    detail::check_npy_shape(array.tensor, result_type::extents);
+    shape<result_type::rank> sizes{};
+    std::copy(array.tensor.shape.begin(), array.tensor.shape.end(), sizes.begin());
+    result_type result(sizes);
+    if constexpr (scalar_dtype<element> && std::same_as<memory, host_memory>) {
+        detail::convert_npy(array, result.data());
+    } else if constexpr (scalar_dtype<element>) {
+        const detail::buffer<host_memory> converted(result.bytes());
+        detail::convert_npy(array, reinterpret_cast<element*>(converted.data()));
+        memory::upload(result.data(), converted.data(), result.bytes());
+    }
+    return result;
 }
 
-/// Writes a .npy file in pieces of any size. The file appears only at finish(). Throws file_error if the system
-/// refuses, unsupported_error for a dtype that NumPy lacks, and value_error for too much or too little data.
-class npy_writer {
-public:
-    /// Starts an array of this shape; `dtype` is as in stored_tensor.
-    npy_writer(const std::filesystem::path& path, std::string_view dtype, const std::vector<std::size_t>& shape)
-        : out_(path) {
-        const std::string_view descr = out_.spelling(&detail::stored_dtype::npy, dtype, "the array");
-        const std::size_t size = out_.data_bytes({std::string(detail::npy_tensor_name), std::string(dtype), shape});
-        std::string fields = detail::message("{'descr': '<", descr, "', 'fortran_order': False, 'shape': (");
-        for (const std::size_t extent : shape) fields += detail::message(extent, ", ");
-        fields += ")}";
-
-        std::string header(detail::npy_magic);
-        detail::append_little_endian<std::uint16_t>(header, 1);  // version 1.0
-        const std::size_t unpadded = header.size() + sizeof(std::uint16_t) + fields.size() + 1;
-        fields += std::string(-unpadded % 64, ' ') + '\n';  // the data starts at a multiple of 64
-        detail::append_little_endian(header, static_cast<std::uint16_t>(fields.size()));
-        out_.announce(header + fields, size);
+/// Writes a tensor, a view or an expression, from the host or a GPU. A dtype that NumPy lacks is written as f32. The
+/// file appears whole or not at all. Throws file_error.
+template <expression X>
+void save_npy(const std::filesystem::path& path, const X& x) {
+    using T = std::conditional_t<detail::numpy_dtype<typename X::value_type>, typename X::value_type, f32>;
+    using memory = detail::home_of<X>;
+    constexpr bool keeps_dtype = std::same_as<T, typename X::value_type>;
+    if constexpr (keeps_dtype && requires { x.bytes(); }) {  // a tensor, which needs no executor
+        detail::write_dense_npy<memory>(path, x.data(), x.shape());
+    } else {
+        if constexpr (keeps_dtype && requires { x.is_contiguous(); }) {
+            if (x.is_contiguous()) return detail::write_dense_npy<memory>(path, x.data(), x.shape());
+        }
+        const detail::tensor_for<T, memory, X::extents> dense = x;
+        detail::write_dense_npy<memory>(path, dense.data(), dense.shape());
     }
+}
 
-    /// Appends the next bytes of the array, in row-major order.
-    void write(std::span<const std::byte> data) { out_.write(data); }
-    /// Puts the file in place.
-    void finish() { out_.finish(); }
-
-private:
-    detail::tensor_output out_;
-};
-
-/// Writes a tensor or view. Throws shape_error if there are gaps between its elements, and as npy_writer does.
+/// Writes a contiguous tensor or view as it is, and so needs no executor. Throws shape_error if there are gaps between
+/// its elements, and as npy_writer does.
 template <expression X>
 requires scalar_dtype<typename X::value_type> && std::same_as<typename X::memory, host_memory>
 void write_npy(const std::filesystem::path& path, const X& x) {
     if (!x.as_view().is_contiguous())
-        detail::fail<shape_error>("write_npy: the view has gaps between its elements; copy it into a tensor first");
-    npy_writer file(path, dtype_name<typename X::value_type>, {x.shape().begin(), x.shape().end()});
-    file.write(std::as_bytes(std::span(x.data(), x.size())));
-    file.finish();
+        detail::fail<shape_error>("write_npy: the view has gaps between its elements; use save_npy");
+    detail::write_dense_npy<host_memory>(path, x.data(), x.shape());
 }
 
 }  // namespace weft
