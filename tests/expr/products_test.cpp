@@ -13,7 +13,7 @@ using cube = tensor<f32, dyn, dyn, dyn>;
 using test::values;
 
 template <class X, class T, std::size_t... Extents>
-constexpr bool gives = std::same_as<typename X::value_type, T> && X::extents == shape<sizeof...(Extents)>{Extents...};
+constexpr bool gives = std::same_as<typename X::value_type, T>&& X::extents == shape<sizeof...(Extents)>{Extents...};
 
 static_assert(gives<decltype(matmul(zeros<f32, 2, 3>(), zeros<f32, 3>())), f32, 2>);
 static_assert(gives<decltype(matmul(zeros<f32, 3>(), zeros<f32, 5, 3, 2>())), f32, 5, 2>);

@@ -26,16 +26,16 @@ TEST_CASE("load_npy names the file, the field and the cause") {
     const test::temp_dir dir;
     const auto path = dir / "a.npy";
     save_npy(path, tensor<f32, dyn, dyn>(2, 3));
-    CHECK_THROWS_WITH_AS((load_npy<i32, 2>(path)), Contains("a.npy: shape is [2, 3], which has 2 axes, but the tensor has 1"),
-                         shape_error);
+    CHECK_THROWS_WITH_AS((load_npy<i32, 2>(path)),
+                         Contains("a.npy: shape is [2, 3], which has 2 axes, but the tensor has 1"), shape_error);
     CHECK_THROWS_WITH_AS((load_npy<i32, 3, dyn>(path)),
                          Contains("a.npy: shape is [2, 3], but the tensor's type fixes axis 0 at 3"), shape_error);
     CHECK_THROWS_WITH_AS((load_npy<i32, 2>(dir.write("b.npz", "PK\x03\x04"))), Contains("b.npz: is a zip archive"),
                          file_error);
     const std::string whole = test::read_bytes(path);
     for (std::size_t size = 0; size < whole.size(); size += 5)
-        CHECK_THROWS_WITH_AS((load_npy<i32, 3, dyn>(dir.write("cut.npy", whole.substr(0, size)))), Contains("cut.npy: "),
-                             file_error);
+        CHECK_THROWS_WITH_AS((load_npy<i32, 3, dyn>(dir.write("cut.npy", whole.substr(0, size)))),
+                             Contains("cut.npy: "), file_error);
 }
 
 TEST_CASE("a save that fails leaves the earlier file, and no other") {

@@ -88,7 +88,8 @@ inline std::vector<std::int32_t> plain_randint(std::uint64_t seed, std::int64_t 
     const auto range = static_cast<std::uint64_t>(high - low);
     std::vector<std::int32_t> all;
     for (std::size_t i = 0; i < count; ++i) {
-        const std::uint64_t scaled = random_word(seed, 2, 2 * i) * range + (random_word(seed, 2, 2 * i + 1) * range >> 32);
+        const std::uint64_t scaled =
+            random_word(seed, 2, 2 * i) * range + (random_word(seed, 2, 2 * i + 1) * range >> 32);
         all.push_back(static_cast<std::int32_t>(low + static_cast<std::int64_t>(scaled >> 32)));
     }
     return all;

@@ -63,8 +63,10 @@ auto conv1d_node(X x, W w, Bias bias, bool has_bias, const conv1d_options& optio
         constexpr std::size_t channels = from_back(X::extents, 1);
         static_assert(!integer_sides<X, W>,
                       "weft::conv1d: it computes in f32, which would round sums of integers; cast<f32>() one side");
-        static_assert(channels == dyn || W::extents[1] == dyn || channels % std::max<std::size_t>(W::extents[1], 1) == 0,
-                      "weft::conv1d: the input's channels must be the weights' second extent times the groups" WEFT_DETAIL_DYN_NOTE);
+        static_assert(
+            channels == dyn || W::extents[1] == dyn || channels % std::max<std::size_t>(W::extents[1], 1) == 0,
+            "weft::conv1d: the input's channels must be the weights' second extent times the "
+            "groups" WEFT_DETAIL_DYN_NOTE);
         static_assert(may_equal(Bias::extents[0], W::extents[0]),
                       "weft::conv1d: the bias must have an entry for each output channel" WEFT_DETAIL_DYN_NOTE);
         const conv1d_plan plan = checked_conv1d(x.shape(), w.shape(), options);
@@ -79,9 +81,9 @@ auto conv1d_node(X x, W w, Bias bias, bool has_bias, const conv1d_options& optio
 
 }  // namespace detail
 
-/// y[b, o, i] = the sum over c and k of w[o, c, k] * x[b, first + c, i * stride + k * dilation - padding], where `first`
-/// is the first channel of o's group. x is [batch, channels, length] or [channels, length], and w is
-/// [outputs, channels / groups, taps]. Throws shape_error, or value_error for a setting of 0.
+/// y[b, o, i] = the sum over c and k of w[o, c, k] * x[b, first + c, i * stride + k * dilation - padding], where
+/// `first` is the first channel of o's group. x is [batch, channels, length] or [channels, length], and w is [outputs,
+/// channels / groups, taps]. Throws shape_error, or value_error for a setting of 0.
 template <expression X, expression W>
 auto conv1d(X&& x, W&& w, const conv1d_options& options = {}) {
     return detail::conv1d_node(detail::hold(std::forward<X>(x)), detail::hold(std::forward<W>(w)),

@@ -62,8 +62,9 @@ constexpr void check_linear_extents() {
 
 template <std::size_t LeftColumns, std::size_t RightRows>
 constexpr void check_matmul_extents() {
-    static_assert(may_equal(LeftColumns, RightRows),
-                  "weft::matmul: the left side's last extent must equal the right side's number of rows" WEFT_DETAIL_DYN_NOTE);
+    static_assert(
+        may_equal(LeftColumns, RightRows),
+        "weft::matmul: the left side's last extent must equal the right side's number of rows" WEFT_DETAIL_DYN_NOTE);
 }
 
 template <class W>
@@ -75,16 +76,17 @@ concept integer_sides = expression<W> && of_integers<X> && of_integers<W>;
 /// BiasIsFloat is false if there is no bias, or one of integers.
 template <bool BiasIsFloat, class X, class W, class Bias>
 WEFT_INLINE auto linear_node(X x, W&& w, Bias bias, bool has_bias) {
-    static_assert(rank_of<X> > 0 && rank_of<W> == 2,
-                  "weft::linear: the input must be [..., inputs] and the weights [outputs, inputs]" WEFT_DETAIL_DYN_NOTE);
+    static_assert(
+        rank_of<X> > 0 && rank_of<W> == 2,
+        "weft::linear: the input must be [..., inputs] and the weights [outputs, inputs]" WEFT_DETAIL_DYN_NOTE);
     constexpr std::size_t outputs = from_back(extents_of<W>, 1);
     check_linear_extents<from_back(X::extents), from_back(extents_of<W>)>();
     static_assert(may_equal(Bias::extents, shape<1>{outputs}),
                   "weft::linear: the bias must be a vector with an entry for each weight row" WEFT_DETAIL_DYN_NOTE);
     if constexpr (!all_static<X, W>) {
-    if (from_back(x.shape()) != from_back(w.shape()))
-        fail<shape_error>("linear: the input is ", x.shape(), " and the weights are ", w.shape(),
-                          ", but their last extents must be equal");
+        if (from_back(x.shape()) != from_back(w.shape()))
+            fail<shape_error>("linear: the input is ", x.shape(), " and the weights are ", w.shape(),
+                              ", but their last extents must be equal");
     }
     if (has_bias && from_back(bias.shape()) != from_back(w.shape(), 1))
         fail<shape_error>("linear: the bias is ", bias.shape(), " and the weights are ", w.shape(),
@@ -130,14 +132,15 @@ template <class A, class B>
 WEFT_INLINE auto matmul_node([[maybe_unused]] std::string_view name, A a, B b) {
     constexpr std::size_t summed = rank_of<B> == 1 ? 0 : 1;  // the right side's axis, from the back
     check_matmul_extents<from_back(A::extents), from_back(B::extents, summed)>();
-    static_assert(batches_broadcast(A::extents, B::extents), "weft::matmul: the leading axes do not broadcast" WEFT_DETAIL_DYN_NOTE);
+    static_assert(batches_broadcast(A::extents, B::extents),
+                  "weft::matmul: the leading axes do not broadcast" WEFT_DETAIL_DYN_NOTE);
     if constexpr (!all_static<A, B>) {
-    if (from_back(a.shape()) != from_back(b.shape(), summed))
-        fail<shape_error>(name, ": the sides are ", a.shape(), " and ", b.shape(),
-                          rank_of<B> == 1 ? ", but their last extents must be equal"
-                                          : ", but the left's columns must equal the right's rows");
-    if (!batches_broadcast(a.shape(), b.shape()))
-        fail<shape_error>(name, ": the leading axes of ", a.shape(), " and ", b.shape(), " do not broadcast");
+        if (from_back(a.shape()) != from_back(b.shape(), summed))
+            fail<shape_error>(name, ": the sides are ", a.shape(), " and ", b.shape(),
+                              rank_of<B> == 1 ? ", but their last extents must be equal"
+                                              : ", but the left's columns must equal the right's rows");
+        if (!batches_broadcast(a.shape(), b.shape()))
+            fail<shape_error>(name, ": the leading axes of ", a.shape(), " and ", b.shape(), " do not broadcast");
     }
     constexpr auto extents = product_shape(A::extents, B::extents);
     const auto sizes = product_shape(a.shape(), b.shape());
@@ -161,14 +164,14 @@ WEFT_INLINE auto matmul_node([[maybe_unused]] std::string_view name, A a, B b) {
 template <expression X, detail::matrix_operand W>
 WEFT_INLINE auto linear(X&& x, W&& w) {
     return detail::linear_node<false>(detail::hold(std::forward<X>(x)), std::forward<W>(w),
-                               detail::no_bias<detail::memory_of<X>, detail::memory_of<W>>(), false);
+                                      detail::no_bias<detail::memory_of<X>, detail::memory_of<W>>(), false);
 }
 
 /// The same, plus a bias of [outputs].
 template <expression X, detail::matrix_operand W, expression Bias>
 WEFT_INLINE auto linear(X&& x, W&& w, Bias&& bias) {
     return detail::linear_node<!detail::of_integers<Bias>>(detail::hold(std::forward<X>(x)), std::forward<W>(w),
-                               detail::hold(std::forward<Bias>(bias)), true);
+                                                           detail::hold(std::forward<Bias>(bias)), true);
 }
 
 /// The same, plus a bias if there is one.
@@ -176,7 +179,7 @@ template <expression X, detail::matrix_operand W, class Memory, std::size_t Outp
 WEFT_INLINE auto linear(X&& x, W&& w, const std::optional<basic_tensor<f32, Memory, Outputs>>& bias) {
     using vector = basic_view<const f32, Memory, dyn>;
     return detail::linear_node<true>(detail::hold(std::forward<X>(x)), std::forward<W>(w),
-                               bias ? vector(*bias).as_leaf() : detail::no_bias<Memory>(), bias.has_value());
+                                     bias ? vector(*bias).as_leaf() : detail::no_bias<Memory>(), bias.has_value());
 }
 template <expression X, detail::matrix_operand W, class Bias>
 void linear(X&& x, W&& w, const std::optional<Bias>&& bias) = delete;  // the bias would be gone before it is read
@@ -185,7 +188,7 @@ void linear(X&& x, W&& w, const std::optional<Bias>&& bias) = delete;  // the bi
 /// and the result then lacks m or n. Integers give exact i32, which wraps. Throws shape_error.
 template <expression A, expression B>
 WEFT_INLINE auto matmul(A&& a, B&& b) {
-    constexpr bool ranks_fit = detail::rank_of<A> > 0 && detail::rank_of<B> > 0;
+    constexpr bool ranks_fit = detail::rank_of < A >> 0 && detail::rank_of < B >> 0;
     static_assert(ranks_fit, "weft::matmul: each side needs at least one axis; to scale, use *");
     if constexpr (ranks_fit)
         return detail::matmul_node("matmul", detail::hold(std::forward<A>(a)), detail::hold(std::forward<B>(b)));
@@ -194,7 +197,7 @@ WEFT_INLINE auto matmul(A&& a, B&& b) {
 /// The sum of the products of two vectors, with no axes. As in NumPy it is also matmul, if b is a vector or a matrix.
 template <expression A, expression B>
 WEFT_INLINE auto dot(A&& a, B&& b) {
-    constexpr bool ranks_fit = detail::rank_of<A> > 0 && (detail::rank_of<B> == 1 || detail::rank_of<B> == 2);
+    constexpr bool ranks_fit = detail::rank_of < A >> 0 && (detail::rank_of<B> == 1 || detail::rank_of<B> == 2);
     static_assert(ranks_fit, "weft::dot: the sides must be [..., k] and [k] or [k, n]; for batches, use matmul");
     if constexpr (ranks_fit)
         return detail::matmul_node("dot", detail::hold(std::forward<A>(a)), detail::hold(std::forward<B>(b)));

@@ -45,8 +45,8 @@ void make_elements(const diagonal_rule& rule, std::size_t first, std::size_t cou
 
 template <class T>
 void make_elements(const counting_rule& rule, std::size_t first, std::size_t count, T* out) {
-    simd::unsigned_ints values =
-        simd::unsigned_ints(static_cast<std::uint32_t>(rule(first))) + simd::lane_numbers() * simd::unsigned_ints(rule.step);
+    simd::unsigned_ints values = simd::unsigned_ints(static_cast<std::uint32_t>(rule(first))) +
+                                 simd::lane_numbers() * simd::unsigned_ints(rule.step);
     const simd::unsigned_ints pace(static_cast<std::uint32_t>(rule.step * simd::lanes));
     std::size_t i = 0;
     for (; i + simd::lanes <= count; i += simd::lanes) {
@@ -85,10 +85,10 @@ struct multiply_vectors {
 template <class Blocks>
 WEFT_INLINE std::array<simd::unsigned_ints, 4> random_words(const Blocks& blocks, std::size_t group) {
     const std::uint64_t first = group * simd::lanes;
-    return philox<simd::unsigned_ints>(
-        {simd::unsigned_ints(static_cast<std::uint32_t>(first)) + simd::lane_numbers(),
-         simd::unsigned_ints(static_cast<std::uint32_t>(first >> 32)), simd::unsigned_ints(Blocks::family), simd::unsigned_ints(0U)},
-        blocks.seed, multiply_vectors{});
+    return philox<simd::unsigned_ints>({simd::unsigned_ints(static_cast<std::uint32_t>(first)) + simd::lane_numbers(),
+                                        simd::unsigned_ints(static_cast<std::uint32_t>(first >> 32)),
+                                        simd::unsigned_ints(Blocks::family), simd::unsigned_ints(0U)},
+                                       blocks.seed, multiply_vectors{});
 }
 
 /// Stores the first lane of each, then the second of each, and so on.
@@ -99,7 +99,9 @@ WEFT_INLINE void store_interleaved(float* to, simd::floats a, simd::floats b, si
     simd::store(to + 3 * simd::lanes, simd::zip_high(simd::zip_high(a, c), simd::zip_high(b, d)));
 }
 
-WEFT_INLINE simd::floats signed_value(simd::unsigned_ints bits) { return xsimd::to_float(std::bit_cast<simd::ints>(bits)); }
+WEFT_INLINE simd::floats signed_value(simd::unsigned_ints bits) {
+    return xsimd::to_float(std::bit_cast<simd::ints>(bits));
+}
 
 template <class T>
 void make_elements(const uniform_rule& rule, std::size_t first, std::size_t count, T* out) {

@@ -94,7 +94,8 @@ private:
             const std::size_t k = item % runs * dot_terms;
             const std::size_t n = std::min(dot_terms, plan_.depth - k);
             i32* buffer = integers_at(work, buffers);
-            const i32* row = left_.read(plan_.start(plan_.left, batch) + k * plan_.left.step, plan_.left.step, n, buffer);
+            const i32* row =
+                left_.read(plan_.start(plan_.left, batch) + k * plan_.left.step, plan_.left.step, n, buffer);
             const std::size_t start = plan_.start(plan_.right, batch) + k * plan_.right.step;
             for (std::size_t j = first; j < std::min(first + width, plan_.columns); ++j)
                 sums[(batch * plan_.columns + j) * runs + item % runs] =
@@ -207,7 +208,8 @@ private:
             const i32* right = part.rights + word * block_columns + column;
             WEFT_UNROLL
             for (std::size_t i = 0; i < 2 * Rows; ++i) {
-                const simd::unsigned_ints left(static_cast<std::uint32_t>(part.lefts[(row + i / 2) * block_words + word]));
+                const simd::unsigned_ints left(
+                    static_cast<std::uint32_t>(part.lefts[(row + i / 2) * block_words + word]));
                 sums[i] += multiply_terms(left, load(right + i % 2 * simd::lanes));
             }
         }

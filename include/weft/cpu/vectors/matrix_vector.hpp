@@ -115,8 +115,8 @@ private:
         const std::size_t line = down ? plan_.left.line : 0;
         const std::size_t pace = down ? 0 : block_terms;
         if (rows_are_floats())
-            return dot_pairs({reinterpret_cast<const float*>(row) + first, vector_ + first, line + pace, pace, n, count},
-                             out);
+            return dot_pairs(
+                {reinterpret_cast<const float*>(row) + first, vector_ + first, line + pace, pace, n, count}, out);
         for (std::size_t done = 0; done < count; done += buffer_floats / n) {
             const std::size_t runs = std::min(buffer_floats / n, count - done);
             for (std::size_t i = done; i < done + runs; ++i)

@@ -59,21 +59,22 @@ constexpr diagonal_rule diagonal_of(std::size_t rows, std::size_t columns, std::
 
 /// Zeros.
 template <class T = f32, std::size_t... Extents, class... Sizes>
-requires detail::size_list<Sizes...>
-WEFT_INLINE auto zeros(Sizes... sizes) { return detail::filled<T>(detail::sized_by<Extents...>(sizes...), 0); }
+requires detail::size_list<Sizes...> WEFT_INLINE auto zeros(Sizes... sizes) {
+    return detail::filled<T>(detail::sized_by<Extents...>(sizes...), 0);
+}
 
 /// Ones.
 template <class T = f32, std::size_t... Extents, class... Sizes>
-requires detail::size_list<Sizes...>
-WEFT_INLINE auto ones(Sizes... sizes) { return detail::filled<T>(detail::sized_by<Extents...>(sizes...), 1); }
+requires detail::size_list<Sizes...> WEFT_INLINE auto ones(Sizes... sizes) {
+    return detail::filled<T>(detail::sized_by<Extents...>(sizes...), 1);
+}
 
-/// One value everywhere: `full({2, 3}, 0.5)`, `full(n, 7)`, `full(x.shape(), true)` or `full<f32, 4, 4>(1)`. The dtype is
-/// the value's own (bool, i32 or f32) unless one is given. Throws value_error for an integer that the dtype lacks.
+/// One value everywhere: `full({2, 3}, 0.5)`, `full(n, 7)`, `full(x.shape(), true)` or `full<f32, 4, 4>(1)`. The dtype
+/// is the value's own (bool, i32 or f32) unless one is given. Throws value_error for an integer that the dtype lacks.
 template <class T = detail::deduced, std::size_t... Extents, class Sizes, class Number>
-requires detail::size_list<Sizes> && std::is_arithmetic_v<Number>
-WEFT_INLINE auto full(Sizes sizes, Number value) {
+requires detail::size_list<Sizes> && std::is_arithmetic_v<Number> WEFT_INLINE auto full(Sizes sizes, Number value) {
     return detail::filled<detail::or_deduced<T, detail::computed_in<Number>>>(detail::sized_by<Extents...>(sizes),
-                                                                                  value);
+                                                                              value);
 }
 template <class T = detail::deduced, std::size_t... Extents, std::size_t Rank, class Number>
 WEFT_INLINE auto full(const detail::any_size (&sizes)[Rank], Number value) {

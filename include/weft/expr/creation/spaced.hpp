@@ -28,7 +28,8 @@ template <std::floating_point Real>
 std::size_t steps_before(Real start, Real stop, Real step) {
     const Real quotient = (stop - start) / step;
     if (!std::isfinite(start) || !std::isfinite(stop) || !std::isfinite(step) || quotient > Real{0x1p56F})
-        fail<value_error>("arange: ", start, " to ", stop, " in steps of ", step, " has no length that a tensor can have");
+        fail<value_error>("arange: ", start, " to ", stop, " in steps of ", step,
+                          " has no length that a tensor can have");
     if (step > 0 ? stop <= start : stop >= start) return 0;
     return std::max<std::size_t>(static_cast<std::size_t>(std::ceil(quotient)), 1);
 }

@@ -87,7 +87,8 @@ struct npy_array {
 
 inline npy_array open_npy(const std::filesystem::path& path) {
     if (as_text(open_input(path)->mapping.bytes()).starts_with(zip_magic))
-        fail<file_error>(path.string(), ": is a zip archive, as a .npz or a .pth is, but NumPy .npy is needed; to get a "
+        fail<file_error>(path.string(),
+                         ": is a zip archive, as a .npz or a .pth is, but NumPy .npy is needed; to get a "
                          ".npz's arrays, unzip it");
     const auto file = open_input(path, file_format::npy);
     byte_reader in(*file, npy_magic.size());
@@ -121,7 +122,8 @@ inline stored_tensor read_npy(const std::filesystem::path& path) {
     detail::npy_array array = detail::open_npy(path);
     if (array.big_endian())
         array.tensor.source.file->refuse<unsupported_error>(
-            "descr is ", detail::printable(array.descr), ", but only little-endian numbers can be mapped; load_npy converts");
+            "descr is ", detail::printable(array.descr),
+            ", but only little-endian numbers can be mapped; load_npy converts");
     return std::move(array.tensor);
 }
 

@@ -1,11 +1,11 @@
 // Converts a .npy file's numbers to a dtype, and refuses one that the dtype does not have.
 #pragma once
 
+#include <weft/core/memory.hpp>
 #include <weft/dtype/boolean.hpp>
 #include <weft/dtype/f16.hpp>
 #include <weft/dtype/f32.hpp>
 #include <weft/io/npy/file.hpp>
-#include <weft/core/memory.hpp>
 
 #include <array>
 #include <bit>
@@ -23,7 +23,8 @@ namespace weft::detail {
                       " cannot hold");
 }
 
-/// Whether `value` has a T, which goes to `to`. A float may be rounded to a float, short of overflow; all else is exact.
+/// Whether `value` has a T, which goes to `to`. A float may be rounded to a float, short of overflow; all else is
+/// exact.
 template <class T, class Number>
 bool convert_npy_value(Number value, T& to) {
     if constexpr (std::is_integral_v<T>) {
@@ -48,7 +49,8 @@ bool convert_npy_value(Number value, T& to) {
         const float kept = dtype_traits<T>::to_float(to);
         if constexpr (std::is_integral_v<Number>)
             return kept < 2 * static_cast<double>(std::numeric_limits<Number>::max() / 2 + 1) &&
-                   kept >= static_cast<double>(std::numeric_limits<Number>::min()) && static_cast<Number>(kept) == value;
+                   kept >= static_cast<double>(std::numeric_limits<Number>::min()) &&
+                   static_cast<Number>(kept) == value;
         else
             return std::isfinite(kept) || !std::isfinite(value);
     }

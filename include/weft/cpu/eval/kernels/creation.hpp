@@ -16,7 +16,8 @@ public:
     generator_source(const Rule& rule, std::size_t columns) : rule_(rule), columns_(columns) {}
 
     const float* read(const run_of_row& run, float* out, const workspace& /*work*/) const override {
-        make_elements(rule_, run.row * columns_ + run.first, run.count, reinterpret_cast<typename Rule::value_type*>(out));
+        make_elements(rule_, run.row * columns_ + run.first, run.count,
+                      reinterpret_cast<typename Rule::value_type*>(out));
         return out;
     }
     [[nodiscard]] bool repeats() const override { return is_constant_rule<Rule>; }
