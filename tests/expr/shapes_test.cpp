@@ -22,6 +22,7 @@ void for_many_shapes(const Check& check) {
     }
     check(on, {1, 131, 150});
     check(on, {1, 1, 17000});
+    check(on, {1, 2100, 2});
 }
 
 template <class X, std::size_t... Extents>
@@ -85,6 +86,22 @@ TEST_CASE("a rearranged elementwise expression is one loop, whatever its operand
         CHECK(values(z) == numbers(z.size()));
     }
     CHECK(cpu.counters().temporaries == 0);
+}
+
+TEST_CASE("batches of transposed matrices are read and written exactly, in place too") {
+    cpu_executor cpu({.threads = 3});
+    shapes::rig on(cpu);
+    for (const shape<3>& sizes : {shape<3>{3, 16, 17}, {2, 70, 33}, {2, 200, 45}}) {
+        const auto x = on.random<i32>(sizes);
+        const shapes::cube turned = shapes::cube::of({sizes[0], sizes[2], sizes[1]}, [&](const shape<3>& at) {
+            return x.plain[{at[0], at[2], at[1]}];
+        });
+        tensor<i32, dyn, dyn, dyn> y(turned.sizes);
+        transpose(y).on(cpu) = x.view - 1;
+        transpose(y).on(cpu) += 1;
+        CHECK(on.read(y) == turned);
+        CHECK(on.result(transpose(y + 0)) == x.plain);
+    }
 }
 
 TEST_CASE("reshapes write straight to a dense destination, and moves fuse into what reads them") {

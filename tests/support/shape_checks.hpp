@@ -188,8 +188,9 @@ void check_moves(rig<Executor>& on, const index& sizes) {
           cube::of(sizes, [&](const index& at) { return x[mirror(mirror(at, 0), 2)]; }));
 
     const pad_options options{x.values.empty() ? pad_mode::constant : static_cast<pad_mode>(on.below(3)), 1};
-    const index before{on.below(3), on.below(2), on.below(20)};
-    const index after{on.below(2), on.below(4), on.below(20)};
+    const std::size_t widest = on.below(2) == 0 ? 3 : 20;
+    const index before{on.below(3), on.below(2), on.below(widest)};
+    const index after{on.below(2), on.below(4), on.below(widest)};
     CHECK(on.result(pad(input.view, {{before[0], after[0]}, {before[1], after[1]}, {before[2], after[2]}}, options)) ==
           padded(x, before, after, options));
 

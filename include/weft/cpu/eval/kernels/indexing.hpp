@@ -52,12 +52,9 @@ public:
     WEFT_INLINE void operator()(const run_of_row& run, T* out) const {
         const std::size_t pace = layout_->strides[last_];
         const std::size_t length = length_;
-        const std::byte* row = data_;
-        const i32* indices = indices_ + run.first * pace;
-        for_each_row_axis(sizes_, run.row, [&](std::size_t axis, std::size_t index) WEFT_INLINE_LAMBDA {
-            row += index * strides_[axis];
-            indices += index * layout_->strides[axis];
-        });
+        const row_place start = place_of(run.row);
+        const std::byte* row = start.row;
+        const i32* indices = start.indices + run.first * pace;
         const auto position = [=](std::size_t i) { return position_of(indices[i * pace], length); };
         if (layout_->axis == last_) {
             const auto same_row = [=](std::size_t /*i*/) { return row; };
@@ -70,7 +67,37 @@ public:
         }
     }
 
+    [[nodiscard]] bool has_short_rows() const {
+        return layout_->axis != last_ && layout_->strides[last_] == 0 && reader_.is_plain(sizes_[last_]);
+    }
+
+    void short_rows(std::size_t first, std::size_t count, T* out) const {
+        const auto [row, indices] = place_of(first);
+        const std::size_t pace = layout_->strides[last_ - 1];
+        const std::size_t row_stride = strides_[last_ - 1];
+        const std::size_t stride = axis_stride_;
+        const std::size_t length = length_;
+        const std::size_t bytes = sizes_[last_] * sizeof(T);
+        for (std::size_t i = 0; i < count; ++i)
+            copy_short(reinterpret_cast<std::byte*>(out) + i * bytes,
+                       row + i * row_stride + position_of(indices[i * pace], length) * stride, bytes);
+    }
+
 private:
+    struct row_place {
+        const std::byte* row;  // for an index of 0
+        const i32* indices;
+    };
+
+    [[nodiscard]] WEFT_INLINE row_place place_of(std::size_t row) const {
+        row_place place{data_, indices_};
+        for_each_row_axis(sizes_, row, [&](std::size_t axis, std::size_t index) WEFT_INLINE_LAMBDA {
+            place.row += index * strides_[axis];
+            place.indices += index * layout_->strides[axis];
+        });
+        return place;
+    }
+
     const index_layout* layout_;
     const i32* indices_;
     std::span<const std::size_t> sizes_;

@@ -1,7 +1,8 @@
 // What the kernels that only move values share.
 //
 // A mover writes any run of any row of its result: mover(run, T* out). So one of floats is a source, which fuses into
-// whatever reads it, and one of any type can fill a dense result on all threads.
+// whatever reads it, and one of any type can fill a dense result on all threads. Where it `has_short_rows()`, its
+// `short_rows(first, count, T* out)` writes whole rows of one matrix, which is the last two axes, at less cost for each.
 #pragma once
 
 #include <weft/cpu/eval/evaluate.hpp>
@@ -50,6 +51,24 @@ void fill_run(T* out, std::size_t count, T value) {
     for (; i < count; ++i) out[i] = value;
 }
 
+/// The most that `copy_short` copies. A call to memcpy costs more than so few bytes do.
+inline constexpr std::size_t short_bytes = 32;
+
+WEFT_INLINE void copy_short(std::byte* to, const std::byte* from, std::size_t bytes) {
+    const auto both_ends = [=](auto size) WEFT_INLINE_LAMBDA {
+        std::memcpy(to, from, size);
+        std::memcpy(to + bytes - size, from + bytes - size, size);
+    };
+    if (bytes >= 16)
+        both_ends(std::integral_constant<std::size_t, 16>{});
+    else if (bytes >= 8)
+        both_ends(std::integral_constant<std::size_t, 8>{});
+    else if (bytes >= 4)
+        both_ends(std::integral_constant<std::size_t, 4>{});
+    else
+        for (std::size_t i = 0; i < bytes; ++i) to[i] = from[i];
+}
+
 /// out[i] = from[count - 1 - i]. `out` may not overlap `from`.
 template <class T>
 void reverse_run(const T* from, std::size_t count, T* out) {
@@ -73,12 +92,15 @@ public:
     explicit row_reader(const strided& from)
         : step_(from.step()), convert_(std::is_integral_v<T> || from.is_f32 ? nullptr : from.read) {}
 
+    /// Whether a row is an array of T.
+    [[nodiscard]] bool is_plain(std::size_t columns) const { return convert_ == nullptr && (step_ == 1 || columns == 1); }
+
     void read(const std::byte* row, std::size_t first, std::size_t count, T* out) const {
         if (count == 0) return;
         if constexpr (std::same_as<T, f32>)
             if (convert_ != nullptr) return convert_(row, step_, first, count, out);
         const T* from = reinterpret_cast<const T*>(row) + first * step_;
-        if (step_ == 1 && count > few)
+        if (step_ == 1)
             std::memcpy(out, from, count * sizeof(T));
         else if (step_ == 0)
             fill_run(out, count, *from);
@@ -107,8 +129,6 @@ public:
     }
 
 private:
-    static constexpr std::size_t few = 4;  // elements that a loop copies sooner than a call
-
     std::size_t step_;
     decltype(strided::read) convert_;
 };
@@ -142,12 +162,20 @@ template <class Mover, class T>
     const std::size_t columns = from_back(sizes);
     const std::size_t runs = divide_up(columns, task_elements);
     const std::size_t task_rows = divide_up(task_elements, std::max<std::size_t>(columns, 8));
+    const std::size_t height = from_back(sizes, 1);
+    const bool short_rows = height > 1 && columns * sizeof(T) <= short_bytes && mover.has_short_rows();
     cpu.pool.run(divide_up(rows, task_rows) * runs, [&](std::size_t task, std::size_t /*thread*/) {
         const std::size_t first = task % runs * task_elements;
         const std::size_t count = std::min(task_elements, columns - first);
         const std::size_t end = std::min(rows, (task / runs + 1) * task_rows);
-        for (std::size_t row = task / runs * task_rows; row < end; ++row)
-            mover({row, first, count}, out + row * columns + first);
+        for (std::size_t row = task / runs * task_rows, done = 1; row < end; row += done) {
+            if (short_rows) {
+                done = std::min(end - row, height - row % height);
+                mover.short_rows(row, done, out + row * columns);
+            } else {
+                mover({row, first, count}, out + row * columns + first);
+            }
+        }
     });
 }
 

@@ -26,30 +26,68 @@ class rule_mover {
 public:
     /// `sizes` are the result's, and must outlive the mover.
     rule_mover(const Rule& rule, T filler, std::span<const std::size_t> sizes, const strided& from)
-        : rule_(rule), filler_(filler), sizes_(sizes), data_(from.data), reader_(from), last_(sizes.size() - 1) {
+        : rule_(rule), filler_(filler), sizes_(sizes), data_(from.data), reader_(from), last_(sizes.size() - 1), row_stride_(from.byte_stride(1)), plain_(reader_.is_plain(from.columns())) {
         for (std::size_t axis = 0; axis < last_; ++axis) strides_[axis] = from.byte_stride(last_ - axis);
     }
 
     WEFT_INLINE void operator()(const run_of_row& run, T* out) const {
-        std::size_t offset = 0;
-        std::size_t matrix_row = 0;
-        bool inside = true;
-        for_each_row_axis(sizes_, run.row, [&](std::size_t axis, std::size_t index) WEFT_INLINE_LAMBDA {
-            const std::size_t origin = rule_.origin(axis, index);
-            inside = inside && origin != nowhere;
-            offset += origin * strides_[axis];
-            if (axis + 1 == last_) matrix_row = index;
-        });
-        if (!inside) return fill_run(out, run.count, filler_);
+        const matrix_place matrix = place_of(run.row);
+        const std::size_t origin = last_ == 0 ? 0 : rule_.origin(last_ - 1, matrix.row);
+        if (matrix.data == nullptr || origin == nowhere) return fill_run(out, run.count, filler_);
+        const std::byte* row = matrix.data + origin * row_stride_;
         if constexpr (std::same_as<Rule, flip_rule>)
-            flip_row(data_ + offset, run, out);
+            flip_row(row, run, out);
         else if constexpr (std::same_as<Rule, pad_rule>)
-            pad_row(data_ + offset, run, out);
+            pad_row(row, run, out);
         else
-            band_row(data_ + offset, static_cast<std::int64_t>(matrix_row), run, out);
+            band_row(row, static_cast<std::int64_t>(matrix.row), run, out);
+    }
+
+    [[nodiscard]] bool has_short_rows() const { return plain_ && !std::same_as<Rule, band_rule>; }
+
+    /// Down each column in turn, for as many rows as stay in the first-level cache.
+    void short_rows(std::size_t first, std::size_t count, T* out) const {
+        constexpr std::size_t batch = 256;
+        const matrix_place matrix = place_of(first);
+        const std::size_t columns = sizes_[last_];
+        const T filler = filler_;
+        std::array<const T*, batch> rows;
+        for (std::size_t done = 0; done < count; done += batch) {
+            const std::size_t size = std::min(batch, count - done);
+            for (std::size_t i = 0; i < size; ++i) {
+                const std::size_t origin = rule_.origin(last_ - 1, matrix.row + done + i);
+                const bool inside = matrix.data != nullptr && origin != nowhere;
+                rows[i] = inside ? reinterpret_cast<const T*>(matrix.data + origin * row_stride_) : nullptr;
+            }
+            for (std::size_t column = 0; column < columns; ++column) {
+                T* to = out + done * columns + column;
+                const std::size_t origin = rule_.origin(last_, column);
+#pragma GCC unroll 4
+                for (std::size_t i = 0; i < size; ++i)
+                    to[i * columns] = origin == nowhere || rows[i] == nullptr ? filler : rows[i][origin];
+            }
+        }
     }
 
 private:
+    struct matrix_place {
+        const std::byte* data;  // the argument's matrix, or null if the result's is all filler
+        std::size_t row;        // the index of the row within the result's
+    };
+
+    [[nodiscard]] WEFT_INLINE matrix_place place_of(std::size_t row) const {
+        matrix_place place{data_, 0};
+        for_each_row_axis(sizes_, row, [&](std::size_t axis, std::size_t index) WEFT_INLINE_LAMBDA {
+            if (axis + 1 == last_) {
+                place.row = index;
+            } else if (place.data != nullptr) {
+                const std::size_t origin = rule_.origin(axis, index);
+                place.data = origin == nowhere ? nullptr : place.data + origin * strides_[axis];
+            }
+        });
+        return place;
+    }
+
     void flip_row(const std::byte* row, const run_of_row& run, T* out) const {
         if (rule_.flipped[last_] == 0) return reader_.read(row, run.first, run.count, out);
         reader_.read_reversed(row, rule_.flipped[last_] - run.first - run.count, run.count, out);
@@ -102,7 +140,8 @@ private:
     std::span<const std::size_t> sizes_;
     const std::byte* data_;
     row_reader<T> reader_;
-    std::size_t last_;
+    std::size_t last_, row_stride_;
+    bool plain_;
     shape<max_rank> strides_{};  // in bytes
 };
 
