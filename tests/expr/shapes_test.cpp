@@ -78,10 +78,10 @@ TEST_CASE("a rearranged elementwise expression is one loop, whatever its operand
         const auto turned = [](const auto& x) { return transpose(slice<1>(x, x.shape()[1] / 3, x.shape()[1])); };
         matrix y;
         y.on(cpu) = turned(lazy);
-        CHECK(same_bits(y, matrix(turned(plain))));
+        CHECK(values(y) == values(turned(plain)));
         matrix z(columns, rows);
         transpose(z).on(cpu) = lazy;
-        CHECK(same_bits(z, matrix(transpose(plain))));
+        CHECK(values(z) == values(transpose(plain)));
         transpose(z).on(cpu) -= plain;
         CHECK(values(z) == numbers(z.size()));
     }

@@ -2,7 +2,8 @@
 //
 // A mover writes any run of any row of its result: mover(run, T* out). So one of floats is a source, which fuses into
 // whatever reads it, and one of any type can fill a dense result on all threads. Where it `has_short_rows()`, its
-// `short_rows(first, count, T* out)` writes whole rows of one matrix, which is the last two axes, at less cost for each.
+// `short_rows(first, count, T* out)` writes whole rows of one matrix, which is the last two axes, at less cost for
+// each.
 #pragma once
 
 #include <weft/cpu/eval/evaluate.hpp>
@@ -93,7 +94,9 @@ public:
         : step_(from.step()), convert_(std::is_integral_v<T> || from.is_f32 ? nullptr : from.read) {}
 
     /// Whether a row is an array of T.
-    [[nodiscard]] bool is_plain(std::size_t columns) const { return convert_ == nullptr && (step_ == 1 || columns == 1); }
+    [[nodiscard]] bool is_plain(std::size_t columns) const {
+        return convert_ == nullptr && (step_ == 1 || columns == 1);
+    }
 
     void read(const std::byte* row, std::size_t first, std::size_t count, T* out) const {
         if (count == 0) return;

@@ -26,7 +26,14 @@ class rule_mover {
 public:
     /// `sizes` are the result's, and must outlive the mover.
     rule_mover(const Rule& rule, T filler, std::span<const std::size_t> sizes, const strided& from)
-        : rule_(rule), filler_(filler), sizes_(sizes), data_(from.data), reader_(from), last_(sizes.size() - 1), row_stride_(from.byte_stride(1)), plain_(reader_.is_plain(from.columns())) {
+        : rule_(rule),
+          filler_(filler),
+          sizes_(sizes),
+          data_(from.data),
+          reader_(from),
+          last_(sizes.size() - 1),
+          row_stride_(from.byte_stride(1)),
+          plain_(reader_.is_plain(from.columns())) {
         for (std::size_t axis = 0; axis < last_; ++axis) strides_[axis] = from.byte_stride(last_ - axis);
     }
 
