@@ -14,9 +14,9 @@ struct matrix_vector_kernel {
     static void compute(statement& pass, const X& x, float* out) {
         if constexpr (VectorFirst) {
             const float* vector = dense_floats(pass.cpu, std::get<0>(x.args));
-            multiply(pass, in_place(pass.cpu, std::get<1>(x.args)), vector, out);
+            multiply(pass, readable(pass.cpu, std::get<1>(x.args)), vector, out);
         } else {
-            const strided matrix = in_place(pass.cpu, std::get<0>(x.args));
+            const strided matrix = readable(pass.cpu, std::get<0>(x.args));
             multiply(pass, matrix, dense_floats(pass.cpu, std::get<1>(x.args)), out);
         }
     }
@@ -24,7 +24,7 @@ struct matrix_vector_kernel {
 private:
     /// A packed dtype can be read only along its last axis.
     template <class X>
-    static strided in_place(engine& cpu, const X& x) {
+    static strided readable(engine& cpu, const X& x) {
         if constexpr (stored<X> && (!VectorFirst || scalar_dtype<typename X::value_type>))
             return strided(x.elements);
         else
@@ -46,8 +46,8 @@ template <bool Transposed>
 struct integer_product_kernel {
     template <class X>
     static void compute(statement& pass, const X& x, i32* out) {
-        const auto a = in_place(pass.cpu, std::get<0>(x.args));
-        const auto b = in_place(pass.cpu, std::get<1>(x.args));
+        const auto a = readable(pass.cpu, std::get<0>(x.args));
+        const auto b = readable(pass.cpu, std::get<1>(x.args));
         const contraction plan({a.shape(), a.strides()}, {b.shape(), b.strides()}, Transposed);
         constexpr bool bytes = sizeof(*a.data()) == 1 && sizeof(*b.data()) == 1;
         integer_product<bytes>(integer_elements(a.data()), integer_elements(b.data()), plan).write(pass, out);
@@ -55,7 +55,7 @@ struct integer_product_kernel {
 
 private:
     template <class X>
-    static auto in_place(engine& cpu, const X& x) {
+    static auto readable(engine& cpu, const X& x) {
         if constexpr (stored<X>)
             return x.elements;
         else

@@ -80,15 +80,15 @@ template <bool Transposed>
 struct contraction_launch {
     template <class X>
     static void compute(statement& pass, const X& x, element_of<X>* out) {
-        const auto a = in_place(pass, std::get<0>(x.args));
-        const auto b = in_place(pass, std::get<1>(x.args));
+        const auto a = readable(pass, std::get<0>(x.args));
+        const auto b = readable(pass, std::get<1>(x.args));
         contract(pass.gpu, a.data(), b.data(),
                  contraction({a.shape(), a.strides()}, {b.shape(), b.strides()}, Transposed), out);
     }
 
 private:
     template <class X>
-    static auto in_place(statement& pass, const X& x) {
+    static auto readable(statement& pass, const X& x) {
         if constexpr (stored<X> && scalar_dtype<typename X::value_type>)
             return x.elements;
         else
