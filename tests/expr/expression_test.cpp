@@ -286,6 +286,17 @@ TEST_CASE("arithmetic on integers is exact wherever it is assigned") {
     CHECK(integers(grid) == all{16'777'219, 16'777'221, 16'777'219, 16'777'221});
 }
 
+TEST_CASE("integers and masks are the same in every instruction set") {
+    using row = tensor<i32, dyn>;
+    constexpr i32 most = std::numeric_limits<i32>::max();
+    const row a{-most - 1, most, -7, 7, 16'777'217};
+    const row b{-1, 3, 2, 0, -16'777'216};
+    CHECK(integers(row(floor_divide(a, b))) == std::vector{-most - 1, 715'827'882, -4, 0, -2});
+    const tensor<f32, dyn> x{test::not_a_number, 3e9F, -2.5F, 3.5F, -3e9F};
+    const tensor<bool, dyn> differ = (x != x) ^ (a < b);
+    CHECK(integers(row(where(differ, x % 2 * 2, x))) == std::vector{0, most, 3, 4, -most - 1});
+}
+
 TEST_CASE("a quotient of integers is a float") {
     const tensor<i32, 2> odd{5, 7};
     CHECK(values(odd / 2) == list{2.5, 3.5});

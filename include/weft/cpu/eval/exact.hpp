@@ -42,6 +42,7 @@ WEFT_INLINE simd::vector_of<T> load_chunk(simd::short_chunk chunk, const T* row)
     return simd::load_exactly(padded.data());
 }
 WEFT_INLINE packed_truths load_chunk(truth_chunk chunk, const bool* row) {
+    if (chunk.count == packed_truths::size) return {simd::load_words(reinterpret_cast<const std::byte*>(row + chunk.at))};
     std::array<bool, packed_truths::size> padded{};
     std::memcpy(padded.data(), row + chunk.at, chunk.count);
     return std::bit_cast<packed_truths>(padded);
@@ -58,7 +59,9 @@ WEFT_INLINE void store_chunk(simd::short_chunk chunk, T* row, simd::vector_of<T>
     std::memcpy(row + chunk.at, padded.data(), chunk.count * sizeof(T));
 }
 WEFT_INLINE void store_chunk(truth_chunk chunk, bool* row, packed_truths v) {
-    std::memcpy(row + chunk.at, &v, chunk.count);
+    if (chunk.count == packed_truths::size) return v.bytes.store_unaligned(reinterpret_cast<i32*>(row + chunk.at));
+    const auto bytes = std::bit_cast<std::array<bool, packed_truths::size>>(v);
+    std::memcpy(row + chunk.at, bytes.data(), chunk.count);
 }
 
 /// Stored elements of T, broadcast to a frame.
