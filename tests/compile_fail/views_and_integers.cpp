@@ -28,7 +28,7 @@ void mistake(tensor<f32, dyn, dyn>& x, tensor<i32, dyn>& ids, cpu_executor& cpu)
     ids = ids / 2;
 #elif CASE == 7
     // expect: this arithmetic on integers would run in f32
-    ids = sqrt(ids);
+    ids = mean(ids);
 #elif CASE == 8
     // expect: this layer's result owns scratch memory
     const auto doubled = 2 * nn::with_scratch(cpu, 1, 4, [](const auto& lent) { return relu(lent); });

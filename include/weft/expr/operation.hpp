@@ -67,7 +67,8 @@ auto shaped_node(Op op, Inputs... inputs) {
     if constexpr (std::derived_from<Op, row_op>) {
         static_assert(!extents.empty(), "weft: the result of a row operation needs at least one axis");
         static_assert((rows_stretch_to(Inputs::extents, extents) && ...),
-                      "weft: the inputs of a row operation must broadcast to its result in every axis but the last");
+                      "weft: the inputs of a row operation must broadcast to its result in every axis but the "
+"last" WEFT_DETAIL_DYN_NOTE);
         if constexpr (states_shape<Op, Inputs...>)
             (check_whole_rows(Op::name, inputs.shape(), sizes), ...);
         else
@@ -103,7 +104,7 @@ auto scan_node(Op op, State&& state, std::index_sequence<I...> /*all*/, Inputs..
                   "weft: the result of a scan must be [tokens, channels] or [tokens, heads, size]");
     static_assert(
         ((scan_input_of<Op, I>() != scan_input::like_result || stretches_to(Inputs::extents, extents)) && ...),
-        "weft: each input of a scan must have the result's shape, or broadcast to it");
+        "weft: each input of a scan must have the result's shape, or broadcast to it" WEFT_DETAIL_DYN_NOTE);
     const shape<extents.size()> sizes = detail::result_shape(op, inputs...);
     check_extents(extents, sizes);
     (check_scan_input(Op::name, scan_input_of<Op, I>(), inputs.shape(), sizes, states_shape<Op, Inputs...>), ...);
@@ -127,6 +128,9 @@ auto make_expression(Op op, Inputs&&... inputs) {
                   "weft::make_expression: the operation must derive from elementwise_op, row_op or dense_op; for a "
                   "scan_op, call make_scan");
     static_assert(has_rule, "weft::make_expression: a dense operation needs a result_shape for its inputs' shapes");
+    if constexpr (detail::names_input_type<Op>)
+        static_assert(detail::computing_dtype<typename Op::input_type> && detail::computing_dtype<typename Op::value_type>,
+                      "weft::make_expression: with an input_type, both it and value_type must be f32, i32 or bool");
     if constexpr (std::derived_from<Op, elementwise_op>)
         return detail::elementwise_node(std::move(op), detail::hold(std::forward<Inputs>(inputs))...);
     else if constexpr (has_kind && has_rule)

@@ -70,7 +70,7 @@ struct scalar {
     using memory = void;
     static constexpr weft::shape<0> extents{};
 
-    float value;
+    float value = 0;
     double exact = value;  // for an operation on integers
 
     [[nodiscard]] static constexpr weft::shape<0> shape() { return {}; }

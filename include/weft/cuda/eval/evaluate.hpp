@@ -11,7 +11,9 @@
 //   term<Rank>(statement, node), is_term    gives a term
 //   place(statement, destination, node)     assigns to elements of its own shape, with any strides and any scalar dtype
 //
-// A term carries floats, so a node of i32 gives none.
+// That term carries floats, so a node of i32 has `compute`, and may add:
+//
+//   exact_term<Rank>(node)                  gives a term of i32
 #pragma once
 
 #include <weft/cuda/eval/fusion.hpp>
@@ -38,6 +40,10 @@ using device_kernel = kernel_for<X, device_memory>;
 template <class X>
 concept gives_term = requires {
     device_kernel<X>::is_term;
+};
+template <class X>
+concept gives_exact_term = std::same_as<typename X::value_type, i32> && requires(const X& x) {
+    device_kernel<X>::template exact_term<std::max<std::size_t>(rank_of<X>, 1)>(x);
 };
 template <class X>
 concept places_itself = requires(statement& pass, const dynamic_view<f32, 1>& to, const X& x) {
@@ -181,6 +187,8 @@ public:
             return converted<f32, given_by<typename X::op_type>>(applied_term_of<Rank>(x, every_argument<X>{}));
         } else if constexpr (gives_term<X>) {
             return device_kernel<X>::template term<Rank>(*this, x);
+        } else if constexpr (gives_exact_term<X>) {
+            return converted<f32, i32>(device_kernel<X>::template exact_term<Rank>(x));
         } else if constexpr (computed<X> && std::is_integral_v<typename X::value_type>) {
             using T = const element_of<X>;
             return stored_term<T, Rank>(dynamic_view<T, Rank>(dense_elements(x), padded<Rank>(x.shape())));
@@ -201,6 +209,8 @@ public:
             return converted<T, given_by<typename X::op_type>>(applied_term_of<Rank>(x, every_argument<X>{}));
         } else if constexpr (has_words && stored<X>) {
             return converted<T, i32>(exact_stored_term<i32, Rank>{stored_term<const i32, Rank>(x.elements)});
+        } else if constexpr (gives_exact_term<X>) {
+            return converted<T, i32>(device_kernel<X>::template exact_term<Rank>(x));
         } else if constexpr (has_words && computed<X>) {
             const dynamic_view<const i32, Rank> result(dense_elements(x), padded<Rank>(x.shape()));
             return term_as<T, Rank>(result.as_leaf());

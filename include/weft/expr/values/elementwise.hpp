@@ -99,7 +99,8 @@ auto elementwise_node(Op op, Args... args) {
     if constexpr (std::same_as<taken_by<Op, 1>, i32>) (check_integer_operand(args), ...);
     constexpr auto extents = broadcast(Args::extents...);
     static_assert((stretches_to(Args::extents, extents) && ...),
-                  "weft: the operands' shapes do not broadcast: from the last axis, extents must be equal or 1");
+                  "weft: the operands' shapes do not broadcast: from the last axis, extents must be equal or "
+                  "1" WEFT_DETAIL_DYN_NOTE);
     const auto sizes = broadcast(args.shape()...);
     if constexpr (sizeof...(Args) > 1) {
         if (!(stretches_to(args.shape(), sizes) && ...)) {

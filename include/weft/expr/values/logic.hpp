@@ -6,11 +6,12 @@
 namespace weft {
 
 /// a is close to b if |a - b| <= atol + rtol * |b|.
-struct tolerance {
+struct close_options {
     float rtol = 1e-5F;
     float atol = 1e-8F;
     bool equal_nan = false;  ///< whether NaN is close to NaN
 };
+using tolerance = close_options;
 
 namespace detail {
 
@@ -152,7 +153,7 @@ WEFT_DETAIL_UNARY(isfinite, classify_op<detail::number_class::finite>)  ///< nei
 /// Whether each a is close to b, in f32. An infinity is close only to itself.
 template <class A, class B>
 requires detail::operands<A, B>
-auto isclose(A&& a, B&& b, const tolerance& within = {}) {
+auto isclose(A&& a, B&& b, const close_options& within = {}) {
     return detail::elementwise_node(detail::isclose_op{{}, within.rtol, within.atol, within.equal_nan ? 1 : 0},
                                     detail::hold(std::forward<A>(a)), detail::hold(std::forward<B>(b)));
 }

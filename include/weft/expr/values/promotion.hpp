@@ -45,6 +45,9 @@ using common_dtype = std::conditional_t<(of_booleans<Xs> && ...), bool, promoted
 template <class T>
 concept exact_dtype = std::is_same_v<T, i32> || std::is_same_v<T, bool>;
 
+template <class T>
+concept computing_dtype = std::is_same_v<T, computed_in<T>>;
+
 /// A plain number as a bool or an i32, converted as the dtype converts a float.
 template <exact_dtype T>
 T number_as(scalar x) {
