@@ -68,7 +68,7 @@ auto shaped_node(Op op, Inputs... inputs) {
         static_assert(!extents.empty(), "weft: the result of a row operation needs at least one axis");
         static_assert((rows_stretch_to(Inputs::extents, extents) && ...),
                       "weft: the inputs of a row operation must broadcast to its result in every axis but the "
-"last" WEFT_DETAIL_DYN_NOTE);
+                      "last" WEFT_DETAIL_DYN_NOTE);
         if constexpr (states_shape<Op, Inputs...>)
             (check_whole_rows(Op::name, inputs.shape(), sizes), ...);
         else
@@ -129,8 +129,9 @@ auto make_expression(Op op, Inputs&&... inputs) {
                   "scan_op, call make_scan");
     static_assert(has_rule, "weft::make_expression: a dense operation needs a result_shape for its inputs' shapes");
     if constexpr (detail::names_input_type<Op>)
-        static_assert(detail::computing_dtype<typename Op::input_type> && detail::computing_dtype<typename Op::value_type>,
-                      "weft::make_expression: with an input_type, both it and value_type must be f32, i32 or bool");
+        static_assert(
+            detail::computing_dtype<typename Op::input_type> && detail::computing_dtype<typename Op::value_type>,
+            "weft::make_expression: with an input_type, both it and value_type must be f32, i32 or bool");
     if constexpr (std::derived_from<Op, elementwise_op>)
         return detail::elementwise_node(std::move(op), detail::hold(std::forward<Inputs>(inputs))...);
     else if constexpr (has_kind && has_rule)

@@ -42,7 +42,8 @@ WEFT_INLINE simd::vector_of<T> load_chunk(simd::short_chunk chunk, const T* row)
     return simd::load_exactly(padded.data());
 }
 WEFT_INLINE packed_truths load_chunk(truth_chunk chunk, const bool* row) {
-    if (chunk.count == packed_truths::size) return {simd::load_words(reinterpret_cast<const std::byte*>(row + chunk.at))};
+    if (chunk.count == packed_truths::size)
+        return {simd::load_words(reinterpret_cast<const std::byte*>(row + chunk.at))};
     std::array<bool, packed_truths::size> padded{};
     std::memcpy(padded.data(), row + chunk.at, chunk.count);
     return std::bit_cast<packed_truths>(padded);
