@@ -34,6 +34,8 @@ TEST_CASE("moves of floats are one kernel with the arithmetic around them, and m
     CHECK(read(a) == numbers{4, 3, 2, 1});
     a = stack(std::vector{a[1], a[0]});
     CHECK(read(a) == numbers{2, 1, 4, 3});
+    CHECK(read(stack(a[1][0], squeeze<0>(take(a, device_from<i32>({-3}, 1))))) == numbers{4, 1});
+    CHECK(read(matmul(broadcast_to(a[0], 2, 2), broadcast_to(a[1][1], 2, 2))) == numbers{9, 9, 9, 9});
 }
 
 TEST_CASE("an index out of range throws, and in a graph touches nothing") {

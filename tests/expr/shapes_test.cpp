@@ -124,6 +124,11 @@ TEST_CASE("the two sides of an assignment may overlap") {
     CHECK(values(a) == numbers{4, 2, 5, 3});
     a.as_view() = broadcast_to(slice<1>(transpose(a), 1, 2), 2, 2);
     CHECK(values(a) == numbers{5, 5, 3, 3});
+    const matrix twice{{2, 0}, {0, 2}};
+    a = concat<0>(matmul(slice(a, 1, 2), twice), matmul(slice(a, 0, 1), twice));
+    CHECK(values(a) == numbers{6, 6, 10, 10});
+    a = concat(slice<1>(twice, 0, 1), matmul(a, slice<1>(twice, 0, 1)));
+    CHECK(values(a) == numbers{2, 12, 0, 20});
     list order{2, 0, 1};
     order = take(order, order);
     CHECK(values(order) == numbers{1, 2, 0});
@@ -155,6 +160,24 @@ TEST_CASE("indices of any shape read any tensor, packed ones too") {
     const matrix decoded = table;
     CHECK(values(take<0>(table, ids)) == values(take<0>(decoded, ids)));
     CHECK(values(transpose(table + 0.0F)) == values(transpose(decoded)));
+}
+
+TEST_CASE("a broadcast view reads as its copy does") {
+    const matrix w = normal(1, 20, 20);
+    const auto results = [&](view<const f32, dyn, dyn> x) {
+        return values(concat(softmax(x), matmul(x, w), matmul(w, x), sum<1>(x, keepdims), rms_norm(w, x[0], 1e-5F)));
+    };
+    for (const shape<2>& sizes : {shape<2>{1, 20}, {20, 1}, {1, 1}}) {
+        const auto stretched = broadcast_to(normal(2, sizes[0], sizes[1]), 20, 20);
+        CHECK(results(stretched) == results(matrix(stretched)));
+    }
+}
+
+TEST_CASE("values with no axes can be taken and stacked") {
+    const list ids{7, -1, 0};
+    const tensor<f32, dyn> x{1, 2, 3};
+    CHECK(values(stack(take(x, ids[1]), x[0])) == numbers{3, 1});
+    CHECK(values(stack(take(ids, ids[2]), ids[1])) == numbers{7, -1});
 }
 
 TEST_CASE("a list that is a temporary is kept alive") {

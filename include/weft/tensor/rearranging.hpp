@@ -174,7 +174,7 @@ inline bool restride(std::span<const std::size_t> sizes, std::span<const std::si
 template <auto Extents, class X>
 auto reshaped(X&& x, shape<Extents.size()> sizes) {
     static_assert(may_equal(static_count(Extents), static_count(extents_of<X>)),
-                  "weft::reshape: the new shape must have as many elements as the old one");
+                  "weft::reshape: the new shape must have as many elements as the old one" WEFT_DETAIL_DYN_NOTE);
     fit_sizes(x.shape(), sizes);
     if constexpr (viewable<X>) {
         const auto from = std::forward<X>(x).as_view();

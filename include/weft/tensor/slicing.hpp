@@ -70,7 +70,7 @@ auto squeeze(X&& x) {
     } else {
         static_assert(axes_differ<rank_of<X>, Axes...>, "weft::squeeze: an axis is named twice");
         static_assert((may_equal(extents[axis_index<Axes, rank_of<X>>()], 1) && ...),
-                      "weft::squeeze: the axis must have one element");
+                      "weft::squeeze: the axis must have one element" WEFT_DETAIL_DYN_NOTE);
         return squeezed<bits_of_axes<rank_of<X>, Axes...>>(std::forward<X>(x));
     }
 }
@@ -100,7 +100,7 @@ template <auto Extents, class X>
 auto stretched_to(X&& x, const shape<Extents.size()>& sizes) {
     constexpr std::size_t rank = Extents.size();
     static_assert(stretches_to(extents_of<X>, Extents),
-                  "weft::broadcast_to: from the last axis, each extent must be the new one or 1");
+                  "weft::broadcast_to: from the last axis, each extent must be the new one or 1" WEFT_DETAIL_DYN_NOTE);
     const auto old = x.shape();
     if (!stretches_to(old, sizes))
         fail<shape_error>("broadcast_to: ", old, " does not broadcast to ", sizes,

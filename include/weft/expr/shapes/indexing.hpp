@@ -140,7 +140,7 @@ auto take_along_axis(X&& x, Indices&& indices) {
         constexpr auto others = with_extent(extents_of<X>, axis, 1);
         constexpr auto extents = broadcast(others, extents_of<Indices>);
         static_assert(stretches_to(others, extents) && stretches_to(extents_of<Indices>, extents),
-                      "weft::take_along_axis: along the other axes, extents must be equal or 1");
+                      "weft::take_along_axis: along the other axes, extents must be equal or 1" WEFT_DETAIL_DYN_NOTE);
         const auto other_sizes = with_extent(x.shape(), axis, 1);
         const auto sizes = broadcast(other_sizes, indices.shape());
         if (!stretches_to(other_sizes, sizes) || !stretches_to(indices.shape(), sizes))
@@ -162,7 +162,7 @@ auto scatter_add(X&& x, Indices&& indices, Values&& values) {
     constexpr bool fits = scatter_fits(extents_of<X>, extents_of<Indices>, extents_of<held<Values>>, axis);
     static_assert(fits,
                   "weft::scatter_add: the indices must have x's rank, and be no longer than the values, nor than x "
-                  "along the other axes");
+                  "along the other axes" WEFT_DETAIL_DYN_NOTE);
     if constexpr (fits) {
         auto added = hold(std::forward<Values>(values));
         const auto additions = indices.shape();
@@ -187,7 +187,8 @@ auto index_add(X&& x, Indices&& indices, Values&& values) {
     constexpr std::size_t axis = axis_index<Axis, rank_of<X>>();
     static_assert(
         stretches_to(extents_of<held<Values>>, with_extent(extents_of<X>, axis, from_back(extents_of<Indices>))),
-        "weft::index_add: the values must have x's shape, but for an entry for each index along the axis");
+        "weft::index_add: the values must have x's shape, but for an entry for each index along the "
+        "axis" WEFT_DETAIL_DYN_NOTE);
     auto added = hold(std::forward<Values>(values));
     const auto additions = with_extent(x.shape(), axis, from_back(indices.shape()));
     if (!stretches_to(added.shape(), additions))

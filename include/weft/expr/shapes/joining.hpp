@@ -31,11 +31,34 @@ struct join_list_op : dense_op {
     std::shared_ptr<const std::vector<Part>> parts;
 };
 
+/// Whether x reads any of `to`, even where a product would copy it first.
+template <class X>
+bool reads_from(const X& x, const footprint& to) {
+    if constexpr (requires { x.args; }) {
+        if (std::apply([&](const auto&... args) { return (reads_from(args, to) || ...); }, x.args)) return true;
+    }
+    return conflicts(x, to, false);
+}
+
+/// Floats that are joined along the last axis make one statement, whose products all copy their inputs before anything
+/// is written. Other parts are written in turn, so a later one could read what an earlier one wrote.
+template <class X>
+concept joined_at_once =
+    node_of<X, concat_op> && !of_integers<X> && !X::op_type::stacks && X::op_type::axis + 1 == rank_of<X>;
+
+template <class T, std::size_t Axis, bool Stacks, auto Extents, class... Parts>
+bool conflicts(const node<join_op<T, Axis, Stacks>, Extents, Parts...>& x, const footprint& to, bool /*in_step*/) {
+    if constexpr (joined_at_once<node<join_op<T, Axis, Stacks>, Extents, Parts...>>)
+        return std::apply([&](const auto&... parts) { return (conflicts(parts, to, false) || ...); }, x.args);
+    else
+        return std::apply([&](const auto&... parts) { return (reads_from(parts, to) || ...); }, x.args);
+}
+
 template <class Part, std::size_t Axis, bool Stacks, auto Extents>
 bool conflicts(const node<join_list_op<Part, Axis, Stacks>, Extents>& x, const footprint& to, bool /*in_step*/) {
-    bool any = false;
-    for (const Part& part : *x.op.parts) any = any || conflicts(part, to, false);
-    return any;
+    bool overlaps = false;
+    for (const Part& part : *x.op.parts) overlaps = overlaps || reads_from(part, to);
+    return overlaps;
 }
 
 /// Calls visit(part, first, count) for each part of a join in turn, with the indices that it fills.
@@ -108,8 +131,9 @@ template <int Axis, bool Stacks, class First, class... Rest>
 auto joined(First first, Rest... rest) {
     constexpr std::size_t axis = axis_index<Axis, rank_of<First> + (Stacks ? 1 : 0)>();
     constexpr auto known = joined_extents<axis, Stacks, First, Rest...>();
-    static_assert(Stacks || known.agrees, "weft::concat: the parts must agree in every extent but the joined one");
-    static_assert(!Stacks || known.agrees, "weft::stack: the parts must have one shape");
+    static_assert(Stacks || known.agrees,
+                  "weft::concat: the parts must agree in every extent but the joined one" WEFT_DETAIL_DYN_NOTE);
+    static_assert(!Stacks || known.agrees, "weft::stack: the parts must have one shape" WEFT_DETAIL_DYN_NOTE);
     constexpr std::size_t count = 1 + sizeof...(Rest);
     constexpr auto extents = known.template result<Stacks>(axis, count);
     joined_shape<rank_of<First>> all{first.shape()};

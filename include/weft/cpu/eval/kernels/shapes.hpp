@@ -167,19 +167,23 @@ struct join_kernel {
         const auto place_of = [&](std::size_t first, std::size_t count) {
             return Op::stacks ? to.at(Op::axis, first) : to.range(Op::axis, first, count);
         };
-        if constexpr (node_of<X, concat_op> && !Op::stacks && Op::axis + 1 == rank_of<X>) {
-            std::array<assignment, std::tuple_size_v<decltype(x.args)>> together;  // so that products run as one
+        if constexpr (joined_at_once<X>) {
+            std::array<assignment, std::tuple_size_v<decltype(x.args)>> computed;
             std::size_t listed = 0;
             for_each_part(x, [&](const auto& part, std::size_t first, std::size_t count) {
-                if (!copied(cpu, place_of(first, count), part))
-                    together[listed++] = {place_of(first, count), erase(part)};
+                if (!is_copy(to, part)) computed[listed++] = {place_of(first, count), erase(part)};
             });
-            store_all(cpu, std::span(together).first(listed));
-        } else {
-            for_each_part(x, [&](const auto& part, std::size_t first, std::size_t count) {
-                if (count > 0 && !copied(cpu, place_of(first, count), part)) store(cpu, place_of(first, count), part);
-            });
+            store_all(cpu, std::span(computed).first(listed));
         }
+        // Copies come after products, which may have the destination as an input.
+        for_each_part(x, [&](const auto& part, std::size_t first, std::size_t count) {
+            if constexpr (stored<std::remove_cvref_t<decltype(part)>>) {
+                if (is_copy(to, part)) return copy_blocks(place_of(first, count), strided(part.elements), &cpu.pool);
+            }
+            if constexpr (!joined_at_once<X>) {
+                if (count > 0) store(cpu, place_of(first, count), part);
+            }
+        });
     }
 
     template <of_integers X>
@@ -197,15 +201,10 @@ struct join_kernel {
     }
 
 private:
-    /// Copies a part that needs no conversion, which is quicker for short rows.
+    /// Whether a part needs no conversion. A copy is quicker than a source where rows are short.
     template <class Part>
-    static bool copied(engine& cpu, const strided& to, const Part& part) {
-        if constexpr (stored<Part> && std::same_as<value_type_of<Part>, f32>) {
-            if (to.is_f32) copy_blocks(to, strided(part.elements), &cpu.pool);
-            return to.is_f32;
-        } else {
-            return false;
-        }
+    static bool is_copy(const strided& to, const Part& /*part*/) {
+        return stored<Part> && std::same_as<value_type_of<Part>, f32> && to.is_f32;
     }
 };
 

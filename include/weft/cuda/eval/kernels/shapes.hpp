@@ -70,9 +70,7 @@ struct rule_pickers {
 struct join_launch {
     template <class View, class X>
     requires(!of_integers<X>) static void place(statement& pass, const View& to, const X& x) {
-        using Op = typename X::op_type;
-        constexpr int back = static_cast<int>(Op::axis) - static_cast<int>(rank_of<X>);
-        if constexpr (node_of<X, concat_op> && !Op::stacks && back == -1) {
+        if constexpr (joined_at_once<X>) {
             std::array<product, std::tuple_size_v<decltype(x.args)>> products;
             std::size_t listed = 0;
             for_each_part(x, [&](const auto& part, std::size_t first, std::size_t count) {
