@@ -56,6 +56,7 @@ TEST_CASE("operations along an axis match float64 on each side of every change o
     }
     check_on(cpu, {1, 1, 1, 1100, 2}, 16, 0);
     check_on(cpu, {1, 1, 1, 4200, 2}, 8, 1);
+    check_on(cpu, {1, 1, 2, 300, 5}, 8, 0);
     check_on(cpu, {1, 1, 1, 3, 2100}, 8, 2);
     check_on(cpu, {1, 1, 1, 1, 33000}, 16, 0);
     check_on(cpu, {1, 1, 1, 170, 100}, 31, 1);
@@ -93,6 +94,7 @@ TEST_CASE("operations along axes read an expression without a temporary") {
     eval(cpu, var<0>(softmax(x) * 1000));
     eval(cpu, cumsum<1>(softmax(x) * 1000));
     eval(cpu, x - logsumexp<1>(x, keepdims));
+    eval(cpu, top_k(softmax(x) * 1000, 4).indices);
     CHECK(cpu.counters().temporaries == 0);
 }
 

@@ -32,11 +32,11 @@ struct softmax_along_op : dense_op {
 
 template <class Op, class X, class... Parameters>
 auto norm_node([[maybe_unused]] std::string_view name, Op op, X x, Parameters... parameters) {
-    static_assert(rank_of<X> > 0, "weft: a norm or softmax needs an input with at least one axis");
+    static_assert(rank_of<X> > 0, "weft: a norm or softmax needs an input with at least one axis" WEFT_DETAIL_DYN_NOTE);
     static_assert(((stretches_to(Parameters::extents, X::extents) &&
                     may_equal(from_back(Parameters::extents), from_back(X::extents))) &&
                    ...),
-                  "weft: a norm's gain and bias must have the input's last extent");
+                  "weft: a norm's gain and bias must have the input's last extent" WEFT_DETAIL_DYN_NOTE);
     const auto sizes = x.shape();
     [[maybe_unused]] const auto check = [&](std::span<const std::size_t> other) {
         if (!stretches_to(other, sizes) || from_back(other) != from_back(sizes))

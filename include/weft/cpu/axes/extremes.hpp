@@ -89,7 +89,7 @@ struct extreme_kernels {
 /// Writes the index of each line's extreme. No extent is 0, and x's last is `row`.
 template <bool Greatest, class T>
 [[gnu::noinline]] void find_extremes(statement& pass, word_reader x, axis_split whole, std::size_t row, float* out) {
-    const piece_cut cut(whole, row);
+    const piece_cut cut(whole, x.dense() != nullptr ? frame::longest_row : row);  // no cut changes an index
     const piece_kernels& kernels = extreme_kernels<Greatest, T>::all;
     if (cut.pieces == 1) return piece_round<>(pass, x, cut, kernels, out, 0).run();
     float* extremes = pass.cpu.scratch.take<float>(2 * cut.results());

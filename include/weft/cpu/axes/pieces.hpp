@@ -4,6 +4,7 @@
 
 #include <weft/cpu/axes/words.hpp>
 
+WEFT_BEGIN_INTRINSICS
 namespace weft::detail::inline WEFT_ISA {
 
 /// `length` elements of each of `count` lines, to be reduced to `count` adjacent results.
@@ -33,9 +34,12 @@ struct piece_cut : axis_split {
         : axis_split(whole), each(piece_length(row)), pieces(divide_up(length, each)) {}
 
     [[nodiscard]] std::size_t results() const { return outer * pieces * inner; }
+    /// Whether long lines lie in so few columns that most lanes would idle, and a piece is better transposed.
+    [[nodiscard]] bool is_narrow() const { return inner > 1 && inner <= simd::lanes / 4 && length > 256; }
 
 private:
     [[nodiscard]] std::size_t piece_length(std::size_t row) const {
+        if (is_narrow()) return std::min<std::size_t>(length, 1024);
         // Wide rows are each a stream of their own, and a core prefetches only a few streams.
         if (inner > 1) return std::min<std::size_t>(length, inner <= 64 ? 256 : 16);
         if (length <= frame::longest_row || row == dyn) return length;
@@ -46,12 +50,27 @@ private:
 /// Copies [count, length, inner] to [length, count, inner], after which short lines fill whole vectors.
 template <class = void>
 void turn_lines(const float* from, std::size_t count, std::size_t length, std::size_t inner, float* to) {
+    std::size_t done = 0;
+    if (length == 2 && inner == 1) {
+        for (; done + simd::lanes <= count; done += simd::lanes) {
+            simd::floats low = simd::load(from + 2 * done);
+            simd::floats high = simd::load(from + 2 * done + simd::lanes);
+            WEFT_UNROLL
+            for (std::size_t width = simd::lanes; width > 1; width /= 2) {  // one more zip would restore them
+                const simd::floats zipped = simd::zip_low(low, high);
+                high = simd::zip_high(low, high);
+                low = zipped;
+            }
+            simd::store(to + done, low);
+            simd::store(to + count + done, high);
+        }
+    }
     for (std::size_t i = 0; i < length; ++i) {
         for (std::size_t j = 0; j < inner; ++j) {
             const float* origin = from + i * inner + j;
             float* target = to + i * count * inner + j;
 #pragma GCC unroll 4
-            for (std::size_t k = 0; k < count; ++k)
+            for (std::size_t k = done; k < count; ++k)
                 std::memcpy(target + k * inner, origin + k * length * inner, sizeof(float));
         }
     }
@@ -70,6 +89,8 @@ public:
             turned();
         else if (cut_.inner == 1)
             along();
+        else if (cut_.is_narrow())
+            transposed();
         else
             across();
     }
@@ -113,9 +134,23 @@ private:
             });
     }
 
+    void transposed() const {
+        const std::size_t size = cut_.each * cut_.inner;
+        const std::size_t buffer = x_.reserve(pass_, size);
+        const std::size_t copy = pass_.reserve(size);
+        pass_.for_each(cut_.outer * cut_.pieces, size, [&](std::size_t index, const workspace& work) {
+            const std::size_t start = index % cut_.pieces * cut_.each;
+            const std::size_t length = std::min(cut_.each, cut_.length - start);
+            const std::size_t first = (index / cut_.pieces * cut_.length + start) * cut_.inner;
+            const float* words = x_.read(first, length * cut_.inner, work.floats + buffer, work);
+            turn_lines(words, length, cut_.inner, 1, work.floats + copy);
+            kernels_.along({work.floats + copy, length, length, cut_.inner, start, out_ + index * cut_.inner, plane_});
+        });
+    }
+
     void across() const {
         const bool in_place = x_.dense() != nullptr;
-        const std::size_t width = std::min(cut_.inner, in_place ? frame::run_columns : round_up(256, x_.grain()));
+        const std::size_t width = std::min(cut_.inner, in_place ? frame::run_columns : round_up(1024, x_.grain()));
         const std::size_t strips = divide_up(cut_.inner, width);
         const std::size_t buffer = x_.reserve(pass_, cut_.each * width);
         const std::size_t items = cut_.outer * cut_.pieces * strips;
@@ -170,3 +205,4 @@ template <class = void>
 }
 
 }  // namespace weft::detail::inline WEFT_ISA
+WEFT_END_INTRINSICS

@@ -30,10 +30,9 @@ inline constexpr std::size_t longest_counted = 8 * simd::lanes;
 
 /// An element's place is the number that come before it, which is found for a vector of elements at once.
 template <class T>
-[[gnu::noinline]] void sort_by_counting(const ordering& job, std::size_t line, const float* x) {
+[[gnu::noinline]] void sort_by_counting(const ordering& job, std::size_t line, const float* x, std::size_t step) {
     static constexpr std::array<i32, 16> lane{0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
     const std::size_t n = job.whole.length;
-    const std::size_t step = job.whole.inner;
     const std::uint32_t flip = key_flip(job.descending) ^ sign_bit;  // so that signed comparisons order them
     std::array<i32, longest_counted> keys;
     std::array<i32, longest_counted> places;
@@ -167,7 +166,7 @@ template <class T, bool Indexed>
     const auto line_at = [&](std::size_t line) { return x + whole.start_of(line, whole.length); };
     if (whole.length <= longest_counted) {
         pass.for_each(whole.lines(), cost * whole.length, [&](std::size_t line, const workspace& /*work*/) {
-            sort_by_counting<T>(job, line, line_at(line));
+            sort_by_counting<T>(job, line, line_at(line), whole.inner);
         });
         return;
     }

@@ -37,8 +37,8 @@ template <class T>
     constexpr std::size_t cost_of_one = 64;  // of the count, in elements of a plain pass
     const axis_split& whole = job.whole;
     const std::size_t n = whole.length;
-    const bool many_short = n <= longest_counted && whole.lines() >= 256;  // a heap's branches are hard to predict
-    if (many_short || (job.count > 16 && job.count * cost_of_one > n))
+    const bool counts = n <= std::min(longest_counted, 16 * job.count);  // a heap's branches are hard to predict
+    if (!counts && job.count > 16 && job.count * cost_of_one > n)
         return sort_lines<T, true>(pass, job, words_to_order(pass, x, whole));
     const bool gathers = whole.inner > 1;
     const float* dense = gathers ? words_to_order(pass, x, whole) : nullptr;
@@ -50,6 +50,7 @@ template <class T>
         if (gathers)
             for (std::size_t i = 0; i < n; ++i) std::memcpy(room + i, dense + first + i * whole.inner, sizeof(float));
         const float* words = gathers ? room : x.read(first, n, room, work);
+        if (counts) return sort_by_counting<T>(job, line, words, 1);
         const std::span best(reinterpret_cast<std::uint64_t*>(work.floats + heap), job.count);
         first_standings<T>(words, n, job.descending, best);
         job.write(line, words, 1, [&](std::size_t i) { return index_in(best[i]); });

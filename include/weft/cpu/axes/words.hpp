@@ -36,7 +36,7 @@ public:
     /// Words that are stored densely.
     explicit word_reader(const void* words) : dense_(static_cast<const float*>(words)) {}
 
-    /// A source in a frame that is cut into runs. With `to_integers`, its floats become the i32 of the same value.
+    /// A source in a frame that is cut into runs or rows. With `to_integers`, its floats become the i32 of the same value.
     word_reader(const source& from, const frame& in, bool to_integers)
         : from_(&from), columns_(in.flat ? 0 : in.columns), width_(in.width), to_integers_(to_integers) {}
 
@@ -111,7 +111,7 @@ template <class = void>
 
 /// x as words of T, which is f32 or i32.
 template <class T, class X>
-word_reader words_of(const X& x, statement& pass) {
+word_reader words_of(const X& x, statement& pass, [[maybe_unused]] frame::cut how = frame::cut::runs) {
     constexpr bool integers = std::same_as<T, i32>;
     constexpr bool too_wide_for_floats = integers && std::same_as<typename X::value_type, i32>;
     if constexpr (stored<X> && !too_wide_for_floats) {
@@ -121,7 +121,7 @@ word_reader words_of(const X& x, statement& pass) {
     } else {
         if constexpr (stored<X>)
             if (x.elements.is_contiguous()) return word_reader(x.elements.data());
-        frame in(pass, x.shape(), frame::cut::runs);
+        frame in(pass, x.shape(), how);
         if constexpr (integers)
             return {bind_chain<T>(x, in), in, false};
         else

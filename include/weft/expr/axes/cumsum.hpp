@@ -20,15 +20,6 @@ struct cumsum_op : dense_op {
 template <class T>
 using running_total = std::conditional_t<std::same_as<T, f32>, double, std::uint32_t>;
 
-constexpr std::size_t flat_extent(std::span<const std::size_t> extents) {
-    std::size_t count = 1;
-    for (const std::size_t extent : extents) {
-        if (extent == dyn) return dyn;
-        count *= extent;
-    }
-    return count;
-}
-
 }  // namespace detail
 
 /// Each element plus all before it along an axis. Integers and booleans give an i32, which wraps.
@@ -42,7 +33,7 @@ auto cumsum(X&& x) {
 /// The same over all elements in row-major order. The result has one axis.
 template <expression X>
 auto cumsum(X&& x) {
-    constexpr shape<1> extents{detail::flat_extent(detail::extents_of<X>)};
+    constexpr shape<1> extents{detail::static_count(detail::extents_of<X>)};
     const shape<1> sizes{detail::element_count(x.shape())};
     return detail::make_node<extents>(detail::cumsum_op<detail::promoted<X>>{{}, 0}, sizes,
                                       detail::hold(std::forward<X>(x)));

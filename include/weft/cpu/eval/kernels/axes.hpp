@@ -18,7 +18,7 @@ struct ordering_kernel {
         const ordering job{axis_split::around(x.shape(), node.op.axis), node.shape()[node.op.axis], node.op.descending,
                            Indices, words_for(pass.cpu, out, results)};
         if constexpr (Few)
-            select_lines<T>(pass, job, words_of<T>(x, pass));
+            select_lines<T>(pass, job, words_of<T>(x, pass, frame::cut::rows));
         else
             sort_lines<T, Indices>(pass, job, words_to_order(pass, words_of<T>(x, pass), job.whole));
         narrow_words(job.out, out, results);
