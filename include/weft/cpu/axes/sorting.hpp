@@ -49,11 +49,15 @@ template <class T>
             const auto own = simd::ints::load_unaligned(&keys[first]);
             const auto at = simd::ints::load_unaligned(lane.data()) + simd::ints(static_cast<i32>(first));
             simd::ints place(0);
-            for (std::size_t j = 0; j < n; ++j) {
-                const simd::ints other(keys[j]);
-                const auto before = (other < own) | ((other == own) & (simd::ints(static_cast<i32>(j)) < at));
-                place += xsimd::select(before, one, simd::ints(0));
+            const std::size_t end = std::min(n, first + simd::lanes);
+            simd::ints later(0);  // of the elements before this vector, which win their ties
+            for (std::size_t j = 0; j < first; ++j) later = xsimd::select(own < keys[j], later + one, later);
+            for (std::size_t j = end; j < n; ++j) place = xsimd::select(own > keys[j], place + one, place);
+            for (std::size_t j = first; j < end; ++j) {
+                const auto before = (own > keys[j]) | ((own == keys[j]) & (at > static_cast<i32>(j)));
+                place = xsimd::select(before, place + one, place);
             }
+            place += simd::ints(static_cast<i32>(first)) - later;
             place.store_unaligned(&places[first]);
         }
     }

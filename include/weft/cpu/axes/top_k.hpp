@@ -37,7 +37,7 @@ template <class T>
     constexpr std::size_t cost_of_one = 64;  // of the count, in elements of a plain pass
     const axis_split& whole = job.whole;
     const std::size_t n = whole.length;
-    const bool counts = n <= std::min(longest_counted, 16 * job.count);  // a heap's branches are hard to predict
+    const bool counts = n <= std::min(longest_counted, 8 * job.count);  // a heap's branches are hard to predict
     if (!counts && job.count > 16 && job.count * cost_of_one > n)
         return sort_lines<T, true>(pass, job, words_to_order(pass, x, whole));
     const bool gathers = whole.inner > 1;

@@ -36,7 +36,8 @@ public:
     /// Words that are stored densely.
     explicit word_reader(const void* words) : dense_(static_cast<const float*>(words)) {}
 
-    /// A source in a frame that is cut into runs or rows. With `to_integers`, its floats become the i32 of the same value.
+    /// A source in a frame that is cut into runs or rows. With `to_integers`, its floats become the i32 of the same
+    /// value.
     word_reader(const source& from, const frame& in, bool to_integers)
         : from_(&from), columns_(in.flat ? 0 : in.columns), width_(in.width), to_integers_(to_integers) {}
 

@@ -55,7 +55,8 @@ template <reduction Kind, bool Keep, int... Axes, class X>
 auto reduce_node([[maybe_unused]] std::string_view name, X x, std::size_t ddof = 0) {
     constexpr axis_set axes = named_axes<rank_of<X>, Axes...>();
     if constexpr (is_extreme(Kind) || finds_index(Kind)) {
-        static_assert(!is_empty_along(X::extents, axes), "weft: an empty axis has no greatest or least element" WEFT_DETAIL_DYN_NOTE);
+        static_assert(!is_empty_along(X::extents, axes),
+                      "weft: an empty axis has no greatest or least element" WEFT_DETAIL_DYN_NOTE);
         if (is_empty_along(x.shape(), axes)) fail<shape_error>(name, ": there is nothing to reduce in ", x.shape());
     }
     if constexpr (finds_index(Kind)) {

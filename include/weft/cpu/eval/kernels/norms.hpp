@@ -93,7 +93,8 @@ struct kernel<detail::softmax_op<Log>, host_memory> {
             simd::for_each_chunk(n, [&](auto chunk) { chunk.store(out, chunk.load(x) - top - norm); });
         } else {
             simd::for_each_chunk(n, [&](auto chunk) { chunk.store(out, simd::exp(chunk.load(x) - top)); });
-            const simd::floats scale = detail::softmax_norm<Log>(detail::sum_of(out));
+            const float total = detail::sum_of(out);
+            const simd::floats scale(total == 0 ? 0 : 1 / total);
             simd::for_each_chunk(n, [&](auto chunk) { chunk.store(out, chunk.load(out) * scale); });
         }
     }
