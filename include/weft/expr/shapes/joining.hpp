@@ -128,7 +128,7 @@ constexpr auto joined_extents() {
 }
 
 template <int Axis, bool Stacks, class First, class... Rest>
-auto joined(First first, Rest... rest) {
+auto join_node(First first, Rest... rest) {
     constexpr std::size_t axis = axis_index<Axis, rank_of<First> + (Stacks ? 1 : 0)>();
     constexpr auto known = joined_extents<axis, Stacks, First, Rest...>();
     static_assert(Stacks || known.agrees,
@@ -155,7 +155,7 @@ concept owns_entries =
     !std::same_as<decltype(*std::declval<List&>().begin()), decltype(*std::declval<const List&>().begin())>;
 
 template <int Axis, bool Stacks, class List>
-auto joined_list(List&& list) {
+auto join_list_node(List&& list) {
     using part = held<decltype(*list.begin())>;
     constexpr std::size_t axis = axis_index<Axis, rank_of<part> + (Stacks ? 1 : 0)>();
     const auto parts = std::make_shared<std::vector<part>>();
@@ -181,25 +181,25 @@ auto joined_list(List&& list) {
 /// among the parts run as one, and share any input that they have in common. Throws shape_error.
 template <int Axis = -1, expression First, expression... Rest>
 auto concat(First&& first, Rest&&... rest) {
-    return detail::joined<Axis, false>(detail::hold(std::forward<First>(first)),
-                                       detail::hold(std::forward<Rest>(rest))...);
+    return detail::join_node<Axis, false>(detail::hold(std::forward<First>(first)),
+                                          detail::hold(std::forward<Rest>(rest))...);
 }
 
 /// Joins expressions of one shape along a new axis, which is axis `Axis` of the result. Throws shape_error.
 template <int Axis = 0, expression First, expression... Rest>
 auto stack(First&& first, Rest&&... rest) {
-    return detail::joined<Axis, true>(detail::hold(std::forward<First>(first)),
-                                      detail::hold(std::forward<Rest>(rest))...);
+    return detail::join_node<Axis, true>(detail::hold(std::forward<First>(first)),
+                                         detail::hold(std::forward<Rest>(rest))...);
 }
 
 /// The same two for a vector, an array or a span of parts. They throw shape_error if it is empty.
 template <int Axis = -1, detail::expression_list List>
 auto concat(List&& parts) {
-    return detail::joined_list<Axis, false>(std::forward<List>(parts));
+    return detail::join_list_node<Axis, false>(std::forward<List>(parts));
 }
 template <int Axis = 0, detail::expression_list List>
 auto stack(List&& parts) {
-    return detail::joined_list<Axis, true>(std::forward<List>(parts));
+    return detail::join_list_node<Axis, true>(std::forward<List>(parts));
 }
 
 }  // namespace weft
