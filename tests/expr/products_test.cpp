@@ -88,9 +88,33 @@ TEST_CASE("a matrix times a vector matches float64, with the same bits for any s
             std::vector<float> store;
             const auto other = laid_out(a, layout, store);
             CHECK(values(eval(cpu, matmul(other, v))) == values(y));
-            CHECK(values(eval(cpu, matmul(v, transpose(other)))) == values(y));
         }
         if (m > 0) CHECK(item(dot(a[0][m - 1], v)) == y(0, m - 1));
+    }
+}
+
+TEST_CASE("a vector on the left has the bits of a row among others, whatever the strides") {
+    cpu_executor cpu({.threads = 3});
+    test::chooser choose(3);
+    for (std::uint64_t round = 0; round < 30; ++round) {
+        const std::size_t k = choose.among({0, 1, 4, 37, 64, 300});
+        const std::size_t n = choose.among({0, 1, 3, 19, 275});
+        CAPTURE(round);
+        const matrix rows = test::normal(round, 2, k);
+        const cube b = test::normal(round + 100, 2, k, n);
+        const auto bias = test::normal(round + 200, n);
+        const cube y = matmul(rows, b);
+        const matrix biased = linear(rows, matrix(transpose(b[1])), bias);
+        const matrix firsts = matmul(rows[0], b);
+        CHECK(test::max_error(firsts, test::plain_product(values(rows[0]), values(b), 2, 1, k, n)) < 2e-5);
+        CHECK(values(firsts[1]) == values(y[1][0]));
+        for (std::size_t layout = 0; layout < 4; ++layout) {
+            std::vector<float> store;
+            const auto other = laid_out(b, layout, store);
+            CHECK(values(eval(cpu, matmul(rows[0], other))) == values(firsts));
+            CHECK(values(eval(cpu, matmul(rows[0], other[1]))) == values(firsts[1]));
+            CHECK(values(eval(cpu, linear(rows[0], transpose(other[1]), bias))) == values(biased[0]));
+        }
     }
 }
 
@@ -113,6 +137,9 @@ TEST_CASE("a product with a vector nests, and may overwrite its own operand") {
     tensor<f32, dyn> v{1, -1};
     v = matmul(a, v);
     CHECK(values(v) == list{-1, -1});
+    v = matmul(v, a);
+    CHECK(values(v) == list{-4, -6});
+    v = -1;
     CHECK(values(matmul(a + 1, matmul(a, v)) * 2) == list{-54, -94});
     CHECK(values(matmul(eye(2), eye(2))) == list{1, 0, 0, 1});
     CHECK_THROWS_WITH_AS(dot(v, zeros(3)), "dot: the sides are [2] and [3], but their last extents must be equal",

@@ -50,7 +50,9 @@ public:
     }
 
     [[gnu::noinline]] void write(statement& pass, i32* out) const {
-        if (plan_.rows == 1 && (plan_.columns == 1 || (plan_.right.step == 1 && plan_.depth >= simd::lanes)))
+        if (plan_.depth == 0)
+            std::fill_n(out, plan_.batches * plan_.rows * plan_.columns, 0);
+        else if (plan_.rows == 1 && (plan_.columns == 1 || (plan_.right.step == 1 && plan_.depth >= simd::lanes)))
             by_dots(pass, out);
         else
             by_tiles(pass, out);
@@ -82,8 +84,8 @@ private:
     /// For one row on the left. A task multiplies a run of it by some columns.
     void by_dots(statement& pass, i32* out) const {
         const std::size_t results = plan_.batches * plan_.columns;
-        const std::size_t runs = std::max<std::size_t>(divide_up(plan_.depth, dot_terms), 1);
-        const std::size_t terms = std::clamp<std::size_t>(plan_.depth, 1, dot_terms);
+        const std::size_t runs = divide_up(plan_.depth, dot_terms);
+        const std::size_t terms = std::min(plan_.depth, dot_terms);
         const std::size_t width = std::min(plan_.columns, task_elements / terms);
         const std::size_t bands = divide_up(plan_.columns, width);
         const std::size_t buffers = pass.reserve(2 * terms);

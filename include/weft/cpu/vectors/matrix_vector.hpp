@@ -5,64 +5,11 @@
 #pragma once
 
 #include <weft/cpu/eval/source.hpp>
+#include <weft/cpu/vectors/loops.hpp>
 #include <weft/expr/contraction.hpp>
 
 WEFT_BEGIN_INTRINSICS
 namespace weft::detail::inline WEFT_ISA {
-
-/// Pairs of rows of n floats: pair i starts at a + i * a_stride and at b + i * b_stride.
-struct row_pairs {
-    const float *a, *b;
-    std::size_t a_stride, b_stride, n, count;
-};
-
-/// out[i] = the sum of pair i's products.
-template <class = void>
-[[gnu::noinline]] void dot_pairs(const row_pairs pairs, float* out) {
-    constexpr std::size_t together = 4;  // chains that hide an fma's latency, and streams from memory
-    for (std::size_t first = 0; first < pairs.count; first += simd::lanes) {
-        const std::size_t count = std::min(simd::lanes, pairs.count - first);
-        std::array<simd::floats, simd::lanes> totals;
-        for (std::size_t group = 0; group < simd::lanes; group += together) {
-            std::array<const float*, together> a, b;
-            std::array<simd::floats, together> sums;
-            WEFT_UNROLL
-            for (std::size_t i = 0; i < together; ++i) {
-                const std::size_t pair = first + std::min(group + i, count - 1);  // the last is repeated
-                a[i] = pairs.a + pair * pairs.a_stride;
-                b[i] = pairs.b + pair * pairs.b_stride;
-                sums[i] = simd::floats(0);
-            }
-            simd::for_each_chunk(group < count ? pairs.n : 0, [&](auto chunk) WEFT_INLINE_LAMBDA {
-                WEFT_UNROLL
-                for (std::size_t i = 0; i < together; ++i)
-                    sums[i] = simd::fma(chunk.load(a[i]), chunk.load(b[i]), sums[i]);
-            });
-            WEFT_UNROLL
-            for (std::size_t i = 0; i < together; ++i) totals[group + i] = sums[i];
-        }
-        const simd::floats results = simd::reduce_each(totals, simd::plus);
-        if (count == simd::lanes)
-            simd::store(out + first, results);
-        else
-            simd::store_first(out + first, results, count);
-    }
-}
-
-/// sums[i] = fma(lines[j][i], factors[j * factor_step], sums[i]) for each j in turn. `sums` is whole vectors.
-template <std::size_t Count>
-WEFT_INLINE void add_lines(const std::array<const float*, Count>& lines, const float* factors, std::size_t factor_step,
-                           std::size_t n, bool from_zero, float* sums) {
-    std::array<simd::floats, Count> weights;
-    WEFT_UNROLL
-    for (std::size_t j = 0; j < Count; ++j) weights[j] = simd::floats(factors[j * factor_step]);
-    simd::for_each_chunk(n, [&](auto chunk) WEFT_INLINE_LAMBDA {
-        simd::floats sum = from_zero ? simd::floats(0) : simd::load(sums + chunk.at);
-        WEFT_UNROLL
-        for (std::size_t j = 0; j < Count; ++j) sum = simd::fma(chunk.load(lines[j]), weights[j], sum);
-        simd::store(sums + chunk.at, sum);
-    });
-}
 
 template <class = void>
 class matrix_vector_product {
@@ -163,7 +110,9 @@ private:
         const std::size_t height = round_up(std::min(plan_.rows, share), simd::lanes);
         const std::size_t bands = divide_up(plan_.rows, height);
         const std::size_t stride = height + simd::lanes;  // so that the lines do not fight for a set of the cache
-        const std::size_t lines = pass.reserve(simd::lanes * stride);
+        // With few columns, or short ones, it costs no streams to go across them for each vector of outputs.
+        const bool in_registers = matrix_.is_f32 && (plan_.depth <= 32 || plan_.rows <= 64);
+        const std::size_t lines = in_registers ? 0 : pass.reserve(simd::lanes * stride);
         const std::size_t buffer = matrix_.is_f32 ? 0 : pass.reserve(4 * height);
         const std::size_t items = plan_.batches * bands * blocks_;
         pass.for_each(items, height * terms_in(0), [&](std::size_t item, const workspace& work) {
@@ -171,6 +120,13 @@ private:
             const std::size_t block = item / bands % blocks_;
             const std::size_t row = item % bands * height;
             const std::size_t count = std::min(height, plan_.rows - row);
+            if (in_registers) {
+                const std::size_t first = block * block_terms;
+                const auto* start = reinterpret_cast<const float*>(row_at(batch, row)) + first * plan_.left.step;
+                const auto loop = terms_in(block) <= 4 ? dot_columns<4> : dot_columns<simd::lanes>;
+                return loop(start, plan_.left.step, vector_ + first, terms_in(block), count,
+                            sums_of(block, batch, row));
+            }
             const std::size_t used = std::min(simd::lanes, terms_in(block));
             float* sums = work.floats + lines;
             for (std::size_t lane = 0; lane < used; ++lane)
@@ -182,11 +138,6 @@ private:
             float* out = sums_of(block, batch, row);
             simd::for_each_chunk(count, [&](auto chunk) { chunk.store(out, simd::load(sums + chunk.at) + zero); });
         });
-    }
-
-    static void add_line(const float* line, std::size_t count, float* to) {
-        for (std::size_t i = 0; i < count; i += simd::lanes)
-            simd::store(to + i, simd::load(to + i) + simd::load(line + i));
     }
 
     /// One lane's chain through a block, for `count` rows from `row` on.

@@ -5,40 +5,71 @@
 #include <weft/cpu/vectors/conv1d.hpp>
 #include <weft/cpu/vectors/integer_product.hpp>
 #include <weft/cpu/vectors/matrix_vector.hpp>
+#include <weft/cpu/vectors/row_product.hpp>
 
 namespace weft::detail::inline WEFT_ISA {
 
-template <bool VectorFirst>
 struct matrix_vector_kernel {
     template <class X>
     static void compute(statement& pass, const X& x, float* out) {
-        if constexpr (VectorFirst) {
-            const float* vector = dense_floats(pass.cpu, std::get<0>(x.args));
-            multiply(pass, readable(pass.cpu, std::get<1>(x.args)), vector, out);
-        } else {
-            const strided matrix = readable(pass.cpu, std::get<0>(x.args));
-            multiply(pass, matrix, dense_floats(pass.cpu, std::get<1>(x.args)), out);
-        }
-    }
-
-private:
-    /// A packed dtype can be read only along its last axis.
-    template <class X>
-    static strided readable(engine& cpu, const X& x) {
-        if constexpr (stored<X> && (!VectorFirst || scalar_dtype<typename X::value_type>))
-            return strided(x.elements);
+        const auto& [a, b] = x.args;
+        strided matrix;
+        if constexpr (stored<argument<0, X>>)
+            matrix = strided(a.elements);
         else
-            return materialise(cpu, x);
+            matrix = materialise(pass.cpu, a);
+        const contraction plan({matrix.sizes(), {matrix.strides.data(), matrix.rank}}, {b.shape(), shape<1>{1}}, false);
+        matrix_vector_product<>(matrix, plan, dense_floats(pass.cpu, b)).write(pass, out);
     }
+};
 
-    static void multiply(statement& pass, strided matrix, const float* vector, float* out) {
-        if constexpr (VectorFirst) {
-            std::swap(matrix.extents[matrix.rank - 2], matrix.extents[matrix.rank - 1]);
-            std::swap(matrix.strides[matrix.rank - 2], matrix.strides[matrix.rank - 1]);
+template <class X>
+concept stored_f32 = stored<X> && std::same_as<typename X::value_type, f32>;
+
+template <class Row, class Bias, class W>
+[[gnu::noinline]] const source* multiply_single_row(const Row& row, const Bias& bias, const W& w, bool inputs_first,
+                                                    frame& in) {
+    engine& cpu = in.pass.cpu;
+    if (in.rows != 1 || !cpu.observers.empty()) return nullptr;
+    const shape<1> depth{from_back(row.shape())};
+    const contraction plan({depth, shape<1>{1}}, {w.shape(), w.strides()}, !inputs_first);
+    if (!row_product<>::can_read(plan)) return nullptr;
+    auto* result = cpu.scratch.take<float>(in.columns);
+    const source& stored_result = in.stored(strided(result, in.sizes));
+    statement pass(cpu);
+    auto* factors = cpu.scratch.take<float>(plan.depth);
+    const reader values = rows_of(row, pass);
+    pass.run(1, [&](std::size_t /*task*/, const workspace& work) {
+        std::copy_n(values.read({0, 0, plan.depth}, work), plan.depth, factors);
+    });
+    ++cpu.counters.product_inputs;
+    row_product<>(factors, w.data(), plan, bias.shape()[0] == 0 ? nullptr : dense_floats(cpu, bias))
+        .write(pass, result);
+    return &stored_result;
+}
+
+/// The result of a product that has one row, if its matrix can be read in place, and otherwise null.
+template <bool InputsFirst, auto Extents, class Row, class Bias, class W>
+const source* single_row_product(const node<plain_linear_op<InputsFirst>, Extents, Row, Bias, W>& x, frame& in) {
+    if constexpr (stored_f32<W> && may_equal(from_back(Extents, 1), 1))
+        return multiply_single_row(std::get<0>(x.args), std::get<1>(x.args), std::get<2>(x.args).elements, InputsFirst,
+                                   in);
+    else
+        return nullptr;
+}
+
+struct vector_matrix_kernel {
+    template <class X>
+    static void compute(statement& pass, const X& x, float* out) {
+        const auto& [a, b] = x.args;
+        const float* row = dense_floats(pass.cpu, a);
+        if constexpr (stored_f32<argument<1, X>>) {
+            const contraction plan({a.shape(), shape<1>{1}}, {b.shape(), b.elements.strides()}, false);
+            if (row_product<>::can_read(plan))
+                return row_product<>(row, b.elements.data(), plan, nullptr).write(pass, out);
         }
-        const shape<1> depth{matrix.columns()};
-        const contraction plan({matrix.sizes(), {matrix.strides.data(), matrix.rank}}, {depth, shape<1>{1}}, false);
-        matrix_vector_product<>(matrix, plan, vector).write(pass, out);
+        const contraction plan({a.shape(), shape<1>{1}}, {b.shape(), dense_strides<f32>(b.shape())}, false);
+        row_product<>(row, dense_floats(pass.cpu, b), plan, nullptr).write(pass, out);
     }
 };
 
@@ -79,9 +110,9 @@ struct conv1d_kernel {
 namespace weft {
 
 template <>
-struct kernel<detail::matrix_vector_op, host_memory> : detail::matrix_vector_kernel<false> {};
+struct kernel<detail::matrix_vector_op, host_memory> : detail::matrix_vector_kernel {};
 template <>
-struct kernel<detail::vector_matrix_op, host_memory> : detail::matrix_vector_kernel<true> {};
+struct kernel<detail::vector_matrix_op, host_memory> : detail::vector_matrix_kernel {};
 template <bool Transposed>
 struct kernel<detail::integer_product_op<Transposed>, host_memory> : detail::integer_product_kernel<Transposed> {};
 template <>
