@@ -113,7 +113,7 @@ WEFT_DETAIL_SPREAD(stddev)        ///< the square root of var
 /// Whether every a is close to its b, as `isclose` has it. It is evaluated at once. Throws shape_error.
 template <class A, class B>
 requires detail::operands<A, B>
-[[nodiscard]] bool allclose(A&& a, B&& b, const tolerance& within = {}) {
+[[nodiscard]] bool allclose(A&& a, B&& b, const close_options& within = {}) {
     return weft::item(weft::all(weft::isclose(std::forward<A>(a), std::forward<B>(b), within)));
 }
 
