@@ -19,7 +19,7 @@ namespace {
 #endif
 
 // A sanitizer looks for leaks itself, and makes each token cost many times as much.
-#if defined(WEFT_DETAIL_SANITIZED) || defined(__SANITIZE_THREAD__) || defined(WEFT_TEST_CLANG_TSAN)
+#if defined(WEFT_DETAIL_ASAN) || defined(__SANITIZE_THREAD__) || defined(WEFT_TEST_CLANG_TSAN)
 constexpr std::size_t tokens_to_generate = 500;
 #else
 constexpr std::size_t tokens_to_generate = 50'000;

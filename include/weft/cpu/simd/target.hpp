@@ -1,6 +1,7 @@
 // Picks the instruction set from the compiler's flags, and brings in xsimd and the intrinsics.
 #pragma once
 
+#include <weft/core/inline.hpp>
 #include <weft/core/version.hpp>
 
 #if defined(__AVX512BW__) && defined(__AVX512DQ__) && defined(__AVX512VL__) && defined(__AVX512CD__)
@@ -30,26 +31,6 @@
 
 #define WEFT_DETAIL_TEXT(name) #name
 #define WEFT_DETAIL_NAME(name) WEFT_DETAIL_TEXT(name)
-
-#if defined(__SANITIZE_ADDRESS__)
-#define WEFT_DETAIL_SANITIZED 1
-#elif defined(__has_feature)
-#if __has_feature(address_sanitizer)
-#define WEFT_DETAIL_SANITIZED 1
-#endif
-#endif
-
-// For the small functions and loops that kernels are built from: their vectors must stay in registers. In a build that
-// keeps them in memory anyway, forcing this would only multiply the compile time.
-#if defined(__OPTIMIZE__) && !defined(WEFT_DETAIL_SANITIZED)
-#define WEFT_INLINE [[gnu::always_inline]] inline
-#define WEFT_INLINE_LAMBDA __attribute__((always_inline))
-#define WEFT_UNROLL _Pragma("GCC unroll 32")
-#else
-#define WEFT_INLINE inline
-#define WEFT_INLINE_LAMBDA
-#define WEFT_UNROLL
-#endif
 
 // GCC 12 warns about the deliberately undefined vectors in its own AVX-512 intrinsics.
 #if defined(__GNUC__) && !defined(__clang__)

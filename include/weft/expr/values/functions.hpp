@@ -2,6 +2,7 @@
 // An error is the worst on a CPU, in units of the last place (ULP). A GPU calls CUDA's functions, and has their errors.
 #pragma once
 
+#include <weft/core/inline.hpp>
 #include <weft/expr/values/elementwise.hpp>
 
 namespace weft {
@@ -38,13 +39,13 @@ struct fixed_pow_op : elementwise_op {
 };
 
 template <class Op, class X>
-auto each_element(X&& x) {
+WEFT_INLINE auto each_element(X&& x) {
     return elementwise_node(Op{}, hold(std::forward<X>(x)));
 }
 
 /// Integers are whole already, and would lose their low bits as floats.
 template <class Op, class X>
-auto to_whole_numbers(X&& x) {
+WEFT_INLINE auto to_whole_numbers(X&& x) {
     if constexpr (of_integers<X>)
         return weft::cast<value_type_of<X>>(std::forward<X>(x));
     else
@@ -57,8 +58,7 @@ auto to_whole_numbers(X&& x) {
 /// For floats it is within 1 ULP, with the special cases of C's pow. If both are integers, the result is an exact i32
 /// that wraps, and a negative exponent gives 0 unless the base is 1 or -1, as in PyTorch.
 template <class A, class B>
-requires detail::operands<A, B>
-auto pow(A&& base, B&& exponent) {
+requires detail::operands<A, B> WEFT_INLINE auto pow(A&& base, B&& exponent) {
     using namespace detail;
     if constexpr (of_integers<A> && of_integers<B>)
         return elementwise_node(integer_pow_op{}, hold(std::forward<A>(base)), hold(std::forward<B>(exponent)));
@@ -70,61 +70,61 @@ auto pow(A&& base, B&& exponent) {
 
 /// 1 / sqrt(x), within 1.5 ULP.
 template <expression X>
-auto rsqrt(X&& x) {
+WEFT_INLINE auto rsqrt(X&& x) {
     return detail::each_element<detail::rsqrt_op>(std::forward<X>(x));
 }
 
 /// The sine of x in radians, within 1.6 ULP however large x is.
 template <expression X>
-auto sin(X&& x) {
+WEFT_INLINE auto sin(X&& x) {
     return detail::each_element<detail::sin_op>(std::forward<X>(x));
 }
 
 /// The cosine of x in radians, within 1.6 ULP however large x is.
 template <expression X>
-auto cos(X&& x) {
+WEFT_INLINE auto cos(X&& x) {
     return detail::each_element<detail::cos_op>(std::forward<X>(x));
 }
 
 /// The error function, within 1.4 ULP.
 template <expression X>
-auto erf(X&& x) {
+WEFT_INLINE auto erf(X&& x) {
     return detail::each_element<detail::erf_op>(std::forward<X>(x));
 }
 
 /// log(1 + x), within 1.6 ULP however small x is.
 template <expression X>
-auto log1p(X&& x) {
+WEFT_INLINE auto log1p(X&& x) {
     return detail::each_element<detail::log1p_op>(std::forward<X>(x));
 }
 
 /// exp(x) - 1, within 1.7 ULP however small x is.
 template <expression X>
-auto expm1(X&& x) {
+WEFT_INLINE auto expm1(X&& x) {
     return detail::each_element<detail::expm1_op>(std::forward<X>(x));
 }
 
 /// log(1 + exp(x)), within 2.6 ULP and with no overflow.
 template <expression X>
-auto softplus(X&& x) {
+WEFT_INLINE auto softplus(X&& x) {
     return detail::each_element<detail::softplus_op>(std::forward<X>(x));
 }
 
 /// The greatest whole number at or below x, exactly. Integers come back unchanged.
 template <expression X>
-auto floor(X&& x) {
+WEFT_INLINE auto floor(X&& x) {
     return detail::to_whole_numbers<detail::floor_op>(std::forward<X>(x));
 }
 
 /// The least whole number at or above x, exactly. Integers come back unchanged.
 template <expression X>
-auto ceil(X&& x) {
+WEFT_INLINE auto ceil(X&& x) {
     return detail::to_whole_numbers<detail::ceil_op>(std::forward<X>(x));
 }
 
 /// The nearest whole number, exactly. Ties go to even, as in NumPy and unlike C. Integers come back unchanged.
 template <expression X>
-auto round(X&& x) {
+WEFT_INLINE auto round(X&& x) {
     return detail::to_whole_numbers<detail::round_op>(std::forward<X>(x));
 }
 
