@@ -16,6 +16,7 @@ constexpr bool gives = std::same_as<decltype(eval(std::declval<X>())), tensor<T,
 
 static_assert(gives<decltype(zeros(2, 3)), f32, dyn, dyn>);
 static_assert(gives<decltype(zeros()), f32>);
+static_assert(gives<decltype(ones({2, 3})), f32, dyn, dyn>);
 static_assert(gives<decltype(ones<i32>(shape<1>{3})), i32, dyn>);
 static_assert(gives<decltype(zeros<f32, dyn, 4>(2)), f32, dyn, 4>);
 static_assert(gives<decltype(full({2, std::size_t{3}}, 7)), i32, dyn, dyn>);
@@ -144,6 +145,8 @@ TEST_CASE("a generated operand is fused, unless it is broadcast") {
     matrix y(2, 300);
     y.on(cpu) = randn({.seed = 2}, 2, 300) * 1;
     y.on(cpu) = full_like(y, 2) + ones(300);
+    tensor<i32, dyn> odd;
+    odd.on(cpu) = arange(16777217, 16777219) * 2 + 1;
     CHECK(cpu.counters().temporaries == 0);
     y.on(cpu) = rand({.seed = 2}, 300);
     CHECK(cpu.counters().temporaries == 1);

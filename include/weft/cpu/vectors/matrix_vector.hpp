@@ -111,7 +111,7 @@ private:
         const std::size_t bands = divide_up(plan_.rows, height);
         const std::size_t stride = height + simd::lanes;  // so that the lines do not fight for a set of the cache
         // With few columns, or short ones, it costs no streams to go across them for each vector of outputs.
-        const bool in_registers = matrix_.is_f32 && (plan_.depth <= 32 || plan_.rows <= 64);
+        const bool in_registers = matrix_.is_f32 && (plan_.depth <= 64 || plan_.rows <= 64);
         const std::size_t lines = in_registers ? 0 : pass.reserve(simd::lanes * stride);
         const std::size_t buffer = matrix_.is_f32 ? 0 : pass.reserve(4 * height);
         const std::size_t items = plan_.batches * bands * blocks_;

@@ -90,6 +90,16 @@ WEFT_INLINE auto full(Number value) {
     return detail::filled<T>(detail::sized_by<Extents...>(), value);
 }
 
+/// zeros and ones with the sizes in braces, as `full` has them.
+template <class T = f32, std::size_t... Extents, std::size_t Rank>
+WEFT_INLINE auto zeros(const detail::any_size (&sizes)[Rank]) {
+    return weft::full<T, Extents...>(sizes, 0);
+}
+template <class T = f32, std::size_t... Extents, std::size_t Rank>
+WEFT_INLINE auto ones(const detail::any_size (&sizes)[Rank]) {
+    return weft::full<T, Extents...>(sizes, 1);
+}
+
 /// One value in the shape of x, which is not evaluated. The dtype is x's unless one is given.
 template <class T = detail::deduced, expression X, class Number>
 WEFT_INLINE auto full_like(const X& x, Number value) {
