@@ -48,9 +48,9 @@ struct assignment {
 }
 
 /// to = from, bit for bit, for one dtype. The two may overlap.
-[[gnu::noinline]] inline void copy_through_scratch(arena& scratch, const strided& to, const strided& from) {
+[[gnu::noinline]] inline void copy_through_scratch(engine& cpu, const strided& to, const strided& from) {
     if (from.same_elements(to)) return;
-    copy_blocks(to, from.overlaps(to) ? dense_copy(from, scratch) : from);
+    copy_blocks(to, from.overlaps(to) ? dense_copy(from, cpu.scratch, &cpu.pool) : from, &cpu.pool);
 }
 
 }  // namespace weft::detail::inline WEFT_ISA

@@ -60,7 +60,7 @@ auto term_of(const X& x, frame& in) {
         using Own = typename X::value_type;
         const source* elements = nullptr;
         if constexpr (fuses_exactly<X>) elements = host_kernel<X>::fuse_exactly(x, in);
-        if (elements == nullptr) elements = &in.make<exact_source<Own>>(stored_elements(in.pass.cpu, x), in);
+        if (elements == nullptr) elements = &exact_elements<Own>(stored_elements(in.pass.cpu, x), in);
         return converted<T, Own>(exact_source_term<Own>{in.buffered(*elements)});
     } else {
         return converted<T, f32>(source_term{in.buffered(bind(x, in))});
@@ -192,14 +192,14 @@ void assign(engine& cpu, const view<T, Extents...>& destination, const X& x) {
                 return write_dense(cpu, x, destination.data());
         }
         if constexpr (stored<X> && std::same_as<typename X::value_type, T>) {
-            copy_through_scratch(cpu.scratch, to, strided(x.elements));
+            copy_through_scratch(cpu, to, strided(x.elements));
         } else if constexpr (exact_dtype<T> && (std::same_as<X, scalar> || stored<X> || node_of<X, elementwise_op> ||
                                                 has_exact_elements<X>)) {
             if (!conflicts(x, footprint(destination), true)) return store_exactly<T>(cpu, to, x);
             const strided copy(dense_view(cpu.scratch.take<T>(element_count(x.shape())), x.shape()));
             ++cpu.counters.temporaries;
             store_exactly<T>(cpu, copy, x);
-            copy_blocks(to, copy);
+            copy_blocks(to, copy, &cpu.pool);
         } else if (conflicts(x, footprint(destination), true)) {
             convert(cpu, to, materialise(cpu, x));
         } else {

@@ -94,6 +94,12 @@ private:
     std::size_t step_;
 };
 
+template <exact_dtype T>
+[[gnu::noinline]] const source& exact_elements(const strided& from, frame& in) {
+    if (in.takes_bands(from)) return in.make<transposed_source>(from, in);
+    return in.make<exact_source<T>>(from, in);
+}
+
 /// What stands for `write_values` where the values are T already.
 template <exact_dtype T>
 void write_exactly(std::byte* row, std::size_t step, std::size_t first, std::size_t count, const float* values) {

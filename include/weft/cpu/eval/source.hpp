@@ -5,13 +5,14 @@
 #pragma once
 
 #include <weft/cpu/engine.hpp>
-#include <weft/cpu/eval/strided.hpp>
+#include <weft/cpu/eval/bands.hpp>
 
 namespace weft::detail::inline WEFT_ISA {
 
 /// One thread's buffers, and the corner of the matmul tile that they hold.
 struct workspace {
     float* floats;
+    std::size_t thread;
     std::size_t tile_row = 0, tile_column = 0;
 };
 
@@ -76,7 +77,7 @@ public:
             for (const red_zone* zone = red_zones_; zone != nullptr; zone = zone->next)
                 for (std::size_t i = 0; i < threads; ++i) poison(all + i * floats_ + zone->offset, red_zone_bytes);
         cpu.pool.run(tasks, [&task, all, each = floats_](std::size_t index, std::size_t thread) {
-            task(index, workspace{all + thread * each});
+            task(index, workspace{all + thread * each, thread});
         });
     }
 
@@ -128,6 +129,7 @@ struct frame {
     const bool tiled;
     const std::size_t width;      // the longest run
     bool flat = true;             // whether all sources so far are dense, so that a run may go past the end of a row
+    bool banded = false;          // whether a source wants each thread to have whole bands of rows
     product* products = nullptr;  // those that fill its tiles
 
     template <class Source, class... Args>
@@ -137,6 +139,11 @@ struct frame {
 
     /// A source of stored elements.
     const source& stored(const strided& from);
+
+    /// Whether a view is best read or written in bands.
+    [[nodiscard]] bool takes_bands(const strided& view) const {
+        return !tiled && width == columns && banding(sizes).suits(view);
+    }
 
     reader buffered(const source& from) {
         if (!from.needs_buffer()) return {&from, 0};
@@ -181,7 +188,27 @@ private:
     decltype(strided::read) read_;
 };
 
-[[gnu::noinline]] inline const source& frame::stored(const strided& from) { return make<stored_source>(from, *this); }
+/// The same for four-byte elements that the frame takes in bands. They keep their bits.
+class transposed_source final : public source {
+public:
+    [[gnu::noinline]] transposed_source(const strided& from, frame& in) : bands_(in.pass.cpu, from, in.sizes) {
+        in.flat = false;
+        in.banded = true;
+    }
+
+    const float* read(const run_of_row& run, float* out, const workspace& work) const override {
+        std::memcpy(out, bands_.row(run.row, work.thread) + run.first, run.count * sizeof(float));
+        return out;
+    }
+
+private:
+    band_reader bands_;
+};
+
+[[gnu::noinline]] inline const source& frame::stored(const strided& from) {
+    if (from.is_f32 && takes_bands(from)) return make<transposed_source>(from, *this);
+    return make<stored_source>(from, *this);
+}
 
 /// A source, and the elements that it is assigned to.
 class output {
@@ -198,7 +225,10 @@ public:
           direct_((to.is_f32 || exact) && (step_ == 1 || columns == 1)),
           value_bytes_(to.block_bytes),
           width_(in.width),
-          buffer_(direct_ ? 0 : in.pass.reserve(in.width)) {
+          cut_(in.sizes),
+          transposed_((to.is_f32 || exact) && in.takes_bands(to)),
+          banded_(transposed_ || in.banded),
+          buffer_(direct_ ? 0 : in.pass.reserve(transposed_ ? cut_.buffer_floats() : in.width)) {
         if (in.flat && to.is_dense_scalar()) {
             columns *= std::exchange(rows, 1);
             step_ = 1;
@@ -220,6 +250,9 @@ public:
     /// Stores everything. It is for an output with no products.
     void store_all(statement& pass) const {
         if (columns == 0) return;
+        if (banded_)
+            return pass.for_each(cut_.bands(rows), cut_.buffer_floats(),
+                                 [&](std::size_t index, const workspace& work) { store_band(cut_[index], work); });
         const std::size_t runs = divide_up(columns, width_);
         pass.for_each(rows * runs, width_, [&](std::size_t index, const workspace& work) {
             const std::size_t first = runs == 1 ? 0 : index % runs * width_;
@@ -231,12 +264,30 @@ public:
     product* products;
 
 private:
+    void store_band(const banding::band& band, const workspace& work) const {
+        if (!transposed_) {
+            for (std::size_t i = 0; i < band.count; ++i) store({band.first + i, 0, columns}, work);
+            return;
+        }
+        float* buffer = work.floats + buffer_;
+        for (std::size_t i = 0; i < band.count; ++i) {
+            float* out = buffer + i * cut_.stride();
+            const float* values = from_.read({band.first + i, 0, columns}, out, work);
+            if (values != out) std::memcpy(out, values, columns * sizeof(float));
+        }
+        transpose_words(reinterpret_cast<float*>(targets_[band.first]), step_, buffer, cut_.stride(), columns,
+                        band.count);
+    }
+
     const source& from_;
     row_finder targets_;
     std::size_t step_;
     decltype(strided::write) write_;
     bool direct_;
-    std::size_t value_bytes_, width_, buffer_;
+    std::size_t value_bytes_, width_;
+    banding cut_;
+    bool transposed_, banded_;
+    std::size_t buffer_;
 };
 
 }  // namespace weft::detail::inline WEFT_ISA
