@@ -36,6 +36,7 @@ template <class = void>
                 std::memcpy(to + row * to_stride + column, from + column * from_stride + row, sizeof(float));
         return;
     }
+    const bool far_apart = std::max(to_stride, from_stride) > 256;  // smaller squares are likely to be in cache
     // The last square of each side steps back over the one before it, and so is whole.
     for (std::size_t down = 0; down < rows; down += lanes) {
         const std::size_t row = std::min(down, rows - lanes);
@@ -44,6 +45,13 @@ template <class = void>
             vector_square square;
             WEFT_UNROLL
             for (std::size_t i = 0; i < lanes; ++i) square[i] = simd::load(from + (column + i) * from_stride + row);
+            if (far_apart) {  // the hardware does not see what the next pass down will need
+                WEFT_UNROLL
+                for (std::size_t i = 0; i < lanes; ++i) {
+                    simd::prefetch_later(from + (column + i) * from_stride + row, simd::line_bytes);
+                    simd::prefetch_later(to + (row + i) * to_stride + column, lanes * to_stride * sizeof(float));
+                }
+            }
             transpose_square(square);
             WEFT_UNROLL
             for (std::size_t i = 0; i < lanes; ++i) simd::store(to + (row + i) * to_stride + column, square[i]);
