@@ -11,7 +11,6 @@ struct close_options {
     float atol = 1e-8F;
     bool equal_nan = false;  ///< whether NaN is close to NaN
 };
-using tolerance = close_options;
 
 namespace detail {
 
