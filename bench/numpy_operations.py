@@ -5,6 +5,7 @@ Each result is first checked against NumPy's. weft assigns to an existing tensor
 
 import argparse
 import importlib.util
+import math
 import os
 import re
 import statistics
@@ -20,7 +21,7 @@ import numpy as np
 from engines import BIN
 from numpy_peers import INPUTS, OPERATIONS, RANDOM, Array
 
-DTYPES = {"f32": np.float32, "i32": np.int32, "bool": np.bool_}
+DTYPES = {"f32": "float32", "i32": "int32", "bool": "bool"}
 
 
 class Weft:
@@ -38,10 +39,9 @@ class Weft:
         return self.answers.readline().decode() or sys.exit(f"bench-numpy_operations stopped at '{request}'")
 
     def start(self, name: str) -> Array:
-        dtype, *sizes = self.ask(name).split()
-        result = np.empty([int(size) for size in sizes], DTYPES[dtype])
-        result.flat = np.frombuffer(self.answers.read(result.nbytes), result.dtype)
-        return result
+        dtype_name, *sizes = self.ask(name).split()
+        dtype, shape = np.dtype(DTYPES[dtype_name]), [int(size) for size in sizes]
+        return np.frombuffer(self.answers.read(math.prod(shape) * dtype.itemsize), dtype).reshape(shape)
 
     def seconds(self) -> float:
         return float(self.ask("time"))
