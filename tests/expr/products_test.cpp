@@ -118,6 +118,28 @@ TEST_CASE("a vector on the left has the bits of a row among others, whatever the
     }
 }
 
+TEST_CASE("a matrix has the same bits in a batch as alone, whatever the strides") {
+    cpu_executor cpu({.threads = 3});
+    test::chooser choose(4);
+    for (std::uint64_t round = 0; round < 40; ++round) {
+        const std::size_t m = choose.among({1, 4, 7, round < 4 ? 131U : 2U});
+        const std::size_t k = choose.among({1, 4, 32, 150});
+        const std::size_t n = choose.among({1, 4, 16, 37, 100});
+        CAPTURE(round);
+        const cube a = test::normal(round, choose.among({1, 3}), m, k);
+        const cube b = test::normal(round + 100, a.extent(0) == 1 ? 3 : choose.among({1, 3}), k, n);
+        std::vector<float> left;
+        std::vector<float> right;
+        const cube y = eval(cpu, matmul(laid_out(a, choose.below(4), left), laid_out(b, choose.below(4), right)));
+        CHECK(test::max_error(y, test::plain_product(values(a), values(b), 3, m, k, n)) < 2e-5);
+        CHECK(values(y[2]) == values(matmul(a[a.extent(0) - 1], b[b.extent(0) - 1])));
+    }
+    const auto a = test::normal(1, 2, 1, 2, 3);
+    const auto b = test::normal(2, 3, 3, 2);
+    const auto y = eval(matmul(a, b));
+    CHECK(values(y[1][2]) == values(matmul(a[1][0], b[2])));
+}
+
 TEST_CASE("a matrix of any dtype is read in place") {
     cpu_executor cpu({.threads = 2});
     const auto v = test::normal(1, 1120);

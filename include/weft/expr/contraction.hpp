@@ -52,7 +52,8 @@ struct contraction {
     /// Where one of the batch's matrices starts.
     [[nodiscard]] constexpr std::size_t start(const side& of, std::size_t batch) const {
         std::size_t offset = 0;
-        for (std::size_t axis = 0; axis < batch_axes && batch > 0; ++axis) {
+        for (std::size_t axis = 0; axis < batch_axes; ++axis) {
+            if (batch < batch_sizes[axis]) return offset + batch * of.batch[axis];
             offset += batch % batch_sizes[axis] * of.batch[axis];
             batch /= batch_sizes[axis];
         }

@@ -20,7 +20,7 @@ TEST_CASE("every instruction set makes the same random values") {
     CHECK(made(linspace(-1, 1, 11))[5] == 0);
 }
 
-TEST_CASE("a product with a vector has one order of sums on every instruction set") {
+TEST_CASE("a product has one order of sums on every instruction set") {
     using matrix = view<const f32, dyn, dyn>;
     for (const std::size_t k : {1U, 2U, 3U, 7U, 32U, 150U}) {
         const auto a = test::normal(1, 70, k);
@@ -35,5 +35,7 @@ TEST_CASE("a product with a vector has one order of sums on every instruction se
         };
         CHECK(first_row(slice(x, 0, 1), turned) == first_row(x, turned));
         CHECK(first_row(slice(x, 0, 1), transpose(a)) == first_row(x, turned));
+        const tensor<f32, dyn, dyn, dyn> batch = matmul(x, reshape(turned, 1, k, 70));
+        CHECK(std::vector<float>(batch.begin(), batch.begin() + 70) == first_row(x, turned));
     }
 }

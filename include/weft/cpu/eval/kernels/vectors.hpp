@@ -1,7 +1,8 @@
-// Products that read their sides in place: those with a vector, those of integers, and conv1d.
+// Products that read their sides in place: those with a vector, batches of small ones, those of integers, and conv1d.
 #pragma once
 
 #include <weft/cpu/eval/evaluate.hpp>
+#include <weft/cpu/vectors/batched_product.hpp>
 #include <weft/cpu/vectors/conv1d.hpp>
 #include <weft/cpu/vectors/integer_product.hpp>
 #include <weft/cpu/vectors/matrix_vector.hpp>
@@ -72,6 +73,27 @@ struct vector_matrix_kernel {
         row_product<>(row, dense_floats(pass.cpu, b), plan, nullptr).write(pass, out);
     }
 };
+
+/// x's own elements if they are f32, and otherwise a dense copy.
+template <class X>
+auto float_elements([[maybe_unused]] engine& cpu, const X& x) {
+    if constexpr (stored_f32<X>)
+        return x.elements;
+    else
+        return dense_view(dense_floats(cpu, x), x.shape());
+}
+
+/// Writes the result of a batched_matmul_op, unless its matrices are large enough to gain from packing.
+template <class A, class B>
+bool multiply_small_batches(statement& pass, const A& left, const B& right, float* out) {
+    if (!batched_product<>::suits(from_back(right.shape(), 1), from_back(right.shape())) || !pass.cpu.observers.empty())
+        return false;
+    const auto a = float_elements(pass.cpu, left);
+    const auto b = float_elements(pass.cpu, right);
+    const contraction plan({a.shape(), a.strides()}, {b.shape(), b.strides()}, false);
+    batched_product<>(a.data(), b.data(), plan).write(pass, out);
+    return true;
+}
 
 template <bool Transposed>
 struct integer_product_kernel {
