@@ -1,3 +1,4 @@
+#include <weft/tensor/adapters.hpp>
 #include <weft/weft.hpp>
 
 #include <vector>

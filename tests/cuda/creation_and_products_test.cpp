@@ -14,7 +14,7 @@ namespace {
 
 template <expression X>
 numbers on_gpu(const X& x) {
-    return read(detail::tensor_for<f32, device_memory, X::extents>(x));
+    return read(to_device(x));
 }
 
 template <expression X>

@@ -35,8 +35,11 @@ auto moved_to(const X& x, const auto& move) {
 /// needs <weft/weft.hpp>. Throws cuda_error.
 template <expression X>
 auto to_device(const X& x) {
-    static_assert(std::same_as<typename X::memory, host_memory>, "weft::to_device: the values must be on the host");
-    return detail::cuda::moved_to<device_memory>(x, device_memory::upload);
+    static_assert(std::same_as<detail::home_of<X>, host_memory>, "weft::to_device: the values must be on the host");
+    if constexpr (std::is_void_v<typename X::memory>)  // such as zeros or rand, which are made there
+        return detail::tensor_for<typename X::value_type, device_memory, X::extents>(x);
+    else
+        return detail::cuda::moved_to<device_memory>(x, device_memory::upload);
 }
 
 /// A copy on the host of a tensor, view or expression on the device. It waits for the work so far. Throws cuda_error.
