@@ -28,6 +28,8 @@ using product_driver = void (*)(statement& pass, std::span<const output* const> 
 struct engine {
     /// For the calling thread alone.
     engine() = default;
+    [[gnu::noinline]] engine(std::span<std::byte> first_scratch, activation_dtype activation)
+        : scratch(first_scratch), activations(activation) {}
     [[gnu::noinline]] engine(std::size_t threads, activation_dtype activation)
         : pool(threads), activations(activation) {}
 

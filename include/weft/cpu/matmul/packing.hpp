@@ -49,6 +49,7 @@ void pack_panels(thread_pool& pool, const panel_format& format, std::size_t rows
 template <class = void>
 void pack_float_panels(statement& pass, reader matrix, bool inputs_first, std::size_t outputs, std::size_t inputs,
                        float* panels) {
+    if (inputs == 0) return;
     const std::size_t padded = round_up(inputs, slice_inputs);
     if (inputs_first) {
         // Several inputs at a time, since one line to each panel would thrash the cache and the TLB.

@@ -1,7 +1,7 @@
 // Products, as sources that the matmul driver fills tile by tile.
 #pragma once
 
-#include <weft/cpu/eval/evaluate.hpp>
+#include <weft/cpu/eval/kernels/vectors.hpp>
 #include <weft/cpu/matmul/matmul.hpp>
 #include <weft/cpu/matmul/packing.hpp>
 #include <weft/cpu/observed.hpp>
@@ -44,6 +44,9 @@ struct product_kernel {
 
     template <class X>
     static const source& tiles(const X& x, frame& in) {
+        if constexpr (!node_of<X, linear_op<host_memory>>) {
+            if (const source* row = single_row_product(x, in)) return *row;
+        }
         engine& cpu = in.pass.cpu;
         product_input& input = input_of(std::get<0>(x.args), in.pass);
         const auto& bias = std::get<1>(x.args);
@@ -65,6 +68,7 @@ struct batched_matmul_kernel {
     template <auto Extents, class A, class B>
     static void compute(statement& pass, const node<batched_matmul_op, Extents, A, B>& x, float* out) {
         const auto& [a, b] = x.args;
+        if (multiply_small_batches(pass, a, b, out)) return;
         const std::size_t m = from_back(a.shape(), 1);
         const std::size_t k = from_back(a.shape());
         const std::size_t n = from_back(b.shape());
