@@ -19,6 +19,8 @@
 #include <weft/cpu/eval/kernels/vectors.hpp>
 #include <weft/cpu/experts/kernels.hpp>
 #include <weft/cpu/recurrence/wkv.hpp>
+#include <weft/cpu/small/in_registers.hpp>
+#include <weft/cpu/small/short_path.hpp>
 #include <weft/tensor/scratch.hpp>
 
 #include <mutex>
@@ -55,6 +57,7 @@ public:
         ~observation() {
             const loan turn(owner_);
             std::erase(owner_.engine_.observers, &observer_);
+            --owner_.observers_;
         }
 
     private:
@@ -63,6 +66,7 @@ public:
             : owner_(owner), observer_(std::move(observer)) {
             const loan turn(owner_);
             owner_.engine_.observers.push_back(&observer_);
+            ++owner_.observers_;
         }
 
         cpu_executor& owner_;
@@ -101,10 +105,7 @@ public:
     }
 
     /// Whether any hooks are attached. A model then skips no work, so that they see every row.
-    [[nodiscard]] bool is_observed() {
-        const loan turn(*this);
-        return !engine_.observers.empty();
-    }
+    [[nodiscard]] bool is_observed() const { return observers_ > 0; }
 
     /// Internal: what `y.on(executor) = x` and `cache.append(executor, k, v)` call, once the shapes have been checked.
     template <class View, class Node>
@@ -131,6 +132,7 @@ private:
 
     std::recursive_mutex mutex_;
     detail::engine engine_;
+    std::atomic<std::size_t> observers_{0};  // the engine's, counted where no turn is needed to ask
 };
 
 /// Builds a model's weights a row at a time, on an executor's threads, with no second copy of any matrix.
@@ -168,12 +170,39 @@ private:
     engine& engine_;
 };
 
+/// Small assignments of floats need nothing of an executor, and have the same bits without one.
+template <class Executor>
+requires std::same_as<Executor, cpu_executor> || std::same_as<Executor, detail::default_executor<host_memory>>
+struct detail::shortcut<Executor> {
+    template <class Node>
+    static constexpr bool is_watched = std::same_as<Executor, cpu_executor>&& may_be_observed<Node>;
+
+    template <class View, class Node>
+    requires(routes_to<View, Node>.registers && !is_watched<Node>) WEFT_INLINE
+        static void assign_inline(const View& to, const Node& from) {
+        assign_in_registers(to, from);
+    }
+
+    template <class View, class Node>
+    requires(routes_to<View, Node>.registers || routes_to<View, Node>.short_path) WEFT_INLINE
+        static bool try_assign([[maybe_unused]] const Executor& exec, const View& to, const Node& from) {
+        if constexpr (is_watched<Node>)
+            if (exec.is_observed()) return false;
+        if constexpr (routes_to<View, Node>.registers) {
+            assign_in_registers(to, from);
+            return true;
+        } else {
+            return assign_by_short_path(to, from);
+        }
+    }
+};
+
 template <>
 struct detail::backend<host_memory> {
     template <class View, class Node>
     static void assign(const View& to, const Node& from, activation_dtype activations = activation_dtype::int8) {
-        engine calling_thread;
-        calling_thread.activations = activations;
+        alignas(host_memory::alignment) std::array<std::byte, 16384> scratch;  // a small statement needs no more
+        engine calling_thread(scratch, activations);
         detail::assign(calling_thread, to, from);
     }
 

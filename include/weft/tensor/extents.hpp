@@ -51,7 +51,7 @@ inline bool same_shape(std::span<const std::size_t> a, std::span<const std::size
 
 /// The same for shapes of one rank, in registers.
 template <std::size_t Rank>
-WEFT_INLINE constexpr bool same_sizes(const shape<Rank>& a, const shape<Rank>& b) {
+constexpr bool same_sizes(const shape<Rank>& a, const shape<Rank>& b) {
     bool same = true;
     WEFT_UNROLL
     for (std::size_t axis = 0; axis != Rank; ++axis) same &= a[axis] == b[axis];
@@ -62,8 +62,10 @@ WEFT_INLINE constexpr bool same_sizes(const shape<Rank>& a, const shape<Rank>& b
 template <std::size_t Rank>
 constexpr std::size_t static_count(const shape<Rank>& extents) {
     std::size_t count = 1;
-    for (const std::size_t extent : extents)
-        if (extent == dyn || __builtin_mul_overflow(count, extent, &count)) return dyn;
+    for (const std::size_t extent : extents) {
+        if (extent == dyn || (extent != 0 && count > dyn / extent)) return dyn;
+        count *= extent;
+    }
     return count;
 }
 
@@ -102,6 +104,37 @@ constexpr shape<A> broadcast(const shape<A>& a) {
 template <std::size_t A, std::size_t B, std::size_t C, std::size_t... Rest>
 constexpr auto broadcast(const shape<A>& a, const shape<B>& b, const shape<C>& c, const shape<Rest>&... rest) {
     return broadcast(broadcast(a, b), c, rest...);
+}
+
+template <std::size_t... Ranks>
+[[gnu::noinline]] auto broadcast_unequal(const shape<Ranks>... shapes) {
+    const auto sizes = broadcast(shapes...);
+    if ((stretches_to(shapes, sizes) && ...)) return sizes;
+    std::string list;
+    ((list += message(list.empty() ? "" : " and ", shapes)), ...);
+    fail<shape_error>("the shapes ", list, " do not broadcast: from the last axis, extents must be equal or 1");
+}
+
+/// The broadcast of run-time shapes. Throws shape_error. The usual case, in which each is the end of the longest, costs
+/// a comparison for each extent.
+template <std::size_t... Ranks>
+WEFT_INLINE auto checked_broadcast(const shape<Ranks>&... shapes) {
+    constexpr std::size_t rank = std::max({Ranks...});
+    shape<rank> sizes{};
+    std::size_t known = 0;
+    const auto agrees = [&]<std::size_t Own>(const shape<Own>& own) WEFT_INLINE_LAMBDA {
+        bool same = true;
+        WEFT_UNROLL
+        for (std::size_t back = 0; back != Own; ++back) {
+            if (back >= known) sizes[rank - 1 - back] = own[Own - 1 - back];
+            same &= sizes[rank - 1 - back] == own[Own - 1 - back];
+        }
+        known = known < Own ? Own : known;
+        return same;
+    };
+    if ((agrees(shapes) && ...)) [[likely]]
+        return sizes;
+    return broadcast_unequal<Ranks...>(shapes...);
 }
 
 template <std::size_t Rank>
@@ -180,7 +213,7 @@ WEFT_INLINE void check_static(const shape<sizeof...(Extents)>& sizes) {
 
 /// Row-major strides, counted in blocks of `block` values, for a shape that is known to fit in memory.
 template <std::size_t Rank>
-WEFT_INLINE constexpr shape<Rank> row_major(const shape<Rank>& sizes, std::size_t block = 1) {
+constexpr shape<Rank> row_major(const shape<Rank>& sizes, std::size_t block = 1) {
     shape<Rank> strides{};
     std::size_t stride = 1;
     WEFT_UNROLL

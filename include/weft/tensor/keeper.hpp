@@ -81,7 +81,8 @@ public:
     /// Moves a value to where it lives as long as the keeper or any copy of it, and gives that place too.
     /// A small one goes into a static cell if one is free, so that a small temporary costs no allocation.
     template <class Value>
-    static std::pair<keeper, const Value*> keep(Value value) {
+    requires std::is_nothrow_move_constructible_v<Value>
+    static std::pair<keeper, const Value*> keep(Value& value) {
         struct kept : shares {
             Value value;
         };

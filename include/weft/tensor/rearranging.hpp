@@ -26,16 +26,17 @@ struct relocation {
 
 /// A view with another's dtype and memory space.
 template <auto Extents, class T, class Memory, std::size_t... Old>
-auto review(const basic_view<T, Memory, Old...>& from, std::size_t offset, const shape<Extents.size()>& sizes,
-            const shape<Extents.size()>& strides) {
+WEFT_INLINE auto review(const basic_view<T, Memory, Old...>& from, std::size_t offset,
+                        const shape<Extents.size()>& sizes, const shape<Extents.size()>& strides) {
     return view_for<T, Memory, Extents>(from.data() + offset, sizes, strides, from.owner());
 }
 
 /// Strides for `Rank` axes, with 0 along each that `sizes` lacks or has one element in.
 template <std::size_t Rank>
-shape<Rank> stretched(std::span<const std::size_t> sizes, std::span<const std::size_t> strides) {
+constexpr shape<Rank> stretched(std::span<const std::size_t> sizes, std::span<const std::size_t> strides) {
     shape<Rank> all{};
-    for (std::size_t back = 0; back < Rank; ++back)
+    WEFT_UNROLL
+    for (std::size_t back = 0; back != Rank; ++back)
         if (from_back(sizes, back) != 1) all[Rank - 1 - back] = from_back(strides, back);
     return all;
 }
@@ -46,7 +47,7 @@ struct lazily_shaped;
 
 /// x under new sizes. place(strides) gives the relocation for any strides of x's present shape.
 template <auto Extents, class X, class Place>
-auto rearranged(X&& x, const shape<Extents.size()>& sizes, const Place& place) {
+WEFT_INLINE auto rearranged(X&& x, const shape<Extents.size()>& sizes, const Place& place) {
     if constexpr (viewable<X>) {
         const auto from = std::forward<X>(x).as_view();
         const relocation<Extents.size()> to = place(from.strides());
@@ -62,19 +63,20 @@ inline constexpr std::size_t new_axis = max_rank;
 template <std::size_t Rank, std::size_t From>
 constexpr shape<Rank> picked(const shape<From>& list, const shape<Rank>& axes) {
     shape<Rank> chosen{};
-    for (std::size_t i = 0; i < Rank; ++i) chosen[i] = axes[i] < From ? list[axes[i]] : 1;
+    WEFT_UNROLL
+    for (std::size_t i = 0; i != Rank; ++i) chosen[i] = axes[i] < From ? list[axes[i]] : 1;
     return chosen;
 }
 
 /// x with the given ones of its axes, in that order.
 template <auto Axes, class X>
-auto with_axes(X&& x) {
+WEFT_INLINE auto with_axes(X&& x) {
     constexpr std::size_t rank = Axes.size();
     static_assert(last_block<X> == 1 || from_back(Axes) + 1 == rank_of<X>,
                   "weft: a packed tensor's last axis cannot move; convert it to f32 first");
     constexpr auto extents = picked(extents_of<X>, Axes);
     const auto sizes = picked(x.shape(), shape<rank>(Axes));
-    return rearranged<extents>(std::forward<X>(x), sizes, [](const auto& strides) {
+    return rearranged<extents>(std::forward<X>(x), sizes, [](const auto& strides) WEFT_INLINE_LAMBDA {
         return relocation<rank>{0, picked(strides, shape<rank>(Axes))};
     });
 }
@@ -117,12 +119,6 @@ auto squeezed(X&& x) {
         ++axis;
     }
     return with_axes<kept>(std::forward<X>(x));
-}
-
-constexpr std::size_t static_count(std::span<const std::size_t> extents) {
-    std::size_t count = 1;
-    for (const std::size_t extent : extents) count = extent == dyn || count == dyn ? dyn : count * extent;
-    return count;
 }
 
 /// Gives the one size that is dyn, if there is one, what the others leave of `old`. Throws unless the counts agree.

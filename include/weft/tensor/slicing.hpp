@@ -29,7 +29,7 @@ auto slice(X&& x, std::size_t begin, std::size_t end, std::size_t step = 1) {
 
 /// Swaps two axes, by default the last two.
 template <int First = -2, int Second = -1, expression X>
-auto transpose(X&& x) {
+WEFT_INLINE auto transpose(X&& x) {
     using namespace detail;
     constexpr std::size_t rank = rank_of<X>;
     constexpr auto axes = with_swapped(axes_in_order<rank>(), axis_index<First, rank>(), axis_index<Second, rank>());
@@ -38,7 +38,7 @@ auto transpose(X&& x) {
 
 /// The axes in another order: `permute<2, 0, 1>` of [a, b, c] is [c, a, b].
 template <int... Axes, expression X>
-auto permute(X&& x) {
+WEFT_INLINE auto permute(X&& x) {
     using namespace detail;
     constexpr bool each_once = sizeof...(Axes) == rank_of<X> && axes_differ<rank_of<X>, Axes...>;
     static_assert(each_once, "weft::permute: name each axis once");
@@ -48,7 +48,7 @@ auto permute(X&& x) {
 
 /// x with a new axis of one element, which is axis `Axis` of the result.
 template <int Axis, expression X>
-auto expand_dims(X&& x) {
+WEFT_INLINE auto expand_dims(X&& x) {
     using namespace detail;
     constexpr auto axes = with_inserted(axes_in_order<rank_of<X>>(), axis_index<Axis, rank_of<X> + 1>(), new_axis);
     return with_axes<axes>(std::forward<X>(x));
@@ -101,6 +101,7 @@ auto stretched_to(X&& x, const shape<Extents.size()>& sizes) {
     constexpr std::size_t rank = Extents.size();
     static_assert(stretches_to(extents_of<X>, Extents),
                   "weft::broadcast_to: from the last axis, each extent must be the new one or 1" WEFT_DETAIL_DYN_NOTE);
+    check_extents(Extents, sizes);
     const auto old = x.shape();
     if (!stretches_to(old, sizes))
         fail<shape_error>("broadcast_to: ", old, " does not broadcast to ", sizes,

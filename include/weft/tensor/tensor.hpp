@@ -148,8 +148,10 @@ public:
     [[nodiscard]] auto operator[](std::size_t index) const& { return as_view()[index]; }
     [[nodiscard]] auto operator[](std::size_t index) const&& { return std::move(*this).as_view()[index]; }
 
-    [[nodiscard]] WEFT_INLINE mutable_view as_view() & { return {data(), shape(), row_strides()}; }
-    [[nodiscard]] WEFT_INLINE const_view as_view() const& { return {data(), shape(), row_strides()}; }
+    [[nodiscard]] WEFT_INLINE mutable_view as_view() & { return {detail::trusted{}, data(), shape(), row_strides()}; }
+    [[nodiscard]] WEFT_INLINE const_view as_view() const& {
+        return {detail::trusted{}, data(), shape(), row_strides()};
+    }
     [[nodiscard]] const_view as_view() const&& {
         detail::refuse_temporary<basic_tensor>();
         return as_view();
@@ -168,11 +170,11 @@ public:
     operator basic_view<const T, Memory, Others...>() && { return kept(std::move(*this)); }
     template <std::size_t... Others>
     requires std::convertible_to<const_view, basic_view<const T, Memory, Others...>>
-    operator basic_view<const T, Memory, Others...>() const&& { return kept(*this); }
+    operator basic_view<const T, Memory, Others...>() const&& { return kept(basic_tensor(*this)); }
 
     /// Internal: this tensor as an expression holds it, borrowed if it has a name and kept alive if it is a temporary.
     [[nodiscard]] WEFT_INLINE detail::leaf<T, Memory, Extents...> as_leaf() const& { return {as_view()}; }
-    [[nodiscard]] detail::leaf<T, Memory, Extents...> as_leaf() const&& { return {kept(*this)}; }
+    [[nodiscard]] detail::leaf<T, Memory, Extents...> as_leaf() const&& { return {kept(basic_tensor(*this))}; }
     [[nodiscard]] detail::leaf<T, Memory, Extents...> as_leaf() && { return {kept(std::move(*this))}; }
 
 private:
@@ -182,9 +184,9 @@ private:
     using storage = std::conditional_t<is_small, detail::inner_storage<T, Extents...>,
                                        detail::allocated_storage<T, Memory, Extents...>>;
 
-    static const_view kept(basic_tensor temporary) {
-        auto [owner, moved] = detail::keeper::keep(std::move(temporary));
-        return {moved->data(), moved->shape(), moved->row_strides(), std::move(owner)};
+    static const_view kept(basic_tensor&& temporary) {
+        auto [owner, moved] = detail::keeper::keep(temporary);
+        return {detail::trusted{}, moved->data(), moved->shape(), moved->row_strides(), std::move(owner)};
     }
 
     [[nodiscard]] WEFT_INLINE weft::shape<rank> row_strides() const {

@@ -50,6 +50,15 @@ struct leaf {
 template <class Executor>
 struct shortcut {};
 
+/// Marks a shape and strides that are known to suit a view's type.
+struct trusted {};
+
+/// A copy made one number at a time, through which GCC follows constants as it does not through a whole array.
+template <std::size_t Rank, std::size_t... Axis>
+constexpr shape<Rank> by_number(const shape<Rank>& list, std::index_sequence<Axis...> /*all*/) {
+    return {list[Axis]...};
+}
+
 /// Its name is for the notes that a compiler prints when one view does not convert to another.
 template <class To, class From>
 concept extents_agree_where_18446744073709551615_is_dyn = may_equal(To::extents, From::extents);
@@ -87,12 +96,20 @@ public:
     /// Strides count elements, or blocks for a packed dtype, whose last stride is 1. `owner` is internal.
     WEFT_INLINE basic_view(pointer data, const weft::shape<rank>& sizes, const weft::shape<rank>& strides,
                            keeper owner = {})
-        : data_(data), shape_(sizes), strides_(strides), owner_(std::move(owner)) {
+        : basic_view(detail::trusted{}, data, sizes, strides, std::move(owner)) {
         if constexpr (((Extents != dyn) || ...)) detail::check_static<Extents...>(sizes);
         if constexpr (packed_dtype<value_type>)
             if (detail::from_back(strides) != 1)
                 detail::fail<shape_error>("a packed view's last stride must be 1, but its strides are ", strides);
     }
+
+    /// Internal: the same with no check, and so with no way to throw.
+    WEFT_INLINE basic_view(detail::trusted /*tag*/, pointer data, const weft::shape<rank>& sizes,
+                           const weft::shape<rank>& strides, keeper owner = {}) noexcept
+        : data_(data),
+          shape_(detail::by_number(sizes, std::make_index_sequence<rank>{})),
+          strides_(detail::by_number(strides, std::make_index_sequence<rank>{})),
+          owner_(std::move(owner)) {}
 
     /// Adds const, or changes which extents are static. Throws shape_error if the sizes then disagree.
     template <class U, std::size_t... Others>
@@ -107,8 +124,10 @@ public:
         detail::refuse_temporary<decltype(lent)>();
     }
 
-    WEFT_INLINE basic_view(const basic_view&) = default;
-    WEFT_INLINE basic_view(basic_view&&) noexcept = default;
+    WEFT_INLINE basic_view(const basic_view& other) noexcept
+        : basic_view(detail::trusted{}, other.data_, other.shape(), other.strides_, other.owner_) {}
+    WEFT_INLINE basic_view(basic_view&& other) noexcept
+        : basic_view(detail::trusted{}, other.data_, other.shape(), other.strides_, std::move(other.owner_)) {}
     WEFT_INLINE ~basic_view() = default;
 
     /// Does not compile. This is the form by which std::swap, algorithms and containers move values about, and they
@@ -139,7 +158,12 @@ public:
     }
 
     [[nodiscard]] WEFT_INLINE pointer data() const { return data_; }
-    [[nodiscard]] WEFT_INLINE const weft::shape<rank>& shape() const { return shape_; }
+    [[nodiscard]] WEFT_INLINE const weft::shape<rank>& shape() const {
+        if constexpr (((Extents != dyn) && ...))
+            return extents;
+        else
+            return shape_;
+    }
     [[nodiscard]] WEFT_INLINE const weft::shape<rank>& strides() const { return strides_; }
     [[nodiscard]] std::size_t extent(std::size_t axis) const {
         if (axis >= rank) detail::fail<shape_error>("there is no axis ", axis, " in the shape ", shape_);
@@ -191,7 +215,9 @@ public:
     [[nodiscard]] WEFT_INLINE basic_view as_view() const { return *this; }
 
     /// Internal: this view as an expression holds it.
-    [[nodiscard]] WEFT_INLINE detail::leaf<value_type, Memory, Extents...> as_leaf() const { return {*this}; }
+    [[nodiscard]] WEFT_INLINE detail::leaf<value_type, Memory, Extents...> as_leaf() const {
+        return {{detail::trusted{}, data_, shape(), strides_, owner_}};
+    }
     /// Internal: the temporary tensor that it keeps alive, or the loan of scratch that it is part of.
     [[nodiscard]] WEFT_INLINE const keeper& owner() const { return owner_; }
 
@@ -224,7 +250,7 @@ private:
             else if constexpr (!requires { quick::try_assign(exec, *this, from); })
                 hand_over(exec, from);
             else if (!quick::try_assign(exec, *this, from))
-                hand_over(exec, from);
+                as_view().hand_over(exec, from);  // a copy, so that only this branch needs the view in memory
         }
     }
 

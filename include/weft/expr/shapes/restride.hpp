@@ -49,9 +49,9 @@ struct lazily_shaped {
 
     /// x is the whole expression, which has `From` axes, or a part that broadcasts to it.
     template <std::size_t From, class X, class Place>
-    static auto rearranged(const X& x, const shape<rank>& sizes, const Place& place) {
-        check_extents(Extents, sizes);
-        const auto placed = [&](const auto& strides) { return place(stretched<From>(x.shape(), strides)); };
+    WEFT_INLINE static auto rearranged(const X& x, const shape<rank>& sizes, const Place& place) {
+        const auto placed = [&](const auto& strides)
+                                WEFT_INLINE_LAMBDA { return place(stretched<From>(x.shape(), strides)); };
         if constexpr (stored<X> && scalar_dtype<value_type_of<X>>) {
             const relocation<rank> to = placed(x.elements.strides());
             return review<Extents>(x.elements, to.offset, sizes, to.strides).as_leaf();
@@ -61,18 +61,18 @@ struct lazily_shaped {
             const relocation<rank> to = placed(x.op.strides);
             return node_over(std::get<0>(x.args), sizes, {x.op.offset + to.offset, to.strides});
         } else {
-            return node_over(x, sizes, placed(dense_strides<f32>(x.shape())));
+            return node_over(x, sizes, placed(row_major(x.shape())));
         }
     }
 
 private:
     template <class X>
-    static auto node_over(X x, const shape<rank>& sizes, const relocation<rank>& to) {
+    WEFT_INLINE static auto node_over(X x, const shape<rank>& sizes, const relocation<rank>& to) {
         return make_node<Extents>(restride_op<moved_type<X>, rank>{{}, to.offset, to.strides}, sizes, std::move(x));
     }
 
     template <std::size_t From, class X, class Place>
-    static auto argument_of(const X& x, const shape<rank>& sizes, const Place& place) {
+    WEFT_INLINE static auto argument_of(const X& x, const shape<rank>& sizes, const Place& place) {
         if constexpr (rank_of<X> == 0)
             return x;
         else
@@ -80,7 +80,8 @@ private:
     }
 
     template <std::size_t From, class X, class Place, std::size_t... I>
-    static auto through(const X& x, const shape<rank>& sizes, const Place& place, std::index_sequence<I...> /*all*/) {
+    WEFT_INLINE static auto through(const X& x, const shape<rank>& sizes, const Place& place,
+                                    std::index_sequence<I...> /*all*/) {
         return make_node<Extents>(x.op, sizes, argument_of<From>(std::get<I>(x.args), sizes, place)...);
     }
 };

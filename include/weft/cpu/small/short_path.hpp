@@ -1,0 +1,142 @@
+// Evaluates a small expression of any extents with no executor.
+//
+// A chain whose inputs all lie as its destination does is one loop over pointers. Any other input is first made dense
+// on the stack. The destination is written only by the last step, so any step before may give up.
+#pragma once
+
+#include <weft/cpu/engine.hpp>
+#include <weft/cpu/small/eligible.hpp>
+#include <weft/cpu/small/stage.hpp>
+
+WEFT_BEGIN_INTRINSICS
+namespace weft::detail::inline WEFT_ISA {
+
+/// Where each input's values are. A plain number has just one.
+template <class X>
+using input_addresses = std::array<const float*, input_count<X>>;
+
+template <class X>
+[[gnu::noinline]] void run_chain(const X& x, const input_addresses<X>& inputs, float* out, std::size_t count) {
+    const input_addresses<X> addresses = inputs;  // which no store can change
+    std::array<simd::floats, input_count<X>> vectors;
+    WEFT_UNROLL
+    for (std::size_t i = 0; i < vectors.size(); ++i) vectors[i] = simd::floats(*addresses[i]);
+    simd::for_each_chunk(count, [&](auto chunk) WEFT_INLINE_LAMBDA {
+        WEFT_UNROLL
+        for (std::size_t i = 0; i < vectors.size(); ++i)
+            if ((plain_numbers < X >>> i & 1) == 0) vectors[i] = chunk.load(addresses[i]);
+        chunk.store(out, chain_value<f32>(x, vectors.data()));
+    });
+}
+
+template <class X>
+bool write_staged(stage<>& room, float* out, axis_list sizes, const X& x);
+
+template <class X>
+strided_floats staged(stage<>& room, const X& x) {
+    if constexpr (stored<X>) {
+        return {x.elements.data(), x.shape(), x.elements.strides()};
+    } else if constexpr (restrided<X>) {
+        const auto& whole = std::get<0>(x.args);
+        const strided_floats part = staged(room, whole);
+        const float* dense = room.dense(part, part.sizes);
+        return {dense != nullptr ? dense + x.op.offset : nullptr, x.shape(), x.op.strides};
+    } else {
+        float* out = room.take(element_count(x.shape()));
+        return {out != nullptr && write_staged(room, out, x.shape(), x) ? out : nullptr, x.shape(), {}};
+    }
+}
+
+template <std::size_t Inputs>
+struct staged_inputs {
+    stage<>& room;
+    const float* out;
+    axis_list sizes;
+    std::array<const float*, Inputs> addresses{};
+
+    template <class X>
+    bool operator()(const X& x, std::size_t number) {
+        if constexpr (std::same_as<X, scalar>)
+            addresses[number] = &x.value;
+        else
+            addresses[number] = room.dense(staged(room, x), sizes, out);
+        return addresses[number] != nullptr;
+    }
+};
+
+/// Writes x, broadcast to `sizes`, which are not empty.
+template <class X>
+bool write_staged(stage<>& room, float* out, axis_list sizes, const X& x) {
+    if constexpr (plain_product<X>) {
+        const auto& [left, bias, right] = x.args;
+        return same_shape(sizes, x.shape()) && room.multiply(out, staged(room, left), staged(room, right),
+                                                             node_of<X, plain_linear_op<false>>, staged(room, bias));
+    } else if constexpr (node_of<X, batched_matmul_op>) {
+        const auto& [left, right] = x.args;
+        return same_shape(sizes, x.shape()) &&
+               room.multiply_batches(out, sizes, staged(room, left), staged(room, right));
+    } else if constexpr (node_of<X, matrix_vector_op>) {
+        const auto& [matrix, vector] = x.args;
+        return same_shape(sizes, x.shape()) && room.multiply_vector(out, staged(room, matrix), staged(room, vector));
+    } else {
+        staged_inputs<input_count<X>> inputs{room, out, sizes};
+        if (!all_inputs(x, inputs, 0)) return false;
+        run_chain(x, inputs.addresses, out, element_count(sizes));
+        return true;
+    }
+}
+
+/// It has the large stack frame, which the plain case then does not pay for.
+template <class X>
+[[gnu::noinline]] bool assign_staged(float* out, axis_list sizes, std::size_t count, const X& x) {
+    if (!stretches_to(x.shape(), sizes)) return false;
+    stage<> room(out, count);
+    return write_staged(room, out, sizes, x);
+}
+
+/// Finds the inputs of a chain, if they all lie as its destination does.
+template <std::size_t Inputs, std::size_t Rank>
+struct matching_inputs {
+    shape<Rank> sizes, strides;
+    std::uintptr_t out, bytes;
+    std::array<const float*, Inputs>& addresses;
+
+    template <class X>
+    WEFT_INLINE bool operator()(const X& x, std::size_t number) {
+        if constexpr (std::same_as<X, scalar>) {
+            addresses[number] = &x.value;
+            return true;
+        } else if constexpr (stored<X> && rank_of<X> == Rank) {
+            addresses[number] = x.elements.data();
+            // The loop goes forward, so it would overwrite only an input that begins a little before the destination.
+            const bool safe = out - reinterpret_cast<std::uintptr_t>(addresses[number]) - 1 >= bytes - 1;
+            return same_sizes(x.shape(), sizes) && same_sizes(x.elements.strides(), strides) && safe;
+        } else {
+            return false;
+        }
+    }
+};
+
+/// to = x, or false with nothing written: for shapes that disagree, or that are too large.
+template <std::size_t... Extents, class X>
+WEFT_INLINE bool assign_by_short_path(const view<f32, Extents...>& to, const X& x) {
+    constexpr std::size_t rank = sizeof...(Extents);
+    const shape<rank> sizes = to.shape();
+    std::size_t count = 1;
+    WEFT_UNROLL
+    for (std::size_t axis = 0; axis != rank; ++axis) count *= sizes[axis];
+    if (count == 0 || count > task_elements || !is_row_major(sizes, to.strides())) return false;
+    if constexpr (link<X> || stored<X> || std::same_as<X, scalar>) {
+        input_addresses<X> addresses;
+        matching_inputs<input_count<X>, rank> inputs{
+            sizes, row_major(sizes), reinterpret_cast<std::uintptr_t>(to.data()), count * sizeof(float), addresses};
+        if (all_inputs(x, inputs, 0)) [[likely]] {
+            run_chain(x, addresses, to.data(), count);
+            return true;
+        }
+    }
+    return assign_staged(to.data(), shape<rank>(sizes), count, x);
+}
+
+}  // namespace weft::detail::inline WEFT_ISA
+WEFT_END_INTRINSICS
