@@ -17,6 +17,7 @@ using input_addresses = std::array<const float*, input_count<X>>;
 
 template <class X>
 [[gnu::noinline]] void run_chain(const X& x, const input_addresses<X>& inputs, float* out, std::size_t count) {
+    constexpr std::uint32_t numbers = plain_numbers<X>;
     const input_addresses<X> addresses = inputs;  // which no store can change
     std::array<simd::floats, input_count<X>> vectors;
     WEFT_UNROLL
@@ -24,7 +25,7 @@ template <class X>
     simd::for_each_chunk(count, [&](auto chunk) WEFT_INLINE_LAMBDA {
         WEFT_UNROLL
         for (std::size_t i = 0; i < vectors.size(); ++i)
-            if ((plain_numbers < X >>> i & 1) == 0) vectors[i] = chunk.load(addresses[i]);
+            if ((numbers >> i & 1) == 0) vectors[i] = chunk.load(addresses[i]);
         chunk.store(out, chain_value<f32>(x, vectors.data()));
     });
 }
