@@ -1,6 +1,7 @@
 // Random nestings of every operation. Each node is evaluated with all that is below it unevaluated, and compared with
 // its operation in float64 on its arguments' values, which have been checked in the same way.
 #include <doctest/doctest.h>
+#include <expr/nesting/array_operations.hpp>
 #include <support/any_expression.hpp>
 #include <support/numbers.hpp>
 #include <support/reference.hpp>
@@ -14,109 +15,18 @@ using namespace weft;
 using test::any_expression;
 namespace reference = test::reference;
 namespace wkv_reference = test::wkv_reference;
-using reference::numbers;
+using namespace test::nesting;
 
 namespace {
 
-using extents = std::span<const std::size_t>;
 template <std::size_t Rank>
 using floats = detail::tensor_for<f32, host_memory, any_expression<Rank>::extents>;
-using detail::element_count;
-using detail::with_last;
 
 constexpr std::size_t most_elements = 34'000;  // two of the longest rows
 
 /// Around each vector's length, a panel, a block of tokens, a strip, a tile, a run and the longest whole row.
 constexpr std::array<std::size_t, 18> awkward{1,  2,  3,  4,   5,   7,   9,    15,   17,
                                               32, 34, 65, 129, 130, 258, 1025, 2050, 16386};
-
-// --- float64
-
-template <class F>
-numbers table_of(std::size_t count, const F& f) {
-    numbers all(count);
-    for (std::size_t i = 0; i < count; ++i) all[i] = f(i);
-    return all;
-}
-
-double peak_of(const numbers& x) {
-    double peak = 0;
-    for (const double value : x) peak = std::max(peak, std::abs(value));
-    return peak;
-}
-
-numbers broadcast_to(const numbers& x, extents from, extents to) {
-    if (detail::same_shape(from, to)) return x;
-    return table_of(element_count(to), [&](std::size_t i) {
-        std::size_t at = 0;
-        std::size_t stride = 1;
-        for (std::size_t back = 0; back < from.size(); ++back) {
-            const std::size_t own = from[from.size() - 1 - back];
-            const std::size_t whole = to[to.size() - 1 - back];
-            at += i % whole % own * stride;
-            stride *= own;
-            i /= whole;
-        }
-        return x[at];
-    });
-}
-
-/// Over the middle axis of [outer, length, inner]. `kind` counts through sum, mean, max and min.
-numbers reduced(const numbers& x, std::size_t length, std::size_t inner, std::size_t kind) {
-    return table_of(x.size() / length, [&](std::size_t i) {
-        const double* first = &x[i / inner * length * inner + i % inner];
-        double result = *first;
-        for (std::size_t j = 1; j < length; ++j) {
-            const double next = first[j * inner];
-            result = kind < 2 ? result + next : kind == 2 ? std::max(result, next) : std::min(result, next);
-        }
-        return kind == 1 ? result / static_cast<double>(length) : result;
-    });
-}
-
-/// [batches, m, k] times [batches, k, n]
-numbers multiplied(const numbers& a, const numbers& b, std::size_t m, std::size_t k, std::size_t n) {
-    return table_of(a.size() / k * n, [&](std::size_t i) {
-        double sum = 0;
-        for (std::size_t j = 0; j < k; ++j) sum += a[i / n * k + j] * b[(i / n / m * k + j) * n + i % n];
-        return sum;
-    });
-}
-
-/// The 3 x 3 window around element i of [planes, height, width], with `outside` beyond the edges.
-numbers window_at(const numbers& x, std::size_t i, std::size_t height, std::size_t width, double outside) {
-    return table_of(9, [&](std::size_t j) {
-        const std::size_t row = i / width % height + j / 3 - 1;
-        const std::size_t column = i % width + j % 3 - 1;
-        return row < height && column < width ? x[(i / width / height * height + row) * width + column] : outside;
-    });
-}
-
-/// With 3 x 3 filters and a padding of 1.
-numbers convolved(const numbers& x, const numbers& filters, const shape<4>& sizes) {
-    const std::size_t plane = sizes[2] * sizes[3];
-    const std::size_t inputs = filters.size() / 9 / sizes[1];
-    return table_of(element_count(sizes), [&](std::size_t i) {
-        double sum = 0;
-        for (std::size_t c = 0; c < inputs; ++c) {
-            const std::size_t at = (i / plane / sizes[1] * inputs + c) * plane + i % plane;
-            const numbers window = window_at(x, at, sizes[2], sizes[3], 0);
-            for (std::size_t j = 0; j < 9; ++j) sum += window[j] * filters[(i / plane % sizes[1] * inputs + c) * 9 + j];
-        }
-        return sum;
-    });
-}
-
-// With scales that are powers of two, float64 rounds each code as f32 does.
-constexpr quantization sixteenths{1.0F / 16, 4};
-
-numbers on_grid(const numbers& x) {
-    return table_of(x.size(), [&](std::size_t i) { return std::clamp(std::nearbyint(x[i] * 16), -132.0, 123.0) / 16; });
-}
-
-double logistic(double x) { return 1 / (1 + std::exp(-x)); }
-
-// --- The generator
 
 /// Rank 0 of two that always have the same values.
 struct twin_ranks : collectives<host_memory> {
@@ -130,16 +40,6 @@ struct twin_ranks : collectives<host_memory> {
     void all_gather(float* values, std::size_t count, void* /*stream*/) override {
         std::copy_n(values, count, values + count);
     }
-};
-
-/// An expression, and the values that it has been seen to have.
-template <std::size_t Rank>
-struct known {
-    any_expression<Rank> lazy;
-    numbers values;
-    std::string text;
-
-    [[nodiscard]] numbers as(extents sizes) const { return broadcast_to(values, lazy.shape(), sizes); }
 };
 
 /// Builds and checks one tree. Each method that takes `sizes` gives an expression of that shape.
@@ -166,6 +66,8 @@ public:
     }
 
 private:
+    friend array_operations<nester>;
+
     // --- Choices
 
     std::size_t below(std::size_t count) { return random_() % count; }
@@ -245,11 +147,15 @@ private:
         return result;
     }
 
-    template <class X>
-    known<detail::rank_of<X>> checked(const char* name, const X& x, const numbers& right) {
+    std::optional<detail::frame::cut> any_cut() {
         using enum detail::frame::cut;
         constexpr std::array<std::optional<detail::frame::cut>, 6> cuts{rows, runs, tiles, tiles};
-        return evaluated(name, any_expression<detail::rank_of<X>>(x, cuts[below(cuts.size())]), right);
+        return cuts[below(cuts.size())];
+    }
+
+    template <class X>
+    known<detail::rank_of<X>> checked(const char* name, const X& x, const numbers& right) {
+        return evaluated(name, any_expression<detail::rank_of<X>>(x, any_cut()), right);
     }
 
     // --- Trees
@@ -275,6 +181,8 @@ private:
     /// Nothing, if the one that it chose cannot have this shape.
     template <std::size_t Rank>
     std::optional<known<Rank>> operation(const shape<Rank>& sizes) {
+        if constexpr (Rank == 2)
+            if (below(2) == 0) return array_operations<nester>(*this, sizes).any_one();
         switch (below(Rank == 4 ? 6 : 11)) {
             case 0: return combined(sizes);
             case 1: return centred(sizes);
@@ -325,9 +233,14 @@ private:
     }
 
     template <int Axis, std::size_t Rank>
-    auto any_reduction(const known<Rank>& x, std::size_t kind) {
-        return std::array{sum<Axis>(x.lazy, keepdims), mean<Axis>(x.lazy, keepdims), max<Axis>(x.lazy, keepdims),
-                          min<Axis>(x.lazy, keepdims)}[kind];
+    any_expression<Rank> any_reduction(const known<Rank>& x, std::size_t kind) {
+        const auto cut = any_cut();
+        switch (kind) {
+            case 0: return {sum<Axis>(x.lazy, keepdims), cut};
+            case 1: return {mean<Axis>(x.lazy, keepdims), cut};
+            case 2: return {max<Axis>(x.lazy, keepdims), cut};
+            default: return {min<Axis>(x.lazy, keepdims), cut};
+        }
     }
 
     /// Less each row's own reduction of something else.
@@ -348,12 +261,12 @@ private:
         const std::size_t kind = below(4);
         if (sizes.back() == 1) {
             const auto x = nested(with_last(sizes, length));
-            return checked("row reduction", any_reduction<-1>(x, kind), reduced(x.values, length, 1, kind));
+            return evaluated("row reduction", any_reduction<-1>(x, kind), reduced(x.values, length, 1, kind));
         }
         if (sizes[0] == 1) {
             const auto x = nested(detail::with_extent(sizes, 0, length));
-            return checked("column reduction", any_reduction<0>(x, kind),
-                           reduced(x.values, length, element_count(sizes), kind));
+            return evaluated("column reduction", any_reduction<0>(x, kind),
+                             reduced(x.values, length, element_count(sizes), kind));
         }
         const auto a = nested(sizes);
         const auto b = nested(sizes);
@@ -717,7 +630,7 @@ TEST_CASE("random nestings of every operation match float64, at awkward sizes") 
     cpu_executor one({.threads = 1, .activations = activation_dtype::float32});
     cpu_executor three({.threads = 3, .activations = activation_dtype::float32});
     std::set<std::string> seen;
-    for (unsigned seed = 0; seed < 400; ++seed) {
+    for (unsigned seed = 0; seed < 600; ++seed) {
         CAPTURE(seed);
         nester tree(seed, seed % 7 == 0 ? three : one, seen);
         if (seed % 6 < 3)
@@ -727,5 +640,5 @@ TEST_CASE("random nestings of every operation match float64, at awkward sizes") 
         else
             tree.check_tree<4>();
     }
-    CHECK(seen.size() == 46);  // every name that is given to `checked`
+    CHECK(seen.size() == 86);  // every name that is given to `checked`
 }
