@@ -117,7 +117,8 @@ TEST_CASE("a slice with contiguous rows is read in place, a whole vector at a ti
     // Rows that must be gathered need a buffer, and these need no more scratch than a dense tensor's.
     const auto scratch_for = [](const auto& from) {
         cpu_executor fresh({.threads = 1});
-        (void)eval(fresh, from * 2);
+        tensor<f32, dyn, dyn> doubled(from.shape());
+        fresh.assign(doubled.as_view(), from * 2);  // the general path, though this is small
         return fresh.counters().scratch_bytes;
     };
     const auto dense = normal(1, 5, three_vectors);

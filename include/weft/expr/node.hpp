@@ -30,7 +30,12 @@ struct node : lazy_expression {
     weft::shape<Extents.size()> sizes;
     std::tuple<Args...> args;
 
-    [[nodiscard]] const auto& shape() const { return sizes; }
+    [[nodiscard]] WEFT_INLINE const auto& shape() const {
+        if constexpr (static_count(Extents) != dyn)
+            return extents;
+        else
+            return sizes;
+    }
 
     /// Evaluates an expression that has no axes, as in `if (any(x < 0))`.
     explicit(!Extents.empty() || !std::is_same_v<value_type, bool>) operator bool() const {
@@ -81,7 +86,7 @@ bool same_settings(const Op& a, const Op& b) {
 }
 
 template <auto Extents, class Op, class... Args>
-node<Op, Extents, Args...> make_node(Op op, const shape<Extents.size()>& sizes, Args... args) {
+WEFT_INLINE node<Op, Extents, Args...> make_node(Op op, const shape<Extents.size()>& sizes, Args... args) {
     static_assert(Extents.size() <= max_rank, "weft: a tensor has at most 6 axes");
     static_cast<void>(sizeof(node<Op, Extents, Args...>));  // checks the memory spaces here, at the user's call
     return {{}, std::move(op), sizes, {std::move(args)...}};

@@ -71,7 +71,13 @@ struct scalar {
     static constexpr weft::shape<0> extents{};
 
     float value = 0;
-    double exact = value;  // for an operation on integers
+    double exact;  // for an operation on integers
+
+    constexpr explicit scalar(float number) : scalar(number, number) {}
+    constexpr scalar(float number, double exactly) : value(number), exact(exactly) {}
+    /// Copied as a whole, it would be loaded from two stores just made, which stalls.
+    constexpr scalar(const scalar& other) noexcept : scalar(other.value, other.exact) {}
+    scalar& operator=(const scalar&) = default;
 
     [[nodiscard]] static constexpr weft::shape<0> shape() { return {}; }
 };
@@ -84,7 +90,7 @@ inline void check_fits_i32(scalar x) {
 
 /// An operand as an expression holds it: a scalar, a leaf or a copy of a node.
 template <operand X>
-auto hold(X&& x) {
+WEFT_INLINE auto hold(X&& x) {
     if constexpr (!expression<X>)
         return scalar{static_cast<float>(x), static_cast<double>(x)};
     else if constexpr (requires { x.as_leaf(); })
@@ -110,30 +116,33 @@ struct default_executor {
 template <class To, class Executor>
 class target {
 public:
-    target(To to, Executor& exec) : to_(to), exec_(exec) {}
+    WEFT_INLINE target(To to, Executor& exec) : to_(to), exec_(exec) {}
 
     // NOLINTNEXTLINE(misc-unconventional-assign-operator): an assignment here is a statement, with no result
     template <operand X>
-    void operator=(X&& x) && {
+    WEFT_INLINE void operator=(X&& x) && {
         if constexpr (std::is_integral_v<std::remove_cvref_t<X>> &&
                       std::is_same_v<typename std::remove_cvref_t<To>::value_type, i32>)
             check_fits_i32(hold(x));
-        to_.assign(exec_, hold(std::forward<X>(x)));
+        if constexpr (std::is_same_v<held<X>, std::remove_cvref_t<X>>)
+            to_.assign(exec_, x);
+        else
+            to_.assign(exec_, hold(std::forward<X>(x)));
     }
     template <operand X>
-    void operator+=(X&& x) && {
+    WEFT_INLINE void operator+=(X&& x) && {
         to_.as_view().assign(exec_, to_ + std::forward<X>(x));
     }
     template <operand X>
-    void operator-=(X&& x) && {
+    WEFT_INLINE void operator-=(X&& x) && {
         to_.as_view().assign(exec_, to_ - std::forward<X>(x));
     }
     template <operand X>
-    void operator*=(X&& x) && {
+    WEFT_INLINE void operator*=(X&& x) && {
         to_.as_view().assign(exec_, to_ * std::forward<X>(x));
     }
     template <operand X>
-    void operator/=(X&& x) && {
+    WEFT_INLINE void operator/=(X&& x) && {
         to_.as_view().assign(exec_, to_ / std::forward<X>(x));
     }
     template <operand X>
@@ -165,7 +174,7 @@ concept assignable = expression<X> && requires(X& x) {
 };
 
 template <class X>
-auto on_default(X& x) {
+WEFT_INLINE auto on_default(X& x) {
     static constexpr default_executor<memory_of<X>> exec;
     return x.on(exec);
 }
@@ -174,19 +183,19 @@ auto on_default(X& x) {
 
 /// Compound assignment on the calling thread. It never resizes.
 template <detail::assignable To, operand X>
-void operator+=(To&& to, X&& x) {
+WEFT_INLINE void operator+=(To&& to, X&& x) {
     detail::on_default(to) += std::forward<X>(x);
 }
 template <detail::assignable To, operand X>
-void operator-=(To&& to, X&& x) {
+WEFT_INLINE void operator-=(To&& to, X&& x) {
     detail::on_default(to) -= std::forward<X>(x);
 }
 template <detail::assignable To, operand X>
-void operator*=(To&& to, X&& x) {
+WEFT_INLINE void operator*=(To&& to, X&& x) {
     detail::on_default(to) *= std::forward<X>(x);
 }
 template <detail::assignable To, operand X>
-void operator/=(To&& to, X&& x) {
+WEFT_INLINE void operator/=(To&& to, X&& x) {
     detail::on_default(to) /= std::forward<X>(x);
 }
 template <detail::assignable To, operand X>

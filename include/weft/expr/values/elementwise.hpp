@@ -91,38 +91,40 @@ constexpr bool check_mapped_function() {
 
 template <class X>
 void check_integer_operand([[maybe_unused]] const X& x) {
-    if constexpr (std::same_as<X, scalar>) check_fits_i32(x);
+    if constexpr (std::same_as<held<X>, scalar>) check_fits_i32(hold(x));
 }
 
-template <class Op, class... Args>
-auto elementwise_node(Op op, Args... args) {
-    if constexpr (std::same_as<taken_by<Op, 1>, i32>) (check_integer_operand(args), ...);
-    constexpr auto extents = broadcast(Args::extents...);
-    static_assert((stretches_to(Args::extents, extents) && ...),
+template <class X>
+WEFT_INLINE decltype(auto) operand_shape([[maybe_unused]] const X& x) {
+    if constexpr (expression<X>)
+        return x.shape();
+    else
+        return shape<0>{};
+}
+
+/// Operands are held only after the checks. What must be destroyed if one throws has to be built in memory.
+template <class Op, class... Xs>
+WEFT_INLINE auto elementwise_node(Op op, Xs&&... xs) {
+    if constexpr (std::same_as<taken_by<Op, 1>, i32>) (check_integer_operand(xs), ...);
+    constexpr auto extents = broadcast(held<Xs>::extents...);
+    static_assert((stretches_to(held<Xs>::extents, extents) && ...),
                   "weft: the operands' shapes do not broadcast: from the last axis, extents must be equal or "
                   "1" WEFT_DETAIL_DYN_NOTE);
-    const auto sizes = broadcast(args.shape()...);
-    if constexpr (sizeof...(Args) > 1) {
-        if (!(stretches_to(args.shape(), sizes) && ...)) {
-            std::string shapes;
-            ((shapes += message(shapes.empty() ? "" : " and ", args.shape())), ...);
-            fail<shape_error>("the shapes ", shapes,
-                              " do not broadcast: from the last axis, extents must be equal or 1");
-        }
-    }
-    return make_node<extents>(std::move(op), sizes, std::move(args)...);
+    auto sizes = extents;
+    if constexpr (!all_static<held<Xs>...>) sizes = checked_broadcast(operand_shape(xs)...);
+    return make_node<extents>(std::move(op), sizes, hold(std::forward<Xs>(xs))...);
 }
 
 template <function F, class... Xs>
-auto call(Xs&&... xs) {
+WEFT_INLINE auto call(Xs&&... xs) {
     using op = std::conditional_t<keeps_integers(F) && (of_integers<Xs> && ...), integer_op<F>, builtin_op<F>>;
-    return elementwise_node(op{}, hold(std::forward<Xs>(xs))...);
+    return elementwise_node(op{}, std::forward<Xs>(xs)...);
 }
 
 /// An Op that works in either i32 or f32.
 template <template <class> class Op, class... Xs>
-auto call_promoted(Xs&&... xs) {
-    return elementwise_node(Op<promoted<Xs...>>{}, hold(std::forward<Xs>(xs))...);
+WEFT_INLINE auto call_promoted(Xs&&... xs) {
+    return elementwise_node(Op<promoted<Xs...>>{}, std::forward<Xs>(xs)...);
 }
 
 /// Operands of which at least one is not a plain number.
@@ -134,13 +136,14 @@ concept operands = (operand<Xs> && ...) && (expression<Xs> || ...);
 // Each of these throws shape_error if its operands do not broadcast, and value_error if it works in i32 and a
 // C++ integer does not fit one.
 
-#define WEFT_DETAIL_BINARY(name, which) \
-    template <class A, class B>         \
-    requires detail::operands<A, B>     \
-    auto name(A&& a, B&& b) { return detail::call<detail::function::which>(std::forward<A>(a), std::forward<B>(b)); }
+#define WEFT_DETAIL_BINARY(name, which)                                                       \
+    template <class A, class B>                                                               \
+    requires detail::operands<A, B> WEFT_INLINE auto name(A&& a, B&& b) {                     \
+        return detail::call<detail::function::which>(std::forward<A>(a), std::forward<B>(b)); \
+    }
 #define WEFT_DETAIL_UNARY(name, which)                                    \
     template <expression X>                                               \
-    auto name(X&& x) {                                                    \
+    WEFT_INLINE auto name(X&& x) {                                        \
         return detail::call<detail::function::which>(std::forward<X>(x)); \
     }
 
@@ -169,21 +172,19 @@ WEFT_DETAIL_UNARY(gelu_tanh, gelu_tanh)  ///< GPT-2's approximation of gelu
 
 /// from + weight * (to - from)
 template <class A, class B, class W>
-requires detail::operands<A, B, W>
-auto lerp(A&& from, B&& to, W&& weight) {
+requires detail::operands<A, B, W> WEFT_INLINE auto lerp(A&& from, B&& to, W&& weight) {
     return detail::call<detail::function::lerp>(std::forward<A>(from), std::forward<B>(to), std::forward<W>(weight));
 }
 
 /// -1, 0 or 1; NaN stays NaN.
 template <expression X>
-auto sign(X&& x) {
+WEFT_INLINE auto sign(X&& x) {
     return detail::call_promoted<detail::sign_op>(std::forward<X>(x));
 }
 
 /// minimum(maximum(x, low), high): `high` wins if the bounds cross, and any NaN gives NaN.
 template <class X, class Low, class High>
-requires detail::operands<X, Low, High>
-auto clamp(X&& x, Low&& low, High&& high) {
+requires detail::operands<X, Low, High> WEFT_INLINE auto clamp(X&& x, Low&& low, High&& high) {
     using detail::function;
     return detail::call<function::minimum>(detail::call<function::maximum>(std::forward<X>(x), std::forward<Low>(low)),
                                            std::forward<High>(high));
@@ -217,8 +218,7 @@ auto cast(X&& x) {
 /// Your own function of each element, fused with what surrounds it. One that takes `float` is called for each element;
 /// one that takes `auto` is called on whole SIMD vectors. It may be called from several threads, and on padding.
 template <class F, class... Xs>
-requires detail::operands<Xs...>
-auto map(F function, Xs&&... xs) {
+requires detail::operands<Xs...> WEFT_INLINE auto map(F function, Xs&&... xs) {
     return detail::elementwise_node(detail::map_op<F>{{}, std::move(function)}, detail::hold(std::forward<Xs>(xs))...);
 }
 

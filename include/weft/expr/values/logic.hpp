@@ -73,7 +73,7 @@ constexpr comparison mirrored(comparison how) {
 }
 
 template <comparison C, class A, class B>
-auto compare(A&& a, B&& b) {
+WEFT_INLINE auto compare(A&& a, B&& b) {
     using T = common_dtype<A, B>;
     if constexpr (of_integers<A> && !expression<B> && !std::same_as<T, bool>)
         return elementwise_node(interval_where(C, static_cast<double>(b)), hold(std::forward<A>(a)));
@@ -99,23 +99,27 @@ auto bitwise(A&& a, B&& b) {
 }
 
 template <connective C, class A, class B>
-auto logical(A&& a, B&& b) {
+WEFT_INLINE auto logical(A&& a, B&& b) {
     return elementwise_node(bitwise_op<C, bool>{}, hold(std::forward<A>(a)), hold(std::forward<B>(b)));
 }
+
+/// nvcc garbles a concept that stands in an enable_if, on its way to the host's compiler.
+template <class A, class B>
+inline constexpr bool are_operands = operands<A, B>;
 
 }  // namespace detail
 
 // Each of these throws shape_error if its operands do not broadcast.
 
 // std::less calls operator< by name on pointers, and Clang 14 would refuse that signature before it saw a `requires`.
-#define WEFT_DETAIL_BINARY(name, maker, which)                                       \
-    template <class A, class B, std::enable_if_t<(detail::operands<A, B>), int> = 0> \
-    auto name(A&& a, B&& b) {                                                        \
-        return detail::maker<detail::which>(std::forward<A>(a), std::forward<B>(b)); \
+#define WEFT_DETAIL_BINARY(name, maker, which)                                         \
+    template <class A, class B, std::enable_if_t<detail::are_operands<A, B>, int> = 0> \
+    WEFT_INLINE auto name(A&& a, B&& b) {                                              \
+        return detail::maker<detail::which>(std::forward<A>(a), std::forward<B>(b));   \
     }
 #define WEFT_DETAIL_UNARY(name, op)                                                      \
     template <expression X>                                                              \
-    auto name(X&& x) {                                                                   \
+    WEFT_INLINE auto name(X&& x) {                                                       \
         return detail::elementwise_node(detail::op{}, detail::hold(std::forward<X>(x))); \
     }
 
@@ -160,8 +164,7 @@ auto isclose(A&& a, B&& b, const close_options& within = {}) {
 /// a where the condition is not zero, and b elsewhere. Both are evaluated everywhere, but what is not chosen has no
 /// effect, even if it is NaN.
 template <class Condition, class A, class B>
-requires detail::operands<Condition, A, B>
-auto where(Condition&& condition, A&& a, B&& b) {
+requires detail::operands<Condition, A, B> WEFT_INLINE auto where(Condition&& condition, A&& a, B&& b) {
     return detail::elementwise_node(detail::where_op<detail::common_dtype<A, B>>{},
                                     detail::hold(std::forward<Condition>(condition)), detail::hold(std::forward<A>(a)),
                                     detail::hold(std::forward<B>(b)));
