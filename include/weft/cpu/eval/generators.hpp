@@ -74,8 +74,9 @@ void make_elements(const ramp_rule& rule, std::size_t first, std::size_t count, 
 }
 
 struct multiply_vectors {
-    WEFT_INLINE wide_product<simd::unsigned_ints> operator()(simd::unsigned_ints a, std::uint32_t b) const {
-        wide_product<simd::unsigned_ints> product;
+    template <class Words>
+    WEFT_INLINE wide_product<Words> operator()(Words a, std::uint32_t b) const {
+        wide_product<Words> product;
         simd::multiply_wide(a, b, product.high, product.low);
         return product;
     }

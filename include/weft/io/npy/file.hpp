@@ -77,11 +77,22 @@ struct npy_header {
     }
 };
 
-/// A file's array in row-major order, with each element's bytes as the file has them.
+/// An array with its bytes as the file has them.
 struct npy_array {
     stored_tensor tensor;
     std::string_view descr;
+    bool fortran_order;
 
+    [[nodiscard]] strided_layout layout() const {
+        const std::size_t rank = tensor.shape.size();
+        strided_layout all{0, tensor.shape, std::vector<std::size_t>(rank)};
+        for (std::size_t i = 0, stride = 1; i < rank; ++i) {
+            const std::size_t axis = fortran_order ? i : rank - 1 - i;
+            all.strides[axis] = stride;
+            stride *= all.shape[axis];
+        }
+        return all;
+    }
     [[nodiscard]] bool big_endian() const { return descr.starts_with('>'); }
 };
 
@@ -105,13 +116,7 @@ inline npy_array open_npy(const std::filesystem::path& path) {
     if (const std::size_t rest = file->mapping.bytes().size() - in.offset(); rest != tensor.bytes.size())
         file->refuse("shape is ", tensor.shape, ", which takes ", tensor.bytes.size(), " bytes, but ", rest,
                      " follow the header");
-    if (!header.fortran_order()) return {tensor, header.descr()};
-
-    strided_layout layout{0, tensor.shape, {}};
-    for (std::size_t axis = 0, stride = 1; axis < layout.shape.size(); stride *= layout.shape[axis++])
-        layout.strides.push_back(stride);
-    std::size_t copy_budget = tensor.bytes.size();
-    return {read_strided_tensor(file, tensor.name, dtype, layout, tensor.bytes, copy_budget), header.descr()};
+    return {tensor, header.descr(), header.fortran_order()};
 }
 
 }  // namespace detail
@@ -119,12 +124,17 @@ inline npy_array open_npy(const std::filesystem::path& path) {
 /// Maps a .npy file as a tensor named "array". One in Fortran order is copied. Throws file_error, or unsupported_error
 /// for a dtype that is not a little-endian number.
 inline stored_tensor read_npy(const std::filesystem::path& path) {
-    detail::npy_array array = detail::open_npy(path);
+    const detail::npy_array array = detail::open_npy(path);
     if (array.big_endian())
         array.tensor.source.file->refuse<unsupported_error>(
             "descr is ", detail::printable(array.descr),
             ", but only little-endian numbers can be mapped; load_npy converts");
-    return std::move(array.tensor);
+    const stored_tensor& tensor = array.tensor;
+    if (!array.fortran_order) return tensor;
+    std::size_t copy_budget = tensor.bytes.size();
+    return detail::read_strided_tensor(tensor.source.file, tensor.name,
+                                       *detail::find_stored_dtype(&detail::stored_dtype::name, tensor.dtype),
+                                       array.layout(), tensor.bytes, copy_budget);
 }
 
 /// Writes a .npy file in pieces of any size. The file appears only at finish(). Throws file_error if the system

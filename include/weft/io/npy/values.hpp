@@ -1,7 +1,6 @@
 // Converts a .npy file's numbers to a dtype, and refuses one that the dtype does not have.
 #pragma once
 
-#include <weft/core/memory.hpp>
 #include <weft/dtype/boolean.hpp>
 #include <weft/dtype/f16.hpp>
 #include <weft/dtype/f32.hpp>
@@ -56,28 +55,57 @@ bool convert_npy_value(Number value, T& to) {
     }
 }
 
-/// The file's elements are each a Stored, in its byte order.
+/// Converts the `count` elements from `first` on in row-major order. They are each a Stored, and `step` apart.
+template <class Stored, class T>
+void convert_npy_run(const npy_array& array, std::size_t offset, std::size_t step, std::size_t first, std::size_t count,
+                     T* out) {
+    using raw = std::conditional_t<std::same_as<Stored, bool>, std::uint8_t, Stored>;  // any byte but 0 is true
+    const std::byte* bytes = array.tensor.bytes.data() + offset * sizeof(raw);
+    std::array<raw, 128> block{};
+    auto* block_bytes = reinterpret_cast<std::byte*>(block.data());
+    for (std::size_t done = 0; done < count; done += block.size()) {
+        const std::size_t size = std::min(block.size(), count - done);
+        if (step == 1) std::memcpy(block_bytes, bytes + done * sizeof(raw), size * sizeof(raw));
+        for (std::size_t i = 0; step != 1 && i < size; ++i)
+            std::memcpy(block_bytes + i * sizeof(raw), bytes + (done + i) * step * sizeof(raw), sizeof(raw));
+        if (array.big_endian())
+            for (std::size_t i = 0; i < size; ++i)
+                std::reverse(block_bytes + i * sizeof(raw), block_bytes + (i + 1) * sizeof(raw));
+        const auto value = [&](std::size_t i) {
+            if constexpr (std::same_as<Stored, bool>)
+                return block[i] == 0 ? 0 : 1;
+            else if constexpr (std::same_as<Stored, f16>)
+                return float{block[i]};
+            else
+                return +block[i];
+        };
+        T* to = out + first + done;
+        if constexpr (std::same_as<raw, T>) {
+            std::copy_n(block.data(), size, to);
+        } else if constexpr (sizeof(Stored) <= 2 && std::same_as<T, f32>) {
+            std::array<T, block.size()> converted;  // all fit, and a whole block makes a loop that is vectorised
+            for (std::size_t i = 0; i < block.size(); ++i) converted[i] = static_cast<T>(value(i));
+            std::copy_n(converted.data(), size, to);
+        } else {
+            for (std::size_t i = 0; i < size; ++i)
+                if (!convert_npy_value(value(i), to[i]))
+                    refuse_npy_value(array.tensor, first + done + i, message(value(i)), dtype_name<T>);
+        }
+    }
+}
+
 template <class Stored, class T>
 void convert_npy_values(const npy_array& array, T* out) {
-    const std::byte* bytes = array.tensor.bytes.data();
     const std::size_t count = array.tensor.bytes.size() / sizeof(Stored);
-    const bool reversed = array.big_endian();
-    if constexpr (std::same_as<Stored, T> && !std::same_as<T, bool>) {
-        if (!reversed) return host_memory::copy(out, bytes, count * sizeof(T));
-    }
-    for (std::size_t i = 0; i < count; ++i) {
-        std::array<std::byte, sizeof(Stored)> element{};
-        std::memcpy(element.data(), bytes + i * sizeof(Stored), sizeof(Stored));
-        if (reversed) std::reverse(element.begin(), element.end());
-        const auto value = [&] {
-            if constexpr (std::same_as<Stored, bool>)
-                return element[0] == std::byte{0} ? 0 : 1;
-            else if constexpr (std::same_as<Stored, f16>)
-                return float{std::bit_cast<f16>(element)};
-            else
-                return +std::bit_cast<Stored>(element);
-        }();
-        if (!convert_npy_value(value, out[i])) refuse_npy_value(array.tensor, i, message(value), dtype_name<T>);
+    if (count == 0) return;
+    const strided_layout layout = array.layout();
+    if (layout.is_row_major()) return convert_npy_run<Stored>(array, 0, 1, 0, count, out);
+    const std::size_t columns = layout.shape.back();
+    for (std::size_t row = 0; row < count / columns; ++row) {
+        std::size_t offset = 0;
+        for (std::size_t axis = layout.shape.size() - 1, rest = row; axis-- > 0; rest /= layout.shape[axis])
+            offset += rest % layout.shape[axis] * layout.strides[axis];
+        convert_npy_run<Stored>(array, offset, layout.strides.back(), row * columns, columns, out);
     }
 }
 
