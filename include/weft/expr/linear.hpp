@@ -51,7 +51,7 @@ WEFT_INLINE auto no_bias() {
     if constexpr (std::is_void_v<memory>)
         return generated<f32>(sized<all_dyn<1>()>{}, constant_rule<f32>{0});
     else
-        return basic_view<const f32, memory, dyn>(nullptr, 0).as_leaf();
+        return basic_view<const f32, memory, dyn>(trusted{}, nullptr, {0}, {1}).as_leaf();
 }
 
 template <std::size_t InputWidth, std::size_t WeightColumns>  // bare numbers, so that the compiler prints both
@@ -143,7 +143,8 @@ WEFT_INLINE auto matmul_node([[maybe_unused]] std::string_view name, A a, B b) {
             fail<shape_error>(name, ": the leading axes of ", a.shape(), " and ", b.shape(), " do not broadcast");
     }
     constexpr auto extents = product_shape(A::extents, B::extents);
-    const auto sizes = product_shape(a.shape(), b.shape());
+    auto sizes = extents;
+    if constexpr (!all_static<A, B>) sizes = product_shape(a.shape(), b.shape());
     if constexpr (integer_sides<A, B>)
         return make_node<extents>(integer_product_op<false>{}, sizes, std::move(a), std::move(b));
     else if constexpr (rank_of<B> == 1)
