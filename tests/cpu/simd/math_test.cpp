@@ -39,7 +39,7 @@ const std::array stated_errors{
     stated_error{"round", simd::round, [](double x) { return std::nearbyint(x); }, 0},
     stated_error{"exp", simd::exp, [](double x) { return std::exp(x); }, 3.1, -86.9F, 2e-38},
     stated_error{"log", simd::log, [](double x) { return std::log(x); }, 3},
-    stated_error{"tanh", simd::tanh<>, [](double x) { return std::tanh(x); }, 1.4},
+    stated_error{"tanh", simd::tanh, [](double x) { return std::tanh(x); }, 1.1},
     stated_error{"sigmoid", simd::sigmoid, logistic, 3.6, -88, 1e-38},
     stated_error{"silu", simd::silu, [](double x) { return x * logistic(x); }, 4.4, -88, 1e-36},
     stated_error{"gelu", simd::gelu, [](double x) { return x * std::erfc(-x / std::sqrt(2)) / 2; }, 2, -0.5F, 2e-7},

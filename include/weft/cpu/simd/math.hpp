@@ -138,10 +138,16 @@ WEFT_INLINE floats gelu_tanh(floats x) {
     return divide(x, floats(1) + exp(product(x, fma(product(x, x), floats(-0.044715F * slope), floats(-slope)))));
 }
 
-// xsimd leaves the fusing in this to the compiler, so it is compiled once and not inlined.
-template <class = void>
-[[gnu::noinline]] floats tanh(floats x) {
-    return xsimd::tanh(x);
+/// An odd polynomial below 0.75, and from there 1 - 2 / (e^(2 |x|) + 1).
+WEFT_INLINE floats tanh(floats x) {
+    const floats size = at_most(floats(10), xsimd::abs(x));  // tanh(10) rounds to 1
+    const floats square = product(size, size);
+    const floats series =
+        polynomial(square, 1.7417567e-3F, {-7.6658125e-3F, 0.021457793F, -0.053894535F, 0.1333272F, -0.33333316F});
+    const split_exp e(size + size);
+    const floats scale = e.scale(0);
+    const floats large = floats(1) - divide(floats(2), fma(e.fraction, scale, scale + floats(1)));
+    return flip_sign(xsimd::select(size < floats(0.75F), fma(product(size, square), series, size), large), sign_bit(x));
 }
 
 }  // namespace weft::detail::inline WEFT_ISA::simd
