@@ -27,7 +27,7 @@ void mistake(tensor<f32, 2, 3>& a, tensor<f32, dyn, 512>& x, const weights<q4_0,
     // expect: a packed tensor's last extent must be a multiple of its dtype's block size
     tensor<q4_0, 2, 172> wrong;
 #elif CASE == 6
-    // expect: the ids must be a tensor or view of i32
+    // expect: the ids must be i32
     embedding(a, w);
 #elif CASE == 7
     // expect: cannot assign to a view of const elements

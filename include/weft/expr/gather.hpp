@@ -20,12 +20,6 @@ struct embedding_op : dense_op {
 /// Arguments: the ids and a plain table.
 struct plain_embedding_op : dense_op {};
 
-/// Stored i32 elements, which are read as integers and never pass through f32.
-template <class X>
-concept stored_indices = std::same_as<typename std::remove_cvref_t<X>::value_type, i32> && requires(X x) {
-    x.as_leaf();
-};
-
 }  // namespace detail
 
 /// The table's rows at the given ids: [...] and [rows, n] give [..., n]. The table is `weights` or a plain matrix.
@@ -33,7 +27,7 @@ concept stored_indices = std::same_as<typename std::remove_cvref_t<X>::value_typ
 template <expression Ids, detail::matrix_operand Table>
 auto embedding(Ids&& ids, Table&& table) {
     using namespace detail;
-    static_assert(stored_indices<Ids>, "weft::embedding: the ids must be a tensor or view of i32");
+    static_assert(std::same_as<value_type_of<Ids>, i32>, "weft::embedding: the ids must be i32");
     static_assert(rank_of<Table> == 2, "weft::embedding: the table must be a matrix");
     constexpr auto extents = with_appended(extents_of<Ids>, from_back(extents_of<Table>));
     const auto sizes = with_appended(ids.shape(), from_back(table.shape()));

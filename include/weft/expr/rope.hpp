@@ -31,7 +31,7 @@ auto rope(X&& x, Positions&& positions, Frequencies&& frequencies, const rope_op
     using namespace detail;
     constexpr std::size_t size = from_back(extents_of<X>);
     constexpr std::size_t pairs = from_back(extents_of<Frequencies>);
-    static_assert(stored_indices<Positions>, "weft::rope: the positions must be a tensor or view of i32");
+    static_assert(std::same_as<value_type_of<Positions>, i32>, "weft::rope: the positions must be i32");
     static_assert(
         rank_of<X> >= 2 && may_equal(extents_of<Positions>, shape<1>{from_back(extents_of<X>, rank_of<X> - 1)}) &&
             rank_of<Frequencies> == 1 && (size == dyn || pairs == dyn || 2 * pairs <= size),

@@ -7,9 +7,10 @@
 namespace weft::detail::inline WEFT_ISA {
 
 /// Ids of any shape as a dense list. Throws value_error for one that is not below `rows`.
-inline const i32* checked_ids(const strided& ids, std::size_t rows, arena& scratch) {
-    const std::size_t count = element_count(ids.sizes());
-    const auto* list = reinterpret_cast<const i32*>(dense_copy(ids, scratch).data);
+template <class Ids>
+const i32* checked_ids(engine& cpu, const Ids& ids, std::size_t rows) {
+    const std::size_t count = element_count(ids.shape());
+    const i32* list = dense_elements(cpu, ids);
     for (std::size_t i = 0; i < count; ++i)
         if (list[i] < 0 || static_cast<std::size_t>(list[i]) >= rows)
             fail<value_error>("embedding: id ", list[i], " at index ", i, " is not one of the table's ", rows, " rows");
@@ -53,7 +54,7 @@ private:
 struct embedding_kernel {
     template <class X>
     static const source& rows(const X& x, frame& in) {
-        const i32* ids = checked_ids(strided(std::get<0>(x.args).elements), x.op.whole, in.pass.cpu.scratch);
+        const i32* ids = checked_ids(in.pass.cpu, std::get<0>(x.args), x.op.whole);
         return in.make<embedding_source>(ids, x.op,
                                          x.op.table.order ? in.pass.reserve(x.op.table.stored_columns()) : 0);
     }
@@ -64,7 +65,7 @@ struct plain_embedding_kernel {
     static const source& rows(const X& x, frame& in) {
         const auto& [ids, table] = x.args;
         frame of_table(in.pass, table.shape(), frame::cut::rows);
-        const i32* checked = checked_ids(strided(ids.elements), of_table.rows, in.pass.cpu.scratch);
+        const i32* checked = checked_ids(in.pass.cpu, ids, of_table.rows);
         return in.make<plain_embedding_source>(checked, bind(table, of_table));
     }
 };

@@ -11,7 +11,7 @@ namespace weft::detail::inline WEFT_ISA {
 template <class = void>
 class rope_source final : public source {
 public:
-    rope_source(frame& in, reader x, const view<const i32, dyn>& positions, std::span<const float> frequencies,
+    rope_source(frame& in, reader x, std::span<const i32> positions, std::span<const float> frequencies,
                 const rope_options& options)
         : x_(x),
           pairs_(frequencies.size()),
@@ -21,7 +21,7 @@ public:
           turns_(in.pass.cpu.scratch.take<float>(positions.size() * 2 * padded_)) {
         in.pass.for_each(positions.size(), 8 * pairs_, [&](std::size_t token, const workspace& /*work*/) {
             float* sines = turns_ + token * 2 * padded_;
-            const simd::floats position(static_cast<float>(positions(token)));
+            const simd::floats position(static_cast<float>(positions[token]));
             simd::for_each_chunk(pairs_, [&](auto chunk) {
                 const simd::floats angles = simd::product(chunk.load(frequencies), position);
                 simd::store(sines + chunk.at, simd::sin(angles));
@@ -83,7 +83,8 @@ struct rope_kernel {
         const auto& [heads, positions, frequencies] = x.args;
         const reader unturned = in.buffered(bind(heads, in));
         const std::span pairs(dense_floats(in.pass.cpu, frequencies), frequencies.shape()[0]);
-        return in.make<rope_source<>>(in, unturned, positions.elements, pairs, x.op.options);
+        const std::span places(dense_elements(in.pass.cpu, positions), positions.shape()[0]);
+        return in.make<rope_source<>>(in, unturned, places, pairs, x.op.options);
     }
 };
 

@@ -7,9 +7,9 @@
 namespace weft::detail::cuda {
 
 /// Ids as a dense list. Throws value_error for one that is not below `rows`, unless a graph is being collected.
-template <class View>
-const i32* checked_ids(statement& pass, const View& ids, std::size_t rows) {
-    const dynamic_view<const i32, 1> list(ids.is_contiguous() ? ids.data() : pass.dense_copy(ids).data(), ids.size());
+template <class Ids>
+const i32* checked_ids(statement& pass, const Ids& ids, std::size_t rows) {
+    const dynamic_view<const i32, 1> list(pass.dense_elements(ids), element_count(ids.shape()));
     if (pass.gpu.work.replays()) return list.data();
     for (std::size_t i = 0; const i32 id : downloaded(list)) {
         if (id < 0 || static_cast<std::size_t>(id) >= rows)
@@ -39,7 +39,7 @@ struct lookup_terms {
     static auto term(statement& pass, const X& x) {
         const auto& ids = std::get<0>(x.args);
         const std::size_t rows = std::get<1>(x.args).shape()[0];
-        const dynamic_view<const i32, rank_of<X>> list(checked_ids(pass, ids.elements, rows), with_last(x.shape(), 1));
+        const dynamic_view<const i32, rank_of<X>> list(checked_ids(pass, ids, rows), with_last(x.shape(), 1));
         const auto table = pass.term_of<2>(std::get<1>(x.args));
         return lookup_term<std::remove_const_t<decltype(table)>, Rank>{stored_term<const i32, Rank>(list), table, rows};
     }
@@ -48,10 +48,10 @@ struct lookup_terms {
 struct embedding_launch {
     template <class X>
     static void compute(statement& pass, const X& x, float* out) {
-        const auto& ids = std::get<0>(x.args).elements;
+        const auto& ids = std::get<0>(x.args);
         const device_matrix table(x.op.table);
         table.format.expand(pass.gpu.work, {table.panels, nullptr, checked_ids(pass, ids, x.op.whole), table.order(),
-                                            out, ids.size(), x.op.first, table.rows, table.slices, x.op.table.columns});
+                                            out, element_count(ids.shape()), x.op.first, table.rows, table.slices, x.op.table.columns});
     }
 };
 

@@ -10,7 +10,6 @@ namespace weft::detail::cuda {
 struct rotation {
     const i32* positions = nullptr;
     const float* frequencies = nullptr;
-    std::size_t position_stride = 0;
     std::size_t unturned = 0;  // elements at the end of each head
     float scale = 1;
     unsigned interleaved = 0;
@@ -22,7 +21,7 @@ struct rotation {
         const bool second = interleaved != 0 ? i % 2 != 0 : i >= size / 2;
         const unsigned apart = interleaved != 0 ? 1 : size / 2;
         const unsigned first = second ? i - apart : i;
-        const float2 pair = turned(get(first), get(first + apart), positions[token * position_stride],
+        const float2 pair = turned(get(first), get(first + apart), positions[token],
                                    frequencies[interleaved != 0 ? first / 2 : first]);
         return (second ? pair.y : pair.x) * scale;
     }
@@ -44,10 +43,10 @@ struct rope_term {
 
 template <class X>
 rotation rotation_of(statement& pass, const X& x) {
-    const stored_term<const i32, 1> positions(std::get<1>(x.args).elements);
+    const i32* positions = pass.dense_elements(std::get<1>(x.args));
     const auto& frequencies = std::get<2>(x.args);
     const std::size_t unturned = x.shape().back() - 2 * frequencies.shape()[0];
-    return {positions.data,     pass.dense_floats(frequencies),    positions.strides[0], unturned,
+    return {positions, pass.dense_floats(frequencies), unturned,
             x.op.options.scale, x.op.options.interleaved ? 1U : 0U};
 }
 
