@@ -7,6 +7,7 @@
 #include <weft/models/llama.hpp>
 #include <weft/models/rwkv.hpp>
 #include <weft/tensor/print.hpp>
+#include <weft/tensor/unstack.hpp>
 
 namespace weft {
 

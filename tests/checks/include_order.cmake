@@ -1,11 +1,11 @@
 # Passes if each header under ROOT includes only from its own folder and those before it, less the exceptions below.
 cmake_minimum_required(VERSION 3.22)
 
-set(order core dtype tensor expr cpu cuda parallel nn nn.hpp models quant weft.hpp cuda.hpp io text llm llm.hpp)
-set(never_in_cuda cpu)
-set(never_in_cuda.hpp cpu weft.hpp)  # nvcc need not read the CPU's kernels
-set(never_in_nn cpu cuda)  # blocks run on any executor
-set(never_in_models cpu cuda)
+set(order core dtype tensor expr cpu tensors.hpp cuda parallel nn nn.hpp models quant weft.hpp cuda.hpp io text llm llm.hpp)
+set(never_in_cuda cpu tensors.hpp)
+set(never_in_cuda.hpp cpu tensors.hpp weft.hpp)  # nvcc need not read the CPU's kernels
+set(never_in_nn cpu tensors.hpp cuda)  # blocks run on any executor
+set(never_in_models cpu tensors.hpp cuda)
 set(never_in_weft.hpp cuda)  # it needs only xsimd
 set(never_in_io nn.hpp nn models quant weft.hpp)  # file formats are blind to models
 

@@ -5,6 +5,8 @@ Comments directly above its fence supply what it leaves out:
 
     <!-- given: cpu_executor& cpu, tensor<f32, dyn>& x -->    that function's parameters; whole #include lines too
     <!-- then: use_it(cpu); -->                               statements to follow it, such as a template's first use
+
+Under a `given`, a table is a snippet too: each code span of its last column is a statement.
 """
 
 import re
@@ -18,15 +20,23 @@ OTHER_LANGUAGES = {"cmake", "console", "ini", "jinja", "json", "python", "sh", "
 PRELUDE = "#include <weft/llm.hpp>\n#include <iostream>\n"
 
 FENCE = re.compile(r"^([ >]*)(```+|~~~+) *(.*)\n((?:.*\n)*?)[ >]*\2 *$", re.MULTILINE)
+TABLE = re.compile(r"(?<=-->\n)(?:\|.*\n)+")
 NOTE = re.compile(r"<!-- *(given|then):((?:(?!-->).)*)-->\s*\Z", re.DOTALL)
 INCLUDE = re.compile(r"^ *#include.*", re.MULTILINE)
 DEFINITION = re.compile(
-    r"(template|struct|class|enum|namespace|extern)\b|[\w:<>,&*\[\] ]+[ &*]\w+\([^;{]*\)[^;{()=]*\{",
+    r"(template|struct|class|enum|namespace|extern|constexpr)\b|[\w:<>,&*\[\] ]+[ &*]\w+\([^;{]*\)[^;{()=]*\{",
 )
 
 
 def line_at(text, offset):
     return text.count("\n", 0, offset) + 1
+
+
+def notes_above(before):
+    notes = {"given": "", "then": ""}
+    while note := NOTE.search(before):
+        notes[note[1]], before = note[2] + notes[note[1]], before[: note.start()]
+    return notes
 
 
 def snippets(page):
@@ -40,10 +50,11 @@ def snippets(page):
         if language not in CPP | OTHER_LANGUAGES:
             sys.exit(f"{page}:{line}: a fence must name its language: {', '.join(sorted(CPP | OTHER_LANGUAGES))}")
         if language in CPP:
-            notes, before = {"given": "", "then": ""}, text[: fence.start()]
-            while note := NOTE.search(before):
-                notes[note[1]], before = note[2] + notes[note[1]], before[: note.start()]
-            yield line + 1, re.sub(f"(?m)^{indent}", "", code), notes
+            yield line + 1, re.sub(f"(?m)^{indent}", "", code), notes_above(text[: fence.start()])
+    for table in TABLE.finditer(text):
+        cells = (re.findall(r"`([^`]*)`", row.split(" | ")[-1]) for row in table[0].splitlines())
+        code = "\n".join(" ".join(f"{{ {span}; }}" for span in spans) for spans in cells)
+        yield line_at(text, table.start()), code, notes_above(text[: table.start()])
 
 
 def split(code):
@@ -101,6 +112,7 @@ def main():
         "-Wno-unknown-pragmas",
         "-ftemplate-backtrace-limit=2",
         "-Wno-return-type",
+        "-Wno-unused-value",
         *folders,
         "-xc++",
         "-",
