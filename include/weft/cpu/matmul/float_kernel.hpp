@@ -26,11 +26,10 @@ struct float_rows {
     std::size_t pieces = 1, piece_stride = 0;  // a row may go on elsewhere, for `depth` more each time
 };
 
-/// How a tile's chain of fma meets what `out` holds.
+/// How a tile's chain of fma, which starts from zero, meets what `out` holds.
 enum class tile_sums {
-    replace,  ///< it starts from zero, and overwrites
-    extend,   ///< it starts from `out`
-    add,      ///< it starts from zero, and is added: short chains round less than one long one
+    replace,  ///< it overwrites
+    add,      ///< it is added: short chains round less than one long one
 };
 
 /// The sum over k of rows[t][k] * panels[k][r] goes to out[t][r], for Tokens rows from `first`, through registers.
@@ -44,8 +43,7 @@ WEFT_INLINE void float_tile(const panel_set<Panels, W>& set, const float_rows& r
     };
     std::array<std::array<simd::floats, vectors>, Tokens> sums;
     WEFT_UNROLL
-    for (std::size_t i = 0; i < Tokens * vectors; ++i)
-        sums[i / vectors][i % vectors] = Sums == tile_sums::extend ? simd::load(place(i)) : simd::floats(0);
+    for (std::size_t i = 0; i < Tokens * vectors; ++i) sums[i / vectors][i % vectors] = simd::floats(0);
     for (std::size_t piece = 0; piece < rows.pieces; ++piece) {
         const float* a = rows.data + first * rows.stride + piece * rows.piece_stride;
         for (std::size_t i = 0, k = piece * rows.depth; i < rows.depth; ++i, ++k) {
@@ -71,11 +69,12 @@ WEFT_INLINE void float_tile(const panel_set<Panels, W>& set, const float_rows& r
     }
 }
 
-/// 8 KB of a set of panels, decoded once for a whole block of tokens: [panel][slice][input][row].
+/// 8 or 16 KB of a set of panels, decoded once for a whole block of tokens: [panel][slice][input][row].
 struct alignas(simd::line_bytes) float_slices {
-    static constexpr std::size_t most = 4 / simd::tile_panels, slice_floats = slice_inputs * panel_rows;
-    /// A chain for each 4 slices has under half the error of one for the row. For each slice, it would take 3% longer.
-    static constexpr tile_sums sums = most > 1 ? tile_sums::add : tile_sums::extend;
+    /// The slices of one chain of fma. A chain for the whole row would have over twice the error, and one for each
+    /// slice would take 3% longer.
+    static constexpr std::size_t most = simd::tile_panels == 1 ? 4 : 2;
+    static constexpr std::size_t slice_floats = slice_inputs * panel_rows;
 
     std::array<std::array<float, most * slice_floats>, simd::tile_panels> panels;
 
@@ -112,12 +111,11 @@ struct alignas(simd::line_bytes) float_slices {
         panel_set<simd::tile_panels, float> set{{}, out};
         WEFT_UNROLL
         for (std::size_t p = 0; p < simd::tile_panels; ++p) set.data[p] = panels[p].data();
-        const float_rows rows{inputs,         slice_inputs,          slice_inputs,
-                              job.out_stride, most == 1 ? 1 : count, job.tokens * slice_inputs};
+        const float_rows rows{inputs, slice_inputs, slice_inputs, job.out_stride, count, job.tokens * slice_inputs};
         for_each_token_tile<simd::float_tile_tokens, false>(job.tokens,
                                                             [&](auto size, std::size_t first) WEFT_INLINE_LAMBDA {
                                                                 next.step();
-                                                                float_tile<size, sums>(set, rows, first);
+                                                                float_tile<size, tile_sums::add>(set, rows, first);
                                                             });
     }
 
@@ -138,6 +136,9 @@ private:
     }
 };
 
+/// The inputs of one chain of fma. Every float product adds such chains to its bias in turn, and so has the same bits.
+inline constexpr std::size_t chain_inputs = float_slices::most * slice_inputs;
+
 /// For a few tokens, the weights go from memory through registers to the sums.
 template <scalar_dtype T>
 [[gnu::noinline]] void multiply_few_floats(const panel_job& job) {
@@ -149,8 +150,8 @@ template <scalar_dtype T>
         };
     };
     const auto multiply = [&](const panel_set<decode_streams, T>& set) WEFT_INLINE_LAMBDA {
-        constexpr tile_sums sums = float_slices::sums;
-        const std::size_t step = job.tokens == 1 && sums == tile_sums::extend ? job.slices : float_slices::most;
+        constexpr tile_sums sums = tile_sums::add;
+        constexpr std::size_t step = float_slices::most;
         for (std::size_t slice = 0; slice < job.slices; slice += step) {
             const std::size_t count = std::min(step, job.slices - slice);
             const std::size_t skipped = slice * slice_inputs * panel_rows;
@@ -160,12 +161,7 @@ template <scalar_dtype T>
                 float_tile<1, sums>(part, {start, 0, count * slice_inputs, 0}, 0, fetcher(part));
                 continue;
             }
-            const float_rows rows{start,
-                                  slice_inputs,
-                                  slice_inputs,
-                                  job.out_stride,
-                                  float_slices::most == 1 ? 1 : count,
-                                  job.tokens * slice_inputs};
+            const float_rows rows{start, slice_inputs, slice_inputs, job.out_stride, count, job.tokens * slice_inputs};
             for (std::size_t p = 0; p < decode_streams; p += simd::tile_panels) {
                 const auto part = set.template part<simd::tile_panels>(p, skipped);
                 for_each_token_tile<std::min<std::size_t>(4, simd::float_tile_tokens)>(

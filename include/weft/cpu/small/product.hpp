@@ -12,17 +12,12 @@ struct unpacked_product {
     float* out;
     std::size_t m, k, n;
 
-    /// The inputs of one chain of fma. Where chains extend each other, any number would give the same bits.
-    static constexpr std::size_t depth = 4 * slice_inputs;
-    static constexpr bool extends = float_slices::sums == tile_sums::extend;
-    static_assert(extends || depth == float_slices::most * slice_inputs);
-
     template <class = void>
     [[gnu::noinline]] void run() const {
         // Enough sums to hide the latency of fma, in a shape that divides the usual sizes if the registers allow.
         constexpr std::size_t rows = tile_vectors < 4 ? 6 : std::min<std::size_t>(4, simd::float_tile_tokens);
         const unpacked_product p = *this;  // which no store can change
-        for (std::size_t input = 0; input < k; input += depth) {
+        for (std::size_t input = 0; input < k; input += chain_inputs) {
             std::size_t column = 0;
             for (; p.m == 1 && column + 4 * simd::lanes <= p.n; column += 4 * simd::lanes)
                 p.strip<1, 4>(input, simd::whole_chunk{column});
@@ -34,10 +29,10 @@ struct unpacked_product {
     }
 
 private:
-    /// Takes `depth` inputs from `input` into some columns of every row. A last tile that is short repeats a row.
+    /// Takes one chain's inputs from `input` into some columns of every row. A last tile that is short repeats a row.
     template <std::size_t Rows, std::size_t Vectors, class Chunk>
     WEFT_INLINE void strip(std::size_t input, Chunk columns) const {
-        const std::size_t end = std::min(k, input + depth);
+        const std::size_t end = std::min(k, input + chain_inputs);
         // The zeros that pad a last slice turn a sum of -0 into 0. Adding -0 changes nothing.
         const simd::floats padding(end % slice_inputs != 0 ? 0.0F : -0.0F);
         const auto so_far = [&](std::size_t row, std::size_t v) WEFT_INLINE_LAMBDA {
@@ -51,7 +46,7 @@ private:
             for (std::size_t i = 0; i < Rows * Vectors; ++i) {
                 const std::size_t row = std::min(first + i / Vectors, m - 1);
                 rows[i / Vectors] = left + row * k;
-                sums[i / Vectors][i % Vectors] = extends ? so_far(row, i % Vectors) : simd::floats(0);
+                sums[i / Vectors][i % Vectors] = simd::floats(0);
             }
             for (std::size_t j = input; j < end; ++j) {
                 std::array<simd::floats, Vectors> w;
@@ -68,9 +63,7 @@ private:
             for (std::size_t i = 0; i < Rows * Vectors; ++i) {
                 const std::size_t row = first + i / Vectors;
                 const simd::floats sum = sums[i / Vectors][i % Vectors] + padding;
-                if (row < m)
-                    columns.store(out + row * n + i % Vectors * simd::lanes,
-                                  extends ? sum : so_far(row, i % Vectors) + sum);
+                if (row < m) columns.store(out + row * n + i % Vectors * simd::lanes, so_far(row, i % Vectors) + sum);
             }
         }
     }

@@ -30,15 +30,15 @@ template <auto Extents, auto Left, auto Right, std::size_t Step, class A, class 
 WEFT_INLINE Sums product_in_registers(const A& a, const B& b, const Sums& bias, bool has_bias,
                                       std::index_sequence<K...> /*inputs*/) {
     constexpr std::size_t count = static_count(Extents);
-    constexpr bool extends = float_slices::sums == tile_sums::extend;
+    static_assert(sizeof...(K) <= chain_inputs);
     constexpr bool padded = sizeof...(K) % slice_inputs != 0;
     const Sums zeros = filled_registers<count>(0);
-    Sums sums = extends ? bias : zeros;
+    Sums sums = zeros;
     (add_products(sums, shuffled<strided_places<count>(Extents, Left, K)>(a),
                   shuffled<strided_places<count>(Extents, Right, K * Step)>(b)),
      ...);
-    if (padded || (!extends && !has_bias)) sums = added(sums, zeros);
-    return !extends && has_bias ? added(bias, sums) : sums;
+    if (padded || !has_bias) sums = added(sums, zeros);
+    return has_bias ? added(bias, sums) : sums;
 }
 
 /// The lanes of a vector that a row of so many values needs, as a power of two.

@@ -74,22 +74,19 @@ private:
     /// All of a band's rows, for Vectors vectors of columns from `at` on.
     template <std::size_t Vectors>
     void multiply(const band& part, std::size_t at) const {
-        constexpr bool extends = float_slices::sums == tile_sums::extend;
         const std::size_t depth = plan_.depth;
         const std::size_t step = plan_.left.step;
-        const std::size_t most = extends ? depth : float_slices::most * slice_inputs;
         const std::size_t last_lanes = std::min(simd::lanes, plan_.columns - at - (Vectors - 1) * simd::lanes);
-        const simd::floats start(extends && depth % slice_inputs == 0 ? -0.0F : 0.0F);  // a padded slice leaves no -0
         for (std::size_t row = 0; row < part.rows; row += tile_rows) {
             std::array<const float*, tile_rows> lefts;
             WEFT_UNROLL
             for (std::size_t i = 0; i < tile_rows; ++i)  // the last is repeated
                 lefts[i] = part.left + std::min(row + i, part.rows - 1) * plan_.left.line;
-            for (std::size_t first = 0; first < depth; first += most) {
+            for (std::size_t first = 0; first < depth; first += chain_inputs) {
                 std::array<simd::floats, tile_rows * Vectors> sums;
                 WEFT_UNROLL
                 for (simd::floats& sum : sums) sum = simd::floats(0);
-                for (std::size_t k = first, end = std::min(depth, first + most); k < end; ++k) {
+                for (std::size_t k = first, end = std::min(depth, first + chain_inputs); k < end; ++k) {
                     std::array<simd::floats, Vectors> rights;
                     WEFT_UNROLL
                     for (std::size_t v = 0; v < Vectors; ++v)  // opaque, or GCC loads them again for each row
@@ -103,7 +100,7 @@ private:
                     if (row + i / Vectors >= part.rows) continue;
                     float* to = part.out + (row + i / Vectors) * plan_.columns + at + i % Vectors * simd::lanes;
                     const auto add_to = [&](auto chunk) WEFT_INLINE_LAMBDA {
-                        chunk.store(to, (extends || first == 0 ? start : chunk.load(to)) + sums[i]);
+                        chunk.store(to, (first == 0 ? simd::floats(0) : chunk.load(to)) + sums[i]);
                     };
                     if (i % Vectors + 1 < Vectors || last_lanes == simd::lanes)
                         add_to(simd::whole_chunk{0});

@@ -37,16 +37,14 @@ public:
             simd::for_each_chunk(count, [&](auto chunk) {
                 simd::store(totals + chunk.at, bias_ == nullptr ? simd::floats(0) : chunk.load(bias_ + first));
             });
-            // The kernel either extends the totals in one chain, or adds to them a chain for each few slices.
-            const std::size_t most = extends ? plan_.depth : float_slices::most * slice_inputs;
-            for (std::size_t k = 0; k < plan_.depth; k += most) {
+            for (std::size_t k = 0; k < plan_.depth; k += chain_inputs) {
                 const float* corner = matrix + first * plan_.right.line + k * plan_.right.step;
-                float* sums = extends ? totals : totals + width;
+                float* sums = totals + width;
                 if (by_lines)
-                    chain_lines(corner, row_ + k, std::min(most, plan_.depth - k), count, sums);
+                    chain_lines(corner, row_ + k, std::min(chain_inputs, plan_.depth - k), count, sums);
                 else
-                    chain_squares(corner, row_ + k, std::min(most, plan_.depth - k), count, sums);
-                if (!extends) add_line(sums, count, totals);
+                    chain_squares(corner, row_ + k, std::min(chain_inputs, plan_.depth - k), count, sums);
+                add_line(sums, count, totals);
             }
             const simd::floats zero(plan_.depth % slice_inputs == 0 ? -0.0F : 0.0F);  // as a padded slice adds
             float* to = out + item / bands * plan_.columns + first;
@@ -55,8 +53,6 @@ public:
     }
 
 private:
-    static constexpr bool extends = float_slices::sums == tile_sums::extend;
-
     /// For `count` outputs that are contiguous.
     void chain_lines(const float* corner, const float* factors, std::size_t terms, std::size_t count,
                      float* sums) const {
@@ -64,10 +60,9 @@ private:
         std::size_t k = 0;
         for (; k + 4 <= terms; k += 4) {
             const float* line = corner + k * step;
-            add_lines<4>({line, line + step, line + 2 * step, line + 3 * step}, factors + k, 1, count,
-                         !extends && k == 0, sums);
+            add_lines<4>({line, line + step, line + 2 * step, line + 3 * step}, factors + k, 1, count, k == 0, sums);
         }
-        for (; k < terms; ++k) add_lines<1>({corner + k * step}, factors + k, 0, count, !extends && k == 0, sums);
+        for (; k < terms; ++k) add_lines<1>({corner + k * step}, factors + k, 0, count, k == 0, sums);
     }
 
     /// For outputs whose terms are contiguous. Squares of them are transposed in registers.
@@ -77,7 +72,7 @@ private:
         for (std::size_t first = 0; first < count; first += simd::lanes) {
             std::array<const float*, simd::lanes> rows;
             for (std::size_t i = 0; i < simd::lanes; ++i) rows[i] = corner + std::min(first + i, count - 1) * line;
-            simd::floats sum = extends ? simd::load(sums + first) : simd::floats(0);
+            simd::floats sum(0);
             const auto add_square = [&](auto chunk, std::size_t length) WEFT_INLINE_LAMBDA {
                 vector_square square;
                 WEFT_UNROLL
