@@ -280,7 +280,11 @@ def test_a_gguf_that_has_lost_its_pooler_runs_and_says_so(weft, scorer, tmp_path
 def llama_cpp_output(llama_cpp, file, prompts, *flags):
     command = [llama_cpp / "llama-embedding", "-m", file, "-t", 1, "-fa", "off", "--embd-output-format", "array"]
     command += ["-c", 512, "-p", "\n".join(prompts), *flags]
-    return subprocess.run(list(map(str, command)), capture_output=True, check=True, text=True).stdout
+    for _ in range(50):  # on a busy machine, it may exit before its logging thread has printed everything
+        printed = subprocess.run(list(map(str, command)), capture_output=True, check=True, text=True).stdout
+        if printed.rstrip().endswith("]]"):
+            return printed
+    pytest.fail("llama-embedding never printed all of its result")
 
 
 # llama.cpp's GELU is the tanh form, from a table of halves, so it is no closer to transformers than this.

@@ -77,7 +77,7 @@ inline std::optional<vocabulary> read_model_vocabulary(const checkpoint& file, c
         words = read_vocabulary(folder / usual);
     } else if (!chosen.empty()) {
         words = read_vocabulary(tokenizer_file(chosen));
-    } else if (has_tokenizer(folder)) {
+    } else if (tokenizer_files(folder).size() == 1) {  // of several, each is for a model of another size
         words = read_vocabulary(tokenizer_file(folder));
         if (file.turbomind) add_turbomind_ids(*file.turbomind, *words);
         if (!belongs_to(file, family, rows, *words)) words.reset();

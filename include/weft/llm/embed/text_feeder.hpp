@@ -52,7 +52,7 @@ public:
           executor(options.executor ? options.executor : std::make_shared<cpu_executor>()),
           context(choose_context(options.context, special_tokens + 1)),
           batch_tokens_(options.batch_tokens) {
-        if (batch_tokens_ == 0) fail<value_error>("the `batch_tokens` option is 0, but must be at least 1");
+        if (batch_tokens_ == 0) fail<value_error>("batch_tokens is 0, but must be at least 1");
     }
 
     /// Throws value_error for a name that the model lacks.

@@ -50,8 +50,9 @@ struct embedding_launch {
     static void compute(statement& pass, const X& x, float* out) {
         const auto& ids = std::get<0>(x.args);
         const device_matrix table(x.op.table);
-        table.format.expand(pass.gpu.work, {table.panels, nullptr, checked_ids(pass, ids, x.op.whole), table.order(),
-                                            out, element_count(ids.shape()), x.op.first, table.rows, table.slices, x.op.table.columns});
+        table.format.expand(pass.gpu.work,
+                            {table.panels, nullptr, checked_ids(pass, ids, x.op.whole), table.order(), out,
+                             element_count(ids.shape()), x.op.first, table.rows, table.slices, x.op.table.columns});
     }
 };
 

@@ -21,8 +21,8 @@ struct rotation {
         const bool second = interleaved != 0 ? i % 2 != 0 : i >= size / 2;
         const unsigned apart = interleaved != 0 ? 1 : size / 2;
         const unsigned first = second ? i - apart : i;
-        const float2 pair = turned(get(first), get(first + apart), positions[token],
-                                   frequencies[interleaved != 0 ? first / 2 : first]);
+        const float2 pair =
+            turned(get(first), get(first + apart), positions[token], frequencies[interleaved != 0 ? first / 2 : first]);
         return (second ? pair.y : pair.x) * scale;
     }
 };
@@ -46,8 +46,8 @@ rotation rotation_of(statement& pass, const X& x) {
     const i32* positions = pass.dense_elements(std::get<1>(x.args));
     const auto& frequencies = std::get<2>(x.args);
     const std::size_t unturned = x.shape().back() - 2 * frequencies.shape()[0];
-    return {positions, pass.dense_floats(frequencies), unturned,
-            x.op.options.scale, x.op.options.interleaved ? 1U : 0U};
+    return {positions, pass.dense_floats(frequencies), unturned, x.op.options.scale,
+            x.op.options.interleaved ? 1U : 0U};
 }
 
 struct rope_terms {
