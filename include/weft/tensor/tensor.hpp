@@ -1,45 +1,14 @@
 // A tensor that owns its elements.
 #pragma once
 
+#include <weft/tensor/braces.hpp>
 #include <weft/tensor/view.hpp>
-
-#include <initializer_list>
 
 namespace weft {
 namespace detail {
 
 template <class T, class Memory, auto Extents>
 using tensor_for = typename spread<basic_tensor, T, Memory, Extents>::type;
-
-/// Braces nested Depth deep.
-template <class T, std::size_t Depth>
-struct nested {
-    using type = std::initializer_list<typename nested<T, Depth - 1>::type>;
-};
-template <class T>
-struct nested<T, 0> {
-    using type = T;
-};
-
-/// Fills `sizes` from the first list at each depth.
-template <class List>
-void measure_braces(const List& list, std::span<std::size_t> sizes) {
-    if constexpr (!std::is_arithmetic_v<List>) {
-        sizes[0] = list.size();
-        if (list.size() > 0) measure_braces(*list.begin(), sizes.subspan(1));
-    }
-}
-
-template <class List, class Value>
-void flatten_braces(const List& list, std::span<const std::size_t> sizes, Value*& next) {
-    if constexpr (std::is_arithmetic_v<List>) {
-        *next++ = list;
-    } else {
-        if (list.size() != sizes[0])
-            fail<shape_error>("ragged braces: one list has ", sizes[0], " entries and another has ", list.size());
-        for (const auto& entry : list) flatten_braces(entry, sizes.subspan(1), next);
-    }
-}
 
 }  // namespace detail
 
@@ -210,24 +179,23 @@ private:
 
     template <class Executor, class Node>
     WEFT_INLINE void assign(Executor& exec, const Node& from) {
-        if constexpr (is_small)
-            as_view().assign(exec, from);
-        else
-            resize_and_assign(exec, from);
+        if constexpr (!is_small) {
+            weft::shape<rank> sizes = shape();
+            if constexpr (detail::rank_of<Node> == rank) {
+                WEFT_UNROLL
+                for (std::size_t axis = 0; axis != rank; ++axis)
+                    if (extents[axis] == dyn) sizes[axis] = from.shape()[axis];
+            }
+            if (!storage_.holds(sizes)) [[unlikely]]
+                return resize_and_assign(sizes, exec, from);
+        }
+        as_view().assign(exec, from);
     }
 
     template <class Executor, class Node>
-    [[gnu::noinline]] void resize_and_assign(Executor& exec, const Node& from) {
-        weft::shape<rank> sizes = shape();
-        if constexpr (detail::rank_of<Node> == rank) {
-            WEFT_UNROLL
-            for (std::size_t axis = 0; axis != rank; ++axis)
-                if (extents[axis] == dyn) sizes[axis] = from.shape()[axis];
-        }
-        if (storage_.holds(sizes)) [[likely]]
-            return as_view().assign(exec, from);
+    [[gnu::noinline]] void resize_and_assign(const weft::shape<rank> sizes, Executor& exec, const Node& from) {
         basic_tensor resized(sizes);  // `from` may read the old elements
-        resized.resize_and_assign(exec, from);
+        resized.as_view().assign(exec, from);
         *this = std::move(resized);
     }
 
