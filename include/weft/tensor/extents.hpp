@@ -129,7 +129,7 @@ WEFT_INLINE auto checked_broadcast(const shape<Ranks>&... shapes) {
             if (back >= known) sizes[rank - 1 - back] = own[Own - 1 - back];
             same &= sizes[rank - 1 - back] == own[Own - 1 - back];
         }
-        known = known < Own ? Own : known;
+        known = std::max(known, Own);
         return same;
     };
     if ((agrees(shapes) && ...)) [[likely]]

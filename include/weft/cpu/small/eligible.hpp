@@ -47,7 +47,7 @@ template <class X, class... Args>
 constexpr small_routes routes_of_node() {
     constexpr small_routes own = routes_for(X::extents);
     constexpr small_routes only_registers{.registers = true};
-    if constexpr (link<X>) {
+    if constexpr (is_link<X>) {
         if constexpr (sizeof...(Args) > 0 && input_count<X> <= most_inputs && keeps_to_floats<X>(every_argument<X>{}))
             return (own & ... & routes_of<Args>);
     } else if constexpr (plain_product<X>) {

@@ -147,7 +147,7 @@ WEFT_INLINE registers_of<X> in_registers(const X& x) {
         return filled_registers<1>(x.value);
     } else if constexpr (stored<X>) {
         return load_strided<X::extents>(x.elements.data(), x.elements.strides());
-    } else if constexpr (link<X>) {
+    } else if constexpr (is_link<X>) {
         register_inputs<X::extents, input_count<X>> inputs;
         all_inputs(x, inputs, 0);
         registers_of<X> values;

@@ -8,7 +8,7 @@ WEFT_BEGIN_INTRINSICS
 namespace weft::detail::inline WEFT_ISA {
 
 template <class X>
-concept link = node_of<X, elementwise_op>;
+concept is_link = node_of<X, elementwise_op>;
 
 /// Whatever is not a link is an input: a number, a leaf, or a node of another kind.
 template <class X>
@@ -24,15 +24,15 @@ inline constexpr std::size_t inputs_before<X, 0> = 0;
 
 /// A bit for each input that is a plain number, of up to most_inputs.
 template <class X>
-constexpr std::uint32_t find_plain_numbers() {
-    if constexpr (link<X>) return []<std::size_t... I>(std::index_sequence<I...>) {
-            return (0U | ... | (find_plain_numbers<argument<I, X>>() << inputs_before<X, I>));
+constexpr std::uint32_t find_number_inputs() {
+    if constexpr (is_link<X>) return []<std::size_t... I>(std::index_sequence<I...>) {
+            return (0U | ... | (find_number_inputs<argument<I, X>>() << inputs_before<X, I>));
         }
     (every_argument<X>{});
     else return std::same_as<X, scalar> ? 1 : 0;
 }
 template <class X>
-inline constexpr std::uint32_t plain_numbers = find_plain_numbers<X>();
+inline constexpr std::uint32_t number_inputs = find_number_inputs<X>();
 inline constexpr std::size_t most_inputs = 31;
 
 /// Whether a link works in floats and booleans alone, and takes each input as floats.
@@ -40,14 +40,14 @@ template <class X, std::size_t... I>
 constexpr bool keeps_to_floats(std::index_sequence<I...> /*all*/) {
     using Op = typename X::op_type;
     return !lacks_kernel<Op, host_memory> && !std::same_as<given_by<Op>, i32> &&
-           ((std::same_as<taken_by<Op, I>, f32> || (std::same_as<taken_by<Op, I>, bool> && link<argument<I, X>>)) &&
+           ((std::same_as<taken_by<Op, I>, f32> || (std::same_as<taken_by<Op, I>, bool> && is_link<argument<I, X>>)) &&
             ...);
 }
 
 /// Whether visit(input, its number) is true of every input of a chain, whose first has the number `first`.
 template <class X, class Visit, std::size_t... I>
 WEFT_INLINE bool all_inputs(const X& x, Visit& visit, std::size_t first, std::index_sequence<I...> /*arguments*/ = {}) {
-    if constexpr (!link<X>)
+    if constexpr (!is_link<X>)
         return visit(x, first);
     else if constexpr (sizeof...(I) < every_argument<X>::size())
         return all_inputs(x, visit, first, every_argument<X>{});
@@ -59,7 +59,7 @@ WEFT_INLINE bool all_inputs(const X& x, Visit& visit, std::size_t first, std::in
 template <class T, class X, std::size_t... I>
 WEFT_INLINE simd::vector_of<T> chain_value(const X& x, const simd::floats* inputs,
                                            std::index_sequence<I...> /*arguments*/ = {}) {
-    if constexpr (!link<X>) {
+    if constexpr (!is_link<X>) {
         return *inputs;
     } else if constexpr (sizeof...(I) < every_argument<X>::size()) {
         return chain_value<T>(x, inputs, every_argument<X>{});

@@ -17,8 +17,8 @@ WEFT_INLINE void add_products(std::array<simd::floats, Vectors>& sums, const std
 }
 
 template <std::size_t Vectors>
-WEFT_INLINE std::array<simd::floats, Vectors> added(std::array<simd::floats, Vectors> a,
-                                                    const std::array<simd::floats, Vectors>& b) {
+WEFT_INLINE std::array<simd::floats, Vectors> added_registers(std::array<simd::floats, Vectors> a,
+                                                              const std::array<simd::floats, Vectors>& b) {
     WEFT_UNROLL
     for (std::size_t v = 0; v < Vectors; ++v) a[v] = a[v] + b[v];
     return a;
@@ -37,8 +37,8 @@ WEFT_INLINE Sums product_in_registers(const A& a, const B& b, const Sums& bias, 
     (add_products(sums, shuffled<strided_places<count>(Extents, Left, K)>(a),
                   shuffled<strided_places<count>(Extents, Right, K * Step)>(b)),
      ...);
-    if (padded || !has_bias) sums = added(sums, zeros);
-    return has_bias ? added(bias, sums) : sums;
+    if (padded || !has_bias) sums = added_registers(sums, zeros);
+    return has_bias ? added_registers(bias, sums) : sums;
 }
 
 /// The lanes of a vector that a row of so many values needs, as a power of two.
@@ -51,8 +51,9 @@ WEFT_INLINE float_registers<Rows> sums_of_lanes(const float_registers<Rows * Wid
     if constexpr (Width == 1)
         return rows;
     else
-        return sums_of_lanes<Rows, half>(added(shuffled<column_places<Rows, half>(Width, 0, Width)>(rows),
-                                               shuffled<column_places<Rows, half>(Width, half, Width)>(rows)));
+        return sums_of_lanes<Rows, half>(
+            added_registers(shuffled<column_places<Rows, half>(Width, 0, Width)>(rows),
+                            shuffled<column_places<Rows, half>(Width, half, Width)>(rows)));
 }
 
 /// [Rows, Columns] times [Columns], as dot_pairs in cpu/vectors/matrix_vector.hpp.
@@ -66,7 +67,7 @@ WEFT_INLINE float_registers<Rows> row_dots(const float_registers<Rows * Columns>
                   shuffled<column_places<Rows, width>(0, Chunk * width, Columns)>(vector)),
      ...);
     const auto dots = sums_of_lanes<Rows, width>(sums);
-    return width < simd::lanes ? added(dots, filled_registers<Rows>(0)) : dots;
+    return width < simd::lanes ? added_registers(dots, filled_registers<Rows>(0)) : dots;
 }
 
 /// The sum of each row of [Rows, Columns], as simd::fold.
@@ -79,20 +80,21 @@ WEFT_INLINE float_registers<Rows> row_sums(const float_registers<Rows * Columns>
     std::array totals{zeros, zeros, zeros, zeros};
     const auto add = [&](std::size_t chunk, const auto& values) WEFT_INLINE_LAMBDA {
         auto& total = totals[chunk < whole / 4 * 4 ? chunk % 4 : std::size_t{chunk == whole}];
-        total = added(total, values);
+        total = added_registers(total, values);
     };
     (add(Chunk, shuffled<column_places<Rows, width>(Columns, Chunk * width, Columns)>(matrix)), ...);
     if constexpr (whole == 0)
         return sums_of_lanes<Rows, width>(totals[1]);
     else
-        return sums_of_lanes<Rows, width>(added(added(totals[0], totals[1]), added(totals[2], totals[3])));
+        return sums_of_lanes<Rows, width>(
+            added_registers(added_registers(totals[0], totals[1]), added_registers(totals[2], totals[3])));
 }
 
 /// The sum of each column, from the top, as fold_kernels::across in cpu/axes/folds.hpp.
 template <std::size_t Columns, class Matrix, std::size_t... Row>
 WEFT_INLINE float_registers<Columns> column_sums(const Matrix& matrix, std::index_sequence<Row...> /*all*/) {
     auto sums = filled_registers<Columns>(0);
-    const auto add = [&](const float_registers<Columns>& row) WEFT_INLINE_LAMBDA { sums = added(sums, row); };
+    const auto add = [&](const float_registers<Columns>& row) WEFT_INLINE_LAMBDA { sums = added_registers(sums, row); };
     (add(shuffled<strided_places<Columns>(shape<1>{Columns}, shape<1>{1}, Row * Columns)>(matrix)), ...);
     return sums;
 }

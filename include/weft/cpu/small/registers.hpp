@@ -93,15 +93,16 @@ WEFT_INLINE void store_registers(float* to, const float_registers<Count>& values
 
 /// For each value of a result, where it is among the values of a source.
 template <std::size_t Count>
-using places = std::array<int, Count>;
+using place_list = std::array<int, Count>;
 
 inline constexpr int any_place = -1;
 inline constexpr int place_of_zero = 1 << 16;  // past the end of every source
 
 /// The places of a view of a source.
 template <std::size_t Count, std::size_t Rank>
-constexpr places<Count> strided_places(const shape<Rank>& sizes, const shape<Rank>& strides, std::size_t offset = 0) {
-    places<Count> all{};
+constexpr place_list<Count> strided_places(const shape<Rank>& sizes, const shape<Rank>& strides,
+                                           std::size_t offset = 0) {
+    place_list<Count> all{};
     for (std::size_t i = 0; i < Count; ++i) {
         std::size_t at = offset;
         for (std::size_t axis = Rank, rest = i; axis-- > 0; rest /= sizes[axis])
@@ -113,8 +114,8 @@ constexpr places<Count> strided_places(const shape<Rank>& sizes, const shape<Ran
 
 /// The places of Width columns from `first`, of Rows rows that lie `stride` apart. Those from `end` on are zeros.
 template <std::size_t Rows, std::size_t Width>
-constexpr places<Rows * Width> column_places(std::size_t stride, std::size_t first, std::size_t end) {
-    places<Rows * Width> all{};
+constexpr place_list<Rows * Width> column_places(std::size_t stride, std::size_t first, std::size_t end) {
+    place_list<Rows * Width> all{};
     for (std::size_t i = 0; i < all.size(); ++i)
         all[i] = first + i % Width < end ? static_cast<int>(i / Width * stride + first + i % Width) : place_of_zero;
     return all;
@@ -123,11 +124,11 @@ constexpr places<Rows * Width> column_places(std::size_t stride, std::size_t fir
 /// The places of one vector of a result, and the vectors of the source that they lie in.
 struct lane_places {
     static constexpr int lanes = static_cast<int>(simd::lanes);
-    places<simd::lanes> of;
+    place_list<simd::lanes> of;
 
     /// A last vector that is not full repeats its values.
     template <std::size_t Count>
-    static constexpr lane_places in(const places<Count>& all, std::size_t vector) {
+    static constexpr lane_places in(const place_list<Count>& all, std::size_t vector) {
         const std::size_t first = vector * simd::lanes;
         lane_places some{};
         for (std::size_t lane = 0; lane < simd::lanes; ++lane)

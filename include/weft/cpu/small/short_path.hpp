@@ -17,7 +17,7 @@ using input_addresses = std::array<const float*, input_count<X>>;
 
 template <class X>
 [[gnu::noinline]] void run_chain(const X& x, const input_addresses<X>& inputs, float* out, std::size_t count) {
-    constexpr std::uint32_t numbers = plain_numbers<X>;
+    constexpr std::uint32_t numbers = number_inputs<X>;
     const input_addresses<X> addresses = inputs;  // which no store can change
     std::array<simd::floats, input_count<X>> vectors;
     WEFT_UNROLL
@@ -31,15 +31,15 @@ template <class X>
 }
 
 template <class X>
-bool write_staged(stage<>& room, float* out, axis_list sizes, const X& x);
+bool write_staged(stack_stage<>& room, float* out, axis_list sizes, const X& x);
 
 template <class X>
-strided_floats staged(stage<>& room, const X& x) {
+strided_floats staged_values(stack_stage<>& room, const X& x) {
     if constexpr (stored<X>) {
         return {x.elements.data(), x.shape(), x.elements.strides()};
     } else if constexpr (restrided<X>) {
         const auto& whole = std::get<0>(x.args);
-        const strided_floats part = staged(room, whole);
+        const strided_floats part = staged_values(room, whole);
         const float* dense = room.dense(part, part.sizes);
         return {dense != nullptr ? dense + x.op.offset : nullptr, x.shape(), x.op.strides};
     } else {
@@ -50,7 +50,7 @@ strided_floats staged(stage<>& room, const X& x) {
 
 template <std::size_t Inputs>
 struct staged_inputs {
-    stage<>& room;
+    stack_stage<>& room;
     const float* out;
     axis_list sizes;
     std::array<const float*, Inputs> addresses{};
@@ -60,25 +60,27 @@ struct staged_inputs {
         if constexpr (std::same_as<X, scalar>)
             addresses[number] = &x.value;
         else
-            addresses[number] = room.dense(staged(room, x), sizes, out);
+            addresses[number] = room.dense(staged_values(room, x), sizes, out);
         return addresses[number] != nullptr;
     }
 };
 
 /// Writes x, broadcast to `sizes`, which are not empty.
 template <class X>
-bool write_staged(stage<>& room, float* out, axis_list sizes, const X& x) {
+bool write_staged(stack_stage<>& room, float* out, axis_list sizes, const X& x) {
     if constexpr (plain_product<X>) {
         const auto& [left, bias, right] = x.args;
-        return same_shape(sizes, x.shape()) && room.multiply(out, staged(room, left), staged(room, right),
-                                                             node_of<X, plain_linear_op<false>>, staged(room, bias));
+        return same_shape(sizes, x.shape()) &&
+               room.multiply(out, staged_values(room, left), staged_values(room, right),
+                             node_of<X, plain_linear_op<false>>, staged_values(room, bias));
     } else if constexpr (node_of<X, batched_matmul_op>) {
         const auto& [left, right] = x.args;
         return same_shape(sizes, x.shape()) &&
-               room.multiply_batches(out, sizes, staged(room, left), staged(room, right));
+               room.multiply_batches(out, sizes, staged_values(room, left), staged_values(room, right));
     } else if constexpr (node_of<X, matrix_vector_op>) {
         const auto& [matrix, vector] = x.args;
-        return same_shape(sizes, x.shape()) && room.multiply_vector(out, staged(room, matrix), staged(room, vector));
+        return same_shape(sizes, x.shape()) &&
+               room.multiply_vector(out, staged_values(room, matrix), staged_values(room, vector));
     } else {
         staged_inputs<input_count<X>> inputs{room, out, sizes};
         if (!all_inputs(x, inputs, 0)) return false;
@@ -91,7 +93,7 @@ bool write_staged(stage<>& room, float* out, axis_list sizes, const X& x) {
 template <class X>
 [[gnu::noinline]] bool assign_staged(float* out, axis_list sizes, std::size_t count, const X& x) {
     if (!stretches_to(x.shape(), sizes)) return false;
-    stage<> room(out, count);
+    stack_stage<> room(out, count);
     return write_staged(room, out, sizes, x);
 }
 
@@ -127,7 +129,7 @@ WEFT_INLINE bool assign_by_short_path(const view<f32, Extents...>& to, const X& 
     WEFT_UNROLL
     for (std::size_t axis = 0; axis != rank; ++axis) count *= sizes[axis];
     if (count == 0 || count > task_elements || !is_row_major(sizes, to.strides())) return false;
-    if constexpr (link<X> || stored<X> || std::same_as<X, scalar>) {
+    if constexpr (is_link<X> || stored<X> || std::same_as<X, scalar>) {
         input_addresses<X> addresses;
         matching_inputs<input_count<X>, rank> inputs{
             sizes, row_major(sizes), reinterpret_cast<std::uintptr_t>(to.data()), count * sizeof(float), addresses};

@@ -15,7 +15,7 @@ struct strided_floats {
 
 /// What gives null or false has found no room, or too much work for one thread. The destination is then untouched.
 template <class = void>
-class stage {
+class stack_stage {
 public:
     /// Three matrices of 64 x 64.
     static constexpr std::size_t capacity = 3 * 4096;
@@ -25,7 +25,7 @@ public:
     /// The general kernel adds longer rows in blocks.
     static constexpr std::size_t one_block = 1024;
 
-    stage(const float* destination, std::size_t count)
+    stack_stage(const float* destination, std::size_t count)
         : begin_(address(destination)), end_(begin_ + count * sizeof(float)) {}
 
     float* take(std::size_t count) {
