@@ -401,7 +401,7 @@ private:
 template <class View, class X>
 void assign_on(engine& gpu, const View& to, const X& x) {
     static_assert(has_kernels<X, device_memory>,
-                  "weft: an operation in this expression has no kernel<Op, device_memory>; convolutions and pooling "
+                  "weft: an operation in this expression has no kernel<Op, device_memory>; conv2d and pooling "
                   "run on the CPU alone");
     if constexpr (has_kernels<X, device_memory>) statement(gpu).assign(to, x);
 }
