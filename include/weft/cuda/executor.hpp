@@ -95,8 +95,9 @@ public:
 
     /// Calls `body`, and runs its statements as CUDA graphs if the same ones, on the same memory, have run before.
     /// Small uploads may differ from run to run. Anything that needs results early (a download, freeing a tensor, or
-    /// cuBLAS) is still right, and leaves the rest without a graph. Ids of embeddings are not checked: one that is no
-    /// row gives zeros from weights, and NaN from a plain table. A model's `forward` calls this for each step.
+    /// cuBLAS) is still right, and leaves the rest without a graph. Ids and indices are not checked: a bad one reads
+    /// zeros from weights or integers and otherwise NaN, and adds nothing. A model's `forward` calls this for each
+    /// step.
     template <std::invocable Body>
     void as_graph(const Body& body) {
         const turn held(mutex_);
