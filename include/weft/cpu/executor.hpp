@@ -184,16 +184,30 @@ struct detail::shortcut<Executor> {
     }
 
     template <class View, class Node>
-    requires(routes_to<View, Node>.registers || routes_to<View, Node>.short_path) WEFT_INLINE
-        static bool try_assign([[maybe_unused]] const Executor& exec, const View& to, const Node& from) {
-        if constexpr (is_watched<Node>)
-            if (exec.is_observed()) return false;
+    requires(routes_to<View, Node>.registers ||
+             (routes_to<View, Node>.short_path && !may_be_observed<Node>)) WEFT_INLINE
+        static bool try_inline([[maybe_unused]] const Executor& exec, const View& to, const Node& from) {
         if constexpr (routes_to<View, Node>.registers) {
+            if (exec.is_observed()) return false;
             assign_in_registers(to, from);
             return true;
         } else {
-            return assign_by_short_path(to, from);
+            return assign_matching(to, from);
         }
+    }
+
+    template <class View, class Node>
+    requires(routes_to<View, Node>.short_path &&
+             !routes_to<View, Node>.registers) static bool try_staged([[maybe_unused]] const Executor& exec,
+                                                                      const View& to, const Node& from) {
+        if constexpr (is_watched<Node>)
+            if (exec.is_observed()) return false;
+        return assign_staged(to, from);
+    }
+
+    template <class Node>
+    requires(routes_of<Node>.short_path&& is_plain_chain<Node>) WEFT_INLINE static Node copy(const Node& from) {
+        return from;
     }
 };
 

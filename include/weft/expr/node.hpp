@@ -12,9 +12,21 @@ namespace weft {
 /// The base of every unevaluated expression, through which argument-dependent lookup finds weft's operators.
 struct lazy_expression {};
 
+struct elementwise_op;
+
 }  // namespace weft
 
 namespace weft::detail {
+
+template <class X>
+bool truth_of(const X& x) {
+    static_assert(X::extents.empty(),
+                  "weft: a tensor has a truth value for each element; write all(a == b) or any(a == b)");
+    if constexpr (X::extents.empty())
+        return static_cast<bool>(item(x));
+    else
+        return false;
+}
 
 /// `Op` says what to compute and holds its settings; `Args` are scalars, leaves and other nodes, all held by value.
 /// Executors go by Op's kind, and call its kernel.
@@ -38,14 +50,7 @@ struct node : lazy_expression {
     }
 
     /// Evaluates an expression that has no axes, as in `if (any(x < 0))`.
-    explicit(!Extents.empty() || !std::is_same_v<value_type, bool>) operator bool() const {
-        static_assert(Extents.empty(),
-                      "weft: a tensor has a truth value for each element; write all(a == b) or any(a == b)");
-        if constexpr (Extents.empty())
-            return static_cast<bool>(item(*this));
-        else
-            return false;
-    }
+    explicit(!Extents.empty() || !std::is_same_v<value_type, bool>) operator bool() const { return truth_of(*this); }
 };
 
 template <class X, class Op>
@@ -55,6 +60,56 @@ concept node_of = std::derived_from<typename X::op_type, Op>;
 template <class X>
 concept stored = requires(const X& x) {
     x.elements;
+};
+
+/// Whether X is a chain of elementwise operations that hold nothing, over leaves and numbers.
+template <class X>
+inline constexpr bool is_plain_chain = stored<X> || std::same_as<X, scalar>;
+template <class Op, class... Args>
+concept plain_link = std::derived_from<Op, elementwise_op> && std::is_empty_v<Op> &&
+    std::is_default_constructible_v<Op> &&(is_plain_chain<Args>&&...);
+template <class Op, auto Extents, class... Args>
+inline constexpr bool is_plain_chain<node<Op, Extents, Args...>> = plain_link<Op, Args...>;
+
+template <class X>
+WEFT_INLINE void end_life(X& x) {
+    if constexpr (stored<X>)
+        detail::end_life(x.elements);
+    else
+        x.~X();
+}
+
+/// The same node for a plain chain with dyn extents, but its destructor is inlined even where an exception passes, as
+/// a tuple's is not. For that call alone, GCC would build every part of the expression in memory, which takes longer
+/// than a chain on a hundred floats. Other nodes do without, since this is slower to compile.
+template <class Op, auto Extents, class... Args>
+requires(plain_link<Op, Args...>&& static_count(Extents) == dyn) struct node<Op, Extents, Args...> : lazy_expression {
+    using is_expression = void;
+    using op_type = Op;
+    using value_type = typename Op::value_type;
+    using memory = typename common_memory<typename Op::memory, typename Args::memory...>::type;
+    static constexpr auto extents = Extents;
+
+    Op op{};
+    weft::shape<Extents.size()> sizes;
+    union {
+        std::tuple<Args...> args;
+    };
+
+    WEFT_INLINE node(const weft::shape<Extents.size()>& result, Args&&... inputs) noexcept
+        : sizes(result), args(std::move(inputs)...) {}
+    WEFT_INLINE node(const node& other) noexcept : sizes(other.sizes), args(other.args) {}
+    WEFT_INLINE node(node&& other) noexcept : sizes(other.sizes), args(std::move(other.args)) {}
+    WEFT_INLINE ~node() { end_arguments(std::index_sequence_for<Args...>{}); }
+
+    [[nodiscard]] WEFT_INLINE const auto& shape() const { return sizes; }
+    explicit operator bool() const { return truth_of(*this); }
+
+private:
+    template <std::size_t... I>
+    WEFT_INLINE void end_arguments(std::index_sequence<I...> /*all*/) {
+        (detail::end_life(std::get<I>(args)), ...);
+    }
 };
 
 /// The defaults for an Op: its result is f32, and it holds nothing in any memory space.
@@ -89,7 +144,10 @@ template <auto Extents, class Op, class... Args>
 WEFT_INLINE node<Op, Extents, Args...> make_node(Op op, const shape<Extents.size()>& sizes, Args... args) {
     static_assert(Extents.size() <= max_rank, "weft: a tensor has at most 6 axes");
     static_cast<void>(sizeof(node<Op, Extents, Args...>));  // checks the memory spaces here, at the user's call
-    return {{}, std::move(op), sizes, {std::move(args)...}};
+    if constexpr (std::is_aggregate_v<node<Op, Extents, Args...>>)
+        return {{}, std::move(op), sizes, {std::move(args)...}};
+    else
+        return {sizes, std::move(args)...};
 }
 
 /// Whether two expressions of one type are sure to have the same values.

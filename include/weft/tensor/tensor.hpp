@@ -187,7 +187,7 @@ private:
                     if (extents[axis] == dyn) sizes[axis] = from.shape()[axis];
             }
             if (!storage_.holds(sizes)) [[unlikely]]
-                return resize_and_assign(sizes, exec, from);
+                return resize_and_assign(sizes, exec, detail::passed_on<Executor>(from));
         }
         as_view().assign(exec, from);
     }

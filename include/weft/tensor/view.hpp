@@ -43,12 +43,24 @@ struct leaf {
     [[nodiscard]] WEFT_INLINE const auto& shape() const { return elements.shape(); }
 };
 
-/// Faster ways than an executor's own to make small assignments. A specialisation may have either of these, for the
-/// expressions that it can take:
+/// Faster ways than an executor's own to make small assignments. A specialisation may have any of these, for the
+/// expressions that it can take. Those that try give false, with nothing written, to leave it to the next.
 ///   assign_inline(to, from)       does it all, for static extents
-///   try_assign(exec, to, from)    gives false, with nothing written, to leave it to the executor
+///   try_inline(exec, to, from)    runs where the statement stands, with what the compiler knows there
+///   try_staged(exec, to, from)    runs out of line
+///   copy(from)                    copies a node that can stay in registers for try_inline
 template <class Executor>
 struct shortcut {};
+
+/// What to give a function that is out of line. With a copy, only the branch that calls it builds the node in memory.
+template <class Executor, class Node>
+WEFT_INLINE decltype(auto) passed_on(const Node& from) {
+    using quick = shortcut<std::remove_const_t<Executor>>;
+    if constexpr (requires { quick::copy(from); })
+        return quick::copy(from);
+    else
+        return from;
+}
 
 /// Marks a shape and strides that are known to suit a view's type.
 struct trusted {};
@@ -247,15 +259,18 @@ private:
             using quick = detail::shortcut<std::remove_const_t<Executor>>;
             if constexpr (requires { quick::assign_inline(*this, from); })
                 quick::assign_inline(*this, from);
-            else if constexpr (!requires { quick::try_assign(exec, *this, from); })
+            else if constexpr (!requires { quick::try_inline(exec, *this, from); })
                 hand_over(exec, from);
-            else if (!quick::try_assign(exec, *this, from))
-                as_view().hand_over(exec, from);  // a copy, so that only this branch needs the view in memory
+            else if (!quick::try_inline(exec, *this, from))
+                as_view().hand_over(exec, detail::passed_on<Executor>(from));
         }
     }
 
     template <class Executor, class Node>
     [[gnu::noinline]] void hand_over(Executor& exec, const Node& from) const {
+        using quick = detail::shortcut<std::remove_const_t<Executor>>;
+        if constexpr (requires { quick::try_staged(exec, *this, from); })
+            if (quick::try_staged(exec, *this, from)) return;
         if (!detail::stretches_to(from.shape(), shape_))
             detail::fail<shape_error>("cannot assign a value of shape ", from.shape(), " to one of shape ", shape_);
         if (!empty()) exec.assign(*this, from);

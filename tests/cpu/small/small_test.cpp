@@ -82,7 +82,7 @@ TEST_CASE("the short path for dyn extents has the general path's bits") {
         auto result = generally(x);
         const auto right = result;
         std::fill(result.begin(), result.end(), 1.0F);
-        return detail::assign_by_short_path(result.as_view(), x) && same_bits(result, right);
+        return detail::assign_staged(result.as_view(), x) && same_bits(result, right);
     };
     for (const shape<3>& sizes :
          {shape<3>{1, 1, 1}, {5, 3, 7}, {1, 130, 67}, {9, 32, 17}, {7, 257, 21}, {64, 64, 64}}) {

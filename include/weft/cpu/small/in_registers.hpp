@@ -152,7 +152,7 @@ WEFT_INLINE registers_of<X> in_registers(const X& x) {
         all_inputs(x, inputs, 0);
         registers_of<X> values;
         WEFT_UNROLL
-        for (std::size_t v = 0; v < values.size(); ++v) values[v] = chain_value<f32>(x, inputs.vectors[v].data());
+        for (std::size_t v = 0; v < values.size(); ++v) values[v] = chain_value<f32>(&x, inputs.vectors[v].data());
         return values;
     } else if constexpr (plain_product<X>) {
         return plain_product_in_registers(x);

@@ -55,9 +55,17 @@ WEFT_INLINE bool all_inputs(const X& x, Visit& visit, std::size_t first, std::in
         return (all_inputs(std::get<I>(x.args), visit, first + inputs_before<X, I>) && ...);
 }
 
-/// One vector of a chain's values as T, from that vector of each input.
+template <std::size_t I, class X>
+WEFT_INLINE const argument<I, X>* argument_at([[maybe_unused]] const X* x) {
+    if constexpr (is_plain_chain<X>)
+        return nullptr;
+    else
+        return &std::get<I>(x->args);
+}
+
+/// One vector of a chain's values as T, from that vector of each input. For a plain chain, x may be null.
 template <class T, class X, std::size_t... I>
-WEFT_INLINE simd::vector_of<T> chain_value(const X& x, const simd::floats* inputs,
+WEFT_INLINE simd::vector_of<T> chain_value(const X* x, const simd::floats* inputs,
                                            std::index_sequence<I...> /*arguments*/ = {}) {
     if constexpr (!is_link<X>) {
         return *inputs;
@@ -65,8 +73,13 @@ WEFT_INLINE simd::vector_of<T> chain_value(const X& x, const simd::floats* input
         return chain_value<T>(x, inputs, every_argument<X>{});
     } else {
         using Op = typename X::op_type;
-        const auto value = kernel<Op, host_memory>::run(
-            x.op, chain_value<taken_by<Op, I>>(std::get<I>(x.args), inputs + inputs_before<X, I>)...);
+        simd::vector_of<given_by<Op>> value;
+        if constexpr (is_plain_chain<X>)
+            value = kernel<Op, host_memory>::run(
+                Op{}, chain_value<taken_by<Op, I>>(argument_at<I>(x), inputs + inputs_before<X, I>)...);
+        else
+            value = kernel<Op, host_memory>::run(
+                x->op, chain_value<taken_by<Op, I>>(argument_at<I>(x), inputs + inputs_before<X, I>)...);
         if constexpr (std::same_as<T, given_by<Op>>)
             return value;
         else

@@ -79,7 +79,7 @@ WEFT_INLINE float_registers<Rows> row_sums(const float_registers<Rows * Columns>
     const auto zeros = filled_registers<Rows * width>(0);
     std::array totals{zeros, zeros, zeros, zeros};
     const auto add = [&](std::size_t chunk, const auto& values) WEFT_INLINE_LAMBDA {
-        auto& total = totals[chunk < whole / 4 * 4 ? chunk % 4 : std::size_t{chunk == whole}];
+        auto& total = totals[chunk / 4 != whole / 4 ? chunk % 4 : std::size_t{chunk == whole}];
         total = added_registers(total, values);
     };
     (add(Chunk, shuffled<column_places<Rows, width>(Columns, Chunk * width, Columns)>(matrix)), ...);

@@ -16,7 +16,7 @@ template <class X>
 using input_addresses = std::array<const float*, input_count<X>>;
 
 template <class X>
-[[gnu::noinline]] void run_chain(const X& x, const input_addresses<X>& inputs, float* out, std::size_t count) {
+[[gnu::noinline]] void run_chain(const X* x, const input_addresses<X>& inputs, float* out, std::size_t count) {
     constexpr std::uint32_t numbers = number_inputs<X>;
     const input_addresses<X> addresses = inputs;  // which no store can change
     std::array<simd::floats, input_count<X>> vectors;
@@ -84,17 +84,28 @@ bool write_staged(stack_stage<>& room, float* out, axis_list sizes, const X& x) 
     } else {
         staged_inputs<input_count<X>> inputs{room, out, sizes};
         if (!all_inputs(x, inputs, 0)) return false;
-        run_chain(x, inputs.addresses, out, element_count(sizes));
+        run_chain(&x, inputs.addresses, out, element_count(sizes));
         return true;
     }
 }
 
-/// It has the large stack frame, which the plain case then does not pay for.
-template <class X>
-[[gnu::noinline]] bool assign_staged(float* out, axis_list sizes, std::size_t count, const X& x) {
-    if (!stretches_to(x.shape(), sizes)) return false;
-    stack_stage<> room(out, count);
-    return write_staged(room, out, sizes, x);
+/// The number of a destination's elements, if the short path takes it, and otherwise 0.
+template <std::size_t... Extents>
+WEFT_INLINE std::size_t short_count(const view<f32, Extents...>& to) {
+    std::size_t count = 1;
+    WEFT_UNROLL
+    for (std::size_t axis = 0; axis != sizeof...(Extents); ++axis) count *= to.shape()[axis];
+    return count <= task_elements && is_row_major(to.shape(), to.strides()) ? count : 0;
+}
+
+/// to = x, or false with nothing written: for shapes that disagree, or that are too large.
+/// It is out of line, so that its large frame is gone before the general path begins.
+template <std::size_t... Extents, class X>
+[[gnu::noinline]] bool assign_staged(const view<f32, Extents...>& to, const X& x) {
+    const std::size_t count = short_count(to);
+    if (count == 0 || !stretches_to(x.shape(), to.shape())) return false;
+    stack_stage<> room(to.data(), count);
+    return write_staged(room, to.data(), to.shape(), x);
 }
 
 /// Finds the inputs of a chain, if they all lie as its destination does.
@@ -103,16 +114,18 @@ struct matching_inputs {
     shape<Rank> sizes, strides;
     std::uintptr_t out, bytes;
     std::array<const float*, Inputs>& addresses;
+    std::array<float, Inputs>& numbers;  // copies, so that nothing points into the expression
 
     template <class X>
     WEFT_INLINE bool operator()(const X& x, std::size_t number) {
         if constexpr (std::same_as<X, scalar>) {
-            addresses[number] = &x.value;
+            numbers[number] = x.value;
+            addresses[number] = &numbers[number];
             return true;
         } else if constexpr (stored<X> && rank_of<X> == Rank) {
             addresses[number] = x.elements.data();
             // The loop goes forward, so it would overwrite only an input that begins a little before the destination.
-            const bool safe = out - reinterpret_cast<std::uintptr_t>(addresses[number]) - 1 >= bytes - 1;
+            const bool safe = out - reinterpret_cast<std::uintptr_t>(x.elements.data()) - 1 >= bytes - 1;
             return same_sizes(x.shape(), sizes) && same_sizes(x.elements.strides(), strides) && safe;
         } else {
             return false;
@@ -120,25 +133,22 @@ struct matching_inputs {
     }
 };
 
-/// to = x, or false with nothing written: for shapes that disagree, or that are too large.
+/// to = x, if x is a chain whose inputs all lie as `to` does.
 template <std::size_t... Extents, class X>
-WEFT_INLINE bool assign_by_short_path(const view<f32, Extents...>& to, const X& x) {
-    constexpr std::size_t rank = sizeof...(Extents);
-    const shape<rank> sizes = to.shape();
-    std::size_t count = 1;
-    WEFT_UNROLL
-    for (std::size_t axis = 0; axis != rank; ++axis) count *= sizes[axis];
-    if (count == 0 || count > task_elements || !is_row_major(sizes, to.strides())) return false;
-    if constexpr (is_link<X> || stored<X> || std::same_as<X, scalar>) {
-        input_addresses<X> addresses;
-        matching_inputs<input_count<X>, rank> inputs{
-            sizes, row_major(sizes), reinterpret_cast<std::uintptr_t>(to.data()), count * sizeof(float), addresses};
-        if (all_inputs(x, inputs, 0)) [[likely]] {
-            run_chain(x, addresses, to.data(), count);
-            return true;
-        }
-    }
-    return assign_staged(to.data(), shape<rank>(sizes), count, x);
+WEFT_INLINE bool assign_matching(const view<f32, Extents...>& to, const X& x) {
+    const std::size_t count = short_count(to);
+    input_addresses<X> addresses;
+    std::array<float, input_count<X>> numbers;
+    matching_inputs<input_count<X>, sizeof...(Extents)> inputs{to.shape(),
+                                                               row_major(to.shape()),
+                                                               reinterpret_cast<std::uintptr_t>(to.data()),
+                                                               count * sizeof(float),
+                                                               addresses,
+                                                               numbers};
+    if (count == 0 || !all_inputs(x, inputs, 0)) [[unlikely]]
+        return false;
+    run_chain(is_plain_chain<X> ? nullptr : &x, addresses, to.data(), count);
+    return true;
 }
 
 }  // namespace weft::detail::inline WEFT_ISA
