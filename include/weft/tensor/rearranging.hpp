@@ -73,7 +73,7 @@ template <auto Axes, class X>
 WEFT_INLINE auto with_axes(X&& x) {
     constexpr std::size_t rank = Axes.size();
     static_assert(last_block<X> == 1 || from_back(Axes) + 1 == rank_of<X>,
-                  "weft: a packed tensor's last axis cannot move; convert it to f32 first");
+                  "weft: a packed tensor's last axis cannot move; convert it to f32 first" WEFT_DETAIL_DYN_NOTE);
     constexpr auto extents = picked(extents_of<X>, Axes);
     const auto sizes = picked(x.shape(), shape<rank>(Axes));
     return rearranged<extents>(std::forward<X>(x), sizes, [](const auto& strides) WEFT_INLINE_LAMBDA {

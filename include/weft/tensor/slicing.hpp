@@ -61,14 +61,15 @@ auto squeeze(X&& x) {
     using namespace detail;
     constexpr auto extents = extents_of<X>;
     if constexpr (sizeof...(Axes) == 0) {
-        static_assert(static_count(extents) != dyn, "weft::squeeze: name the axes, since some extents are dyn");
+        static_assert(static_count(extents) != dyn,
+                      "weft::squeeze: name the axes, since some extents are dyn" WEFT_DETAIL_DYN_NOTE);
         constexpr unsigned ones = []<std::size_t... I>(std::index_sequence<I...>) {
             return (0U | ... | (unsigned{extents_of<X>[I] == 1} << I));
         }
         (std::make_index_sequence<rank_of<X>>{});
         return squeezed<ones>(std::forward<X>(x));
     } else {
-        static_assert(axes_differ<rank_of<X>, Axes...>, "weft::squeeze: an axis is named twice");
+        static_assert(axes_differ<rank_of<X>, Axes...>, "weft::squeeze: an axis is named twice" WEFT_DETAIL_DYN_NOTE);
         static_assert((may_equal(extents[axis_index<Axes, rank_of<X>>()], 1) && ...),
                       "weft::squeeze: the axis must have one element" WEFT_DETAIL_DYN_NOTE);
         return squeezed<bits_of_axes<rank_of<X>, Axes...>>(std::forward<X>(x));

@@ -94,7 +94,7 @@ public:
 
     static_assert(dtype<value_type>,
                   "weft: the element type is not a dtype; use f32, f16, bf16, i8, i32, bool or a packed one");
-    static_assert(rank <= max_rank, "weft: a tensor has at most 6 axes");
+    static_assert(rank <= max_rank, "weft: a tensor has at most 6 axes" WEFT_DETAIL_DYN_NOTE);
     static_assert(
         detail::from_back(extents) == dyn || detail::from_back(extents) % block_size<T> == 0,
         "weft: a packed tensor's last extent must be a multiple of its dtype's block size" WEFT_DETAIL_DYN_NOTE);
@@ -204,7 +204,7 @@ public:
     template <std::integral... Indices>
     decltype(auto) operator()(Indices... indices) const {
         static_assert(std::same_as<Memory, host_memory>, "weft: only elements in host memory can be read directly");
-        static_assert(sizeof...(Indices) == rank, "weft: give one index for each axis");
+        static_assert(sizeof...(Indices) == rank, "weft: give one index for each axis" WEFT_DETAIL_DYN_NOTE);
         const weft::shape<rank> index{static_cast<std::size_t>(indices)...};
         std::size_t offset = 0;
         for (std::size_t axis = 0; axis < rank; ++axis) {
