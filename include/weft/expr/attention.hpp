@@ -128,9 +128,9 @@ template <class Q, class K, class V, class... Mask>
 auto attention_node(const attention_options& options, Q q, K k, V v, Mask... mask) {
     static_assert(attention_shapes_fit(Q::extents, K::extents, V::extents),
                   "weft::attention: q must be [..., heads, queries, size], k [..., kv heads, keys, size] and v "
-                  "[..., kv heads, keys, value size], with heads a multiple of kv heads");
+                  "[..., kv heads, keys, value size], with heads a multiple of kv heads" WEFT_DETAIL_DYN_NOTE);
     static_assert((stretches_to(Mask::extents, with_last(Q::extents, from_back(K::extents, 1))) && ...),
-                  "weft::attention: the mask must broadcast to [..., heads, queries, keys]");
+                  "weft::attention: the mask must broadcast to [..., heads, queries, keys]" WEFT_DETAIL_DYN_NOTE);
     check_soft_cap(options.soft_cap);
     if (!attention_shapes_fit(q.shape(), k.shape(), v.shape()))
         fail<shape_error>("attention: q is ", q.shape(), ", k is ", k.shape(), " and v is ", v.shape(),
@@ -173,8 +173,8 @@ auto attention(Q&& q, K&& k, V&& v, Mask&& mask, const attention_options& option
 template <expression Q, class Memory, expression Sinks>
 auto attention(Q&& q, const cache_layer<Memory>& cache, Sinks&& sinks, const attention_options& options = {}) {
     using namespace detail;
-    static_assert(rank_of<Q> == 3, "weft::attention: with a cache, q must be [rows, heads, size]");
-    static_assert(rank_of<Sinks> == 1, "weft::attention: the sinks must be [heads]");
+    static_assert(rank_of<Q> == 3, "weft::attention: with a cache, q must be [rows, heads, size]" WEFT_DETAIL_DYN_NOTE);
+    static_assert(rank_of<Sinks> == 1, "weft::attention: the sinks must be [heads]" WEFT_DETAIL_DYN_NOTE);
     check_sinks(sinks.shape()[0], q.shape()[1]);
     const auto sizes = with_last(q.shape(), check_cached_attention(cache.sequences(), q.shape(), options));
     if (!may_equal(from_back(extents_of<Q>), sizes[2]))
@@ -198,8 +198,8 @@ auto attention(Q&& q, K&& k, V&& v, const detail::row_segments& segments, Sinks&
     using namespace detail;
     static_assert(packed_shapes_fit(extents_of<Q>, extents_of<K>, extents_of<V>),
                   "weft::attention: with segments, q must be [rows, heads, size], k [rows, kv heads, size] and v "
-                  "[rows, kv heads, value size], with heads a multiple of kv heads");
-    static_assert(rank_of<Sinks> == 1, "weft::attention: the sinks must be [heads]");
+                  "[rows, kv heads, value size], with heads a multiple of kv heads" WEFT_DETAIL_DYN_NOTE);
+    static_assert(rank_of<Sinks> == 1, "weft::attention: the sinks must be [heads]" WEFT_DETAIL_DYN_NOTE);
     check_sinks(sinks.shape()[0], q.shape()[1]);
     check_packed_attention(segments, q.shape(), k.shape(), v.shape(), options);
     const auto sizes = with_last(q.shape(), v.shape()[2]);

@@ -193,8 +193,9 @@ public:
     /// value_error for one that is too large for an f16 or q8_0 cache: on a GPU, at the executor's next `synchronize`.
     template <executor Executor, expression K, expression V>
     void append(Executor& exec, K&& keys, V&& values) const {
-        static_assert(detail::rank_of<K> == 3 && detail::rank_of<V> == 3,
-                      "weft::cache_layer::append: keys and values must be [rows, kv heads, head size]");
+        static_assert(
+            detail::rank_of<K> == 3 && detail::rank_of<V> == 3,
+            "weft::cache_layer::append: keys and values must be [rows, kv heads, head size]" WEFT_DETAIL_DYN_NOTE);
         static_cast<void>(
             detail::common_memory<Memory, typename Executor::memory, detail::memory_of<K>, detail::memory_of<V>>{});
         sequences_.check("append: the keys", keys.shape(), &detail::kv_layout::key_size, true);

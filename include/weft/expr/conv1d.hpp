@@ -58,7 +58,7 @@ auto conv1d_node(X x, W w, Bias bias, bool has_bias, const conv1d_options& optio
     constexpr bool ranks_fit = (rank_of<X> == 2 || rank_of<X> == 3) && rank_of<W> == 3 && rank_of<Bias> == 1;
     static_assert(ranks_fit,
                   "weft::conv1d: the input must be [batch, channels, length] or [channels, length], the weights "
-                  "[outputs, channels / groups, taps], and the bias [outputs]");
+                  "[outputs, channels / groups, taps], and the bias [outputs]" WEFT_DETAIL_DYN_NOTE);
     if constexpr (ranks_fit) {
         constexpr std::size_t channels = from_back(X::extents, 1);
         static_assert(!integer_sides<X, W>,

@@ -104,12 +104,14 @@ struct int8_linear_op : dense_op {
 template <std::size_t InputChannels, std::size_t WeightChannels>  // bare numbers, so that the compiler prints both
 constexpr void check_conv_extents() {
     static_assert(may_equal(InputChannels, WeightChannels),
-                  "weft::conv2d: the input must have the weights' number of input channels; is the layout right?");
+                  "weft::conv2d: the input must have the weights' number of input channels; is the layout "
+                  "right?" WEFT_DETAIL_DYN_NOTE);
 }
 
 template <image_layout Layout, class T, std::size_t Outputs, std::size_t Inputs, class X>
 auto conv_node(X x, std::shared_ptr<const filter_bank> bank) {
-    static_assert(rank_of<X> == 4, "weft::conv2d: the input must be a batch of images, which has four axes");
+    static_assert(rank_of<X> == 4,
+                  "weft::conv2d: the input must be a batch of images, which has four axes" WEFT_DETAIL_DYN_NOTE);
     static_assert(gives_codes<X> == std::same_as<T, i8>,
                   "weft::conv2d: i8 weights take i8 codes and f32 weights take values; use quantize() or dequantize()");
     if constexpr (rank_of<X> == 4) {
@@ -186,7 +188,9 @@ template <expression X, std::size_t Outputs, std::size_t Inputs>
 auto linear(X&& codes, const int8_weights<Outputs, Inputs>& w) {
     using namespace detail;
     static_assert(gives_codes<X>, "weft: this operation takes i8 codes; quantize() the values first");
-    static_assert(rank_of<X> > 0, "weft::linear: the input must be [..., inputs] and the weights [outputs, inputs]");
+    static_assert(
+        rank_of<X> > 0,
+        "weft::linear: the input must be [..., inputs] and the weights [outputs, inputs]" WEFT_DETAIL_DYN_NOTE);
     check_linear_extents<from_back(extents_of<X>), Inputs>();
     const auto& bank = w.bank("linear");
     if (from_back(codes.shape()) != bank->inputs)

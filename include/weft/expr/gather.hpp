@@ -28,7 +28,7 @@ template <expression Ids, detail::matrix_operand Table>
 auto embedding(Ids&& ids, Table&& table) {
     using namespace detail;
     static_assert(std::same_as<value_type_of<Ids>, i32>, "weft::embedding: the ids must be i32");
-    static_assert(rank_of<Table> == 2, "weft::embedding: the table must be a matrix");
+    static_assert(rank_of<Table> == 2, "weft::embedding: the table must be a matrix" WEFT_DETAIL_DYN_NOTE);
     constexpr auto extents = with_appended(extents_of<Ids>, from_back(extents_of<Table>));
     const auto sizes = with_appended(ids.shape(), from_back(table.shape()));
     if constexpr (expression<Table>)

@@ -189,8 +189,8 @@ void linear(X&& x, W&& w, const std::optional<Bias>&& bias) = delete;  // the bi
 /// and the result then lacks m or n. Integers give exact i32, which wraps. Throws shape_error.
 template <expression A, expression B>
 WEFT_INLINE auto matmul(A&& a, B&& b) {
-    constexpr bool ranks_fit = detail::rank_of < A >> 0 && detail::rank_of < B >> 0;
-    static_assert(ranks_fit, "weft::matmul: each side needs at least one axis; to scale, use *");
+    constexpr bool ranks_fit = detail::rank_of<A> != 0 && detail::rank_of<B> != 0;
+    static_assert(ranks_fit, "weft::matmul: each side needs at least one axis; to scale, use *" WEFT_DETAIL_DYN_NOTE);
     if constexpr (ranks_fit)
         return detail::matmul_node("matmul", detail::hold(std::forward<A>(a)), detail::hold(std::forward<B>(b)));
 }
@@ -198,8 +198,10 @@ WEFT_INLINE auto matmul(A&& a, B&& b) {
 /// The sum of the products of two vectors, with no axes. As in NumPy it is also matmul, if b is a vector or a matrix.
 template <expression A, expression B>
 WEFT_INLINE auto dot(A&& a, B&& b) {
-    constexpr bool ranks_fit = detail::rank_of < A >> 0 && (detail::rank_of<B> == 1 || detail::rank_of<B> == 2);
-    static_assert(ranks_fit, "weft::dot: the sides must be [..., k] and [k] or [k, n]; for batches, use matmul");
+    constexpr bool ranks_fit = detail::rank_of<A> != 0 && (detail::rank_of<B> == 1 || detail::rank_of<B> == 2);
+    static_assert(
+        ranks_fit,
+        "weft::dot: the sides must be [..., k] and [k] or [k, n]; for batches, use matmul" WEFT_DETAIL_DYN_NOTE);
     if constexpr (ranks_fit)
         return detail::matmul_node("dot", detail::hold(std::forward<A>(a)), detail::hold(std::forward<B>(b)));
 }
@@ -208,7 +210,7 @@ WEFT_INLINE auto dot(A&& a, B&& b) {
 template <expression A, expression B>
 WEFT_INLINE auto outer(A&& a, B&& b) {
     constexpr bool ranks_fit = detail::rank_of<A> == 1 && detail::rank_of<B> == 1;
-    static_assert(ranks_fit, "weft::outer: both sides must be vectors; reshape them first");
+    static_assert(ranks_fit, "weft::outer: both sides must be vectors; reshape them first" WEFT_DETAIL_DYN_NOTE);
     if constexpr (ranks_fit && detail::stored<detail::held<A>>)  // holding a temporary tensor keeps it alive
         return weft::expand_dims<1>(detail::hold(std::forward<A>(a)).elements) * std::forward<B>(b);
     else if constexpr (ranks_fit)

@@ -20,8 +20,9 @@ namespace weft::detail {
 
 template <class X>
 bool truth_of(const X& x) {
-    static_assert(X::extents.empty(),
-                  "weft: a tensor has a truth value for each element; write all(a == b) or any(a == b)");
+    static_assert(
+        X::extents.empty(),
+        "weft: a tensor has a truth value for each element; write all(a == b) or any(a == b)" WEFT_DETAIL_DYN_NOTE);
     if constexpr (X::extents.empty())
         return static_cast<bool>(item(x));
     else
@@ -142,7 +143,7 @@ bool same_settings(const Op& a, const Op& b) {
 
 template <auto Extents, class Op, class... Args>
 WEFT_INLINE node<Op, Extents, Args...> make_node(Op op, const shape<Extents.size()>& sizes, Args... args) {
-    static_assert(Extents.size() <= max_rank, "weft: a tensor has at most 6 axes");
+    static_assert(Extents.size() <= max_rank, "weft: a tensor has at most 6 axes" WEFT_DETAIL_DYN_NOTE);
     static_cast<void>(sizeof(node<Op, Extents, Args...>));  // checks the memory spaces here, at the user's call
     if constexpr (std::is_aggregate_v<node<Op, Extents, Args...>>)
         return {{}, std::move(op), sizes, {std::move(args)...}};

@@ -65,7 +65,8 @@ auto shaped_node(Op op, Inputs... inputs) {
     const shape<extents.size()> sizes = detail::result_shape(op, inputs...);
     check_extents(extents, sizes);
     if constexpr (std::derived_from<Op, row_op>) {
-        static_assert(!extents.empty(), "weft: the result of a row operation needs at least one axis");
+        static_assert(!extents.empty(),
+                      "weft: the result of a row operation needs at least one axis" WEFT_DETAIL_DYN_NOTE);
         static_assert((rows_stretch_to(Inputs::extents, extents) && ...),
                       "weft: the inputs of a row operation must broadcast to its result in every axis but the "
                       "last" WEFT_DETAIL_DYN_NOTE);
@@ -100,8 +101,9 @@ inline void check_scan_input(std::string_view name, scan_input how, std::span<co
 template <class Op, class State, std::size_t... I, class... Inputs>
 auto scan_node(Op op, State&& state, std::index_sequence<I...> /*all*/, Inputs... inputs) {
     constexpr auto extents = result_extents<Op, Inputs...>();
-    static_assert(extents.size() == 2 || extents.size() == 3,
-                  "weft: the result of a scan must be [tokens, channels] or [tokens, heads, size]");
+    static_assert(
+        extents.size() == 2 || extents.size() == 3,
+        "weft: the result of a scan must be [tokens, channels] or [tokens, heads, size]" WEFT_DETAIL_DYN_NOTE);
     static_assert(
         ((scan_input_of<Op, I>() != scan_input::like_result || stretches_to(Inputs::extents, extents)) && ...),
         "weft: each input of a scan must have the result's shape, or broadcast to it" WEFT_DETAIL_DYN_NOTE);

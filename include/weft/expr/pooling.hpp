@@ -43,7 +43,7 @@ inline image_window pool_window(std::string_view operation, const pool_options& 
 
 template <image_layout Layout, bool Mean, class X>
 auto pool_node(std::string_view operation, X x, const pool_options& options, i32 zero_point = 0) {
-    static_assert(rank_of<X> == 4, "weft: pooling takes a batch of images, which has four axes");
+    static_assert(rank_of<X> == 4, "weft: pooling takes a batch of images, which has four axes" WEFT_DETAIL_DYN_NOTE);
     if constexpr (rank_of<X> == 4) {
         constexpr image_shape fixed = image_shape::of(Layout, X::extents);
         const image_shape in = image_shape::of(Layout, x.shape());

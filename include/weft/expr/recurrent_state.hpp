@@ -95,7 +95,8 @@ carried_sequences carry(std::string_view operation, State&& state, std::size_t t
             { state.as_view().data() } -> std::same_as<float*>;
         };
         static_assert(writable, "weft: a recurrent state must be a named f32 tensor or a view that can be written to");
-        static_assert(rank_of<State> == Rank, "weft: the state has another number of axes than its scan needs");
+        static_assert(rank_of<State> == Rank,
+                      "weft: the state has another number of axes than its scan needs" WEFT_DETAIL_DYN_NOTE);
         const auto values = std::forward<State>(state).as_view();
         if (!may_equal(values.shape(), needed))
             fail<shape_error>(operation, ": the state is ", values.shape(), ", but these inputs need ", needed);

@@ -32,10 +32,11 @@ auto rope(X&& x, Positions&& positions, Frequencies&& frequencies, const rope_op
     constexpr std::size_t size = from_back(extents_of<X>);
     constexpr std::size_t pairs = from_back(extents_of<Frequencies>);
     static_assert(std::same_as<value_type_of<Positions>, i32>, "weft::rope: the positions must be i32");
-    static_assert(
-        rank_of<X> >= 2 && may_equal(extents_of<Positions>, shape<1>{from_back(extents_of<X>, rank_of<X> - 1)}) &&
-            rank_of<Frequencies> == 1 && (size == dyn || pairs == dyn || 2 * pairs <= size),
-        "weft::rope: the input must be [tokens, ..., size], the positions [tokens] and the frequencies [size / 2]");
+    static_assert(rank_of<X> >= 2 &&
+                      may_equal(extents_of<Positions>, shape<1>{from_back(extents_of<X>, rank_of<X> - 1)}) &&
+                      rank_of<Frequencies> == 1 && (size == dyn || pairs == dyn || 2 * pairs <= size),
+                  "weft::rope: the input must be [tokens, ..., size], the positions [tokens] and the frequencies [size "
+                  "/ 2]" WEFT_DETAIL_DYN_NOTE);
     const auto sizes = x.shape();
     const std::size_t turned = 2 * frequencies.shape()[0];
     if (positions.shape()[0] != sizes[0] || (options.partial ? turned > sizes.back() : turned != sizes.back()))

@@ -76,9 +76,9 @@ auto routed_linear(X&& x, Choices&& choices, First&& w, Rest&&... more) {
         (is_stacked_weights<std::remove_cvref_t<First>> && ... && is_stacked_weights<std::remove_cvref_t<Rest>>);
     constexpr bool ranks_fit = (rank_of<X> == 2 || rank_of<X> == 3) && rank_of<Choices> == 2;
     static_assert(are_stacks, "weft::routed_linear: the weights must be stacked_weights");
-    static_assert(
-        ranks_fit,
-        "weft::routed_linear: the input must be [rows, inputs] or [rows, k, inputs], and the choices [rows, k]");
+    static_assert(ranks_fit,
+                  "weft::routed_linear: the input must be [rows, inputs] or [rows, k, inputs], and the choices [rows, "
+                  "k]" WEFT_DETAIL_DYN_NOTE);
     static_assert(std::same_as<typename std::remove_cvref_t<Choices>::value_type, i32>,
                   "weft::routed_linear: the choices must be i32");
     static_assert((std::is_lvalue_reference_v<First> && ... && std::is_lvalue_reference_v<Rest>),

@@ -40,7 +40,7 @@ auto rwkv_scan(State&& state, First&& first, Rest&&... rest) {
     if constexpr (expression<State>)
         static_assert(may_equal(extents_of<State>, Op::state_shape(extents_of<First>)),
                       "weft: the state must be [width] for token_shift, [3, channels] for wkv4, and "
-                      "[heads, size, size] for wkv6 and wkv7");
+                      "[heads, size, size] for wkv6 and wkv7" WEFT_DETAIL_DYN_NOTE);
     return make_scan(Op{}, std::forward<State>(state), std::forward<First>(first), std::forward<Rest>(rest)...);
 }
 
@@ -51,7 +51,7 @@ auto rwkv_scan(State&& state, First&& first, Rest&&... rest) {
 template <expression X, class State>
 auto token_shift(X&& x, State&& state) {
     using namespace detail;
-    static_assert(rank_of<X> == 2, "weft::token_shift: the input must be [tokens, width]");
+    static_assert(rank_of<X> == 2, "weft::token_shift: the input must be [tokens, width]" WEFT_DETAIL_DYN_NOTE);
     return rwkv_scan<token_shift_op>(std::forward<State>(state), std::forward<X>(x));
 }
 
@@ -65,7 +65,7 @@ inline constexpr float wkv4_empty_exponent = -1e30F;
 template <expression K, expression V, operand W, operand U, class State>
 auto wkv4(K&& k, V&& v, W&& w, U&& u, State&& state) {
     using namespace detail;
-    static_assert(rank_of<K> == 2, "weft::wkv4: the keys must be [tokens, channels]");
+    static_assert(rank_of<K> == 2, "weft::wkv4: the keys must be [tokens, channels]" WEFT_DETAIL_DYN_NOTE);
     return rwkv_scan<wkv4_op>(std::forward<State>(state), std::forward<K>(k), std::forward<V>(v), std::forward<W>(w),
                               std::forward<U>(u));
 }
@@ -77,7 +77,7 @@ auto wkv4(K&& k, V&& v, W&& w, U&& u, State&& state) {
 template <expression R, expression K, expression V, operand W, operand U, class State>
 auto wkv6(R&& r, K&& k, V&& v, W&& w, U&& u, State&& state) {
     using namespace detail;
-    static_assert(rank_of<R> == 3, "weft::wkv6: r must be [tokens, heads, size]");
+    static_assert(rank_of<R> == 3, "weft::wkv6: r must be [tokens, heads, size]" WEFT_DETAIL_DYN_NOTE);
     return rwkv_scan<wkv6_op>(std::forward<State>(state), std::forward<R>(r), std::forward<K>(k), std::forward<V>(v),
                               std::forward<W>(w), std::forward<U>(u));
 }
@@ -89,7 +89,7 @@ auto wkv6(R&& r, K&& k, V&& v, W&& w, U&& u, State&& state) {
 template <expression R, expression K, expression V, operand W, expression Kappa, operand A, class State>
 auto wkv7(R&& r, K&& k, V&& v, W&& w, Kappa&& kappa, A&& a, State&& state) {
     using namespace detail;
-    static_assert(rank_of<R> == 3, "weft::wkv7: r must be [tokens, heads, size]");
+    static_assert(rank_of<R> == 3, "weft::wkv7: r must be [tokens, heads, size]" WEFT_DETAIL_DYN_NOTE);
     return rwkv_scan<wkv7_op>(std::forward<State>(state), std::forward<R>(r), std::forward<K>(k), std::forward<V>(v),
                               std::forward<W>(w), std::forward<Kappa>(kappa), std::forward<A>(a));
 }

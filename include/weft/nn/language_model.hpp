@@ -112,8 +112,9 @@ public:
     template <executor Executor, detail::assignable Logits>
     void forward(Executor& exec, std::span<const token> tokens, State& state, Logits&& logits) const {
         constexpr std::size_t rank = detail::rank_of<Logits>;
-        static_assert((rank == 1 || rank == 2) && std::same_as<typename std::remove_cvref_t<Logits>::value_type, f32>,
-                      "weft: logits must be f32, of [vocab] for the last token or [tokens, vocab] for all");
+        static_assert(
+            (rank == 1 || rank == 2) && std::same_as<typename std::remove_cvref_t<Logits>::value_type, f32>,
+            "weft: logits must be f32, of [vocab] for the last token or [tokens, vocab] for all" WEFT_DETAIL_DYN_NOTE);
         if constexpr (!requires { logits.strides(); }) {
             auto sizes = detail::extents_of<Logits>;
             if (sizes.back() == dyn) sizes.back() = model().vocab_size();

@@ -50,7 +50,8 @@ public:
     /// Every rank's x, all of one shape, joined along the first axis in the order of the ranks. Throws likewise.
     template <expression X>
     [[nodiscard]] auto all_gather(X&& x) const {
-        static_assert(detail::rank_of<X> > 0, "weft::all_gather: x must have an axis to join along");
+        static_assert(detail::rank_of<X> > 0,
+                      "weft::all_gather: x must have an axis to join along" WEFT_DETAIL_DYN_NOTE);
         const auto sizes = detail::with_extent(x.shape(), 0, size() * x.shape()[0]);
         return detail::make_node<detail::with_extent(detail::extents_of<X>, 0, dyn)>(op_for<X>(true), sizes,
                                                                                      detail::hold(std::forward<X>(x)));

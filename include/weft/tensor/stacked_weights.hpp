@@ -54,7 +54,8 @@ public:
     explicit basic_stacked_weights(const X& values)
         : basic_stacked_weights(values.shape()[0], values.shape()[1], values.shape()[2]) {
         static_assert(detail::may_equal(X::extents, extents),
-                      "weft::stacked_weights: the values must be [experts, outputs, inputs], in the weights' shape");
+                      "weft::stacked_weights: the values must be [experts, outputs, inputs], in the weights' "
+                      "shape" WEFT_DETAIL_DYN_NOTE);
         for (std::size_t index = 0; index < size(); ++index) matrices_[index] = matrix(values[index]);
     }
 

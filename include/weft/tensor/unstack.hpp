@@ -69,11 +69,12 @@ auto unstack(X&& x) {
     constexpr bool is_stored = requires { x.as_view(); };
     static_assert(is_stored, "weft::unstack: it takes a tensor or a view; eval() the expression, and name the result");
     constexpr std::size_t axis = detail::axis_index<Axis, detail::rank_of<X>>();
-    if constexpr (is_stored && detail::rank_of < X >> 0) {
+    if constexpr (is_stored && detail::rank_of<X> != 0) {
         const auto all = std::forward<X>(x).as_view();
         using value = typename decltype(all)::value_type;
         static_assert(scalar_dtype<value> || axis + 1 < detail::rank_of<X>,
-                      "weft::unstack: a packed tensor's last axis cannot be taken apart; convert it to f32 first");
+                      "weft::unstack: a packed tensor's last axis cannot be taken apart; convert it to f32 "
+                      "first" WEFT_DETAIL_DYN_NOTE);
         using element =
             std::conditional_t<std::is_const_v<std::remove_pointer_t<decltype(all.data())>>, const value, value>;
         return detail::axis_range<element, detail::memory_of<X>, detail::extents_of<X>, axis>(all);

@@ -40,7 +40,7 @@ auto applied_term_of(const X& x, frame& in, std::index_sequence<I...> /*all*/) {
 }
 
 template <class To, class From, class Term>
-auto converted(const Term& term) {
+auto term_as(const Term& term) {
     if constexpr (std::same_as<To, From>)
         return term;
     else
@@ -55,15 +55,15 @@ auto term_of(const X& x, frame& in) {
     } else if constexpr (std::same_as<X, scalar>) {
         return exact_constant_term<T>{number_as<T>(x)};
     } else if constexpr (node_of<X, elementwise_op>) {
-        return converted<T, given_by<typename X::op_type>>(applied_term_of(x, in, every_argument<X>{}));
+        return term_as<T, given_by<typename X::op_type>>(applied_term_of(x, in, every_argument<X>{}));
     } else if constexpr (has_exact_elements<X>) {
         using Own = typename X::value_type;
         const source* elements = nullptr;
         if constexpr (fuses_exactly<X>) elements = host_kernel<X>::fuse_exactly(x, in);
         if (elements == nullptr) elements = &exact_elements<Own>(stored_elements(in.pass.cpu, x), in);
-        return converted<T, Own>(exact_source_term<Own>{in.buffered(*elements)});
+        return term_as<T, Own>(exact_source_term<Own>{in.buffered(*elements)});
     } else {
-        return converted<T, f32>(source_term{in.buffered(bind(x, in))});
+        return term_as<T, f32>(source_term{in.buffered(bind(x, in))});
     }
 }
 

@@ -52,7 +52,7 @@ constexpr bool is_empty_along(std::span<const std::size_t> sizes, axis_set axes)
 }
 
 template <reduction Kind, bool Keep, int... Axes, class X>
-auto reduce_node([[maybe_unused]] std::string_view name, X x, std::size_t ddof = 0) {
+WEFT_INLINE auto reduce_node([[maybe_unused]] std::string_view name, X x, std::size_t ddof = 0) {
     constexpr axis_set axes = named_axes<rank_of<X>, Axes...>();
     if constexpr (is_extreme(Kind) || finds_index(Kind)) {
         static_assert(!is_empty_along(X::extents, axes),
@@ -74,11 +74,11 @@ auto reduce_node([[maybe_unused]] std::string_view name, X x, std::size_t ddof =
 
 #define WEFT_DETAIL_REDUCTION(name)                                                                                   \
     template <int... Axes, expression X>                                                                              \
-    auto name(X&& x) {                                                                                                \
+    WEFT_INLINE auto name(X&& x) {                                                                                    \
         return detail::reduce_node<detail::reduction::name, false, Axes...>(#name, detail::hold(std::forward<X>(x))); \
     }                                                                                                                 \
     template <int... Axes, expression X>                                                                              \
-    auto name(X&& x, keepdims_t) {                                                                                    \
+    WEFT_INLINE auto name(X&& x, keepdims_t) {                                                                        \
         return detail::reduce_node<detail::reduction::name, true, Axes...>(#name, detail::hold(std::forward<X>(x)));  \
     }
 

@@ -86,7 +86,8 @@ WEFT_INLINE auto full(const detail::any_size (&sizes)[Rank], Number value) {
 }
 template <class T, std::size_t... Extents, class Number>
 WEFT_INLINE auto full(Number value) {
-    static_assert(((Extents != dyn) && ...), "weft::full: give the sizes of the dyn axes, and then the value");
+    static_assert(((Extents != dyn) && ...),
+                  "weft::full: give the sizes of the dyn axes, and then the value" WEFT_DETAIL_DYN_NOTE);
     return detail::filled<T>(detail::sized_by<Extents...>(), value);
 }
 

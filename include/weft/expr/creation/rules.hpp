@@ -77,7 +77,8 @@ WEFT_INLINE auto sized_by(const shape<Rank>& sizes) {
     if constexpr (sizeof...(Extents) == 0) {
         return sized<all_dyn<Rank>()>{sizes};
     } else {
-        static_assert(sizeof...(Extents) == Rank, "weft: the shape must have a size for every axis");
+        static_assert(sizeof...(Extents) == Rank,
+                      "weft: the shape must have a size for every axis" WEFT_DETAIL_DYN_NOTE);
         constexpr shape<sizeof...(Extents)> extents{Extents...};
         check_static<Extents...>(sizes);
         return sized<extents>{sizes};

@@ -134,7 +134,8 @@ template <int Axis, expression X, expression Indices>
 auto take_along_axis(X&& x, Indices&& indices) {
     using namespace detail;
     check_index_dtype<Indices>();
-    static_assert(rank_of<Indices> == rank_of<X>, "weft::take_along_axis: the indices must have x's rank");
+    static_assert(rank_of<Indices> == rank_of<X>,
+                  "weft::take_along_axis: the indices must have x's rank" WEFT_DETAIL_DYN_NOTE);
     if constexpr (rank_of<Indices> == rank_of<X>) {
         constexpr std::size_t axis = axis_index<Axis, rank_of<X>>();
         constexpr auto others = with_extent(extents_of<X>, axis, 1);
@@ -183,7 +184,7 @@ template <int Axis, expression X, expression Indices, operand Values>
 auto index_add(X&& x, Indices&& indices, Values&& values) {
     using namespace detail;
     check_index_dtype<Indices>();
-    static_assert(rank_of<Indices> == 1, "weft::index_add: the indices must have one axis");
+    static_assert(rank_of<Indices> == 1, "weft::index_add: the indices must have one axis" WEFT_DETAIL_DYN_NOTE);
     constexpr std::size_t axis = axis_index<Axis, rank_of<X>>();
     static_assert(
         stretches_to(extents_of<held<Values>>, with_extent(extents_of<X>, axis, from_back(extents_of<Indices>))),

@@ -118,7 +118,7 @@ inline pad_rule pad_rule_for(std::span<std::size_t> sizes, std::span<const pad_w
 
 template <auto Extents, class X>
 auto with_padding(X&& x, std::span<const pad_width> widths, const pad_options& options) {
-    static_assert(rank_of<X> > 0, "weft::pad: the expression needs at least one axis");
+    static_assert(rank_of<X> > 0, "weft::pad: the expression needs at least one axis" WEFT_DETAIL_DYN_NOTE);
     auto sizes = x.shape();
     const pad_rule rule = pad_rule_for(sizes, widths, options.mode);
     return moved_by<Extents>(rule, sizes, std::forward<X>(x), options.value);
@@ -129,7 +129,7 @@ inline constexpr std::int64_t far_diagonal = std::int64_t{1} << 62;
 
 template <class X>
 auto within_band(X&& x, std::int64_t least, std::int64_t most) {
-    static_assert(rank_of<X> >= 2, "weft: tril and triu need at least two axes");
+    static_assert(rank_of<X> >= 2, "weft: tril and triu need at least two axes" WEFT_DETAIL_DYN_NOTE);
     const auto sizes = x.shape();
     const band_rule rule{std::clamp(least, -far_diagonal, far_diagonal), std::clamp(most, -far_diagonal, far_diagonal)};
     return moved_by<extents_of<X>>(rule, sizes, std::forward<X>(x));
@@ -141,8 +141,8 @@ auto within_band(X&& x, std::int64_t least, std::int64_t most) {
 template <int... Axes, expression X>
 auto flip(X&& x) {
     using namespace detail;
-    static_assert(rank_of<X> > 0, "weft::flip: the expression needs at least one axis");
-    static_assert(axes_differ<rank_of<X>, Axes...>, "weft::flip: an axis is named twice");
+    static_assert(rank_of<X> > 0, "weft::flip: the expression needs at least one axis" WEFT_DETAIL_DYN_NOTE);
+    static_assert(axes_differ<rank_of<X>, Axes...>, "weft::flip: an axis is named twice" WEFT_DETAIL_DYN_NOTE);
     constexpr unsigned chosen = sizeof...(Axes) == 0 ? ~0U : bits_of_axes<rank_of<X>, Axes...>;
     const auto sizes = x.shape();
     flip_rule rule{};
@@ -164,7 +164,7 @@ auto pad(X&& x, Before before, After after, const pad_options& options = {}) {
 /// The same for every axis, outermost first: `pad(x, {{1, 1}, {0, 2}})`.
 template <expression X, std::size_t Count>
 auto pad(X&& x, const pad_width (&widths)[Count], const pad_options& options = {}) {  // NOLINT(*-avoid-c-arrays)
-    static_assert(Count == detail::rank_of<X>, "weft::pad: give a pair of widths for each axis");
+    static_assert(Count == detail::rank_of<X>, "weft::pad: give a pair of widths for each axis" WEFT_DETAIL_DYN_NOTE);
     return detail::with_padding<detail::all_dyn<detail::rank_of<X>>()>(std::forward<X>(x), widths, options);
 }
 
