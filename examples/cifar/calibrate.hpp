@@ -18,7 +18,7 @@ void calibrate(cpu_executor& cpu, const float_net& net, const image_file& images
 }
 
 /// Moves weights to the nearest that int8 holds.
-inline void fake_quantize_weights(view<f32, dyn, dyn> w, bool per_channel) {
+inline void fake_quantize_weights(const view<f32, dyn, dyn>& w, bool per_channel) {
     constexpr code_range codes{-127, 127};
     observer seen({.symmetric = true, .axis = per_channel ? std::optional(0) : std::nullopt, .codes = codes});
     seen.observe(w);

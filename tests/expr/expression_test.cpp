@@ -294,7 +294,7 @@ TEST_CASE("integers and masks are the same in every instruction set") {
     const row b{-1, 3, 2, 0, -16'777'216};
     CHECK(integers(row(floor_divide(a, b))) == std::vector{-most - 1, 715'827'882, -4, 0, -2});
     const tensor<f32, dyn> x{test::not_a_number, 3e9F, -2.5F, 3.5F, -3e9F};
-    const tensor<bool, dyn> differ = (x != x) ^ (a < b);
+    const tensor<bool, dyn> differ = (x != x) ^ (a < b);  // NOLINT(misc-redundant-expression): NaN differs
     CHECK(integers(row(where(differ, x % 2 * 2, x))) == std::vector{0, most, 3, 4, -most - 1});
 }
 

@@ -105,5 +105,5 @@ TEST_CASE("the functions have the same bits fused, one at a time, and on threads
 }
 
 TEST_CASE("C's functions of numbers are still found beside weft's") {
-    CHECK(pow(2, 3) + floor(1.5) + round(2.5) + sin(0.0F) == 12);
+    CHECK(pow(2, 3) + floor(1.5) + round(2.5) + sin(0.0) == 12);
 }

@@ -29,7 +29,7 @@ view<T, dyn, dyn, dyn> laid_out(const tensor<T, dyn, dyn, dyn>& dense, std::size
     const shape<3> strides = layout % 2 == 0 ? shape<3>{m * (n + gap) + gap, n + gap, 1}
                                              : shape<3>{n * m * (1 + gap), 1 + gap, m * (1 + gap)};
     store.assign(batches * strides[0] + 1, T{});
-    const view<T, dyn, dyn, dyn> all(store.data(), dense.shape(), strides);
+    view<T, dyn, dyn, dyn> all(store.data(), dense.shape(), strides);
     all.as_view() = dense;
     return all;
 }

@@ -164,7 +164,7 @@ TEST_CASE("indices of any shape read any tensor, packed ones too") {
 
 TEST_CASE("a broadcast view reads as its copy does") {
     const matrix w = normal(1, 20, 20);
-    const auto results = [&](view<const f32, dyn, dyn> x) {
+    const auto results = [&](const view<const f32, dyn, dyn>& x) {
         return values(concat(softmax(x), matmul(x, w), matmul(w, x), sum<1>(x, keepdims), rms_norm(w, x[0], 1e-5F)));
     };
     for (const shape<2>& sizes : {shape<2>{1, 20}, {20, 1}, {1, 1}}) {

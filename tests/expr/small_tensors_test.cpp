@@ -71,7 +71,7 @@ TEST_CASE("a small static tensor is just its elements") {
     static_assert(std::is_trivially_copyable_v<square3> && sizeof(tensor<f32, 257>) < 64);
     square3 a = counting(square3());
     const auto row = a[0];
-    const square3 moved = std::move(a);
+    const square3 moved = std::move(a);  // NOLINT(performance-move-const-arg): that it copies is the point
     a = 0;
     CHECK(values(row) == list{0, 0, 0});
     CHECK(moved(2, 2) == 9);
@@ -139,6 +139,7 @@ TEST_CASE("what the short path has no room for, or nothing to do in, goes to the
 
 TEST_CASE("an expression keeps any number of small temporaries alive") {
     std::vector<decltype(-square3())> kept;
+    // NOLINTNEXTLINE(performance-inefficient-vector-operation): the expressions must survive being moved
     for (int i = 0; i < 50; ++i) kept.push_back(-counting(square3(), static_cast<float>(i)));
     for (std::size_t i = 0; i < kept.size(); ++i) CHECK(eval(kept[i])(0, 0) == -static_cast<float>(i));
 }

@@ -101,7 +101,8 @@ TEST_CASE("an operation computes in the greatest of bool, i32 and f32 among its 
     static_assert(gives<decltype(mask & true), bool> && gives<decltype(where(x, mask, false)), bool>);
     static_assert(gives<decltype(mask + mask), i32> && gives<decltype(mask & 1), i32>);
     static_assert(gives<decltype(-codes), i32> && gives<decltype(where(mask, 1, 0U)), i32>);
-    static_assert(gives<decltype(ids + 1.0), f32> && gives<decltype(ids / ids), f32> && gives<decltype(ids * x), f32>);
+    static_assert(gives<decltype(ids + 1.0), f32> && gives<decltype(ids / (ids + 1)), f32> &&
+                  gives<decltype(ids * x), f32>);
     static_assert(gives<decltype(exp(ids)), f32> && gives<decltype(clamp(ids, 0, 0.5)), f32>);
     static_assert(std::same_as<decltype(x * 2), decltype(x * 2.0F)>);
     CHECK(eval(where(mask, 1, 0.5))(0) == 0.5F);
@@ -191,7 +192,7 @@ TEST_CASE("an expression with no axes is a condition, and == on tensors leaves o
     CHECK(maybe != std::nullopt);
     const boxed<tensor<f32, dyn>> box{x};
     CHECK(box.value.shape() == x.shape());
-    static_assert(!std::equality_comparable<tensor<f32, dyn>> && !std::convertible_to<decltype(x == x), bool>);
+    static_assert(!std::equality_comparable<tensor<f32, dyn>> && !std::convertible_to<decltype(x == -x), bool>);
     const tensor<i32, dyn> ids{1, 2};
     CHECK_FALSE(std::less<>()(&ids, &ids));
     CHECK(detail::same_values(ids + 16'777'217 > 2, ids + 16'777'217 > 2));

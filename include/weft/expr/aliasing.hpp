@@ -42,7 +42,7 @@ private:
 
 /// Whether `x` might read an element of `to` after it has been written. `in_step` means that x is read only at the
 /// index that is being written, or by a row kernel that works in place.
-inline bool conflicts(scalar /*x*/, const footprint& /*to*/, bool /*in_step*/) { return false; }
+inline bool conflicts(const scalar& /*x*/, const footprint& /*to*/, bool /*in_step*/) { return false; }
 
 template <class T, class Memory, std::size_t... Extents>
 bool conflicts(const leaf<T, Memory, Extents...>& x, const footprint& to, bool in_step) {

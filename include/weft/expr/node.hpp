@@ -152,7 +152,7 @@ WEFT_INLINE node<Op, Extents, Args...> make_node(Op op, const shape<Extents.size
 }
 
 /// Whether two expressions of one type are sure to have the same values.
-inline bool same_values(scalar a, scalar b) {
+inline bool same_values(const scalar& a, const scalar& b) {
     return std::bit_cast<std::int64_t>(a.exact) == std::bit_cast<std::int64_t>(b.exact);
 }
 

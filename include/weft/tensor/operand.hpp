@@ -83,7 +83,7 @@ struct scalar {
 };
 
 /// Throws value_error for an integer that no i32 holds.
-inline void check_fits_i32(scalar x) {
+inline void check_fits_i32(const scalar& x) {
     if (x.exact < std::numeric_limits<i32>::min() || x.exact > std::numeric_limits<i32>::max())
         fail<value_error>("the integer ", x.exact, " does not fit an i32; to compute in f32, write it as a float");
 }

@@ -23,7 +23,7 @@ private:
 /// builds, since one program may link files of each.
 class marked_loan {
 public:
-    marked_loan() {
+    marked_loan() {  // NOLINT(modernize-use-equals-default): it is empty only with NDEBUG
 #ifndef NDEBUG
         mark_ = loan_mark::begin();
 #endif

@@ -23,3 +23,18 @@ TEST_CASE("short lines and few columns are reduced and sorted rightly with any v
         CHECK(wrong == 0);
     }
 }
+
+TEST_CASE("long rows of booleans are counted exactly, even if all are true") {
+    cpu_executor cpu({.threads = 2});
+    for (const std::size_t n : {63U, 64U, 8200U, 300'001U}) {
+        CAPTURE(n);
+        tensor<bool, 2, dyn> x(n);
+        for (std::size_t i = 0; i < n; ++i) {
+            x.data()[i] = true;
+            x.data()[n + i] = i % 3 == 0;
+        }
+        const tensor<i32, 2> counts = eval(cpu, sum<1>(x));
+        CHECK(static_cast<std::size_t>(counts(0)) == n);
+        CHECK(static_cast<std::size_t>(counts(1)) == (n + 2) / 3);
+    }
+}

@@ -1,4 +1,4 @@
-// any and all of stored booleans, which are read as the bytes that they are.
+// any, all and sum of stored booleans, which are read as the bytes that they are.
 #pragma once
 
 #include <weft/cpu/axes/words.hpp>
@@ -46,6 +46,39 @@ template <bool All>
             }
         }
     });
+}
+
+/// The number of true elements in a run.
+template <class = void>
+std::size_t count_truths(const bool* x, std::size_t length) {
+    constexpr std::size_t most_vectors = 127;  // each byte of a sum counts on its own, and no word overflows
+    std::size_t count = 0;
+    std::size_t at = 0;
+    while (length - at >= truths_in_vector) {
+        const std::size_t end = at + std::min((length - at) / truths_in_vector, most_vectors) * truths_in_vector;
+        simd::ints sums(0);
+        for (; at < end; at += truths_in_vector) sums += simd::load_words(reinterpret_cast<const std::byte*>(x + at));
+        for (const std::uint8_t part : std::bit_cast<std::array<std::uint8_t, truths_in_vector>>(sums)) count += part;
+    }
+    for (; at < length; ++at) count += x[at] ? 1 : 0;
+    return count;
+}
+
+/// Writes the number of true elements in each of `lines` runs of `length`.
+template <class = void>
+[[gnu::noinline]] void sum_truths(statement& pass, const bool* x, std::size_t lines, std::size_t length, i32* out) {
+    constexpr std::size_t longest = 16 * task_elements;
+    const std::size_t pieces = divide_up(length, longest);
+    auto* counts = pass.cpu.scratch.take<std::size_t>(lines * pieces);
+    pass.for_each(lines * pieces, length / pieces / 16, [&](std::size_t index, const workspace& /*work*/) {
+        const std::size_t first = index % pieces * longest;
+        counts[index] = count_truths(x + index / pieces * length + first, std::min(longest, length - first));
+    });
+    for (std::size_t line = 0; line < lines; ++line) {
+        std::size_t count = 0;
+        for (std::size_t piece = 0; piece < pieces; ++piece) count += counts[line * pieces + piece];
+        out[line] = static_cast<i32>(count);
+    }
 }
 
 }  // namespace weft::detail::inline WEFT_ISA

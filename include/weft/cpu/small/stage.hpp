@@ -18,9 +18,9 @@ template <class = void>
 class stack_stage {
 public:
     /// Three matrices of 64 x 64.
-    static constexpr std::size_t capacity = 3 * 4096;
+    static constexpr std::size_t capacity = std::size_t{3} * 4096;
     /// Multiplications up to which packing the sides, or waking threads, would cost more than it saves.
-    static constexpr std::size_t most_work = 2 * 64 * 64 * 64;
+    static constexpr std::size_t most_work = std::size_t{2} * 64 * 64 * 64;
 
     /// The general kernel adds longer rows in blocks.
     static constexpr std::size_t one_block = 1024;

@@ -39,8 +39,10 @@ public:
             }
             std::size_t at = 0;
             for (; at + widest * simd::lanes <= width_; at += widest * simd::lanes) multiply<widest>(part, at);
-            for (; at + 2 * simd::lanes <= width_; at += 2 * simd::lanes) multiply<2>(part, at);
-            if (at < width_) multiply<1>(part, at);
+            const std::size_t rest = (width_ - at) / simd::lanes;  // in one tile: a narrow one waits on its own sums
+            if (rest == 3) multiply<3>(part, at);
+            if (rest == 2) multiply<2>(part, at);
+            if (rest == 1) multiply<1>(part, at);
         });
     }
 

@@ -123,6 +123,7 @@ private:
             if (in_registers) {
                 const std::size_t first = block * block_terms;
                 const auto* start = reinterpret_cast<const float*>(row_at(batch, row)) + first * plan_.left.step;
+                // NOLINTNEXTLINE(misc-redundant-expression): they are one function only with four lanes
                 const auto loop = terms_in(block) <= 4 ? dot_columns<4> : dot_columns<simd::lanes>;
                 return loop(start, plan_.left.step, vector_ + first, terms_in(block), count,
                             sums_of(block, batch, row));

@@ -128,7 +128,7 @@ public:
     /// x, broadcast to `sizes` and evaluated into scratch.
     template <class X, std::size_t Rank>
     dynamic_view<f32, Rank> materialise(const X& x, const shape<Rank>& sizes) {
-        const auto dense = take<f32>(sizes);
+        auto dense = take<f32>(sizes);
         if (!dense.empty()) store(dense, x);
         return dense;
     }
@@ -170,7 +170,7 @@ public:
     /// Elements of any dtype as row-major blocks in scratch.
     template <class View>
     auto dense_copy(const View& from) {
-        const auto to = take<typename View::value_type>(padded<std::max<std::size_t>(View::rank, 1)>(from.shape()));
+        auto to = take<typename View::value_type>(padded<std::max<std::size_t>(View::rank, 1)>(from.shape()));
         copy(to, from);
         return to;
     }

@@ -50,7 +50,7 @@ concept computing_dtype = std::is_same_v<T, computed_in<T>>;
 
 /// A plain number as a bool or an i32, converted as the dtype converts a float.
 template <exact_dtype T>
-T number_as(scalar x) {
+T number_as(const scalar& x) {
     if constexpr (std::same_as<T, bool>) {
         return x.exact != 0;
     } else {

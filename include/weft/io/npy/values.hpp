@@ -47,7 +47,7 @@ bool convert_npy_value(Number value, T& to) {
         to = dtype_traits<T>::from_float(single);
         const float kept = dtype_traits<T>::to_float(to);
         if constexpr (std::is_integral_v<Number>)
-            return kept < 2 * static_cast<double>(std::numeric_limits<Number>::max() / 2 + 1) &&
+            return kept < std::ldexp(1.0, std::numeric_limits<Number>::digits) &&
                    kept >= static_cast<double>(std::numeric_limits<Number>::min()) &&
                    static_cast<Number>(kept) == value;
         else

@@ -40,12 +40,14 @@ struct map_vector : simd::floats {
 
     WEFT_INLINE map_vector operator-() const { return map_vector(-plain(*this)); }
 
+// NOLINTBEGIN(bugprone-macro-parentheses): the arguments are a type and an operator
 #define WEFT_DETAIL_OPERATOR(result, symbol)                                                                       \
     template <class A, class B>                                                                                    \
     requires std::same_as<A, map_vector> || std::same_as<B, map_vector> WEFT_INLINE friend result operator symbol( \
         const A& a, const B& b) {                                                                                  \
         return result(plain(a) symbol plain(b));                                                                   \
     }
+    // NOLINTEND(bugprone-macro-parentheses)
     WEFT_DETAIL_OPERATOR(map_vector, +)
     WEFT_DETAIL_OPERATOR(map_vector, -)
     WEFT_DETAIL_OPERATOR(map_vector, *)

@@ -93,6 +93,11 @@ struct reduce_kernel {
                 input.elements.is_contiguous() && suits_bytes(groups))
                 return reduce_truths<Kind == reduction::all>(pass, input.elements.data(), groups.last(), out);
         }
+        if constexpr (Kind == reduction::sum && stored<Input> && of_booleans<Input>) {
+            const axis_groups groups(input.shape(), x.op.axes);
+            if (input.elements.is_contiguous() && suits_bytes(groups) && groups.last().inner == 1)
+                return sum_truths(pass, input.elements.data(), groups.last().outer, groups.last().length, out);
+        }
         using T = reduced_as<Kind, Input>;
         reduce_words<T>(pass, x.op, words_of<T>(input, pass), input.shape(), out);
     }
