@@ -12,6 +12,13 @@ struct extreme_kernels {
     using combine = combiner<Greatest ? reduction::max : reduction::min, T>;
     using vector = decltype(words_as<T>(simd::floats()));
 
+    WEFT_INLINE static vector choose(typename vector::batch_bool_type which, vector a, vector b) {
+        if constexpr (std::same_as<T, f32>)
+            return xsimd::select(which, a, b);
+        else
+            return simd::choose(simd::mask_of(which), a, b);
+    }
+
     /// The best word so far in each lane, and the number of the step that it came in.
     struct leader {
         vector best;
@@ -21,8 +28,8 @@ struct extreme_kernels {
             const vector x = words_as<T>(words);
             auto stays = Greatest ? x <= best : best <= x;
             if constexpr (std::same_as<T, f32>) stays = stays | xsimd::isnan(best);
-            best = xsimd::select(stays, best, x);
-            step = xsimd::select(stays, step, now);
+            best = choose(stays, best, x);
+            step = choose(stays, step, now);
         }
         [[nodiscard]] WEFT_INLINE simd::floats words() const { return std::bit_cast<simd::floats>(best); }
     };
@@ -57,7 +64,7 @@ struct extreme_kernels {
         const auto places = [&](const leader& of) WEFT_INLINE_LAMBDA {
             auto found = of.best == words_as<T>(top);
             if constexpr (std::same_as<T, f32>) found = found | xsimd::isnan(of.best);
-            return to_indices(xsimd::select(found, of.step, vector(static_cast<T>(n))));
+            return to_indices(choose(found, of.step, vector(static_cast<T>(n))));
         };
         const simd::floats first = simd::from_bits(xsimd::min(places(even), places(odd)));
         return std::bit_cast<i32>(simd::reduce(first, combiner<reduction::min, i32>{}));

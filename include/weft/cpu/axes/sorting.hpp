@@ -51,11 +51,13 @@ template <class T>
             simd::ints place(0);
             const std::size_t end = std::min(n, first + simd::lanes);
             simd::ints later(0);  // of the elements before this vector, which win their ties
-            for (std::size_t j = 0; j < first; ++j) later = xsimd::select(own < keys[j], later + one, later);
-            for (std::size_t j = end; j < n; ++j) place = xsimd::select(own > keys[j], place + one, place);
+            for (std::size_t j = 0; j < first; ++j)
+                later = simd::choose(simd::mask_of(own < keys[j]), later + one, later);
+            for (std::size_t j = end; j < n; ++j)
+                place = simd::choose(simd::mask_of(own > keys[j]), place + one, place);
             for (std::size_t j = first; j < end; ++j) {
                 const auto before = (own > keys[j]) | ((own == keys[j]) & (at > static_cast<i32>(j)));
-                place = xsimd::select(before, place + one, place);
+                place = simd::choose(simd::mask_of(before), place + one, place);
             }
             place += simd::ints(static_cast<i32>(first)) - later;
             place.store_unaligned(&places[first]);
