@@ -80,7 +80,7 @@ def survive(call, good, **keywords):
     calls += [[choose.choice([one, choose.choice(values)]) for one in working] for _ in range(300)]
     with warnings.catch_warnings(action="ignore"):
         for arguments in calls:
-            with contextlib.suppress(*ORDINARY):
+            with contextlib.suppress(*ORDINARY, IndexError):
                 call(*arguments[: len(good)], **dict(zip(keywords, arguments[len(good) :], strict=True)))
     call(*good, **keywords)
     assert ops.linear([[1, 2]], [[3, 4]]).to_list() == [11]
@@ -113,6 +113,14 @@ CALLS = {
     "count": (weft.Tensor.count, [weft.Tensor(M), 0], {}),
     "copy_from": (lambda x: weft.Tensor(M).copy_from(x), [M], {}),
     "__dlpack__": (weft.Tensor(M).__dlpack__, [], {"max_version": (1, 0), "dl_device": None, "copy": False}),
+    "where": (weft.where, [M, V, 1], {}),
+    "var": (weft.var, [M, 0, None], {"ddof": 1}),
+    "top_k": (weft.top_k, [M, 1, 0], {}),
+    "reshape": (weft.reshape, [M, [4]], {}),
+    "pad": (weft.pad, [M, 1, "edge"], {}),
+    "scatter_add": (weft.scatter_add, [M, 0, [[1]], M], {}),
+    "subscript": (lambda key: weft.Tensor(M)[key], [0], {}),
+    "@": (weft.matmul, [M, V], {}),
     "ErrorMeter": (weft.ErrorMeter().add, [M, M, [0, 1]], {}),
     "ClassifierMeter": (weft.ClassifierMeter().add, [M, M], {}),
     "RoundingMeter": (lambda x, *how: weft.RoundingMeter(*how).add(x), [M, 1.0, 0, (-8, 7)], {}),

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 import weft
 from weft import _core
+from weft._operations.methods import Methods
 
 PACKAGE = Path(weft.__file__).parent
 FROM_PYTHON = {"__module__", "__doc__", "__new__", "__str__", "__repr__", "__reduce__", "__match_args__", "__weakref__"}
@@ -50,6 +51,8 @@ def check_members(real, body):
     present = set(vars(real)) - FROM_PYTHON - {"__name__", "__package__", "__loader__", "__spec__", "__file__"}
     if "__init__" in present and not hasattr(real.__init__, "__nb_signature__"):
         present.remove("__init__")  # one that only refuses
+    if real is weft.Tensor:  # its stub inherits these
+        present -= set(vars(Methods))
     assert present == set(declared), real
     for name, (first, *_) in declared.items():
         member = vars(real)[name]
@@ -57,7 +60,7 @@ def check_members(real, body):
             if member is weft.Dtype:
                 assert {ast.unparse(line) for line in first.body} == {f"{d.name} = {d.value}" for d in member}
             else:
-                assert [ast.unparse(base) for base in first.bases] in ([], [member.__base__.__name__])
+                assert [ast.unparse(base) for base in first.bases] in ([], ["Methods"], [member.__base__.__name__])
                 check_members(member, first.body)
         elif isinstance(first, ast.FunctionDef) and "property" in map(ast.unparse, first.decorator_list):
             assert isinstance(member, property), name
@@ -124,10 +127,13 @@ def test_older_cpus_load_the_best_set_that_they_can_run(python, tmp_path, cpu, b
     )
 
 
-def test_the_manuals_examples_run(checkout, default_model, tmp_path, monkeypatch, capsys):
-    """They run as one script. A comment after a print is a line of its output."""
+@pytest.mark.parametrize(("page", "needs"), [("python.md", ["default_model"]), ("python_operations.md", [])])
+def test_the_manuals_examples_run(page, needs, checkout, request, tmp_path, monkeypatch, capsys):
+    """A page's examples run as one script. A comment after a print is a line of its output."""
+    for fixture in needs:
+        request.getfixturevalue(fixture)
     monkeypatch.chdir(tmp_path)
-    script = "\n".join(re.findall(r"```python\n(.*?)```", (checkout / "docs" / "python.md").read_text(), re.DOTALL))
+    script = "\n".join(re.findall(r"```python\n(.*?)```", (checkout / "docs" / page).read_text(), re.DOTALL))
     exec(script, {})
     printed, promised = capsys.readouterr().out.splitlines(), re.findall(r"^print\(.*\)  # (.*)", script, re.MULTILINE)
     assert len(promised) > 5

@@ -4,6 +4,7 @@ import copy
 import ctypes
 import gc
 import hashlib
+import operator
 import pickle
 import weakref
 
@@ -14,7 +15,7 @@ import weft
 from operands import LAYOUTS, OnlyDLPack, misaligned, read_only, reversed_
 from weft import Tensor
 
-DTYPES = ["float32", "float16", "bfloat16", "int8", "int32"]
+DTYPES = ["float32", "float16", "bfloat16", "int8", "int32", "bool"]
 
 
 def test_constructors_and_members(capsys):
@@ -51,7 +52,7 @@ def test_bad_constructions_raise(arguments, error, message):
 
 
 @pytest.mark.parametrize("shape", [(3,), (2, 3), (2, 2, 2), (40,), (50, 60), (0,), (1, 1, 1, 1, 1, 2)])
-@pytest.mark.parametrize("dtype", [np.float32, np.int32])
+@pytest.mark.parametrize("dtype", [np.float32, np.int32, np.bool])
 def test_it_prints_as_numpy_does(shape, dtype):
     values = (np.random.default_rng(0).integers(-200, 200, shape) / 4).astype(dtype)
     assert str(Tensor(values)) == str(values)
@@ -135,6 +136,55 @@ def test_a_consumer_may_ask_for_a_copy():
     assert not np.shares_memory(np.array(x), x)
 
 
+def test_booleans_pass_in_and_out_without_a_copy():
+    given = np.array([True, False])
+    for out in (np.from_dlpack, np.asarray):
+        back = out(weft.from_dlpack(given))
+        assert (back.dtype, np.shares_memory(back, given)) == (np.bool, True)
+    assert [Tensor(x).dtype for x in ([True, np.False_], [True, 2], [])] == [weft.bool, weft.int32, weft.int32]
+    assert Tensor([0, -0.5, np.nan]).to(weft.bool).to_list() == [False, True, True]
+
+
+def test_asarray_copies_only_what_it_must():
+    values = np.zeros(4, np.float32)
+    x = weft.asarray(values)
+    assert weft.asarray(x) is x
+    assert np.shares_memory(x, values)
+    assert not np.shares_memory(weft.asarray(values[::-1]), values)
+
+
+def test_it_is_a_sequence_of_views():
+    x = Tensor([[1, 2], [3, 4], [5, 6]])
+    assert (len(x), x.ndim, x.size, 4 in x, 7 in x, None in x) == (3, 2, 6, True, False, False)
+    for row in x:
+        row[0] = 0
+    assert [row.tolist() for row in reversed(x)] == [[0, 6], [0, 4], [0, 2]]
+    assert (weft.zeros((2, 0)).tolist(), list(weft.zeros((0, 2))), Tensor().tolist()) == ([[], []], [], [])
+    with pytest.raises(TypeError, match="no axes"):
+        iter(x[0, 0])
+
+
+def test_one_element_is_a_number():
+    assert [type(Tensor([value]).item()) for value in (True, 1, 1.0)] == [bool, int, float]
+    assert (int(Tensor(2**24 + 1)), float(Tensor([[0.5]])), bool(Tensor(0.0))) == (2**24 + 1, 0.5, False)
+    assert ("abc"[Tensor([0, 9, 3]).argmax()], f"{Tensor(0.25):.1e} {Tensor([1])}") == ("b", "2.5e-01 [1]")
+    with pytest.raises(TypeError, match="one integer"):
+        operator.index(Tensor(1.0))
+
+
+def test_it_hashes_by_identity_and_differs_from_what_is_no_operand():
+    x, y = Tensor([1, 2]), Tensor([1, 2])
+    assert {x: "x", y: "y"}[y] == "y"
+    assert (operator.eq(x, None), x != "text") == (False, True)
+
+
+def test_numpys_functions_take_it_as_an_array():
+    x = Tensor([[1, 2], [3, 4]])
+    for result in (np.sum(x, 0), np.mean(a=x, axis=0), np.reshape(x, 4), np.concatenate([x, x]), np.ones(2) + x):
+        assert type(result) is np.ndarray
+    assert np.max(x) == 4
+
+
 def test_copy_from():
     values = np.arange(4, dtype=np.float32)
     x = weft.from_dlpack(values)
@@ -148,6 +198,6 @@ def test_copy_from():
 
 @pytest.mark.parametrize("clone", [copy.copy, copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))])
 def test_tensors_and_errors_can_be_pickled(clone):
-    for x in (Tensor(), Tensor(2.5), Tensor(weft.bfloat16, [2, 1], [1, 2]), Tensor([2**31 - 1])):
+    for x in (Tensor(), Tensor(2.5), Tensor(weft.bfloat16, [2, 1], [1, 2]), Tensor([2**31 - 1]), Tensor([True])):
         assert repr(clone(x)) == repr(x)
     assert type(clone(weft.ShapeError("text"))) is weft.ShapeError

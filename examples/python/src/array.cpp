@@ -7,6 +7,7 @@
 #include <cmath>
 #include <cstring>
 #include <limits>
+#include <new>
 
 namespace py {
 namespace {
@@ -30,7 +31,9 @@ void read_run(const std::byte* from, std::ptrdiff_t stride, run values) {
 
 template <class T>
 T narrow(double value) {
-    if constexpr (std::is_integral_v<T>) {
+    if constexpr (std::same_as<T, truth>) {
+        return {value != 0};
+    } else if constexpr (std::is_integral_v<T>) {
         using limits = std::numeric_limits<T>;
         const double whole = std::nearbyint(value);
         if (!(whole >= static_cast<double>(limits::min()) && whole < -static_cast<double>(limits::min())))
@@ -52,34 +55,28 @@ void write_run(std::byte* to, std::ptrdiff_t stride, run values) {
 }
 
 struct element_traits {
-    std::string_view name;
+    std::string_view name, stored_name;
     std::size_t size;
     decltype(&read_run<float>) read;
     decltype(&write_run<float>) write;
 };
 
 template <class T>
-constexpr element_traits readable(std::string_view name) {
-    return {name, sizeof(T), read_run<T>, nullptr};
+constexpr element_traits readable(std::string_view name, std::string_view stored_name) {
+    return {name, stored_name, sizeof(T), read_run<T>, nullptr};
 }
 template <class T>
-constexpr element_traits writable(std::string_view name) {
-    return {name, sizeof(T), read_run<T>, write_run<T>};
+constexpr element_traits writable(std::string_view name, std::string_view stored_name) {
+    return {name, stored_name, sizeof(T), read_run<T>, write_run<T>};
 }
 
-constexpr std::array traits{writable<float>("float32"),
-                            writable<weft::f16>("float16"),
-                            writable<weft::bf16>("bfloat16"),
-                            writable<std::int8_t>("int8"),
-                            writable<std::int32_t>("int32"),
-                            writable<double>("float64"),
-                            readable<std::int16_t>("int16"),
-                            writable<std::int64_t>("int64"),
-                            readable<std::uint8_t>("uint8"),
-                            readable<std::uint16_t>("uint16"),
-                            readable<std::uint32_t>("uint32"),
-                            readable<std::uint64_t>("uint64"),
-                            readable<truth>("bool")};
+constexpr std::array traits{writable<float>("float32", "f32"),        writable<weft::f16>("float16", "f16"),
+                            writable<weft::bf16>("bfloat16", "bf16"), writable<std::int8_t>("int8", "i8"),
+                            writable<std::int32_t>("int32", "i32"),   writable<truth>("bool", "bool"),
+                            writable<double>("float64", "f64"),       readable<std::int16_t>("int16", "i16"),
+                            writable<std::int64_t>("int64", "i64"),   readable<std::uint8_t>("uint8", "u8"),
+                            readable<std::uint16_t>("uint16", "u16"), readable<std::uint32_t>("uint32", "u32"),
+                            readable<std::uint64_t>("uint64", "u64")};
 
 const element_traits& traits_of(element type) { return traits[static_cast<std::size_t>(type)]; }
 
@@ -118,6 +115,13 @@ void make_dense(array& x) {
 
 std::size_t size_of(element type) { return traits_of(type).size; }
 std::string_view name_of(element type) { return traits_of(type).name; }
+std::string_view stored_name_of(element type) { return traits_of(type).stored_name; }
+
+std::optional<element> element_stored_as(std::string_view name) {
+    const auto* found = std::ranges::find(traits, name, &element_traits::stored_name);
+    if (found == traits.end()) return std::nullopt;
+    return static_cast<element>(found - traits.begin());
+}
 
 std::size_t dims::count() const {
     constexpr std::size_t most = std::size_t{1} << 48;
@@ -131,6 +135,16 @@ std::size_t dims::count() const {
     return none ? 0 : product;
 }
 
+std::optional<dims> broadcast(const dims& a, const dims& b) {
+    dims both;
+    for (std::size_t back = std::max(a.size(), b.size()); back-- > 0;) {
+        const std::size_t left = a.from_back(back), right = b.from_back(back);
+        if (left != right && left != 1 && right != 1) return std::nullopt;
+        both.push_back(left == 1 ? right : left);
+    }
+    return both;
+}
+
 array array::zeros(element type, const dims& shape) {
     const std::size_t bytes = std::max<std::size_t>(shape.count() * size_of(type), 1);
     array made{.type = type, .shape = shape};
@@ -139,6 +153,19 @@ array array::zeros(element type, const dims& shape) {
     else
         made.owner.reset(weft::host_memory::allocate(bytes),
                          [bytes](void* p) { weft::host_memory::deallocate(p, bytes); });
+    made.data = static_cast<std::byte*>(made.owner.get());
+    make_dense(made);
+    return made;
+}
+
+array array::unfilled(element type, const dims& shape) {
+    // The C library hands freed blocks of up to this size out again, which saves faulting in and zeroing new pages.
+    constexpr std::size_t most_reused = std::size_t{32} << 20;
+    constexpr std::align_val_t alignment{weft::host_memory::alignment};
+    const std::size_t bytes = shape.count() * size_of(type);
+    if (bytes <= sizeof(small_block) || bytes >= most_reused) return zeros(type, shape);
+    array made{.type = type, .shape = shape};
+    made.owner.reset(::operator new(bytes, alignment), [](void* p) { ::operator delete(p, alignment); });
     made.data = static_cast<std::byte*>(made.owner.get());
     make_dense(made);
     return made;
@@ -189,6 +216,14 @@ array array::padded(std::size_t new_rank) const {
         same.strides[same.rank()] = back < rank() ? strides[rank() - 1 - back] : 0;
         same.shape.push_back(shape.from_back(back));
     }
+    return same;
+}
+
+array array::stretched(const dims& sizes) const {
+    array same = padded(sizes.size());
+    for (std::size_t axis = 0; axis < sizes.size(); ++axis)
+        if (same.shape[axis] != sizes[axis]) same.strides[axis] = 0;
+    same.shape = sizes;
     return same;
 }
 

@@ -12,6 +12,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string_view>
 #include <utility>
@@ -22,13 +23,21 @@ using weft::dyn;
 using weft::max_rank;
 using extents = std::span<const std::size_t>;
 
-/// A Tensor has one of the first five. The others are only ever read.
-enum class element { f32, f16, bf16, i8, i32, f64, i16, i64, u8, u16, u32, u64, boolean };
+/// A Tensor has one of the first six. The others are only ever read.
+enum class element { f32, f16, bf16, i8, i32, boolean, f64, i16, i64, u8, u16, u32, u64 };
 
 std::size_t size_of(element type);
 std::string_view name_of(element type);
-inline bool is_dtype(element type) { return type <= element::i32; }
+/// As weft's files and dtypes have it: "f32" for float32.
+std::string_view stored_name_of(element type);
+std::optional<element> element_stored_as(std::string_view name);
+inline bool is_dtype(element type) { return type <= element::boolean; }
 inline bool is_float(element type) { return type <= element::bf16 || type == element::f64; }
+inline bool is_half(element type) { return type == element::f16 || type == element::bf16; }
+/// The dtype in which a Tensor holds such elements.
+inline element nearest_dtype(element type) {
+    return is_dtype(type) ? type : is_float(type) ? element::f32 : element::i32;
+}
 
 /// A shape of up to max_rank extents.
 class dims {
@@ -68,6 +77,9 @@ private:
     std::size_t rank_ = 0;
 };
 
+/// The shape that both broadcast to, if there is one.
+std::optional<dims> broadcast(const dims& a, const dims& b);
+
 /// What a weft.Tensor holds, and what any other operand is read as. Copies share the elements. If Python owns those,
 /// the last copy must be destroyed with the GIL held.
 struct array {
@@ -80,6 +92,8 @@ struct array {
 
     /// Row-major zeros.
     static array zeros(element type, const dims& shape);
+    /// The same with any values, for a caller that writes them all.
+    static array unfilled(element type, const dims& shape);
 
     [[nodiscard]] bool is_absent() const { return owner == nullptr; }
     [[nodiscard]] std::size_t rank() const { return shape.size(); }
@@ -103,6 +117,8 @@ struct array {
     [[nodiscard]] array swapped(std::size_t axis, std::size_t other) const;
     /// With axes of one element in front.
     [[nodiscard]] array padded(std::size_t new_rank) const;
+    /// With a stride of 0 along each axis that it repeats. Its shape must broadcast to `sizes`.
+    [[nodiscard]] array stretched(const dims& sizes) const;
     /// The part at an index of the first axis.
     [[nodiscard]] array operator[](std::size_t index) const;
 
@@ -113,8 +129,8 @@ struct array {
     }
 };
 
-/// to = from, which have one shape and do not overlap. Integers are rounded to nearest, with ties to even.
-/// Throws value_error for a value that an integer type cannot hold.
+/// to = from, which have one shape and do not overlap. Integers are rounded to nearest, with ties to even, and all but
+/// 0 is true. Throws value_error for a value that an integer type cannot hold.
 void copy_values(const array& to, const array& from);
 
 template <class T, std::size_t... Axes>

@@ -7,6 +7,18 @@ namespace py::tensors {
 void bind(nanobind::module_& module);
 }
 
+namespace py::views {
+void bind(nanobind::module_& module);
+}
+
+namespace py::operations {
+void bind(nanobind::module_& module);
+}
+
+namespace py::npy {
+void bind(nanobind::module_& module);
+}
+
 namespace py::ops {
 void bind(nanobind::module_& module);
 }

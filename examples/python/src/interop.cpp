@@ -18,14 +18,14 @@ constexpr std::array<std::pair<code, int>, 13> dlpack_types{{{code::Float, 32},
                                                              {code::Bfloat, 16},
                                                              {code::Int, 8},
                                                              {code::Int, 32},
+                                                             {code::Bool, 8},
                                                              {code::Float, 64},
                                                              {code::Int, 16},
                                                              {code::Int, 64},
                                                              {code::UInt, 8},
                                                              {code::UInt, 16},
                                                              {code::UInt, 32},
-                                                             {code::UInt, 64},
-                                                             {code::Bool, 8}}};
+                                                             {code::UInt, 64}}};
 
 std::optional<element> element_of(code kind, std::ptrdiff_t bits) {
     for (std::size_t i = 0; i < dlpack_types.size(); ++i)
@@ -120,7 +120,8 @@ bool is_list(nb::handle object) {
     return PyList_Check(object.ptr()) || PyTuple_Check(object.ptr()) || PyRange_Check(object.ptr());
 }
 
-/// Reads nested lists of numbers, or one number. They are int64 if none is a float, and otherwise float64.
+/// Reads nested lists of numbers, or one number. They are bool if all are, int64 if none is a float, and otherwise
+/// float64.
 class list_reader {
 public:
     explicit list_reader(std::string_view what) : what_(what) {}
@@ -135,6 +136,7 @@ public:
         const array all = array::zeros(element::f64, shape);
         next_ = all.values<double>().data();
         fill(object, shape);
+        if (truths_ && all.size() > 0) return all.copy_as(element::boolean);
         return whole_ ? all.copy_as(element::i64) : all;
     }
 
@@ -155,11 +157,13 @@ private:
             const double value = PyFloat_AsDouble(object.ptr());
             if (value == -1 && PyErr_Occurred() != nullptr) throw nb::python_error();
             whole_ = whole_ && PyLong_Check(object.ptr()) && std::abs(value) < 0x1p63;
+            truths_ = truths_ && PyBool_Check(object.ptr());
             return value;
         }
         const array scalar = required_array(object, what_);  // such as NumPy's
         if (scalar.rank() > 0) fail<type_error>(what_, " is a list of arrays; stack them into one");
         whole_ = whole_ && !is_float(scalar.type);
+        truths_ = truths_ && scalar.type == element::boolean;
         return scalar.copy_as(element::f64).values<double>()[0];
     }
 
@@ -167,7 +171,7 @@ private:
 
     std::string_view what_;
     double* next_ = nullptr;
-    bool whole_ = true;
+    bool whole_ = true, truths_ = true;
 };
 
 array from_foreign(nb::handle object, std::string_view what) {
@@ -209,6 +213,17 @@ array integer_array(nb::handle object, std::string_view what) {
     } catch (const weft::value_error& problem) {
         fail<weft::value_error>(what, ": ", problem.what());
     }
+}
+
+dims dims_of(nb::handle sizes) {
+    dims shape;
+    for (const nb::handle entry : sizes) {  // one at a time, so that a vast sequence is refused at its seventh
+        const Py_ssize_t size = PyNumber_AsSsize_t(entry.ptr(), PyExc_OverflowError);
+        if (size == -1 && PyErr_Occurred() != nullptr) throw nb::python_error();
+        if (size < 0) fail<weft::shape_error>("an extent cannot be negative, but one is ", size);
+        shape.push_back(static_cast<std::size_t>(size));
+    }
+    return shape;
 }
 
 nb::object exported(const array& x) {

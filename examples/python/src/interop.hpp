@@ -23,6 +23,9 @@ array required_array(nb::handle object, std::string_view what);
 /// The same, but of integers, which become dense i32.
 array integer_array(nb::handle object, std::string_view what);
 
+/// A sequence of extents.
+dims dims_of(nb::handle sizes);
+
 /// A tensor as nanobind's array, which has `__dlpack__` and the buffer protocol.
 nb::object exported(const array& x);
 

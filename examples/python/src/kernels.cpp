@@ -73,6 +73,7 @@ std::size_t threads() { return thread_pool(weft::activation_dtype::int8)->cpu().
 
 std::string to_string(const array& x) {
     const auto print = [](const auto& values) { return weft::to_string(values); };
+    if (x.type == element::boolean) return with_view<const bool>(x, print);
     return x.type == element::f32 ? with_view<const weft::f32>(x, print) : with_view<const weft::i32>(x, print);
 }
 

@@ -29,7 +29,7 @@ std::shared_ptr<workers> thread_pool(weft::activation_dtype activations);
 void set_threads(std::size_t count);
 std::size_t threads();
 
-/// Dense f32 or i32 elements, as NumPy prints them.
+/// Dense f32, i32 or bool elements, as NumPy prints them.
 std::string to_string(const array& x);
 
 weft::any_weights pack(workers& on, std::string_view dtype, const array& matrix);

@@ -54,6 +54,9 @@ NB_MODULE(_core, module) {         // NOLINT(performance-unnecessary-value-param
     module.attr("__version__") = weft::version;
     module.attr("instruction_set") = py::kernels::instruction_set();
     py::tensors::bind(module);
+    py::views::bind(module);
+    py::operations::bind(module);
+    py::npy::bind(module);
     py::ops::bind(module);
     py::meters::bind(module);
     py::calibration::bind(module);

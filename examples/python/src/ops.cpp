@@ -2,6 +2,7 @@
 #include "bindings.hpp"
 #include "interop.hpp"
 #include "kernels.hpp"
+#include "run.hpp"
 
 #include <weft/expr/wkv.hpp>
 
@@ -27,16 +28,6 @@ using weft::activation_dtype;
 using weft::shape_error;
 using weft::value_error;
 
-/// work(workers), with the GIL released if `cost`, in elements and multiply-adds, is enough to repay that: taking the
-/// GIL back from a busy thread costs milliseconds.
-template <class Work>
-auto run(double cost, const Work& work, activation_dtype activations = activation_dtype::int8) {
-    if (cost < 16384) return work(kernels::calling_thread(activations));
-    const std::shared_ptr<workers> pool = kernels::thread_pool(activations);
-    const without_gil released;
-    return work(*pool);
-}
-
 template <class... Sizes>
 double product(Sizes... sizes) {
     return (static_cast<double>(sizes) * ...);
@@ -50,10 +41,10 @@ array compute(const dims& shape, element like, double cost, const Kernel& kernel
     const auto work = [&](workers& on) {
         array out = array::zeros(element::f32, shape);
         if (count > 0) kernel(on, out);
-        if (like == element::f16 || like == element::bf16) out = out.copy_as(like);
+        if (is_half(like)) out = out.copy_as(like);
         return out;
     };
-    return run(cost + product(count), work, activations);
+    return run_work(cost + product(count), work, activations);
 }
 
 /// As a vector of floats, whatever its shape.
@@ -83,17 +74,7 @@ void check_eps(std::string_view operation, float eps) {
         fail<value_error>(operation, ": eps is ", eps, ", but it must be finite, and 0 or more");
 }
 
-std::optional<dims> broadcast(const dims& a, const dims& b) {
-    dims both;
-    for (std::size_t back = std::max(a.size(), b.size()); back-- > 0;) {
-        const std::size_t left = a.from_back(back), right = b.from_back(back);
-        if (left != right && left != 1 && right != 1) return std::nullopt;
-        both.push_back(left == 1 ? right : left);
-    }
-    return both;
-}
-
-dims broadcast(std::string_view operation, const array& a, const array& b) {
+dims common_shape(std::string_view operation, const array& a, const array& b) {
     if (const std::optional<dims> both = broadcast(a.shape, b.shape)) return *both;
     fail<shape_error>(operation, ": the shapes ", a.shape, " and ", b.shape, " do not broadcast");
 }
@@ -200,13 +181,13 @@ array activation(nb::handle input, std::int64_t axis, std::string_view activate_
 
 array add(nb::handle input0, nb::handle input1, float v) {
     const array a = required_array(input0, "add: input0"), b = required_array(input1, "add: input1");
-    return compute(broadcast("add", a, b), a.type, 0,
+    return compute(common_shape("add", a, b), a.type, 0,
                    [&](workers& on, const array& out) { kernels::add(on, out, a.floats(), b.floats(), v); });
 }
 
 array mul(nb::handle input, nb::handle v) {
     const array a = required_array(input, "mul: the input"), b = required_array(v, "mul: v");
-    return compute(broadcast("mul", a, b), a.type, 0,
+    return compute(common_shape("mul", a, b), a.type, 0,
                    [&](workers& on, const array& out) { kernels::multiply(on, out, a.floats(), b.floats()); });
 }
 
@@ -322,12 +303,10 @@ std::pair<array, array> recur(std::string_view name, decltype(&kernels::wkv4) ke
 weft::any_weights quantize(nb::handle weight, const std::variant<std::string_view, element>& dtype) {
     const array w = required_array(weight, "quantize: the weight");
     if (w.rank() != 2) fail<shape_error>("quantize: the weight is ", w.shape, ", but it must be a matrix");
-    constexpr std::array<std::string_view, 5> short_names{"f32", "f16", "bf16", "i8", "i32"};
     const auto* type = std::get_if<element>(&dtype);
-    const std::string_view name =
-        type != nullptr ? short_names.at(static_cast<std::size_t>(*type)) : std::get<0>(dtype);
+    const std::string_view name = type != nullptr ? stored_name_of(*type) : std::get<0>(dtype);
     if (w.size() == 0) fail<shape_error>("quantize: the weight is ", w.shape, ", which has no values");
-    return run(product(w.size(), 16), [&](workers& on) { return kernels::pack(on, name, w.floats()); });
+    return run_work(product(w.size(), 16), [&](workers& on) { return kernels::pack(on, name, w.floats()); });
 }
 
 array dequantize(const weft::any_weights& w) {

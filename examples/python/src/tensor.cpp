@@ -17,19 +17,6 @@ namespace {
 using namespace nb::literals;
 using int_pair = std::pair<int, int>;
 
-dims dims_of(nb::handle sizes) {
-    dims shape;
-    for (const nb::handle entry : sizes) {  // one at a time, so that a vast sequence is refused at its seventh
-        const Py_ssize_t size = PyNumber_AsSsize_t(entry.ptr(), PyExc_OverflowError);
-        if (size == -1 && PyErr_Occurred() != nullptr) throw nb::python_error();
-        if (size < 0) fail<weft::shape_error>("an extent cannot be negative, but one is ", size);
-        shape.push_back(static_cast<std::size_t>(size));
-    }
-    return shape;
-}
-
-element nearest_dtype(element type) { return is_dtype(type) ? type : is_float(type) ? element::f32 : element::i32; }
-
 /// Takes its own share of x, since copy_from on another thread may give the tensor other elements.
 array copy_of(array x, element type) {  // NOLINT(performance-unnecessary-value-param)
     std::optional<without_gil> released;
@@ -59,6 +46,13 @@ array shared(nb::handle object) {
     return x;
 }
 
+nb::object as_tensor(nb::handle object) {
+    const array x = required_array(object, "the operand");
+    if (nb::isinstance<array>(object)) return nb::borrow(object);
+    const bool shareable = is_dtype(x.type) && x.size() > 0 && x.is_viewable();
+    return nb::cast(shareable ? x : copy_of(x, nearest_dtype(x.type)));
+}
+
 void copy_from(array& self, nb::handle other) {
     const array given = optional_array(other, "copy_from: the source");
     array copy = copy_of(given, nearest_dtype(given.type));  // the two may overlap
@@ -82,6 +76,8 @@ nb::list to_list(const array& self) {
     for (const double value : values.values<double>()) {
         if (is_float(self.type))
             all.append(value);
+        else if (self.type == element::boolean)
+            all.append(value != 0);
         else
             all.append(static_cast<std::int64_t>(value));
     }
@@ -90,6 +86,7 @@ nb::list to_list(const array& self) {
 
 std::string to_string(const array& self) {
     if (self.is_absent()) return "[]";
+    if (self.type == element::boolean) return kernels::to_string(self.dense(self.type));
     return kernels::to_string(self.dense(is_float(self.type) ? element::f32 : element::i32));
 }
 
@@ -154,7 +151,7 @@ nb::tuple reduce(const array& self) {
 
 void bind(nb::module_& module) {
     nb::enum_<element> dtypes(module, "Dtype", "The type of a Tensor's elements.");
-    for (const element type : {element::f32, element::f16, element::bf16, element::i8, element::i32})
+    for (const element type : {element::f32, element::f16, element::bf16, element::i8, element::i32, element::boolean})
         dtypes.value(name_of(type).data(), type);
 
     using sizes = nb::handle;
@@ -183,6 +180,8 @@ void bind(nb::module_& module) {
         .def_prop_ro("dtype", [](const array& self) { return self.type; })
         .def_prop_ro("shape", shape_list)
         .def_prop_ro("dims", shape_list, "The same as shape.")
+        .def_prop_ro("ndim", &array::rank, "The number of axes.")
+        .def_prop_ro("size", &array::size, "The number of elements.")
         .def("count", count_from, "axis"_a = 0, "The product of the extents from this axis on.")
         .def("to_list", to_list, "The values as one flat list, in row-major order.")
         .def(
@@ -207,9 +206,8 @@ void bind(nb::module_& module) {
              "dl_device"_a = nb::none(), "copy"_a = nb::none())
         .def("__dlpack_device__", [](const array& /*self*/) { return int_pair(1, 0); });
 
-    module.def(
-        "zeros", [](sizes shape, element dtype) { return array::zeros(dtype, dims_of(shape)); }, "dims"_a,
-        "dtype"_a.noconvert() = element::f32);
+    module.def("asarray", as_tensor, "array"_a,
+               "A Tensor that shares the array's memory if it can, and otherwise a copy.");
     module.def("from_dlpack", shared, "array"_a, "A Tensor that shares the array's memory. It never copies.");
 }
 

@@ -15,7 +15,7 @@ def as_array(tensor: _core.Tensor, dtype: Any, copy: bool | None) -> Any:
     return tensor.numpy().__array__(dtype, **({} if copy is None else {"copy": copy}))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Embeddings:
     """np.asarray of it is the vectors, without a copy."""
 
@@ -30,7 +30,7 @@ class Embeddings:
         return as_array(self.vectors, dtype, copy)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Ranking:
     """np.asarray of it is the scores, without a copy."""
 
