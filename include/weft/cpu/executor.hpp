@@ -228,8 +228,9 @@ struct detail::backend<host_memory> {
         const std::size_t blocks = columns / block_size<T>;
         return pack_weights(calling_thread, memory, panel_format_of<T>, rows, columns, blocks * sizeof(block_t<T>),
                             [&](std::size_t row, std::span<std::byte> bytes) {
-                                const view<T, dyn> to(reinterpret_cast<block_t<T>*>(bytes.data()), matrix.extent(1));
-                                copy_blocks(strided(to), strided(matrix[row]));
+                                const auto [down, across] = matrix.strides();
+                                auto* to = reinterpret_cast<block_t<T>*>(bytes.data());
+                                for (std::size_t i = 0; i < blocks; ++i) to[i] = matrix.data()[row * down + i * across];
                             });
     }
 };

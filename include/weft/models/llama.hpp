@@ -141,7 +141,7 @@ private:
     /// llama.cpp reads no window for these. In a llama it is Mistral's, which weft writes.
     static void gguf_window_rows(settings& s, nn::setting_table& f) {
         const auto matters = [&](std::size_t size) { return size > 0 && size < s.context; };
-        if (f.writing() && std::ranges::none_of(s.windows, matters)) return;
+        if (f.writing() && std::none_of(s.windows.begin(), s.windows.end(), matters)) return;
         if (f.name.gguf == "llama")
             nn::window_rows(s, f, {});
         else if (f.writing())

@@ -125,7 +125,9 @@ void store_keys_and_values(statement& pass, std::span<attended_sequence> sequenc
     const kv_layout& layout = sequences[0].layout;
     pass.for_each(tokens, layout.heads * layout.head_elements() / 32, [&](std::size_t token, const workspace& work) {
         const attended_sequence& to =
-            *(std::ranges::upper_bound(sequences, token, {}, &attended_sequence::tokens_before) - 1);
+            *(std::partition_point(sequences.data(), sequences.data() + sequences.size(),
+                                   [&](const attended_sequence& one) { return one.tokens_before <= token; }) -
+              1);
         with_element_type(to.layout.type, [&]<class KV>(std::type_identity<KV>) {
             store_token<KV>(to, token - to.tokens_before, keys, values, work);
         });

@@ -37,7 +37,8 @@ private:
         const arena::scope scope(cpu_.scratch);
         const std::span<const std::size_t> picks = groups_.picks_of(expert);
         const rows_view input = gathered(picks);
-        const auto exact = static_cast<std::size_t>(std::ranges::lower_bound(picks, first_twin_) - picks.begin());
+        const auto exact = static_cast<std::size_t>(
+            std::lower_bound(picks.data(), picks.data() + picks.size(), first_twin_) - picks.data());
         const rows_view twins = stands_in() ? with_twins(expert, picks.subspan(exact)) : slice(input, 0, 0);
         std::size_t first_output = 0;
         for (std::size_t s = 0; s < sizes_.stacks.size(); ++s) {
@@ -95,7 +96,7 @@ private:
         };
         const matrix_stack alone{&matrix, itself, 1, matrix.rows, matrix.columns};
         const std::span choices(cpu_.scratch.take<i32>(rows), rows);
-        std::ranges::fill(choices, 0);
+        std::fill(choices.begin(), choices.end(), 0);
         const expert_groups all(cpu_.scratch, choices, 1);
         frame in(pass, x.shape(), frame::cut::rows);
         routed_product<>(pass, {{&alone, 1}, rows, 1}, all).run(in.buffered(in.stored(strided(x))), out);
@@ -107,7 +108,7 @@ private:
         for (std::size_t t = 0; t < picks.size(); ++t) rows[t] = picks[t] / picks_per_row_;
         for (const attached_observer* observer : cpu_.observers) {
             const auto known_in = [&](const matrix_stack& one) { return observer->find(one[expert].data.get()); };
-            const bool same_input = std::ranges::any_of(sizes_.stacks.first(stack), known_in);
+            const bool same_input = std::any_of(sizes_.stacks.data(), sizes_.stacks.data() + stack, known_in);
             if (const named_matrix* known = known_in(sizes_.stacks[stack]))
                 observer->hooks.linear({known->name, input, output, same_input, rows});
         }

@@ -116,7 +116,7 @@ public:
         std::string found(*spellings.begin());
         key.optional = true;
         row(key, &found);
-        if (std::ranges::find(spellings, found) == spellings.end())
+        if (std::find(spellings.begin(), spellings.end(), found) == spellings.end())
             refuse(key, detail::message("is ", text_of(found), ", but only \"", *spellings.begin(), '"', supported));
     }
 

@@ -91,7 +91,7 @@ namespace weft::nn {
 inline void window_rows(transformer_settings& s, setting_table& f, const window_rules& rules) {
     const setting_key key{.transformers = "sliding_window", .gguf = "attention.sliding_window", .optional = true};
     const setting_key listed{"layer_types", rules.gguf_lists ? "attention.sliding_window_pattern" : ""};
-    std::size_t size = s.windows.empty() ? 0 : std::ranges::max(s.windows);
+    std::size_t size = s.windows.empty() ? 0 : *std::max_element(s.windows.begin(), s.windows.end());
     if (f.reading()) size = f.in(dialect::gguf) || f.is_null(key) ? 0 : rules.size;
     if (f.reading() || size > 0) f.aside(key, size);
     if (size > detail::most_context || (size == 0 && f.has(key) && !f.in(dialect::gguf)))
@@ -121,12 +121,12 @@ inline void window_rows(transformer_settings& s, setting_table& f, const window_
 /// The same where the last of every few layers, by default of every `period`, sees all positions.
 inline void periodic_window_rows(transformer_settings& s, setting_table& f, std::size_t size, std::size_t period) {
     const setting_key key{"sliding_window_pattern", "attention.sliding_window_pattern", "", true};
-    const auto first_full = std::ranges::find(s.windows, 0);
+    const auto first_full = std::find(s.windows.begin(), s.windows.end(), 0);
     if (first_full != s.windows.end()) period = static_cast<std::size_t>(first_full - s.windows.begin()) + 1;
     if (first_full == s.windows.end() && !f.reading()) period = std::max(period, s.layers + 1);
     if (!f.is_list(key)) f.aside(key, period);
     const auto slides = [period](std::size_t layer) { return period == 0 || (layer + 1) % period != 0; };
-    if (f.writing() && std::ranges::count(s.windows, 0) == std::ssize(s.windows))
+    if (f.writing() && std::count(s.windows.begin(), s.windows.end(), 0) == std::ssize(s.windows))
         return f.record({key.transformers}, std::size_t{1});
     window_rows(s, f, {.size = size, .slides = slides, .gguf_lists = true});
 }

@@ -40,16 +40,16 @@ struct state_plan {
 
     /// Throws shape_error if the layer has no KV slot.
     [[nodiscard]] const kv_place& kv_of(std::size_t layer) const {
-        const auto found = std::ranges::lower_bound(kv, layer, {}, &kv_place::layer);
-        if (found == kv.end() || found->layer != layer)
+        const kv_place* found = first_of(kv, layer);
+        if (found == kv.data() + kv.size() || found->layer != layer)
             fail<shape_error>("state: layer ", layer, " is not among the ", kv.size(), " that have a KV slot");
         return *found;
     }
 
     /// Throws shape_error if the layer has no such slot.
     [[nodiscard]] const recurrent_place& recurrent_of(std::size_t layer, std::string_view name) const {
-        auto found = std::ranges::lower_bound(recurrent, layer, {}, &recurrent_place::layer);
-        for (; found != recurrent.end() && found->layer == layer; ++found)
+        const recurrent_place* found = first_of(recurrent, layer);
+        for (; found != recurrent.data() + recurrent.size() && found->layer == layer; ++found)
             if (found->slot->name == name) return *found;
         fail<shape_error>("state: layer ", layer, " has no recurrent slot \"", name, '"');
     }
@@ -62,15 +62,22 @@ struct state_plan {
     std::size_t floats = 0;                  // of all the recurrent slots
 
 private:
+    /// The first place of that layer or a later one. The algorithms of std::ranges are much slower to compile.
+    template <class Place>
+    static const Place* first_of(const std::vector<Place>& places, std::size_t layer) {
+        return std::partition_point(places.data(), places.data() + places.size(),
+                                    [layer](const Place& one) { return one.layer < layer; });
+    }
+
     void place(std::size_t layer, const kv_slot& slot) {
         const kv_layout elements{layout.type, slot.heads, slot.key_size, slot.value_size};
         const std::size_t window = slot.window < layout.context ? slot.window : 0;  // a wider one never moves
-        const auto kind =
-            static_cast<std::size_t>(std::ranges::find(pages, window, &page_kind::window) - pages.begin());
+        std::size_t kind = 0;
+        while (kind < pages.size() && pages[kind].window != window) ++kind;
         if (kind == pages.size()) pages.push_back({window, 0});
         kv.push_back({layer, elements, slot.window, kind, pages[kind].bytes, scales.size()});
         pages[kind].bytes = checked_product(pages[kind].bytes + elements.page_bytes(), 1);
-        scales.insert(scales.end(), slot.scales.begin(), slot.scales.end());
+        for (const kv_head_scales& head : slot.scales) scales.push_back(head);
     }
 };
 
