@@ -14,7 +14,7 @@ using test::varied_tokens;
 
 namespace {
 
-constexpr attention_options full{.causal = true};
+constexpr attention_options unwindowed{.causal = true};
 constexpr attention_options windowed(std::size_t window) { return {.causal = true, .window = window}; }
 constexpr std::size_t page_bytes = 64 * slotted_model::heads * (slotted_model::key_size + 16) * sizeof(float);
 
@@ -97,7 +97,7 @@ TEST_CASE("a window's memory stays flat over ten times its length, token by toke
 }
 
 TEST_CASE("a windowed model gives the bits of a cache that keeps all, and a long call that fails leaves no trace") {
-    slotted_model model({windowed(70), full, windowed(5)}, true);
+    slotted_model model({windowed(70), unwindowed, windowed(5)}, true);
     const auto tokens = varied_tokens(900);
     const auto right = from_scratch(model, tokens);
     model_state state = model.make_state();
@@ -169,7 +169,7 @@ TEST_CASE("a window can take back its last 64 tokens, and further only to a mark
 }
 
 TEST_CASE("forks of one state go on in their own threads") {
-    const slotted_model model({windowed(30), full}, true);
+    const slotted_model model({windowed(30), unwindowed}, true);
     const auto opening = varied_tokens(100);
     model_state shared = model.make_state();
     last_logits(model, shared, opening);
@@ -266,8 +266,8 @@ TEST_CASE("a state refuses slots that make no sense, and a model or attention th
 
     model_state narrow = slotted_model({windowed(5)}).make_state();
     const auto tokens = varied_tokens(3);
-    CHECK_THROWS_WITH_AS(last_logits(slotted_model({full}), narrow, tokens), doctest::Contains("a window of only 5"),
-                         value_error);
+    CHECK_THROWS_WITH_AS(last_logits(slotted_model({unwindowed}), narrow, tokens),
+                         doctest::Contains("a window of only 5"), value_error);
     CHECK_THROWS_WITH_AS(last_logits(slotted_model({windowed(5)}, true), narrow, tokens),
                          "state: layer 0 has no recurrent slot \"last\"", shape_error);
 }

@@ -16,7 +16,7 @@ using test::varied_tokens;
 
 namespace {
 
-constexpr attention_options full{.causal = true};
+constexpr attention_options unwindowed{.causal = true};
 constexpr attention_options narrow{.causal = true, .window = 20};
 
 any_model with_bytes(const slotted_model& model) { return any_model(model, tokenizer(test::byte_vocabulary())); }
@@ -36,7 +36,7 @@ generation_options cycling(std::vector<std::vector<float>>& seen, std::size_t co
 TEST_CASE("a state with any mix of slots resumes from its file with the same bits, and holds only each window") {
     const test::temp_dir folder;
     const auto path = folder / "state";
-    const slotted_model model({narrow, full}, true);
+    const slotted_model model({narrow, unwindowed}, true);
     for (const kv_dtype kv : {kv_dtype::float16, kv_dtype::q8, kv_dtype::int8}) {
         for (const std::size_t length : {0U, 20U, 84U, 200U}) {
             CAPTURE(length);
@@ -58,7 +58,7 @@ TEST_CASE("a state with any mix of slots resumes from its file with the same bit
         }
     }
     CHECK(load_state(with_bytes(model), path).length() == 200);
-    CHECK_THROWS_WITH_AS(static_cast<void>(load_state(slotted_model({full, full}, true), path)),
+    CHECK_THROWS_WITH_AS(static_cast<void>(load_state(slotted_model({unwindowed, unwindowed}, true), path)),
                          doctest::Contains("layers.0.keys is [20, 2, 8] of i8, but it must be [200, 2, 8]"),
                          file_error);
 }
@@ -74,7 +74,7 @@ TEST_CASE("a loaded window does not claim the positions that its file left out")
 }
 
 TEST_CASE("a windowed model speculates, and reuses a prompt whose pages a long reply has left behind") {
-    const any_model model = with_bytes(slotted_model({narrow, full}));
+    const any_model model = with_bytes(slotted_model({narrow, unwindowed}));
     const auto cpu = std::make_shared<cpu_executor>(cpu_options{.threads = 1});
     std::vector<token> prompt = varied_tokens(150);
     std::vector<std::vector<float>> seen;
