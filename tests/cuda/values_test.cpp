@@ -5,7 +5,7 @@ using namespace weft;
 
 namespace {
 
-struct on_gpu {
+struct gpu_side {
     cuda_executor gpu;
 
     static auto send(const auto& x) { return to_device(x); }
@@ -15,7 +15,7 @@ struct on_gpu {
 }  // namespace
 
 TEST_CASE("integers, comparisons and logic follow the same rules on a GPU") {
-    on_gpu device;
+    gpu_side device;
     test::value_rules::check_integers(device, 300);
     test::value_rules::check_floats(device, 300);
     test::value_rules::check_booleans(device, 30);

@@ -173,12 +173,12 @@ TEST_CASE("a routed row has the bits of linear on that row alone, whatever the b
 }
 
 TEST_CASE("routing with biases is one expression, and adds a row's results in the order of its choices") {
-    const stacked_weights<f32, 1, 1> w(cube{{{1e8F}}, {{-1e8F}}, {{0.5F}}, {{7}}});
-    const matrix bias{{0}, {0}, {0.5F}, {0}};
+    const stacked_weights<f32, 2, 1> w(cube{{{1e8F}, {1}}, {{-1e8F}, {2}}, {{0.5F}, {4}}, {{7}, {8}}});
+    const matrix bias{{0, 0}, {0, 0}, {0.5F, 0}, {0, 0}};
     const matrix logits{{3, 2, 1, 0}, {2, 1, 3, 0}};
     const choice_table choices = top_k(logits, 3).indices;
     const matrix x{{1}, {1}};
-    CHECK(values(sum<1>(routed_linear(x, top_k(logits, 3).indices, w) + embedding(choices, bias))) == list{1, 0});
+    CHECK(values(sum<1>(routed_linear(x, top_k(logits, 3).indices, w) + embedding(choices, bias))) == list{1, 7, 0, 7});
 }
 
 TEST_CASE("routed_linear evaluates each input row once, and allocates nothing whatever is chosen") {
