@@ -12,7 +12,7 @@ torch = pytest.importorskip("torch")
 gguf = pytest.importorskip("gguf")
 tokenizers = pytest.importorskip("tokenizers")
 
-CONTEXT, CHUNKS = 512, 3
+CONTEXT, CHUNKS = 512, 6
 SCORED = slice(CONTEXT // 2, CONTEXT - 1)  # the positions of each chunk that llama-perplexity keeps
 
 
@@ -166,12 +166,12 @@ def llama_cpp_log_probabilities(llama_cpp, model, text, chunks, dump):
     # A build with BLAS gives it batches of 32 or more, with float activations. At 4 bits that is a slightly higher bar,
     # and much faster. At Q8_0 most of the error is from int8 activations, so small batches keep to its own kernels.
     batches = ("-ub", 16, "-t", 1) if model.stem == "Q8_0" else ("-t", 2)
-    sizes = ("-c", CONTEXT, "-b", CONTEXT, "--chunks", CHUNKS, *batches)
+    sizes = ("-c", CONTEXT, "-b", CONTEXT, "--chunks", len(chunks), *batches)
     tool(llama_cpp, "llama-perplexity", "-m", model, "-f", text, *sizes, "--no-warmup", "--kl-divergence-base", dump)
-    header = np.fromfile(dump, np.int32, 3 + CHUNKS * CONTEXT, offset=len("_logits_"))
-    assert header[3:].reshape(CHUNKS, CONTEXT).tolist() == chunks
+    header = np.fromfile(dump, np.int32, 3 + len(chunks) * CONTEXT, offset=len("_logits_"))
+    assert header[3:].reshape(-1, CONTEXT).tolist() == chunks
     row = np.dtype([("scale", np.float32), ("least", np.float32), ("codes", np.uint16, (header[1],))])
-    for rows in np.fromfile(dump, row, offset=len("_logits_") + header.nbytes).reshape(CHUNKS, -1):
+    for rows in np.fromfile(dump, row, offset=len("_logits_") + header.nbytes).reshape(len(chunks), -1):
         values = rows["scale"][:, None].astype(np.float64) * rows["codes"] + rows["least"][:, None]
         yield torch.from_numpy(np.where(rows["codes"] > 0, values, np.nan))
     dump.unlink()
@@ -185,13 +185,16 @@ def divergence(log_p, log_q):
 @pytest.mark.parametrize("kind", ["F16", "BF16", "Q8_0", "Q4_0", "Q4_1"])
 def test_smollm2_is_as_accurate_as_in_llama_cpp(weft, llama_cpp, smollm2, baseline, tmp_path, kind):
     source, text, chunks, exact = baseline
+    # At Q8_0, how the activations happen to round moves a chunk's divergence by 8%, so that kind needs more of them.
+    if kind != "Q8_0":
+        chunks, exact = chunks[:3], exact[:3]
     model = tmp_path / f"{kind}.gguf"
     tool(llama_cpp, "llama-quantize", source, model, kind, 2)
     ours = 0.0
     for chunk, logits in zip(chunks, exact, strict=True):
         found = weft.logits(model, chunk)[SCORED]
         assert np.isfinite(found).all()
-        ours += divergence(log_softmax(logits), log_softmax(found)) / CHUNKS
+        ours += divergence(log_softmax(logits), log_softmax(found)) / len(chunks)
     print(f"{kind}: weft {ours:.3e}")
     if ours >= 1e-5:
         dumped = llama_cpp_log_probabilities(llama_cpp, model, text, chunks, tmp_path / "dump")
