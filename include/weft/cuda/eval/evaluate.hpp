@@ -91,7 +91,7 @@ public:
             copy(to, x.elements);
         } else if constexpr (exact_dtype<T>) {
             if (!conflicts(x, footprint(to), true)) return store(to, x);
-            const auto result = take<T>(to.shape());
+            auto result = take<T>(to.shape());
             store(result, x);
             copy(to, result);
         } else if constexpr (packed_dtype<T>) {
@@ -263,7 +263,7 @@ private:
     auto encoded(const View& floats) {
         std::vector<std::byte> blocks(floats.size() / block_size<T> * sizeof(block_t<T>));
         encode<T>(downloaded(floats), blocks);
-        const auto result = take<T>(floats.shape());
+        auto result = take<T>(floats.shape());
         device_memory::upload(result.data(), blocks.data(), blocks.size());
         return result;
     }
@@ -272,7 +272,7 @@ private:
         const auto blocks = downloaded(dense_copy(packed));
         std::vector<float> values(packed.size());
         decode<typename View::value_type>(std::as_bytes(std::span(blocks)), values);
-        const auto result = take<f32>(packed.shape());
+        auto result = take<f32>(packed.shape());
         device_memory::upload(result.data(), values.data(), values.size() * sizeof(float));
         return result;
     }
