@@ -7,6 +7,7 @@
 #include <weft/expr/values/elementwise.hpp>
 
 #include <doctest/doctest.h>
+#include <support/plain_loops.hpp>
 #include <support/values.hpp>
 
 namespace weft::test::shapes {
@@ -99,10 +100,7 @@ public:
 
     explicit rig(Executor& executor) : exec(executor) {}
 
-    std::size_t below(std::size_t count) {
-        state_ = state_ * 6364136223846793005U + 1442695040888963407U;
-        return static_cast<std::size_t>(state_ >> 32) % count;
-    }
+    std::size_t below(std::size_t count) { return choices_.below(count); }
 
     /// Mostly short extents, some of them 0, and one that may be longer than two vectors.
     index sizes() { return with({below(5), 1 + below(4), below(7)}, below(3), below(8) == 0 ? 1 : below(40)); }
@@ -175,7 +173,7 @@ public:
     Executor& exec;
 
 private:
-    std::uint64_t state_ = 1;
+    chooser choices_{1};
 };
 
 template <class T, class Executor>

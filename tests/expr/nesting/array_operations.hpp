@@ -26,8 +26,8 @@ public:
 
     known<2> any_one() {
         switch (below(12)) {
-            case 0: return function();
-            case 1: return logic();
+            case 0: return elementwise(0);
+            case 1: return elementwise(3);
             case 2: return reduction<0>();
             case 3: return reduction<1>();
             case 4: return of_lines<0>();
@@ -67,7 +67,8 @@ private:
         return table_of(m_ * n_, [&](std::size_t i) { return f(i / n_, i % n_); });
     }
 
-    known<2> function() {
+    /// One of three cases from `first_case` on: functions from 0, and logic from 3.
+    known<2> elementwise(std::size_t first_case) {
         const auto first = repeatable(sizes_);
         const auto second = repeatable(tree_.narrowed(sizes_));
         const auto& a = first.lazy;
@@ -75,7 +76,7 @@ private:
         const auto right = [&, bs = second.as(sizes_)](double (*f)(double, double)) {
             return table_of(bs.size(), [&](std::size_t i) { return f(first.values[i], bs[i]); });
         };
-        switch (below(3)) {
+        switch (first_case + below(3)) {
             case 0:
                 return checked("powers", pow(abs(a) + 1, b) * rsqrt(square(b) + 1) + log1p(abs(a)) - expm1(b),
                                right([](double x, double y) {
@@ -86,28 +87,16 @@ private:
                 return checked("waves", sin(a) * cos(b) + erf(a) * softplus(b), right([](double x, double y) {
                                    return std::sin(x) * std::cos(y) + std::erf(x) * std::log1p(std::exp(y));
                                }));
-            default:
+            case 2:
                 return checked(
                     "steps", floor(a) + ceil(b) * round(a) + sign(b) * clamp(a, -1, 2), right([](double x, double y) {
                         const double direction = y == 0 ? 0 : std::copysign(1, y);
                         return std::floor(x) + std::ceil(y) * std::nearbyint(x) + direction * std::clamp(x, -1.0, 2.0);
                     }));
-        }
-    }
-
-    known<2> logic() {
-        const auto first = repeatable(sizes_);
-        const auto second = repeatable(tree_.narrowed(sizes_));
-        const auto& a = first.lazy;
-        const auto& b = second.lazy;
-        const auto right = [&, bs = second.as(sizes_)](double (*f)(double, double)) {
-            return table_of(bs.size(), [&](std::size_t i) { return f(first.values[i], bs[i]); });
-        };
-        switch (below(3)) {
-            case 0:
+            case 3:
                 return checked("where", where(((a < b) ^ (a >= 1)) | (isnan(a) & ~isfinite(b)), a, b),
                                right([](double x, double y) { return (x < y) != (x >= 1) ? x : y; }));
-            case 1:
+            case 4:
                 return checked("logic", logical_or(a > b, a == 0) && (isinf(b) != (b <= 0)) && !isclose(a, 9),
                                right([](double x, double y) { return (x > y || x == 0) && y <= 0 ? 1.0 : 0.0; }));
             default:  // the product has more bits than a float holds
