@@ -124,13 +124,9 @@ WEFT_INLINE std::array<simd::floats, 2> normal_pair(simd::unsigned_ints a, simd:
     const simd::unsigned_ints quarters = b + simd::unsigned_ints(1U << 29);  // in the top two bits
     const floats t = simd::product(signed_value(b << 2), floats(1.57079633F * 0x1p-32F));
     const floats square = simd::product(t, t);
-    floats cosine(1.0F / 40320);
-    WEFT_UNROLL
-    for (const float term : {-1.0F / 720, 1.0F / 24, -0.5F, 1.0F}) cosine = simd::fma(cosine, square, floats(term));
-    floats sine(1.0F / 362880);
-    WEFT_UNROLL
-    for (const float term : {-1.0F / 5040, 1.0F / 120, -1.0F / 6, 1.0F}) sine = simd::fma(sine, square, floats(term));
-    sine = simd::product(sine, t);
+    const floats cosine = simd::polynomial(square, 1.0F / 40320, {-1.0F / 720, 1.0F / 24, -0.5F, 1.0F});
+    const floats sine =
+        simd::product(simd::polynomial(square, 1.0F / 362880, {-1.0F / 5040, 1.0F / 120, -1.0F / 6, 1.0F}), t);
     const auto odd = signed_value(quarters << 1) < floats(0);
     const floats turned = radius ^ std::bit_cast<floats>(quarters & simd::unsigned_ints(1U << 31));
     return {turned * xsimd::select(odd, -sine, cosine), turned * xsimd::select(odd, cosine, sine)};
