@@ -181,11 +181,15 @@ private:
 
     /// `step` is 1, or 0 for one value.
     static void add_row(T* out, const T* values, std::size_t step, std::size_t count) {
-        using vector = std::conditional_t<std::same_as<T, f32>, simd::floats, simd::ints>;
+        using vector = simd::vector_of<T>;
         std::size_t i = 0;
         for (; i + simd::lanes <= count; i += simd::lanes) {
             const vector added = step == 0 ? vector(*values) : vector::load_unaligned(values + i);
-            (vector::load_unaligned(out + i) + added).store_unaligned(out + i);
+            const vector before = vector::load_unaligned(out + i);
+            if constexpr (std::same_as<T, f32>)
+                (before + added).store_unaligned(out + i);
+            else
+                simd::wrapping_add(before, added).store_unaligned(out + i);
         }
         for (; i < count; ++i) out[i] = wrapping_sum(out[i], values[i * step]);
     }
