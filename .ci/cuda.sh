@@ -12,8 +12,8 @@ configure_cuda_tests() {
 # run_cuda_program FOLDER: tests `weft --device cuda` with that folder's weft-cuda.so.
 run_cuda_program() {
     build_main weft
-    need_python pytest numpy
-    WEFT_CUDA_MODULE=$1/weft-cuda.so run_pytest tests/reference/cuda_program.py
+    need_all_python
+    WEFT_CUDA_MODULE=$1/weft-cuda.so run_pytest -m cuda tests/reference/cuda_program.py tests/reference/families
 }
 
 # weft-cuda.so holds every model and dtype, for sm_80 and sm_90, and a register spill in it is an error.

@@ -57,6 +57,23 @@ install_python() {
     "$venv/bin/python" -m pip install --quiet --no-compile --disable-pip-version-check --constraint "$pins" "${missing[@]}" >&2
 }
 
+need_all_python() { need_python $(grep -o '^[a-z0-9_]*' "$root/requirements-dev.txt"); }
+
+# need_source NAME VERSION: prints the folder of a Python package's unpacked source, which is not built.
+need_source() { in_turn "$cache/python.lock" install_source "$@"; }
+install_source() {
+    local folder=$cache/$1-$2
+    if [[ ! -e $folder/.complete ]]; then
+        say "downloading with pip: the source of $1 $2"
+        "$venv/bin/python" -m pip download --quiet --disable-pip-version-check --no-deps --no-build-isolation \
+            --no-binary "$1" --dest "$cache" "$1==$2" >&2 || return
+        tar -xzf "$folder.tar.gz" -C "$cache" || return
+        rm "$folder.tar.gz"
+        touch "$folder/.complete"
+    fi
+    echo "$folder"
+}
+
 # need_conda NAME=VERSION[=BUILD]: prints the folder of an environment that holds the package.
 need_conda() { in_turn "$cache/conda.lock" install_conda "$@"; }
 install_conda() {

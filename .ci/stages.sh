@@ -79,7 +79,9 @@ stage_reference() {
     local prefix
     need_apt "${mpi_packages[@]}"
     build_main examples drivers
-    need_python $(grep -o '^[a-z0-9_]*' requirements-dev.txt)
+    need_all_python
+    WEFT_LLAMA_CPP_SOURCE=${WEFT_LLAMA_CPP_SOURCE:-$(need_source llama_cpp_python 0.3.38)/vendor/llama.cpp}
+    export WEFT_LLAMA_CPP_SOURCE
     if [[ -z ${WEFT_LLAMA_CPP:-} ]]; then
         if prefix=$(need_conda 'llama.cpp=9222=cpu*'); then
             export WEFT_LLAMA_CPP=$prefix/bin

@@ -2,12 +2,20 @@
 
 import os
 import signal
+import sys
 from pathlib import Path
 
 import pytest
 
 CHECKOUT = Path(__file__).resolve().parents[2]
 SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+LLAMA_CPP_SOURCE = os.environ.get("WEFT_LLAMA_CPP_SOURCE")
+if LLAMA_CPP_SOURCE:  # its converter needs its own gguf package, which is newer than the published one
+    sys.path[:0] = [str(Path(LLAMA_CPP_SOURCE) / "gguf-py")]
+    sys.path.append(LLAMA_CPP_SOURCE)
+
+pytest.register_assert_rewrite("family_checks")
 
 # A script's background job starts with Ctrl-C ignored, and so would every program that a test starts.
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -38,6 +46,14 @@ def llama_cpp():
     if not folder or not (Path(folder) / "llama-quantize").is_file():
         pytest.skip("needs llama.cpp; WEFT_LLAMA_CPP names the folder of its programs")
     return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def llama_cpp_source():
+    """The folder of llama.cpp's source, with its converter and test vocabularies: $WEFT_LLAMA_CPP_SOURCE."""
+    if not LLAMA_CPP_SOURCE or not (Path(LLAMA_CPP_SOURCE) / "conversion").is_dir():
+        pytest.skip("needs llama.cpp's source; WEFT_LLAMA_CPP_SOURCE names its folder")
+    return Path(LLAMA_CPP_SOURCE)
 
 
 def hub_folder(name, *more):

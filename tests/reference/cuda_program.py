@@ -10,6 +10,8 @@ import numpy as np
 import pytest
 import turbomind_numpy as turbomind
 
+pytestmark = pytest.mark.cuda
+
 DTYPES = (
     "f32 f16 bf16 q4_0 q4_1 q5_0 q5_1 q8_0 q2_k q3_k q4_k q5_k q6_k iq4_nl iq4_xs int4_g32 int4_g128 int8_g32 int8_g128"
 )
