@@ -17,6 +17,7 @@
 #include <weft/cuda/eval/kernels/shapes.hpp>
 #include <weft/cuda/eval/kernels/vectors.hpp>
 #include <weft/cuda/experts/kernels.hpp>
+#include <weft/cuda/recurrence/causal_conv.hpp>
 #include <weft/cuda/recurrence/wkv.hpp>
 #include <weft/tensor/scratch.hpp>
 
