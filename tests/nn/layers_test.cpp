@@ -28,6 +28,16 @@ const nn::transformer_settings settings{.dim = dim,
 const nn::self_attention_options options{
     .scale = 0.7F, .rope = rope_config{.theta = 30}, .rotated = rotated, .soft_cap = 2, .sinks = true};
 
+/// Those, with a gate, growing queries, and normed keys for values.
+nn::self_attention_options more_options() {
+    nn::self_attention_options more = options;
+    more.gated = true;
+    more.growth = {.beta = 0.4F, .period = 7};
+    more.norm_values = true;
+    more.keys_as_values = true;
+    return more;
+}
+
 numbers product(const auto& layer, const numbers& x) {
     tensor<i32, dyn> rows(layer.outputs());
     std::iota(rows.data(), rows.data() + rows.size(), 0);
@@ -43,16 +53,30 @@ numbers head_of(const numbers& all, std::size_t count, std::size_t head, std::si
     return one;
 }
 
-numbers attention_in_float64(const auto& layer, const numbers& x, bool causal) {
+/// The first or the second half of each gated head.
+numbers halves_of(const numbers& all, std::size_t half) {
+    numbers some;
+    for (std::size_t i = 0; i < all.size(); ++i)
+        if (i / head_size % 2 == half) some.push_back(all[i]);
+    return some;
+}
+
+numbers attention_in_float64(const auto& layer, const numbers& x, bool causal, bool more) {
     numbers positions(length);
     std::iota(positions.begin(), positions.end(), 0);
-    const auto turned = [&](const auto& projection, const auto& norm) {
-        const numbers normed = reference::rms_norm(product(projection, x), test::dense_values(norm.value().gain), 1e-5);
+    const auto turned = [&](const numbers& projected, const auto& norm) {
+        const numbers normed = reference::rms_norm(projected, test::dense_values(norm.value().gain), 1e-5);
         return reference::rope(normed, positions, {1, 1 / std::sqrt(30.0)}, false, 1, head_size);
     };
-    const numbers q = turned(layer.query, layer.query_norm);
-    const numbers k = turned(layer.key, layer.key_norm);
-    const numbers v = product(layer.value, x);
+    const numbers queries = product(layer.query, x);
+    const numbers keys = product(layer.key, x);
+    numbers q = turned(more ? halves_of(queries, 0) : queries, layer.query_norm);
+    for (std::size_t i = 0; more && i < q.size(); ++i) {
+        const std::size_t periods = i / (heads * head_size) / 7;
+        q[i] *= 1 + 0.4 * std::log1p(static_cast<double>(periods));
+    }
+    const numbers k = turned(keys, layer.key_norm);
+    const numbers v = more ? reference::rms_norm(keys, numbers(head_size, 1), 1e-5) : product(layer.value, x);
     numbers mixed;
     for (std::size_t row = 0; row < length; ++row) {
         for (std::size_t head = 0; head < heads; ++head) {
@@ -64,13 +88,16 @@ numbers attention_in_float64(const auto& layer, const numbers& x, bool causal) {
             mixed.insert(mixed.end(), one.begin(), one.end());
         }
     }
+    const numbers gates = halves_of(queries, 1);
+    for (std::size_t i = 0; more && i < mixed.size(); ++i) mixed[i] /= 1 + std::exp(-gates[i]);
     return product(layer.output, mixed);
 }
 
 template <nn::attends Way>
-void check_attention_layer() {
+void check_attention_layer(bool more) {
     state_layout slots{.type = kv_dtype::float32};
-    const auto layer = test::randomised<f32>(nn::self_attention<model_spec, Way>(settings, {.slots = &slots}, options));
+    const auto layer = test::randomised<f32>(
+        nn::self_attention<model_spec, Way>(settings, {.slots = &slots}, more ? more_options() : options));
     CHECK(slots.kv.size() == (Way == nn::attends::backwards ? 1 : 0));
     model_state state(slots);
     state.prepare(length);
@@ -83,7 +110,7 @@ void check_attention_layer() {
     const auto mixed = layer(cpu, step<model_state>{sequences, positions}, x);
     matrix y;
     y.on(cpu) = mixed;
-    const numbers right = attention_in_float64(layer, test::dense_values(x), Way == nn::attends::backwards);
+    const numbers right = attention_in_float64(layer, test::dense_values(x), Way == nn::attends::backwards, more);
     CHECK(test::max_error(test::dense_values(y), right) < 2e-5);
 }
 
@@ -99,11 +126,17 @@ small_encoder random_encoder(std::size_t labels) {
 }  // namespace
 
 TEST_CASE("an attention layer with every option matches float64, backwards and both ways") {
-    check_attention_layer<nn::attends::backwards>();
-    check_attention_layer<nn::attends::both_ways>();
+    for (const bool more : {false, true}) {
+        CAPTURE(more);
+        check_attention_layer<nn::attends::backwards>(more);
+        check_attention_layer<nn::attends::both_ways>(more);
+    }
     using layer = nn::self_attention<model_spec>;
     CHECK_THROWS_AS(layer(settings, {}, {.rotated = 3}), value_error);
     CHECK_THROWS_AS(layer(settings, {}, {.rotated = 12}), value_error);
+    CHECK_THROWS_AS(layer(settings, {}, {.kv_heads = 4}), value_error);
+    CHECK_THROWS_AS(layer(settings, {}, {.growth = {.beta = 1, .period = 0}}), value_error);
+    CHECK_THROWS_AS(layer(settings, {.index = 1}, {.cache_of = 1}), value_error);
 }
 
 TEST_CASE("an encoder gives each text the bits that it gets alone, and sees all of one that is longer than a step") {

@@ -36,6 +36,14 @@ auto final_norm_of() {
         return std::type_identity<nn::rms_norm<Spec>>{};
 }
 
+template <class Family, class Spec>
+auto draft_layer_of() {
+    if constexpr (requires { typename Family::template draft<Spec>; })
+        return std::type_identity<typename Family::template draft<Spec>>{};
+    else
+        return std::type_identity<no_layer>{};
+}
+
 template <class Spec>
 constexpr kv_dtype usual_kv_of() {
     if constexpr (requires { typename Spec::kv; }) {
@@ -62,12 +70,16 @@ class decoder : public language_model_base<decoder<Family, Spec>, basic_model_st
 
     static constexpr kv_dtype usual_kv = detail::usual_kv_of<Spec>();
 
+    state_layout draft_slots_;
+
 public:
     using state_type = basic_model_state<typename Spec::memory>;
 
     typename decltype(detail::input_layer_of<Family, Spec>())::type input;
     typename decltype(detail::final_norm_of<Family, Spec>())::type output_norm;
     std::optional<weights_of<Spec, dyn, width_of<Spec>>> head;  ///< absent when tied to the embeddings
+    /// The layer that guesses the token after the next, if the family has one and the files held it.
+    std::optional<typename decltype(detail::draft_layer_of<Family, Spec>())::type> draft;
 
     /// This rank's shapes with no weights yet, for `visit` to fill. `block` is rank_place's. Throws value_error for a
     /// setting that is out of range, and shape_error for one that the spec fixes at another value.
@@ -82,6 +94,10 @@ public:
             if (config_.int8_cache && usual_kv == kv_dtype::float16) slots_.type = kv_dtype::int8;
         if (!slots_.recurrent.empty()) slots_.kind = Family::names.front().transformers;
         if constexpr (requires { Family::variant(config_); }) slots_.kind = Family::variant(config_);
+        if constexpr (requires { Family::has_draft(config_); }) {
+            draft_slots_ = {.kind = "draft", .context = slots_.context, .type = usual_kv};
+            if (Family::has_draft(config_)) draft.emplace(config_, this->place_of(config_.layers, draft_slots_));
+        }
     }
 
     /// With the extents that the spec fixes, for a family whose settings can say them.
@@ -89,11 +105,41 @@ public:
     decoder() : decoder(Settings::template of<Spec>()) {}
 
     /// The state before any token. Throws value_error for an i8 cache if the settings have no scales.
-    [[nodiscard]] state_type make_state(const state_options& options = {}) const {
-        state_layout layout = slots_;
-        if (options.context > 0) layout.context = options.context;
-        layout.type = options.kv.value_or(layout.type);
-        return state_type(layout);
+    [[nodiscard]] state_type make_state(const state_options& options = {}) const { return state_of(slots_, options); }
+
+    /// The drafting layer's own state, so that the model's does not pay for its cache.
+    [[nodiscard]] state_type make_draft_state(const state_options& options = {}) const {
+        return state_of(draft_slots_, options);
+    }
+
+    /// Runs the drafting layer over one sequence. Each row of `hidden`, [tokens, dim], is the model's output after its
+    /// last norm, and `next` has the token that followed it. The row becomes the layer's output, whose product with
+    /// `head_weights()` scores the token after that. Throws value_error if the model has no such layer.
+    template <executor Executor>
+    void run_draft(Executor& exec, std::span<const token> next, typename base::rows hidden, state_type& state) const {
+        if (!draft) detail::fail<value_error>("run_draft: the model has no drafting layer");
+        const std::size_t rows = next.size();
+        if (hidden.extent(0) != rows)
+            detail::fail<shape_error>("run_draft: there are ", rows, " tokens for the rows ", hidden.shape());
+        detail::check_batch<state_type>(std::array{sequence<state_type>{next, &state}}, config_.vocab);
+        state.check_fits(draft_slots_);
+        if (rows == 0) return;
+        state.prepare(rows);
+
+        std::vector<i32> counted(rows);
+        for (std::size_t row = 0; row < rows; ++row) counted[row] = static_cast<i32>(state.length() + row);
+        auto ids = exec.template scratch<i32, dyn>(rows);
+        auto positions = exec.template scratch<i32, dyn>(rows);
+        Spec::memory::upload(ids.data(), next.data(), rows * sizeof(i32));
+        Spec::memory::upload(positions.data(), counted.data(), rows * sizeof(i32));
+        const std::array one{sequence_rows<state_type>{&state, 0, rows, state.length()}};
+        const step<state_type, typename base::ranks_type> now{one, positions, this->ranks()};
+
+        auto embedded = exec.template scratch<f32, dyn, width_of<Spec>>(rows, config_.dim);
+        embedded.on(exec) = this->embedded(ids.as_view(), now);
+        draft->forward(exec, now, embedded.as_view(), hidden);
+        if constexpr (requires { exec.check_appends(); }) exec.check_appends();
+        state.commit(rows);
     }
 
     void check_state(const state_type& state) const { state.check_fits(slots_); }
@@ -107,9 +153,10 @@ public:
     }
 
     /// The head's product, for this rank's share of the vocabulary.
-    [[nodiscard]] auto logits(const expression auto& x) const {
-        return linear(output_norm(x), head ? *head : this->embeddings);
-    }
+    [[nodiscard]] auto logits(const expression auto& x) const { return linear(output_norm(x), head_weights()); }
+
+    /// The head, or the embeddings if they are tied.
+    [[nodiscard]] const auto& head_weights() const { return head ? *head : this->embeddings; }
 
     /// What the family does to the head's products, [rows, vocab], to make logits of them.
     void finish_logits([[maybe_unused]] executor auto& exec, [[maybe_unused]] const auto& products) const {
@@ -119,11 +166,23 @@ public:
     /// Lists the parameters.
     void visit(auto&& visitor) {
         const auto f = with_prefix("", visitor);
-        f(base::matrix_name(names.embedding), this->embeddings, by_outputs(vocabulary_));
+        tensor_name table = base::matrix_name(names.embedding);
+        if (head) table.share_read = 0;  // it is only looked up
+        f(table, this->embeddings, by_outputs(vocabulary_));
         f(base::matrix_name(names.head), head, by_outputs(vocabulary_));
         f("", input);
         f(names.norm, output_norm);
         this->visit_blocks(f);
+        tensor_name aside = "";
+        aside.share_read = 0;  // no token passes through it
+        f(aside, draft);
+    }
+
+private:
+    static state_type state_of(state_layout layout, const state_options& options) {
+        if (options.context > 0) layout.context = options.context;
+        layout.type = options.kv.value_or(layout.type);
+        return state_type(layout);
     }
 };
 

@@ -66,10 +66,13 @@ protected:
           place_{among.rank(), among.size(), block},
           vocabulary_(vocabulary_share(config_.vocab, place_)),
           embeddings(vocabulary_.count, config_.dim) {
-        state_layout* slots = std::same_as<typename Spec::memory, no_memory> ? nullptr : &slots_;
         blocks.reserve(config_.layers);
         for (std::size_t layer = 0; layer < config_.layers; ++layer)
-            blocks.emplace_back(config_, nn::layer_place{layer, place_, slots});
+            blocks.emplace_back(config_, place_of(layer, slots_));
+    }
+
+    [[nodiscard]] nn::layer_place place_of(std::size_t layer, state_layout& slots) const {
+        return {layer, place_, std::same_as<typename Spec::memory, no_memory> ? nullptr : &slots};
     }
 
     [[nodiscard]] auto embedded(const auto& ids, const auto& step) const {
