@@ -5,19 +5,20 @@
 #include <weft/dtype/boolean.hpp>
 #include <weft/dtype/f16.hpp>
 #include <weft/dtype/f32.hpp>
+#include <weft/dtype/f8_e4m3.hpp>
 #include <weft/dtype/grouped_int.hpp>
+#include <weft/dtype/i_quants/iq4_nl.hpp>
+#include <weft/dtype/i_quants/iq4_xs.hpp>
 #include <weft/dtype/integer.hpp>
-#include <weft/dtype/iq4_nl.hpp>
-#include <weft/dtype/iq4_xs.hpp>
-#include <weft/dtype/q2_k.hpp>
-#include <weft/dtype/q3_k.hpp>
+#include <weft/dtype/k_quants/q2_k.hpp>
+#include <weft/dtype/k_quants/q3_k.hpp>
+#include <weft/dtype/k_quants/q4_k.hpp>
+#include <weft/dtype/k_quants/q5_k.hpp>
+#include <weft/dtype/k_quants/q6_k.hpp>
 #include <weft/dtype/q4_0.hpp>
 #include <weft/dtype/q4_1.hpp>
-#include <weft/dtype/q4_k.hpp>
 #include <weft/dtype/q5_0.hpp>
 #include <weft/dtype/q5_1.hpp>
-#include <weft/dtype/q5_k.hpp>
-#include <weft/dtype/q6_k.hpp>
 #include <weft/dtype/q8_0.hpp>
 
 namespace weft {

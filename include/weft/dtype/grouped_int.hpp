@@ -2,8 +2,8 @@
 // No file stores these blocks. A longer group, or a whole output, is several blocks with the same scale and zero.
 #pragma once
 
-#include <weft/dtype/bit_field.hpp>
-#include <weft/dtype/rounding.hpp>
+#include <weft/dtype/parts/bit_field.hpp>
+#include <weft/dtype/parts/rounding.hpp>
 
 namespace weft {
 

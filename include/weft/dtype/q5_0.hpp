@@ -1,7 +1,7 @@
 // GGUF's Q5_0.
 #pragma once
 
-#include <weft/dtype/rounding.hpp>
+#include <weft/dtype/parts/rounding.hpp>
 
 namespace weft {
 

@@ -3,6 +3,7 @@
 
 #include <weft/core/error.hpp>
 
+#include <bit>
 #include <cmath>
 #include <concepts>
 #include <cstddef>
@@ -32,15 +33,19 @@ concept scalar_dtype = requires(T stored, float value) {
 ///   code_bits               1 to 8
 ///   group_size              weights that share their scale and offset: 16, or a multiple of 32
 ///   code(block, i)          weight i's code, from 0
-///   scale(block)            an f16 or a float
-///   encode(values)          the block nearest to block_size finite floats
+///   scale(block)            an f16, a float, or a struct of one byte that converts to float in a constexpr way
 /// and, where the format has them:
+///   encode(values)          the block nearest to block_size finite floats; without it, the dtype is only read
 ///   block_size              weights in a block, if it holds several groups
 ///   zero_code               the code that stands for zero
 ///   values                  a std::array of int8 or float with an entry for each code, of at most 4 bits
 ///   offset(block)           of the scale's type
-///   sub_scale(block, g), sub_offset(block, g)    group g's integer factors, -128 to 127
-///   sub_bits                4 if both factors are only 0 to 15, so that weights keep them in one byte
+///   sub_scale(block, g), sub_offset(block, g)    group g's integer factors, -128 to 127; sub_scale may be such a
+///   struct sub_bits                4 if both factors are only 0 to 15, so that weights keep them in one byte
+///   scale_per_row           true if all the blocks of a row have one scale, so that weights keep it once
+///   ternary                 true if 2-bit codes are only 0 to 2, so that weights keep five in a byte
+///   code_dtype              a scalar dtype of one byte, such as f8_e4m3, whose bits the 8-bit codes are
+/// Codes that come from a grid have the further members that i_quants/grid_traits.hpp lists.
 template <class T>
 concept packed_dtype = requires(const typename dtype_traits<T>::block& block, std::size_t i) {
     { dtype_traits<T>::name } -> std::convertible_to<std::string_view>;
@@ -48,11 +53,14 @@ concept packed_dtype = requires(const typename dtype_traits<T>::block& block, st
     { dtype_traits<T>::group_size } -> std::convertible_to<std::size_t>;
     { dtype_traits<T>::code(block, i) } -> std::convertible_to<int>;
     { dtype_traits<T>::scale(block) } -> std::convertible_to<float>;
-    &dtype_traits<T>::encode;
 };
 
 template <class T>
 concept dtype = scalar_dtype<T> || packed_dtype<T>;
+
+/// A dtype that floats can be encoded in.
+template <class T>
+concept writable_dtype = scalar_dtype<T> ||(packed_dtype<T>&& requires { &dtype_traits<T>::encode; });
 
 /// A set of dtypes, such as those that a loader is compiled for.
 template <class... Ts>
@@ -112,6 +120,9 @@ struct packed_traits {
     static constexpr bool has_sub_nibbles = requires {
         requires traits::sub_bits <= 4 && has_sub_scale&& has_sub_offset;
     };
+    static constexpr bool has_row_scale = requires { requires traits::scale_per_row; };
+    static constexpr bool is_ternary = requires { requires traits::ternary; };
+    static constexpr bool has_float_codes = requires { typename traits::code_dtype; };
     static constexpr int zero_code = [] {
         if constexpr (requires { traits::zero_code; })
             return traits::zero_code;
@@ -131,10 +142,19 @@ struct packed_traits {
     static_assert(
         !has_values || requires { requires table_entry<typename decltype(traits::values)::value_type>; },
         "weft::dtype_traits: the table's values must be std::int8_t or float");
+    static_assert(!has_row_scale || (std::same_as<scale_type, float> && !has_offset),
+                  "weft::dtype_traits: a scale per row must be a float, with no offset");
+    static_assert(!is_ternary || traits::code_bits == 2, "weft::dtype_traits: ternary codes have 2 bits");
+    static_assert(!has_float_codes || (traits::code_bits == 8 && zero_code == 0 && !has_offset && !has_sub_scale &&
+                                       traits::group_size % 32 == 0),
+                  "weft::dtype_traits: a code_dtype needs 8 bits, groups of 32 or more, and no factor but a scale");
 
     /// What a code stands for, before any scale.
     static constexpr float level(int code) {
-        if constexpr (has_values)
+        if constexpr (has_float_codes)
+            return dtype_traits<typename traits::code_dtype>::to_float(
+                std::bit_cast<typename traits::code_dtype>(static_cast<std::uint8_t>(code)));
+        else if constexpr (has_values)
             return static_cast<float>(traits::values[static_cast<std::size_t>(code)]) - zero_code;
         else
             return static_cast<float>(code - zero_code);
@@ -196,7 +216,7 @@ void decode(std::span<const std::byte> blocks, std::span<float> values) {
 }
 
 /// Encodes floats into whole blocks. Throws shape_error if the sizes disagree, and value_error if a packed dtype meets
-/// a value that is not finite or that its scale cannot reach.
+/// a value that is not finite or that its scale cannot reach. Throws unsupported_error if T is no writable_dtype.
 template <dtype T>
 void encode(std::span<const float> values, std::span<std::byte> blocks) {
     detail::check_whole_blocks(dtype_name<T>, block_size<T>, blocks.size(), values.size(), sizeof(block_t<T>));
@@ -204,6 +224,8 @@ void encode(std::span<const float> values, std::span<std::byte> blocks) {
         block_t<T> block;
         if constexpr (scalar_dtype<T>) {
             block = dtype_traits<T>::from_float(values[b]);
+        } else if constexpr (!writable_dtype<T>) {
+            detail::fail<unsupported_error>(dtype_name<T>, " can be read, but weft cannot quantise to it");
         } else {
             const auto part = values.subspan(b * block_size<T>).template first<block_size<T>>();
             for (const float value : part)

@@ -283,7 +283,8 @@ template <class... Ts>
 std::vector<weight_calibration::packed_type> packed_types_of(dtype_list<Ts...> /*list*/) {
     std::vector<weight_calibration::packed_type> types;
     const auto add = [&]<class T>(dtype_list<T> one) {
-        if constexpr (packed_dtype<T>) types.push_back({dtype_table_of<false>(one).data(), block_format::of<T>});
+        if constexpr (packed_dtype<T> && writable_dtype<T>)
+            types.push_back({dtype_table_of<false>(one).data(), block_format::of<T>});
     };
     (add(dtype_list<Ts>{}), ...);
     return types;

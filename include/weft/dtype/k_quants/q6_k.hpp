@@ -1,8 +1,8 @@
 // GGUF's Q6_K.
 #pragma once
 
-#include <weft/dtype/bit_field.hpp>
-#include <weft/dtype/scale_search.hpp>
+#include <weft/dtype/parts/bit_field.hpp>
+#include <weft/dtype/parts/scale_search.hpp>
 
 namespace weft {
 

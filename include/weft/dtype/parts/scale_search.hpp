@@ -1,7 +1,7 @@
 // Least-squares rounding for the formats whose encoding no reference fixes bit for bit: K-quants and IQ4.
 #pragma once
 
-#include <weft/dtype/rounding.hpp>
+#include <weft/dtype/parts/rounding.hpp>
 
 namespace weft::detail {
 

@@ -1,7 +1,7 @@
 // GGUF's IQ4_XS.
 #pragma once
 
-#include <weft/dtype/iq4_nl.hpp>
+#include <weft/dtype/i_quants/iq4_nl.hpp>
 
 namespace weft {
 

@@ -1,7 +1,7 @@
 // GGUF's Q4_K.
 #pragma once
 
-#include <weft/dtype/six_bit_factors.hpp>
+#include <weft/dtype/k_quants/six_bit_factors.hpp>
 
 namespace weft {
 

@@ -1,8 +1,8 @@
 // What GGUF's Q4_K and Q5_K share: all but the codes.
 #pragma once
 
-#include <weft/dtype/bit_field.hpp>
-#include <weft/dtype/scale_search.hpp>
+#include <weft/dtype/parts/bit_field.hpp>
+#include <weft/dtype/parts/scale_search.hpp>
 
 namespace weft::detail {
 
