@@ -11,9 +11,12 @@ namespace weft::nn {
 template <class Spec>
 class rotary {
 public:
-    /// Throws value_error for an odd size, or a setting out of range.
+    /// The config's `rotated`, if it has one, stands for `size`. Throws value_error for an odd size, or a setting out
+    /// of range.
     rotary(const rope_config& config, std::size_t size, std::size_t head_size)
-        : frequencies_(size / 2), options_{.scale = config.scale(), .partial = size < head_size} {
+        : frequencies_(config.rotated_of(size) / 2),
+          options_{.scale = config.scale(), .partial = config.rotated_of(size) < head_size} {
+        size = config.rotated_of(size);
         if (size % 2 != 0 || size > head_size)
             detail::fail<value_error>(size == head_size ? "head_size" : "the rotated size", " is ", size,
                                       ", but RoPE needs an even one, within a head");
