@@ -37,6 +37,12 @@ struct dense {
         bias_place_ = {split::first_rank, {.silent = inputs.first > 0 || inputs.silent}};
     }
 
+    /// Every rank has all of it, and gives it a part of a sum over the ranks, so only the first has the bias.
+    dense(std::size_t outputs, std::size_t inputs, const rank_place& place, const dense_options& options)
+        : dense(outputs, inputs, options) {
+        bias_place_ = on_first_rank(place);
+    }
+
     [[nodiscard]] std::size_t outputs() const { return weight.rows(); }
     [[nodiscard]] std::size_t inputs() const { return weight.columns(); }
 

@@ -1,116 +1,82 @@
 // A mixture of experts: a router, and many feed-forward networks of which each row runs a few.
 #pragma once
 
-#include <weft/expr/axes/reduction.hpp>
-#include <weft/expr/axes/sorting.hpp>
-#include <weft/expr/normalise.hpp>
-#include <weft/expr/routed_linear.hpp>
-#include <weft/nn/family/setting_table.hpp>
+#include <weft/nn/layers/experts/routed_networks.hpp>
+#include <weft/nn/layers/experts/router.hpp>
 #include <weft/nn/layers/feed_forward.hpp>
 
-#include <string>
-#include <string_view>
-#include <vector>
+#include <optional>
 
 namespace weft::nn {
 
-struct expert_settings {
-    std::size_t count = 0;
-    std::size_t active = 0;  ///< that each row runs
-    std::size_t hidden = 0;  ///< units of each expert; 0 means the model's `ffn`
+/// As a mixture's Activation, it makes networks with no gate: down(activation(up(x))).
+template <class Activation>
+struct ungated : Activation {};
 
-    bool operator==(const expert_settings&) const = default;
+}  // namespace weft::nn
+
+namespace weft::detail {
+
+template <class Activation>
+struct network_kind {
+    static constexpr bool gated = true;
+    template <class Spec>
+    using network = nn::gated_ffn<Spec, Activation>;
+};
+template <class Activation>
+struct network_kind<nn::ungated<Activation>> {
+    static constexpr bool gated = false;
+    template <class Spec>
+    using network = nn::plain_ffn<Spec, Activation>;
 };
 
-/// The rows of a table for the counts. `count_key` is config.json's name for the number of experts.
-inline void expert_rows(expert_settings& s, setting_table& f, std::size_t layers, std::string_view count_key) {
-    const std::size_t most = std::min(detail::most_experts, detail::most_experts_in_all / layers);
-    f.size({count_key, "expert_count", "experts"}, s.count, most);
-    const setting_key active{"num_experts_per_tok", "expert_used_count", "active_experts"};
-    f.size(active, s.active, s.count);
-    f(active, s.active);  // no shape shows it
-}
+/// One network of the kind that a mixture with this activation has.
+template <class Spec, class Activation>
+using network_for = typename network_kind<Activation>::template network<Spec>;
 
-/// What transformers' files call the layer's parts.
-struct expert_names {
-    std::string_view router = "gate";
-    std::string_view other_router{};                    ///< which is read too
-    std::string_view gate_up = "experts.gate_up_proj";  ///< [experts, 2 hidden, dim], with each gate's rows first
-    std::string_view down = "experts.down_proj";        ///< [experts, dim, hidden]
-};
+}  // namespace weft::detail
 
-/// Chooses the experts with the greatest logits, and shares a row among them by the softmax of those logits.
-/// Every rank has all of it, and the `weights` options leave it in float, since rounding would change the choices.
-template <class Spec>
-class softmax_router {
-public:
-    dense<Spec, dyn, width_of<Spec>> logits;
+namespace weft::nn {
 
-    softmax_router(const transformer_settings& s, const expert_settings& counts, const expert_names& names)
-        : logits(counts.count, s.dim), names_(names) {}
-
-    /// Writes each row's choices and their shares, both [rows, active].
-    void operator()(executor auto& exec, const expression auto& x, const auto& choices, const auto& shares) const {
-        auto scores = exec.template scratch<f32, dyn, dyn>(choices.extent(0), logits.outputs());
-        scores.on(exec) = logits(x);
-        const auto best = top_k(scores, choices.extent(1));
-        choices.on(exec) = best.indices;
-        shares.on(exec) = softmax(best.values);
-    }
-
-    void visit(auto&& visitor) {
-        tensor_name name = tensor_name(names_.router, "ffn_gate_inp").kept();
-        name.forms.back().in_f32 = true;
-        if (!names_.other_router.empty())
-            name.forms.push_back({dialect::transformers, std::string(names_.other_router)});
-        with_prefix("", visitor)(name, logits);
-    }
-
-private:
-    expert_names names_;
-};
-
-/// The sum, over a row's choices in their order, of share * down(activation(gate(x)) * up(x)).
-/// Ranks split each expert by hidden units, so they have the same work whatever is chosen.
-template <class Spec, class Activation = silu_fn, class Router = softmax_router<Spec>>
-class experts {
-    template <std::size_t Outputs, std::size_t Inputs>
-    using stack = basic_stacked_weights<typename Spec::weight, typename Spec::memory, Outputs, Inputs>;
-
-    expert_settings counts_;
-    share own_;
-    expert_names names_;
+/// The sum, over a row's choices in their order, of share * down(activation(gate(x)) * up(x)), and then the shared
+/// expert's output. Ranks split each expert by hidden units, so they have the same work whatever is chosen.
+template <class Spec, class Activation = silu_fn, class Router = expert_router<Spec>>
+class experts : public detail::routed_networks<Spec> {
+    using rows = rows_of<Spec, dyn>;
+    static constexpr bool gated = detail::network_kind<Activation>::gated;
 
 public:
     Router router;
-    stack<dyn, width_of<Spec>> gate, up;
-    stack<width_of<Spec>, dyn> down;
+    Activation activation{};  ///< for one that has settings
+    std::optional<detail::network_for<Spec, Activation>> shared;
+    vector_of<Spec, dyn> shared_gate;  ///< empty for none
+    std::optional<dense<Spec>> to_latent, from_latent;
 
-    /// Throws value_error for a count that is out of range.
-    experts(const transformer_settings& s, const expert_settings& counts, const layer_place& layer,
-            const expert_names& names = {})
-        : counts_(checked(counts)),
-          own_(ffn_options{.hidden = counts.hidden}.share_of(s, layer)),
-          names_(names),
-          router(s, counts, names),
-          gate(counts.count, own_.count, s.dim),
-          up(gate),
-          down(counts.count, s.dim, own_.count) {}
+    /// Throws value_error for a setting that is out of range.
+    experts(const transformer_settings& s, const expert_settings& own, const layer_place& layer,
+            const expert_names& spelling = {})
+        : experts(s, own, layer, spelling, ffn_options{.hidden = own.checked().hidden}.share_of(s, layer)) {}
 
     /// The output for x, [rows, dim], summed over the ranks.
     template <expression X>
     [[nodiscard]] auto operator()(executor auto& exec, const auto& step, const X& x) const {
-        const std::size_t rows = x.shape()[0];
-        const std::size_t k = counts_.active;
-        const std::size_t units = own_.count;
-        return with_scratch(exec, rows, down.rows(), [&](const auto& mixed) {
-            auto choices = exec.template scratch<i32, dyn, dyn>(rows, k);
-            auto shares = exec.template scratch<f32, dyn, dyn>(rows, k);
-            auto both = exec.template scratch<f32, dyn, dyn, dyn>(rows, k, 2 * units);
-            router(exec, x, choices.as_view(), shares.as_view());
-            both.on(exec) = routed_linear(x, choices, gate, up);
-            const auto hidden = Activation{}(slice<2>(both, 0, units)) * slice<2>(both, units, 2 * units);
-            mixed.on(exec) = sum<1>(routed_linear(hidden, choices, down) * reshape(shares, rows, k, 1));
+        return with_scratch(exec, x.shape()[0], dim_, [&](const auto& mixed) {
+            auto input = exec.template scratch<f32, dyn, dyn>(mixed.shape()[0], dim_);
+            input.on(exec) = x;
+            mix(exec, input.as_view(), input.as_view(), mixed);
+            return all_reduce(mixed, step);
+        });
+    }
+
+    /// The same, where the router reads `routed_by` in place of x.
+    template <expression X, expression RoutedBy>
+    [[nodiscard]] auto operator()(executor auto& exec, const auto& step, const X& x, const RoutedBy& routed_by) const {
+        return with_scratch(exec, x.shape()[0], dim_, [&](const auto& mixed) {
+            auto input = exec.template scratch<f32, dyn, dyn>(mixed.shape()[0], dim_);
+            auto router_input = exec.template scratch<f32, dyn, dyn>(mixed.shape()[0], dim_);
+            input.on(exec) = x;
+            router_input.on(exec) = routed_by;
+            mix(exec, input.as_view(), router_input.as_view(), mixed);
             return all_reduce(mixed, step);
         });
     }
@@ -118,54 +84,123 @@ public:
     /// Each expert's matrix is a parameter of its own, such as "experts.3.up_proj.weight".
     void visit(auto&& visitor) {
         const auto f = with_prefix("", visitor);
+        const expert_names& spelling = this->names();
         f("", router);
-        for (std::size_t e = 0; e < counts_.count; ++e) {
-            f(input_name(e, "gate", 0), gate[e], by_outputs(own_));
-            f(input_name(e, "up", 1), up[e], by_outputs(own_));
-            f(down_name(e), down[e], by_inputs(own_));
-        }
+        f({spelling.to_latent, "ffn_latent_down"}, to_latent);
+        this->visit_networks(f);
+        f({spelling.from_latent, "ffn_latent_up"}, from_latent);
+        f({spelling.shared, ""}, shared);
+        if (shared_gate.size() > 0) f(detail::shared_gate_name(spelling, dim_), shared_gate);
     }
 
 private:
-    static expert_settings checked(const expert_settings& counts) {
-        detail::check_setting("experts", counts.count, detail::most_experts);
-        detail::check_setting("active experts", counts.active, counts.count);
-        return counts;
+    experts(const transformer_settings& s, const expert_settings& own, const layer_place& layer,
+            const expert_names& spelling, const share& units)
+        : detail::routed_networks<Spec>(
+              {spelling, own.count, own.active, units.whole, own.latent > 0 ? own.latent : s.dim, gated}, units,
+              layer.ranks, own.bias),
+          router(s, own, spelling),
+          shared_gate(own.shared_hidden > 0 && own.shared_gate ? s.dim : 0),
+          dim_(s.dim) {
+        if (own.shared_hidden > 0)
+            shared.emplace(s, layer, ffn_options{.hidden = own.shared_hidden, .gguf_suffix = "_shexp"});
+        if (own.latent > 0) {
+            to_latent.emplace(own.latent, s.dim, dense_options{.bias = s.ffn_bias});
+            from_latent.emplace(s.dim, own.latent, layer.ranks, dense_options{.bias = s.ffn_bias});
+        }
     }
 
-    /// Part `index`, of `rows` rows, of a tensor that has `parts` of them for each expert.
-    [[nodiscard]] stored_form stacked(dialect in, std::string_view name, std::size_t index, std::size_t parts,
-                                      std::size_t rows) const {
-        return {.in = in,
-                .name = std::string(name),
-                .first_row = index * rows,
-                .all_rows = counts_.count * parts * rows,
-                .stack = counts_.count};
+    /// Writes this rank's part of the output.
+    void mix(executor auto& exec, const rows& x, const rows& routed_by, const rows& mixed) const {
+        const std::size_t count = x.extent(0);
+        auto choices = exec.template scratch<i32, dyn, dyn>(count, this->active());
+        auto shares = exec.template scratch<f32, dyn, dyn>(count, this->active());
+        router(exec, routed_by, choices.as_view(), shares.as_view());
+        if (to_latent && from_latent) {
+            auto held = exec.template scratch<f32, dyn, dyn>(count, to_latent->outputs());
+            const rows latent = held.as_view();
+            latent.on(exec) = (*to_latent)(x);
+            run_chosen(exec, latent, choices.as_view(), shares.as_view(), latent);
+            mixed.on(exec) = (*from_latent)(latent);
+        } else {
+            run_chosen(exec, x, choices.as_view(), shares.as_view(), mixed);
+        }
+        if (shared) add_shared(exec, *shared, x, mixed);
     }
 
-    /// A folder may also have a tensor for each matrix, under the parameter's own name.
-    [[nodiscard]] tensor_name named(std::size_t expert, std::string_view role, std::vector<stored_form> forms) const {
-        const std::string own = detail::message("experts.", expert, '.', role, "_proj.weight");
-        forms.push_back({dialect::transformers, own});
-        tensor_name name(own, std::move(forms));
-        name.share_read = static_cast<double>(counts_.active) / static_cast<double>(counts_.count);
-        return name;
+    /// `out` may be x.
+    void run_chosen(executor auto& exec, const rows& x, const auto& choices, const rows& shares,
+                    const rows& out) const {
+        const std::size_t units = this->up.rows();
+        auto first = exec.template scratch<f32, dyn, dyn, dyn>(x.extent(0), this->active(), gated ? 2 * units : units);
+        auto results = exec.template scratch<f32, dyn, dyn, dyn>(x.extent(0), this->active(), out.extent(1));
+        this->expand(exec, x, choices, first.as_view());
+        if constexpr (gated) {
+            const auto hidden = detail::glu(activation, slice<2>(first, 0, units), slice<2>(first, units, 2 * units));
+            results.on(exec) = routed_linear(hidden, choices, this->down);
+        } else {
+            results.on(exec) = routed_linear(activation(first.as_view()), choices, this->down);
+        }
+        this->combine(exec, results.as_view(), choices, shares, out);
     }
 
-    [[nodiscard]] tensor_name input_name(std::size_t expert, std::string_view role, std::size_t half) const {
-        const std::size_t fused = 2 * expert + half;
-        return named(expert, role,
-                     {stacked(dialect::transformers, names_.gate_up, fused, 2, own_.whole),
-                      stacked(dialect::transformers, expert_names{}.gate_up, fused, 2, own_.whole),
-                      stacked(dialect::gguf, detail::message("ffn_", role, "_exps.weight"), expert, 1, own_.whole),
-                      stacked(dialect::gguf, "ffn_gate_up_exps.weight", fused, 2, own_.whole)});
+    void add_shared(executor auto& exec, const auto& network, const rows& x, const rows& mixed) const {
+        auto held = exec.template scratch<f32, dyn, dyn>(x.extent(0), network.up.outputs());
+        const rows hidden = held.as_view();
+        if constexpr (gated)
+            hidden.on(exec) = detail::glu(activation, network.gate(x), network.up(x));
+        else
+            hidden.on(exec) = activation(network.up(x));
+        if (shared_gate.size() == 0) {
+            mixed.on(exec) += network.down(hidden);
+            return;
+        }
+        auto logits = exec.template scratch<f32, dyn>(x.extent(0));
+        logits.on(exec) = sum<1>(x * shared_gate);
+        mixed.on(exec) += network.down(hidden) * sigmoid(reshape(logits, x.extent(0), 1));
     }
 
-    [[nodiscard]] tensor_name down_name(std::size_t expert) const {
-        return named(expert, "down",
-                     {stacked(dialect::transformers, names_.down, expert, 1, down.rows()),
-                      stacked(dialect::transformers, expert_names{}.down, expert, 1, down.rows()),
-                      stacked(dialect::gguf, "ffn_down_exps.weight", expert, 1, down.rows())});
+    std::size_t dim_;
+};
+
+/// What `ffn_or_experts` is made from, beside the settings.
+struct ffn_or_experts_options {
+    bool dense = false;  ///< this layer is one network, as it also is if the count of experts is 0
+    expert_names names = {};
+    ffn_options ffn = {};
+};
+
+/// A layer that is one network or a mixture, as its model's settings say.
+template <class Spec, class Activation = silu_fn>
+struct ffn_or_experts {
+    std::optional<detail::network_for<Spec, Activation>> network;
+    std::optional<experts<Spec, Activation>> mixture;
+
+    /// Throws as `experts` does.
+    ffn_or_experts(const transformer_settings& s, const expert_settings& own, const layer_place& layer,
+                   const ffn_or_experts_options& options = {}) {
+        if (options.dense || own.count == 0)
+            network.emplace(s, layer, options.ffn);
+        else
+            mixture.emplace(s, own, layer, options.names);
+    }
+
+    /// Adds the output for x, summed over the ranks, to `sum`, which x may read.
+    template <expression X>
+    void add_to(const rows_of<Spec, width_of<Spec>>& sum, executor auto& exec, const auto& step, const X& x) const {
+        if (network) {
+            const auto fed = (*network)(exec, step, x);
+            sum.on(exec) += fed;
+        } else if (mixture) {
+            const auto fed = (*mixture)(exec, step, x);
+            sum.on(exec) += fed;
+        }
+    }
+
+    void visit(auto&& visitor) {
+        const auto f = with_prefix("", visitor);
+        f("", network);
+        f("", mixture);
     }
 };
 
