@@ -18,6 +18,7 @@
 #include <weft/cuda/eval/kernels/vectors.hpp>
 #include <weft/cuda/experts/kernels.hpp>
 #include <weft/cuda/recurrence/causal_conv.hpp>
+#include <weft/cuda/recurrence/delta_rule.hpp>
 #include <weft/cuda/recurrence/wkv.hpp>
 #include <weft/tensor/scratch.hpp>
 
