@@ -19,3 +19,17 @@ TEST_CASE("causal_conv matches float64 across calls shorter and longer than its 
         CHECK(read(state) == right);
     }
 }
+
+TEST_CASE("mamba2_scan matches float64 in its result and state, at any size of head and of state") {
+    // heads, size, groups, state size
+    for (const shape<4>& sizes : {shape<4>{1, 1, 1, 1}, {6, 13, 3, 5}, {2, 16, 1, 128}, {2, 9, 2, 131}}) {
+        CAPTURE(sizes[3]);
+        const scan_reference::mamba2_case in(3, sizes[0], sizes[1], sizes[2], sizes[3]);
+        auto state = to_device(in.start);
+        numbers right = read(state);
+        const numbers y = read(mamba2_scan(to_device(in.x), to_device(in.dt), to_device(in.a), to_device(in.b),
+                                           to_device(in.c), to_device(in.skip), state));
+        CHECK(max_error(y, in.plain(right)) < 1e-5);
+        CHECK(max_error(read(state), right) < 1e-5);
+    }
+}

@@ -20,6 +20,7 @@
 #include <weft/cpu/experts/kernels.hpp>
 #include <weft/cpu/recurrence/causal_conv.hpp>
 #include <weft/cpu/recurrence/delta_rule.hpp>
+#include <weft/cpu/recurrence/mamba2.hpp>
 #include <weft/cpu/recurrence/wkv.hpp>
 #include <weft/cpu/small/in_registers.hpp>
 #include <weft/cpu/small/short_path.hpp>

@@ -19,6 +19,7 @@
 #include <weft/cuda/experts/kernels.hpp>
 #include <weft/cuda/recurrence/causal_conv.hpp>
 #include <weft/cuda/recurrence/delta_rule.hpp>
+#include <weft/cuda/recurrence/mamba2.hpp>
 #include <weft/cuda/recurrence/wkv.hpp>
 #include <weft/tensor/scratch.hpp>
 
