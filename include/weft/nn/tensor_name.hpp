@@ -19,7 +19,7 @@ enum class dialect {
     turbomind,  ///< holds only what transformers calls a LLaMA, and is read and written under those names
 };
 
-/// Rows that a file has in another order. Each function is the other's inverse.
+/// Rows, or columns, that a file has in another order. Each function is the other's inverse.
 struct row_order {
     std::function<std::size_t(std::size_t own_row)> stored{};
     std::function<std::size_t(std::size_t stored_row)> own{};
@@ -36,12 +36,16 @@ struct value_change {
 struct stored_form {
     dialect in;
     std::string name{};
-    /// If `all_rows` is not 0, the tensor has that many rows, and the parameter's are those from `first_row` on.
-    std::size_t first_row = 0, all_rows = 0;
-    std::size_t stack = 0;             ///< if not 0, those rows are cut into so many matrices, along a first axis
+    /// If `all_rows` is not 0, the tensor has that many rows, and the parameter's are every `row_step`th from
+    /// `first_row` on.
+    std::size_t first_row = 0, all_rows = 0, row_step = 1;
+    /// The same for its columns. Rows and columns are always the parameter's, so `transposed` swaps them in the file.
+    std::size_t first_column = 0, all_columns = 0, column_step = 1;
+    std::size_t stack = 0;             ///< if not 0, `all_rows` is cut into so many matrices, along a first axis
     std::vector<std::size_t> shape{};  ///< the tensor's, if it does not follow from the above
     bool transposed = false;           ///< each matrix is [inputs, outputs]
-    row_order order{};
+    row_order order{};                 ///< among the parameter's own rows
+    row_order columns{};               ///< among its columns, if it has two axes
     value_change values{};
     std::size_t repeats = 1;  ///< each stored value stands for so many in turn; such a form can only be read
     bool in_f32 = false;      ///< written in f32, whatever the dtype of the others
@@ -55,7 +59,7 @@ struct tensor_name {
     /// A reader takes the first form of its dialect that the file has, and a writer the first.
     std::vector<stored_form> forms;
     bool keep_dtype = false;  ///< a small one on which much depends, which the `weights` options leave alone
-    double share_read = 1;    ///< the share of tokens that use it, as for one of many experts
+    double share_read = 1;    ///< the share of tokens that use it, as for one of many experts; 0 for a lookup table
 
     template <std::convertible_to<std::string_view> Text>
     tensor_name(const Text& both) : tensor_name(std::string_view(both), std::string_view(both)) {}
@@ -89,8 +93,15 @@ inline nn::stored_form prefixed(const nn::stored_form& outer, nn::stored_form in
     if (outer.all_rows > 0) {
         inner.first_row = outer.first_row;
         inner.all_rows = outer.all_rows;
+        inner.row_step = outer.row_step;
         inner.stack = outer.stack;
     }
+    if (outer.all_columns > 0) {
+        inner.first_column = outer.first_column;
+        inner.all_columns = outer.all_columns;
+        inner.column_step = outer.column_step;
+    }
+    if (outer.columns.stored) inner.columns = outer.columns;
     if (outer.order.stored) inner.order = outer.order;
     if (outer.values.read) inner.values = outer.values;
     inner.transposed = inner.transposed || outer.transposed;

@@ -125,7 +125,7 @@ private:
 
     /// A tied file may hold either matrix or both. As in transformers, a head that differs is used.
     static bool tie(std::optional<found_parameter>& table, std::optional<found_parameter>& output) {
-        if (output && output->source.pieces) return false;
+        if (output && (output->source.pieces || output->source.assembled)) return false;
         if (table && output && !same_values(table->source.tensor, output->source.tensor)) return false;
         if (!table) table = output;
         output.reset();

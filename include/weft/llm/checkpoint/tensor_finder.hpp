@@ -4,7 +4,7 @@
 #include <weft/llm/checkpoint/checkpoint.hpp>
 #include <weft/llm/checkpoint/family_choice.hpp>
 #include <weft/llm/checkpoint/tensors/packed_checkpoint.hpp>
-#include <weft/llm/checkpoint/tensors/piece_reader.hpp>
+#include <weft/llm/checkpoint/tensors/tensor_part.hpp>
 #include <weft/llm/checkpoint/turbomind_tensors.hpp>
 
 #include <cmath>
@@ -14,15 +14,6 @@
 #include <vector>
 
 namespace weft::detail::inline WEFT_ISA {
-
-/// The shape of the tensor that holds a parameter of the shape `own`.
-inline std::vector<std::size_t> shape_in_file(const nn::stored_form& form, std::vector<std::size_t> own) {
-    if (!form.shape.empty()) return form.shape;
-    if (form.all_rows > 0) own.front() = form.all_rows / std::max<std::size_t>(form.stack, 1);
-    if (form.transposed) std::reverse(own.begin(), own.end());
-    if (form.stack > 0) own.insert(own.begin(), form.stack);
-    return own;
-}
 
 struct found_parameter {
     parameter_source source;
@@ -101,7 +92,7 @@ private:
 
     [[nodiscard]] std::optional<parameter_source> source_for(const nn::stored_form& form) const {
         constexpr std::string_view plain = "weight", codes = "qweight";
-        if (packed_ && form.all_rows == 0 && !form.transposed && !form.values.read && form.name.ends_with(plain)) {
+        if (packed_ && form.name.ends_with(plain)) {
             const std::string stem = form.name.substr(0, form.name.size() - plain.size());
             if (const stored_tensor* found = spelled(message(stem, codes))) {
                 const std::string name = message(found->name.substr(0, found->name.size() - codes.size()), plain);
@@ -117,27 +108,18 @@ private:
     static found_parameter undone(parameter_source source, const nn::stored_form& form,
                                   const nn::listed_parameter& parameter) {
         check_stored_shape(source.tensor, shape_in_file(form, parameter.shape));
-        if (form.all_rows > 0) narrow(source.tensor, form, parameter.shape);
+        source.transposed = form.transposed;
+        if (is_part(form)) {
+            const tensor_part part = part_of(form, parameter.shape);
+            source = source.pieces ? source_of(*source.pieces, part, form.transposed)
+                                   : source_of(source.tensor, part, form.transposed);
+        }
         source.stored_shape = source.tensor.shape;
         source.stored_row = form.order.stored;
-        source.transposed = form.transposed;
+        if (parameter.shape.size() == 2) source.stored_column = form.columns.stored;
         source.keep_dtype = parameter.name.keep_dtype;
         if (form.values.read || form.repeats > 1) source.edit = edit_of(form, source.tensor);
         return {std::move(source), form};
-    }
-
-    static void narrow(stored_tensor& tensor, const nn::stored_form& form, const std::vector<std::size_t>& own) {
-        const stored_dtype& type = *find_stored_dtype(&stored_dtype::name, tensor.dtype);
-        const std::size_t count = element_count(own);
-        const std::size_t first = form.first_row * (count / own.front());
-        if (first + count > element_count(tensor.shape))
-            fail<shape_error>(tensor.path(), ": ", tensor_field(tensor.name), " has no ", own.front(), " rows from ",
-                              form.first_row);
-        if (first % type.block_size != 0 || count % type.block_size != 0)
-            fail<unsupported_error>(tensor.path(), ": ", tensor_field(tensor.name), " is quantised across its parts");
-        tensor.bytes = tensor.bytes.subspan(first / type.block_size * type.block_bytes,
-                                            count / type.block_size * type.block_bytes);
-        tensor.shape = own;
     }
 
     static std::function<void(std::vector<float>&)> edit_of(const nn::stored_form& form, const stored_tensor& tensor) {

@@ -7,6 +7,7 @@
 #include <weft/io/files/output_folder.hpp>
 #include <weft/io/tensor_output.hpp>
 #include <weft/llm/convert/dtypes.hpp>
+#include <weft/llm/convert/output_tensor.hpp>
 
 #include <algorithm>
 #include <cmath>
@@ -20,22 +21,6 @@
 #include <vector>
 
 namespace weft::detail::inline WEFT_ISA {
-
-/// A parameter, as a format wants it.
-struct output_part {
-    const source_parameter* parameter;
-    bool transposed = false;
-    std::function<float(float)> change{};                   // applied to each value
-    std::function<std::size_t(std::size_t row)> own_row{};  // the parameter's row, or element, for each of the output's
-    bool as_read = false;       // the values go out as they came in, and not as the parameter has them
-    std::size_t first_row = 0;  // among the parts of its tensor
-};
-
-/// One parameter, or several of one shape end to end.
-struct output_tensor {
-    tensor_header header;
-    std::vector<output_part> parts;
-};
 
 /// A writer lists its tensors with add(), and if begin() agrees, has stream() fill each.
 class conversion {
@@ -137,7 +122,11 @@ public:
 
     /// After the last tensor it checks all the inputs. A writer that takes them in another order must do that itself.
     void stream(const output_tensor& tensor, const sink& write) {
-        for (const output_part& part : tensor.parts) stream(part, built_in_dtype(tensor.header.dtype), write);
+        const dtype_entry& to = built_in_dtype(tensor.header.dtype);
+        if (std::ranges::all_of(tensor.parts, &output_part::is_contiguous))
+            for (const output_part& part : tensor.parts) stream(part, to, write);
+        else
+            stream_interleaved(tensor, to, write);
         check_stop();
         if (&tensor == &tensors.back()) inputs.check_unchanged();
     }
@@ -208,26 +197,25 @@ private:
         return parameter_source{{p.name, to.name, {p.rows, p.columns}, *blocks, {p.source.tensor.source.file, blocks}}};
     }
 
-    /// The parameter's source, with what the format does to it added.
-    static parameter_source rearranged(const output_part& part) {
-        parameter_source source = part.parameter->source;
-        source.transposed = source.transposed != part.transposed;
-        if (part.as_read) source.edit = nullptr;
-        if (part.change) {
-            source.edit = [first = std::move(source.edit), &part](std::vector<float>& values) {
-                if (first) first(values);
-                for (float& value : values)
-                    if (std::isfinite(value)) value = part.change(value);  // the reader refuses the others
-            };
+    /// Puts each matrix of the stack together in memory.
+    void stream_interleaved(const output_tensor& tensor, const dtype_entry& to, const sink& write) {
+        std::vector<std::byte> matrix;
+        for (auto part = tensor.parts.begin(); part != tensor.parts.end(); ++part) {
+            const tensor_part& place = *part->place;
+            if (!place.columns.is_all() && to.block_values > 1)
+                refuse(tensor_field(tensor.header.name), " is joined from columns, so it cannot have ", to.name);
+            matrix.resize(place.rows.all * place.columns.all / to.block_values * to.block_bytes);
+            std::size_t done = 0;
+            stream(*part, to, [&](std::span<const std::byte> blocks) { scatter(blocks, place, to, done, matrix); });
+            if (part + 1 == tensor.parts.end() || part[1].place->matrix != place.matrix) write(matrix);
         }
-        return source;
     }
 
     void stream(const output_part& part, const dtype_entry& to, const sink& write) {
         const source_parameter& p = *part.parameter;
         const std::optional<parameter_source> given = supplied(part, to);
-        const parameter_source source = given ? *given : rearranged(part);
-        const bool by_columns = part.transposed || (p.shape().size() == 1 && (part.own_row || source.stored_row));
+        const parameter_source source = rearranged(given ? *given : p.source, part);
+        const bool by_columns = p.shape().size() == 1 ? static_cast<bool>(source.stored_row) : part.transposed;
         const std::size_t rows = by_columns ? p.columns : p.rows;
         const std::size_t columns = by_columns ? p.rows : p.columns;
         const tensor_reader reader(source, given ? to : *p.stored, rows, columns);
@@ -243,8 +231,7 @@ private:
             pool_->run(divide_up(count, task_rows), [&](std::size_t task, std::size_t /*thread*/) {
                 for (std::size_t i = task * task_rows; i < std::min(count, (task + 1) * task_rows); ++i) {
                     check_stop();
-                    reader.read(part.own_row ? part.own_row(first + i) : first + i, to,
-                                std::span(piece_).subspan(i * row_bytes, row_bytes));
+                    reader.read(first + i, to, std::span(piece_).subspan(i * row_bytes, row_bytes));
                 }
             });
             write(piece_);

@@ -26,7 +26,13 @@ struct dialect_tensor {
 inline output_part part_for(const source_parameter& p, const nn::stored_form& form) {
     // There and back could move the last bit.
     const bool as_read = p.form.in == form.in && p.form.name == form.name && p.form.repeats == 1;
-    return {&p, form.transposed, as_read ? nullptr : form.values.write, form.order.own, as_read, form.first_row};
+    return {.parameter = &p,
+            .transposed = form.transposed,
+            .change = as_read ? nullptr : form.values.write,
+            .own_row = form.order.own,
+            .own_column = p.shape().size() == 2 ? form.columns.own : nullptr,
+            .as_read = as_read,
+            .place = is_part(form) ? std::optional(part_of(form, p.shape())) : std::nullopt};
 }
 
 /// Parameters that name one tensor are joined, in the order of their rows.
@@ -43,7 +49,7 @@ inline std::vector<dialect_tensor> tensors_in(const conversion& job, nn::dialect
         }
         if (!written) job.refuse("it has no name for ", p.name);
     }
-    for (dialect_tensor& tensor : tensors) std::ranges::sort(tensor.parts, {}, &output_part::first_row);
+    for (dialect_tensor& tensor : tensors) std::ranges::sort(tensor.parts, {}, &output_part::start);
     return tensors;
 }
 

@@ -32,6 +32,11 @@ public:
     void size(const nn::setting_key& key, std::size_t& member, std::size_t /*most*/) override {
         list.sizes.emplace_back(key.own(), member);
     }
+    /// It lists the greatest.
+    void sizes(const nn::setting_key& key, std::vector<std::size_t>& member, std::size_t /*layers*/,
+               std::size_t /*most*/, std::size_t /*least*/) override {
+        if (!member.empty()) list.sizes.emplace_back(key.own(), *std::max_element(member.begin(), member.end()));
+    }
     void rope(rope_config& member, const nn::rope_keys& keys) override {
         identify(keys.theta, rope_identity(member, keys.size));
     }

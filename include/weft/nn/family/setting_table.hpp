@@ -30,11 +30,11 @@ struct family_name {
 
 /// Where files keep a setting. A dialect with no key is neither read nor written.
 struct setting_key {
-    std::string_view transformers{};
-    std::string_view gguf{};   ///< without the architecture's prefix; one that starts with "tokenizer." has none
-    std::string_view label{};  ///< weft's own name for it; by default transformers'
-    bool optional = false;     ///< GGUF may lack it, as config.json may lack any
-    bool outer = false;        ///< a multimodal folder's config has it outside the section too, and that one counts
+    std::string_view transformers{};  ///< "outer.inner" is a member of an object
+    std::string_view gguf{};          ///< without the architecture's prefix; one that starts with "tokenizer." has none
+    std::string_view label{};         ///< weft's own name for it; by default transformers'
+    bool optional = false;            ///< GGUF may lack it, as config.json may lack any
+    bool outer = false;  ///< a multimodal folder's config has it outside the section too, and that one counts
 
     [[nodiscard]] std::string_view own() const {
         if (!label.empty()) return label;
@@ -89,8 +89,14 @@ public:
     /// A size from 1 to `most` that the parameters' shapes show. `weft info` lists it.
     virtual void size(const setting_key& key, std::size_t& member, std::size_t most = detail::most_width) = 0;
 
+    /// A size for each of `layers` layers, from `least` to `most`, that the parameters' shapes show. A file has one
+    /// number for all, or a list, or in config.json one number and its exceptions under `per_layer_config`. The member
+    /// may hold the default before it is read: one entry for all, or one for each layer.
+    virtual void sizes(const setting_key& key, std::vector<std::size_t>& member, std::size_t layers,
+                       std::size_t most = detail::most_width, std::size_t least = 1) = 0;
+
     /// A setting that neither `weft info` nor a state file needs: as above, a std::string, label_names, or a
-    /// std::vector of strings or bools.
+    /// std::vector of strings, bools, sizes or floats.
     template <class T>
     void aside(const setting_key& key, T& member) {
         row(key, &member);
@@ -169,8 +175,9 @@ public:
     virtual void note(std::string_view /*sentence*/) {}
 
 protected:
-    using member_pointer = std::variant<bool*, std::size_t*, float*, std::string*, label_names*,
-                                        std::vector<std::string>*, std::vector<bool>*, std::nullptr_t*>;
+    using member_pointer =
+        std::variant<bool*, std::size_t*, float*, std::string*, label_names*, std::vector<std::string>*,
+                     std::vector<bool>*, std::vector<std::size_t>*, std::vector<float>*, std::nullptr_t*>;
 
     virtual void row(const setting_key& key, member_pointer member) = 0;
     virtual void identify(const setting_key& /*key*/, const std::vector<float>& /*values*/) {}

@@ -7,6 +7,7 @@
 #include <weft/llm/checkpoint/settings/json_rope.hpp>
 #include <weft/llm/checkpoint/tensor_finder.hpp>
 
+#include <charconv>
 #include <memory>
 #include <set>
 #include <string>
@@ -46,6 +47,17 @@ protected:
     settings_reader(const tensor_finder& finder, nn::dialect of, const nn::family_name& under)
         : setting_table(task::read, of, under), finder_(finder) {}
 
+    /// Makes one size stand for every layer, and checks them all.
+    void complete_sizes(const nn::setting_key& key, std::vector<std::size_t>& sizes, std::size_t layers,
+                        std::size_t most, std::size_t least) const {
+        if (sizes.empty() && !is_list(key)) reject(key, "is missing");
+        if (sizes.size() == 1 && !is_list(key)) sizes.resize(layers, std::size_t{sizes.front()});
+        if (sizes.size() != layers) reject(key, message("has ", sizes.size(), " entries for ", layers, " layers"));
+        for (const std::size_t size : sizes)
+            if (size < least || size > most)
+                reject(key, message("is ", size, ", but must be from ", least, " to ", most));
+    }
+
     const tensor_finder& finder_;
     std::set<std::string, std::less<>> keys_read_;
 };
@@ -60,6 +72,22 @@ public:
     void size(const nn::setting_key& key, std::size_t& member, std::size_t most) override {
         if (!key.transformers.empty()) member = json_size(field(key), most, member);
     }
+    void sizes(const nn::setting_key& key, std::vector<std::size_t>& member, std::size_t layers, std::size_t most,
+               std::size_t least) override {
+        if (key.transformers.empty()) return;
+        if (has(key))
+            member =
+                is_list(key) ? field(key).as<std::vector<std::size_t>>() : std::vector{field(key).as<std::size_t>()};
+        complete_sizes(key, member, layers, most, least);
+        by_layer_.emplace(key.transformers);
+        for (const auto& [number, own] : json_["per_layer_config"].members()) {
+            std::size_t layer = layers;
+            const char* end = number.data() + number.size();
+            if (std::from_chars(number.data(), end, layer).ptr != end || layer >= layers)
+                own.refuse("names none of the ", layers, " layers");
+            member[layer] = json_size(own[key.transformers], most, member[layer]);
+        }
+    }
     void rope(rope_config& member, const nn::rope_keys& keys) override {
         member = read_rope_json(json_, keys, member.theta);
     }
@@ -71,14 +99,21 @@ public:
 
     void finish(bool is_encoder) const override {
         if (!is_encoder && !keys_read_.contains("is_causal")) require_json(json_["is_causal"], true);
-        if (!json_["per_layer_config"].raw().empty())
-            json_["per_layer_config"].refuse<unsupported_error>(
-                "is not supported: all layers must have the same settings");
+        for (const auto& layer : json_["per_layer_config"].members())
+            for (const auto& [key, value] : layer.second.members())
+                if (!by_layer_.contains(key))
+                    value.refuse<unsupported_error>("is not supported: all layers must have the same ", printable(key));
     }
 
 private:
     [[nodiscard]] json_field field(const nn::setting_key& key) const {
-        return key.outer && outer_[key.transformers] ? outer_[key.transformers] : json_[key.transformers];
+        if (key.outer && member_at(outer_, key.transformers)) return member_at(outer_, key.transformers);
+        return member_at(json_, key.transformers);
+    }
+
+    static json_field member_at(const json_field& object, std::string_view path) {
+        const std::size_t dot = path.find('.');
+        return dot == path.npos ? object[path] : member_at(object[path.substr(0, dot)], path.substr(dot + 1));
     }
 
     void row(const nn::setting_key& key, member_pointer member) override {
@@ -102,6 +137,7 @@ private:
     }
 
     json_field outer_, json_;
+    std::set<std::string, std::less<>> by_layer_;  // the keys that were looked for under per_layer_config
 };
 
 class gguf_settings_reader final : public settings_reader {
@@ -113,6 +149,16 @@ public:
         if (key.gguf.empty()) return;
         keys_read_.emplace(key.gguf);
         member = keys_.size_of_layers(key.gguf, most, key.optional ? member : 0);
+    }
+    void sizes(const nn::setting_key& key, std::vector<std::size_t>& member, std::size_t layers, std::size_t most,
+               std::size_t least) override {
+        if (key.gguf.empty()) return;
+        keys_read_.emplace(key.gguf);
+        if (is_list(key))
+            member = keys_.get<std::vector<std::size_t>>(key.gguf);
+        else if (has(key) || !key.optional)
+            member = {keys_.get<std::size_t>(key.gguf)};
+        complete_sizes(key, member, layers, most, least);
     }
     void rope(rope_config& member, const nn::rope_keys& keys) override {
         member = read_rope_gguf(finder_.file(), keys);
@@ -128,10 +174,10 @@ public:
         if (!is_encoder) keys_.require("pooling_type", std::size_t{0});
         for (const char* key : {"expert_count", "expert_used_count", "nextn_predict_layers"})
             if (!keys_read_.contains(key)) keys_.require(key, std::size_t{0});
-        constexpr std::string_view rotated = "prism.hadamard.version";
-        if (all_.contains(rotated))
-            fail<unsupported_error>(place_of({}), "key ", rotated,
-                                    " shows weights in a rotated basis, which is not supported");
+        for (const std::string_view key : all_.keys())
+            if (key.starts_with("prism.hadamard."))
+                fail<unsupported_error>(place_of({}), "key ", printable(key),
+                                        " shows weights in a rotated basis, which is not supported");
     }
 
 private:

@@ -1,7 +1,8 @@
-// Chooses the grouped_int dtype, and the order of columns, in which a checkpoint's packed codes are held exactly.
+// Chooses the dtype, and the order of columns, in which a checkpoint's packed codes are held exactly.
 #pragma once
 
 #include <weft/llm/checkpoint/tensors/dtype_table.hpp>
+#include <weft/llm/checkpoint/tensors/parameter_source.hpp>
 #include <weft/llm/checkpoint/tensors/pieced_matrix.hpp>
 
 #include <map>
@@ -15,9 +16,9 @@ namespace weft::detail::inline WEFT_ISA {
 /// How some columns of codes become blocks that each lie within one group.
 struct code_layout {
     const dtype_entry* dtype;
-    void (*write_block)(const scale_and_zero&, const std::uint8_t* codes, std::byte* block);
+    void (*write_block)(const scale_and_zero&, const std::uint8_t* codes, std::byte* block);  // of pieces
     std::size_t first_column, columns;
-    std::vector<weight_group> blocks{};           // the group of each
+    std::vector<weight_group> blocks{};           // the group of each, or its index in the stored row
     std::shared_ptr<const column_order> order{};  // null if the columns serve as they come
 
     [[nodiscard]] std::size_t stored_columns() const { return blocks.size() * dtype->block_values; }
@@ -66,6 +67,46 @@ inline std::optional<code_layout> exact_layout(const pieced_matrix& matrix, std:
     if (matrix.bits == 4 && matrix.has_half_scales()) consider(int4_g128{}), consider(int4_g32{});
     if (!best) consider(int8_g128{}), consider(int8_g32{});
     return best;
+}
+
+/// Whether `stored_column` keeps each block of `size` columns together and in its order.
+inline bool moves_whole_blocks(const parameter_source& source, std::size_t columns, std::size_t size) {
+    for (std::size_t i = 0; source.stored_column && size > 1 && i < columns; ++i) {
+        const std::size_t start = source.stored_column(i - i % size);
+        if (start % size != 0 || source.stored_column(i) != start + i % size) return false;
+    }
+    return true;
+}
+
+/// The stored blocks that hold any of `count` columns from `first`. Their other columns count as padding.
+inline code_layout covering_blocks(const parameter_source& source, const dtype_entry& stored, std::size_t first,
+                                   std::size_t count) {
+    const std::size_t size = stored.block_values;
+    std::map<std::size_t, column_order> members;
+    for (std::size_t i = 0; i < count; ++i) {
+        const std::size_t column = source.stored_column ? source.stored_column(first + i) : first + i;
+        members.try_emplace(column / size, size, -1).first->second[column % size] = static_cast<std::int32_t>(i);
+    }
+    code_layout layout{&stored, nullptr, first, count};
+    column_order order;
+    for (const auto& [block, inputs] : members) {
+        layout.blocks.push_back({0, block});
+        order.insert(order.end(), inputs.begin(), inputs.end());
+    }
+    layout.order = std::make_shared<const column_order>(std::move(order));
+    return layout;
+}
+
+/// The same for any source, of the dtype `stored`. Nothing if its rows serve as they are, or cannot be kept.
+inline std::optional<code_layout> exact_layout(const parameter_source& source, const dtype_entry& stored,
+                                               std::size_t first, std::size_t count, dtype_table dtypes) {
+    if (source.transposed || source.edit) return std::nullopt;
+    if (source.pieces) return source.stored_column ? std::nullopt : exact_layout(*source.pieces, first, count, dtypes);
+    const dtype_entry* own = find_dtype(dtypes, stored.name);
+    if (own == nullptr || (!source.stored_column && !source.assembled)) return std::nullopt;
+    const bool is_cut = !own->fits(first) || !own->fits(count);
+    if (!is_cut && moves_whole_blocks(source, source.tensor.shape.back(), own->block_values)) return std::nullopt;
+    return covering_blocks(source, *own, first, count);
 }
 
 }  // namespace weft::detail::inline WEFT_ISA

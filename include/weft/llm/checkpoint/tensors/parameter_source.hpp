@@ -13,6 +13,13 @@
 namespace weft {
 namespace detail {
 struct pieced_matrix;
+
+/// A matrix whose rows a file does not hold as runs of blocks, so that they are put together as they are read.
+struct assembled_matrix {
+    std::vector<stored_tensor> tensors;  // that it is made from, each narrowed to the bytes that it needs
+    /// Fills `blocks` with a row's, from `first_block` on. Any thread may call it.
+    std::function<void(std::size_t row, std::size_t first_block, std::span<std::byte> blocks)> read;
+};
 }  // namespace detail
 
 /// Where a parameter's values are. By default the tensor has the parameter's shape, extents of 1 aside, and its values
@@ -32,6 +39,10 @@ struct parameter_source {
     bool keep_dtype = false;
     /// Internal: where the values really are, if `tensor` only stands for them.
     std::shared_ptr<const detail::pieced_matrix> pieces{};
+    /// Internal: the same, for a matrix whose rows are put together in `tensor`'s dtype.
+    std::shared_ptr<const detail::assembled_matrix> assembled{};
+    /// As `stored_row`, for the columns of a matrix.
+    std::function<std::size_t(std::size_t column)> stored_column{};
 };
 
 /// How the names that a model's `visit` gives lead to a file's tensors.

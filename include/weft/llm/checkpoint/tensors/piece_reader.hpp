@@ -31,20 +31,17 @@ inline parameter_source source_of(pieced_matrix matrix) {
 inline void list_tensors(const parameter_source& source, std::set<std::string, std::less<>>& names) {
     names.insert(source.tensor.name);
     if (source.pieces) source.pieces->for_each_tensor([&](const stored_tensor& tensor) { names.insert(tensor.name); });
+    if (source.assembled)
+        for (const stored_tensor& tensor : source.assembled->tensors) names.insert(tensor.name);
 }
 
 /// Several threads may read at once. It does best if each row is read once, and all for the same columns.
 class piece_reader {
 public:
     explicit piece_reader(const pieced_matrix& matrix)
-        : matrix_(matrix), value_bytes_(is_packed() ? 1 : matrix.bits / 8) {
-        if (is_packed()) groups_ = matrix.groups_of(0, matrix.columns);
-    }
+        : matrix_(matrix), value_bytes_(is_packed() ? 1 : matrix.bits / 8) {}
     piece_reader(const piece_reader&) = delete;
     piece_reader& operator=(const piece_reader&) = delete;
-    ~piece_reader() {
-        matrix_.for_each_tensor([](const stored_tensor& tensor) { tensor.release(); });
-    }
 
     /// Part of a row: its floats in the dtype that they are stored in, or what its codes stand for in f32.
     [[nodiscard]] std::vector<std::byte> values(std::size_t row, std::size_t first, std::size_t count) const {
@@ -53,10 +50,10 @@ public:
         const auto* bytes = reinterpret_cast<const std::byte*>(stored);
         if (!is_packed()) return {bytes, bytes + count * value_bytes_};
         std::vector<std::byte> floats(count * sizeof(float));
+        const std::vector<weight_group> groups = matrix_.groups_of(first, count);
         scale_and_zero group{};
         for (std::size_t i = 0; i < count; ++i) {
-            if (i == 0 || groups_[first + i] != groups_[first + i - 1])
-                group = matrix_.scale_of(row, groups_[first + i]);
+            if (i == 0 || groups[i] != groups[i - 1]) group = matrix_.scale_of(row, groups[i]);
             write_bytes(&floats[i * sizeof(float)],
                         static_cast<float>(double{group.scale} * stored[i] - double{group.unit} * group.count));
         }
@@ -107,7 +104,7 @@ private:
         const auto entry = bands_.try_emplace({row / band_rows, first, count}).first;
         if (!entry->second) entry->second = std::make_shared<band>();
         std::shared_ptr<band> found = entry->second;
-        if (++found->reads == band_rows) bands_.erase(entry);
+        if (++found->reads == std::min(band_rows, matrix_.rows - row / band_rows * band_rows)) bands_.erase(entry);
         listing.unlock();
         const std::lock_guard turn(found->filling);
         if (found->bytes.empty()) {
@@ -160,7 +157,6 @@ private:
 
     const pieced_matrix& matrix_;
     std::size_t value_bytes_;  // in a band
-    std::vector<weight_group> groups_;
     mutable std::mutex mutex_;
     mutable std::map<std::array<std::size_t, 3>, std::shared_ptr<band>> bands_;  // by index and columns
 };

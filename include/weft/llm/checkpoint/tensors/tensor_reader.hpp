@@ -37,32 +37,54 @@ public:
         if (source.pieces) {
             pieces_.emplace(*source.pieces);
             if (source.pieces->packed != packing::none) type_ = &f32_entry();
-            return;
         }
-        if (source.edit || source.transposed || !stored.fits(columns)) make_copy();
+        const bool other_width = is_indirect() && source.tensor.shape.back() != columns;
+        if (source.edit || source.transposed || !type_->fits(columns) || other_width) make_copy();
         row_bytes_ = columns / type_->block_values * type_->block_bytes;
+        for (std::size_t i = 0; source.stored_column && i < columns; ++i)
+            stored_columns_.push_back(source.stored_column(i));
+        if (std::ranges::any_of(stored_columns_, [&](std::size_t column) { return column >= columns; }))
+            refuse<shape_error>("has ", columns, " columns, but a later one is asked for");
+        moves_blocks_ = moves_whole_blocks(source, columns, type_->block_values);
     }
     tensor_reader(const tensor_reader&) = delete;
     tensor_reader& operator=(const tensor_reader&) = delete;
-    ~tensor_reader() { source_.tensor.release(); }
+    ~tensor_reader() { release(); }
 
     /// Fills `blocks` of `to` from one row, starting at `first_column`, which must be where one of them starts. Throws
     /// file_error for a value that is not finite, and value_error for one that `to` cannot hold.
     void read(std::size_t row, const dtype_entry& to, std::span<std::byte> blocks, std::size_t first_column = 0) const {
-        const std::size_t stored_row = source_.stored_row ? source_.stored_row(row) : row;
-        if (stored_row >= rows_) refuse<shape_error>("has ", rows_, " rows, but row ", stored_row, " is asked for");
+        const std::size_t from = stored_row(row);
+        const std::size_t size = type_->block_values;
         const std::size_t count = blocks.size() / to.block_bytes * to.block_values;
-        if (pieces_) return read_pieces(stored_row, first_column, count, to, blocks);
-        const std::size_t first_block = first_column / type_->block_values;
-        const std::size_t end_block = divide_up(first_column + count, type_->block_values);
-        const auto stored = bytes_.subspan(stored_row * row_bytes_ + first_block * type_->block_bytes,
-                                           (end_block - first_block) * type_->block_bytes);
-        if (!type_->finite(stored)) refuse<file_error>("holds a NaN or an infinity, in row ", stored_row);
-        if (type_->name == to.name)
-            std::memcpy(blocks.data(), stored.data(), stored.size());
-        else
-            convert(stored, first_column % type_->block_values, count, to, blocks);
+        if (!moves_blocks_) {
+            read_scattered(from, first_column, count, to, blocks);
+        } else if (type_->name == to.name) {
+            read_own_blocks(from, first_column / size, blocks);
+        } else {
+            std::vector<std::byte> stored(divide_up(first_column % size + count, size) * type_->block_bytes);
+            read_own_blocks(from, first_column / size, stored);
+            const std::vector<float> values = decoded(stored);
+            convert(std::span(values).subspan(first_column % size, count), to, blocks);
+        }
         release_before(row);
+    }
+
+    /// Fills `blocks` with a row as `exact_layout` has laid it out.
+    void read_blocks(std::size_t row, const code_layout& layout, std::span<std::byte> blocks) const {
+        const std::size_t from = stored_row(row);
+        if (pieces_) return pieces_->read_blocks(from, layout, blocks);
+        for (std::size_t b = 0; b < layout.blocks.size(); ++b)
+            fetch(from, layout.blocks[b].index, blocks.subspan(b * type_->block_bytes, type_->block_bytes));
+        release_before(row);
+    }
+
+    /// Stops the file's pages counting as this process's memory. They stay readable.
+    void release() const {
+        source_.tensor.release();
+        if (source_.pieces) source_.pieces->for_each_tensor([](const stored_tensor& tensor) { tensor.release(); });
+        if (source_.assembled)
+            for (const stored_tensor& tensor : source_.assembled->tensors) tensor.release();
     }
 
 private:
@@ -71,24 +93,75 @@ private:
         fail<Error>(source_.tensor.path(), ": ", tensor_field(source_.tensor.name), ' ', parts...);
     }
 
-    void read_pieces(std::size_t row, std::size_t first, std::size_t count, const dtype_entry& to,
-                     std::span<std::byte> blocks) const {
-        const std::vector<std::byte> stored = pieces_->values(row, first, count);
-        if (!type_->finite(stored)) {
-            std::size_t column = 0;
-            while (type_->finite(std::span(stored).subspan(column * type_->block_bytes, type_->block_bytes))) ++column;
-            const stored_tensor& tensor = source_.pieces->piece_at(row, first + column).values;
-            fail<file_error>(tensor.path(), ": ", tensor_field(tensor.name), " holds a NaN or an infinity");
-        }
-        if (type_->name == to.name)
-            std::memcpy(blocks.data(), stored.data(), stored.size());
+    [[nodiscard]] bool is_indirect() const { return copy_.empty() && (pieces_ || source_.assembled); }
+
+    [[nodiscard]] std::size_t stored_row(std::size_t row) const {
+        const std::size_t stored = source_.stored_row ? source_.stored_row(row) : row;
+        if (stored >= rows_) refuse<shape_error>("has ", rows_, " rows, but row ", stored, " is asked for");
+        return stored;
+    }
+
+    /// Some blocks of a stored row, in the file's order.
+    void fetch(std::size_t row, std::size_t first_block, std::span<std::byte> blocks) const {
+        if (is_indirect() && pieces_) return fetch_pieces(row, first_block, blocks);
+        if (is_indirect())
+            source_.assembled->read(row, first_block, blocks);
         else
-            convert(stored, 0, count, to, blocks);
+            std::memcpy(blocks.data(), &bytes_[row * row_bytes_ + first_block * type_->block_bytes], blocks.size());
+        if (!type_->finite(blocks)) refuse<file_error>("holds a NaN or an infinity, in row ", row);
+    }
+
+    void fetch_pieces(std::size_t row, std::size_t first, std::span<std::byte> floats) const {
+        const std::size_t size = type_->block_bytes;
+        std::ranges::copy(pieces_->values(row, first, floats.size() / size), floats.begin());
+        if (type_->finite(floats)) return;
+        std::size_t column = 0;
+        while (type_->finite(floats.subspan(column * size, size))) ++column;
+        const stored_tensor& tensor = source_.pieces->piece_at(row, first + column).values;
+        fail<file_error>(tensor.path(), ": ", tensor_field(tensor.name), " holds a NaN or an infinity");
+    }
+
+    /// The same in the parameter's order.
+    void read_own_blocks(std::size_t row, std::size_t first_block, std::span<std::byte> blocks) const {
+        if (stored_columns_.empty()) return fetch(row, first_block, blocks);
+        std::vector<std::byte> whole(row_bytes_);
+        fetch(row, 0, whole);
+        const std::size_t size = type_->block_values;
+        const std::size_t bytes = type_->block_bytes;
+        for (std::size_t b = 0; b < blocks.size() / bytes; ++b)
+            std::memcpy(&blocks[b * bytes], &whole[stored_columns_[(first_block + b) * size] / size * bytes], bytes);
+    }
+
+    void read_scattered(std::size_t row, std::size_t first, std::size_t count, const dtype_entry& to,
+                        std::span<std::byte> blocks) const {
+        std::vector<std::byte> whole(row_bytes_);
+        fetch(row, 0, whole);
+        const std::vector<float> stored = decoded(whole);
+        std::vector<float> values(count);
+        for (std::size_t i = 0; i < count; ++i) values[i] = stored[stored_columns_[first + i]];
+        convert(values, to, blocks);
+    }
+
+    [[nodiscard]] std::vector<float> decoded(std::span<const std::byte> blocks) const {
+        std::vector<float> values(blocks.size() / type_->block_bytes * type_->block_values);
+        type_->decode(blocks, values);
+        return values;
+    }
+
+    /// All the stored values, in the file's order.
+    [[nodiscard]] std::vector<float> all_values() const {
+        if (!is_indirect()) return decoded(bytes_);
+        const std::vector<std::size_t>& shape = source_.tensor.shape;
+        const std::size_t rows = element_count(shape) / shape.back();
+        const std::size_t bytes = shape.back() / type_->block_values * type_->block_bytes;
+        std::vector<std::byte> blocks(rows * bytes);
+        for (std::size_t row = 0; row < rows; ++row) fetch(row, 0, std::span(blocks).subspan(row * bytes, bytes));
+        return decoded(blocks);
     }
 
     void make_copy() {
-        copy_ = stored_floats(source_.tensor, *type_);
-        source_.tensor.release();
+        copy_ = all_values();
+        release();
         if (source_.edit) source_.edit(copy_);
         if (copy_.size() != rows_ * columns_)
             refuse<file_error>("gives ", copy_.size(), " values, but the model's settings need ", rows_ * columns_);
@@ -102,12 +175,9 @@ private:
         bytes_ = std::as_bytes(std::span(copy_));
     }
 
-    void convert(std::span<const std::byte> stored, std::size_t skipped, std::size_t count, const dtype_entry& to,
-                 std::span<std::byte> blocks) const {
-        std::vector<float> values(stored.size() / type_->block_bytes * type_->block_values);
-        type_->decode(stored, values);
+    void convert(std::span<const float> values, const dtype_entry& to, std::span<std::byte> blocks) const {
         try {
-            to.encode(std::span(values).subspan(skipped, count), blocks);
+            to.encode(values, blocks);
         } catch (const value_error& problem) {
             refuse<value_error>("cannot be converted: ", problem.what());
         }
@@ -119,8 +189,8 @@ private:
     void release_before(std::size_t row) const {
         constexpr std::size_t stride_bytes = std::size_t{2} << 20;
         const std::size_t stride = stride_bytes / std::max<std::size_t>(row_bytes_, 1) + 1;
-        if (copy_.empty() && row > stride && row % stride == 0)
-            source_.tensor.release(bytes_.first((row - stride) * row_bytes_));
+        if (copy_.empty() && !pieces_ && row > stride && row % stride == 0)
+            source_.tensor.release(bytes_.first(std::min(bytes_.size(), (row - stride) * row_bytes_)));
     }
 
     const parameter_source& source_;
@@ -129,6 +199,8 @@ private:
     std::vector<float> copy_;
     std::optional<piece_reader> pieces_;
     std::size_t rows_, columns_, row_bytes_ = 0;
+    std::vector<std::size_t> stored_columns_;  // none if they are in order
+    bool moves_blocks_ = true;                 // their order keeps every block whole
 };
 
 }  // namespace weft::detail::inline WEFT_ISA

@@ -28,7 +28,7 @@ public:
     /// Throws value_error for an `asked` that the slot does not allow, and unsupported_error if no dtype serves.
     held_form choose(const parameter_slot& slot, const parameter_source& source, const dtype_entry& stored) {
         if (!slot.set_matrix) return {};
-        if (std::optional<code_layout> codes = keep_codes(slot, source)) return {.codes = std::move(codes)};
+        if (std::optional<code_layout> codes = keep_codes(slot, source, stored)) return {.codes = std::move(codes)};
         const dtype_entry& target = choose_dtype(slot, source, stored);
         return {&target, &dtype_of_share(slot, source, target)};
     }
@@ -45,12 +45,11 @@ public:
 
 private:
     /// Packed codes are kept, unless the options or the spec ask for a dtype that cannot hold them exactly.
-    [[nodiscard]] std::optional<code_layout> keep_codes(const parameter_slot& slot,
-                                                        const parameter_source& source) const {
-        if (!source.pieces) return std::nullopt;
+    [[nodiscard]] std::optional<code_layout> keep_codes(const parameter_slot& slot, const parameter_source& source,
+                                                        const dtype_entry& stored) const {
         const dtype_entry* named = find_dtype(slot.allowed, asked_);
         if (named == nullptr && !asked_.empty()) return std::nullopt;
-        return exact_layout(*source.pieces, slot.window.first_column, slot.shape[1],
+        return exact_layout(source, stored, slot.window.first_column, slot.shape[1],
                             named != nullptr ? dtype_table(named, 1) : slot.allowed);
     }
 

@@ -115,12 +115,11 @@ private:
     void load_codes(const job& now, weight_packer& packer) const {
         const parameter_slot& slot = now.slot;
         const code_layout& layout = *now.form.codes;
-        const piece_reader reader(*now.source.pieces);
+        const tensor_reader reader(now.source, *now.stored, slot.whole[0], slot.whole[1]);
         const auto fill = [&](std::size_t row, std::span<std::byte> blocks) {
             check_stop(now);
             if (slot.window.silent) return std::fill(blocks.begin(), blocks.end(), std::byte{});
-            row += slot.window.first_row;
-            reader.read_blocks(now.source.stored_row ? now.source.stored_row(row) : row, layout, blocks);
+            reader.read_blocks(slot.window.first_row + row, layout, blocks);
         };
         set_matrix(slot, *layout.dtype, layout.order, fill, packer);
     }
@@ -161,7 +160,8 @@ private:
     }
 
     static void read_floats(const job& now, std::span<float> floats) {
-        const bool by_rows = !now.slot.whole.empty() && (now.source.stored_row || now.source.transposed);
+        const bool by_rows =
+            !now.slot.whole.empty() && (now.source.stored_row || now.source.stored_column || now.source.transposed);
         const std::size_t rows = by_rows ? now.slot.whole[0] : 1;
         const std::size_t columns = floats.size() / rows;
         const tensor_reader reader(now.source, *now.stored, rows, columns);

@@ -1,0 +1,81 @@
+// A tensor that a conversion writes, and how each of its parameters is arranged in it.
+#pragma once
+
+#include <weft/io/tensor_output.hpp>
+#include <weft/llm/convert/source.hpp>
+
+#include <cmath>
+#include <cstring>
+#include <functional>
+#include <optional>
+#include <span>
+#include <utility>
+#include <vector>
+
+namespace weft::detail::inline WEFT_ISA {
+
+using index_map = std::function<std::size_t(std::size_t)>;
+
+/// A parameter, as a format wants it.
+struct output_part {
+    const source_parameter* parameter;
+    bool transposed = false;
+    std::function<float(float)> change{};  // applied to each value
+    index_map own_row{};                   // the parameter's row, or element, for each of the output's
+    index_map own_column{};
+    bool as_read = false;                // the values go out as they came in, and not as the parameter has them
+    std::optional<tensor_part> place{};  // if its tensor has other parts
+
+    [[nodiscard]] bool is_contiguous() const { return !place || place->is_contiguous(); }
+    /// The index in its tensor of its first value.
+    [[nodiscard]] std::size_t start() const {
+        return place ? place->row(0) * place->columns.all + place->columns.first : 0;
+    }
+};
+
+/// One parameter, or several in the order of their starts.
+struct output_tensor {
+    tensor_header header;
+    std::vector<output_part> parts;
+};
+
+/// A source of the part's parameter, with what the format does to it added.
+inline parameter_source rearranged(parameter_source source, const output_part& part) {
+    const auto through = [](const index_map& own, index_map stored) -> index_map {
+        if (!own || !stored) return own ? own : stored;
+        return [own, stored](std::size_t i) { return stored(own(i)); };
+    };
+    source.stored_row = through(part.own_row, source.stored_row);
+    source.stored_column = through(part.own_column, source.stored_column);
+    if (part.transposed && part.parameter->shape().size() > 1) {
+        source.transposed = !source.transposed;
+        std::swap(source.stored_row, source.stored_column);
+    }
+    if (part.as_read) source.edit = nullptr;
+    if (part.change) {
+        source.edit = [first = std::move(source.edit), &part](std::vector<float>& values) {
+            if (first) first(values);
+            for (float& value : values)
+                if (std::isfinite(value)) value = part.change(value);  // the reader refuses the others
+        };
+    }
+    return source;
+}
+
+/// Puts the next blocks of a part in their places in its matrix. `done` counts the blocks so far.
+inline void scatter(std::span<const std::byte> blocks, const tensor_part& place, const dtype_entry& type,
+                    std::size_t& done, std::span<std::byte> matrix) {
+    const std::size_t width = place.columns.count / type.block_values;
+    const std::size_t stride = place.columns.all / type.block_values;
+    for (std::size_t at = 0; at < blocks.size();) {
+        const std::size_t column = done % width;
+        const std::size_t left = (blocks.size() - at) / type.block_bytes;
+        const std::size_t count = place.columns.step == 1 ? std::min(width - column, left) : 1;
+        const std::size_t to = place.rows[done / width] * stride + place.columns[column];
+        std::memcpy(&matrix[to * type.block_bytes], &blocks[at], count * type.block_bytes);
+        at += count * type.block_bytes;
+        done += count;
+    }
+}
+
+}  // namespace weft::detail::inline WEFT_ISA
