@@ -32,6 +32,12 @@ public:
             y_[t] = out + (token * in.heads + head) * in.size;
             dt_[t] = in.dt[token][head];
             decay_[t] = simd::exp(simd::product(simd::floats(dt_[t]), simd::floats(in.a[head])));
+            if constexpr (Tokens > 1) {  // a head's tokens are too far apart for the CPU to foresee
+                for (std::size_t at = 0; at < in.size; at += simd::line_bytes / sizeof(float)) {
+                    simd::prefetch_later(x_[t] + at, Tokens * in.x.stride * sizeof(float));
+                    simd::prefetch_later(y_[t] + at, Tokens * in.heads * in.size * sizeof(float));
+                }
+            }
         }
     }
 
