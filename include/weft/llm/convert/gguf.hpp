@@ -42,7 +42,7 @@ public:
         const auto settings = settings_in<gguf_settings_writer>(job, nn::dialect::gguf);
         architecture_ = settings->name.gguf;
         keys_ = std::move(settings->keys);
-        divisors_ = std::move(settings->divisors);
+        setting_tensors_ = std::move(settings->tensors);
         for (dialect_tensor& tensor : tensors_in(job, nn::dialect::gguf, settings->name)) {
             const bool as_asked = tensor.first().is_matrix && !tensor.in_f32;
             const dtype_entry& dtype = as_asked ? job.dtypes.usual(tensor.first()) : built_in_dtype("f32");
@@ -63,10 +63,11 @@ public:
     void write() {
         if (!job_.begin()) return;
         std::vector<tensor_header> headers = job_.headers();
-        if (!divisors_.empty())
-            headers.insert(headers.begin(), {std::string(gguf_rope_divisors), "f32", {divisors_.size()}});
+        auto place = headers.begin();
+        for (const setting_tensor& one : setting_tensors_)
+            place = headers.insert(place, {std::string(one.name), "f32", {one.values.size()}}) + 1;
         gguf_writer out(job_.output, headers, keys_);
-        out.write(std::as_bytes(std::span(divisors_)));
+        for (const setting_tensor& one : setting_tensors_) out.write(std::as_bytes(std::span(one.values)));
         for (const output_tensor& tensor : job_.tensors) job_.stream(tensor, [&](auto data) { out.write(data); });
         out.finish();
     }
@@ -96,7 +97,7 @@ private:
     const source_model& model_;
     std::string architecture_;
     gguf_keys keys_;
-    std::vector<float> divisors_;
+    std::vector<setting_tensor> setting_tensors_;
 };
 
 inline convert_report convert_to_gguf(const source_model& model, const std::filesystem::path& output,

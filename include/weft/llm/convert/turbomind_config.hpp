@@ -39,7 +39,7 @@ inline void refuse_what_turbomind_lacks(const conversion& job, const nn::transfo
     if (c.ffn_bias) job.refuse("the format has no feed-forward biases");
     if (std::ranges::any_of(c.windows, [](std::size_t window) { return window > 0; }))
         job.refuse("the format has no sliding window");
-    if (c.rope.scaling != rope_scaling::none || c.rope.scale() != 1 ||
+    if (c.rope.scaling != rope_scaling::none || c.rope.scale() != 1 || c.rope.still_pairs > 0 ||
         std::ranges::any_of(c.rope.divisors, [](float divisor) { return divisor != 1; }))
         job.refuse("the format has no RoPE scaling");
 }

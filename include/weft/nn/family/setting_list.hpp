@@ -9,11 +9,17 @@
 
 namespace weft::detail {
 
-/// The natural logarithm of each frequency, since scaling moves only the smallest ones, and then the scale.
+/// The natural logarithm of each frequency, since scaling moves only the smallest ones, and then the scale. What few
+/// models have follows only if they have it.
 inline std::vector<float> rope_identity(const rope_config& rope, std::size_t size) {
     std::vector<float> values = rope.frequencies(size);
+    values.resize(values.size() - rope.still_pairs);
+    if (rope.scaling == rope_scaling::longrope)
+        for (const float frequency : rope.long_frequencies(size)) values.push_back(frequency);
     for (float& frequency : values) frequency = std::log(frequency);
     values.push_back(rope.scale());
+    if (rope.scaling == rope_scaling::longrope || rope.query_beta != 0)
+        values.insert(values.end(), {std::log(static_cast<float>(rope.original_context)), rope.query_beta});
     return values;
 }
 

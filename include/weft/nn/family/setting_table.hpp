@@ -57,6 +57,7 @@ struct rope_keys {
     bool scaled = true;             ///< `rope_scaling`, and GGUF's keys for scaling, apply to it
     bool partial = false;           ///< the family reads `partial_rotary_factor` itself
     bool gguf_divisors = false;     ///< llama.cpp takes a rope_freqs tensor for this architecture
+    rope_extras also{};
 };
 
 /// What a family's `table` is called with. While reading, a row sets its member, and a key that is absent leaves the

@@ -1,4 +1,4 @@
-// RoPE's settings in a config.json, as transformers 4 and 5 write them.
+// Reads RoPE's settings from a config.json, as transformers 4 and 5 write them.
 #pragma once
 
 #include <weft/io/json.hpp>
@@ -27,13 +27,18 @@ inline void require_json(const json_field& field, const nlohmann::json& only) {
                                         " is supported");
 }
 
-inline rope_scaling read_rope_scaling(const json_field& type) {
+inline rope_scaling read_rope_scaling(const json_field& type, const nn::rope_extras& also) {
     const auto name = type.value_or<std::string_view>("default");
-    if (name == "default") return rope_scaling::none;
+    if (name == "default" || (name == "mrope" && also.sections)) return rope_scaling::none;
+    if (also.longrope) {
+        if (name == "longrope" || name == "su" || name == "yarn") return rope_scaling::longrope;
+        type.refuse<unsupported_error>("is \"", printable(name), "\", but must be default or longrope");
+    }
     if (name == "linear") return rope_scaling::linear;
     if (name == "llama3") return rope_scaling::llama3;
     if (name == "yarn") return rope_scaling::yarn;
-    type.refuse<unsupported_error>("is \"", printable(name), "\", but must be default, linear, llama3 or yarn");
+    type.refuse<unsupported_error>("is \"", printable(name),
+                                   "\", but must be default, linear, llama3, yarn or proportional");
 }
 
 /// Python takes 0 and null for "not given" in most of these, and a null `truncate` for false.
@@ -70,20 +75,35 @@ inline json_field rope_object(const json_field& json, const nn::rope_keys& keys)
     return json_field({{"rope_scaling", std::move(both)}}, json.path())["rope_scaling"];
 }
 
-/// `theta` is the family's own, for a config that gives none.
-inline rope_config read_rope_json(const json_field& json, const nn::rope_keys& keys, float theta) {
-    const json_field object = rope_object(json, keys);
-    rope_config rope;
-    rope.scaling = read_rope_scaling(object[object["rope_type"] ? "rope_type" : "type"]);
-    rope.theta = object["rope_theta"].value_or(json[keys.theta.transformers].value_or(theta));
-    if (rope.scaling == rope_scaling::none) return rope;
-    constexpr std::string_view partial = "partial_rotary_factor";  // a family's plain RoPE may not read it
-    if (!keys.partial) require_json(object[partial] ? object[partial] : json[partial], 1);
+inline constexpr std::string_view json_original_context = "original_max_position_embeddings";
 
-    constexpr std::string_view original = "original_max_position_embeddings";
-    const bool outer = json[original] && keys.layer_type.empty();
-    if (rope.scaling != rope_scaling::linear)
-        rope.original_context = json_size(outer ? json[original] : object[original], most_context, keys.context);
+/// The elements of a head that a `partial_rotary_factor` stands for, rounded down as in Python.
+inline std::size_t share_of_head(const json_field& field, double fallback, std::size_t head_size) {
+    const double share = field.value_or(fallback);
+    if (share < 0 || share > 1) field.refuse("is ", share, ", but must be from 0 to 1");
+    return static_cast<std::size_t>(share * static_cast<double>(head_size));
+}
+
+/// The class in transformers has an original context of its own, which beats the one in `object`.
+inline void read_longrope_json(const json_field& json, const json_field& object, const nn::rope_keys& keys,
+                               rope_config& rope) {
+    rope.original_context = json_size(json[json_original_context], most_context, 4096);
+    const auto factors = [pairs = rope.rotated_of(keys.size) / 2](const json_field& list) {
+        if (list.size() != pairs) list.refuse("has ", list.size(), " entries for ", pairs, " frequencies");
+        return list.as<std::vector<float>>();
+    };
+    rope.divisors = factors(object["short_factor"]);
+    rope.long_divisors = factors(object["long_factor"]);
+    const auto original = static_cast<double>(rope.original_context);
+    const double factor = object["factor"].value_or(static_cast<double>(keys.context) / original);
+    const double usual = factor > 1 ? std::sqrt(1 + std::log(factor) / std::log(original)) : 1;
+    rope.attention_factor = object["attention_factor"].value_or(static_cast<float>(usual));
+}
+
+/// Linear, llama3 and yarn.
+inline void read_stretching_json(const json_field& object, const json_field& original, const nn::rope_keys& keys,
+                                 rope_config& rope) {
+    if (rope.scaling != rope_scaling::linear) rope.original_context = json_size(original, most_context, keys.context);
     const json_field factor = object["factor"];
     const bool implied = rope.scaling == rope_scaling::yarn && factor.exists() && !factor;
     rope.factor =
@@ -94,39 +114,43 @@ inline rope_config read_rope_json(const json_field& json, const nn::rope_keys& k
     } else if (rope.scaling == rope_scaling::yarn) {
         read_yarn_json(object, rope);
     }
-    return rope;
+    if (keys.also.score_factor || keys.also.query_beta) rope.mscale_all_dim = object["mscale_all_dim"].value_or(0.0F);
 }
 
-/// The llama3 scaling that GGUF's divisors were made from, if its frequency factors are the usual 1 and 4.
-inline std::optional<rope_config> llama3_scaling_of(const rope_config& divided, std::size_t head_size) {
-    const std::vector<float> wanted = divided.frequencies(head_size);
-    rope_config rope{.theta = divided.theta, .scaling = rope_scaling::llama3};
-    rope.factor = std::round(divided.divisors.back() * 1024) / 1024;  // the slowest pair is divided by all of it
-    for (rope.original_context = 1; rope.original_context <= most_context && rope.factor > 0;
-         rope.original_context *= 2)
-        if (std::ranges::equal(rope.frequencies(head_size), wanted,
-                               [](float a, float b) { return std::abs(a - b) <= 1e-5F * b; }))
-            return rope;
-    return std::nullopt;
-}
-
-/// The value of `rope_scaling`.
-inline nlohmann::json rope_scaling_json(const rope_config& rope) {
-    constexpr std::array names{"default", "linear", "llama3", "yarn"};
-    nlohmann::json scaling{{"rope_type", names.at(static_cast<std::size_t>(rope.scaling))}};
-    if (rope.scaling == rope_scaling::none) return scaling;
-    scaling["factor"] = rope.factor;
-    if (rope.scaling != rope_scaling::linear) scaling["original_max_position_embeddings"] = rope.original_context;
-    if (rope.scaling == rope_scaling::llama3) {
-        scaling["low_freq_factor"] = rope.low_freq_factor;
-        scaling["high_freq_factor"] = rope.high_freq_factor;
-    } else if (rope.scaling == rope_scaling::yarn) {
-        scaling["beta_fast"] = rope.beta_fast;
-        scaling["beta_slow"] = rope.beta_slow;
-        if (!rope.truncate) scaling["truncate"] = false;
-        if (rope.attention_factor) scaling["attention_factor"] = *rope.attention_factor;
+/// `usual` is the family's own, for a config that gives none. One that gives any takes only its theta from there.
+inline rope_config read_rope_json(const json_field& json, const nn::rope_keys& keys, const rope_config& usual) {
+    const json_field object = rope_object(json, keys);
+    const json_field type = object[object["rope_type"] ? "rope_type" : "type"];
+    const json_field partial = (object["partial_rotary_factor"] ? object : json)["partial_rotary_factor"];
+    rope_config rope = object ? rope_config{} : usual;
+    rope.theta = object["rope_theta"].value_or(json[keys.theta.transformers].value_or(usual.theta));
+    if (keys.also.sections) rope.sections = object["mrope_section"].value_or(usual.sections);
+    if (type.value_or<std::string_view>("") == "proportional" && keys.also.rotated_share == 0) {
+        rope.still_pairs = keys.size / 2 - share_of_head(partial, 1, keys.size) / 2;
+        rope.factor = object["factor"].value_or(1.0F);
+        rope.scaling = rope.factor == 1 ? rope_scaling::none : rope_scaling::linear;
+        return rope;
     }
-    return scaling;
+    if (keys.also.rotated_share > 0) {
+        const std::size_t size = share_of_head(partial, keys.also.rotated_share, keys.size);
+        if (size == 0 || size % 2 != 0)
+            partial.refuse("turns ", size, " elements of a head, but that must be even and above 0");
+        rope.rotated = size == keys.size ? 0 : size;
+    }
+    if (!object) return rope;
+
+    rope.scaling = read_rope_scaling(type, keys.also);
+    const bool outer = json[json_original_context] && keys.layer_type.empty();
+    const json_field original = (outer ? json : object)[json_original_context];
+    if (keys.also.query_beta) rope.query_beta = object["llama_4_scaling_beta"].value_or(0.0F);
+    if (rope.query_beta != 0) rope.original_context = json_size(original, most_context, keys.context);
+    if (rope.scaling == rope_scaling::none) return rope;
+    if (!keys.partial && keys.also.rotated_share == 0) require_json(partial, 1);  // plain RoPE may not read it
+    if (rope.scaling == rope_scaling::longrope)
+        read_longrope_json(json, object, keys, rope);
+    else
+        read_stretching_json(object, original, keys, rope);
+    return rope;
 }
 
 }  // namespace weft::detail

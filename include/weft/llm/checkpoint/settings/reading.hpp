@@ -88,9 +88,7 @@ public:
             member[layer] = json_size(own[key.transformers], most, member[layer]);
         }
     }
-    void rope(rope_config& member, const nn::rope_keys& keys) override {
-        member = read_rope_json(json_, keys, member.theta);
-    }
+    void rope(rope_config& member, const nn::rope_keys& keys) override { member = read_rope_json(json_, keys, member); }
     [[nodiscard]] bool has(const nn::setting_key& key) const override {
         return !key.transformers.empty() && static_cast<bool>(field(key));
     }
@@ -161,8 +159,7 @@ public:
         complete_sizes(key, member, layers, most, least);
     }
     void rope(rope_config& member, const nn::rope_keys& keys) override {
-        member = read_rope_gguf(finder_.file(), keys);
-        tensors_read.emplace(gguf_rope_divisors);
+        member = read_rope_gguf(finder_.file(), keys, tensors_read);
     }
     [[nodiscard]] bool has(const nn::setting_key& key) const override { return all_.contains(keys_.full(key.gguf)); }
     [[nodiscard]] bool is_list(const nn::setting_key& key) const override {

@@ -2,8 +2,7 @@
 #pragma once
 
 #include <weft/io/gguf_writer.hpp>
-#include <weft/llm/checkpoint/settings/gguf_rope.hpp>
-#include <weft/llm/checkpoint/settings/json_rope.hpp>
+#include <weft/llm/checkpoint/settings/written_rope.hpp>
 
 #include <cstdint>
 #include <limits>
@@ -55,22 +54,7 @@ public:
         if (!under.model_class.empty()) config["architectures"][0] = under.model_class;
     }
 
-    /// In the spelling of transformers 4, which version 5 reads too, and by layer type as well if layers differ.
-    void rope(rope_config& member, const nn::rope_keys& keys) override {
-        rope_config rope = member;
-        static_cast<void>(rope.frequencies(keys.size));  // which checks it
-        if (std::ranges::any_of(rope.divisors, [](float divisor) { return divisor != 1; })) {
-            const std::optional<rope_config> found = llama3_scaling_of(rope, keys.size);
-            if (!found || rope.scale() != 1)
-                lacks(message("setting that gives the frequencies of ", gguf_rope_divisors));
-            rope = *found;
-        }
-        nlohmann::json scaling = rope_scaling_json(rope);
-        config[std::string(keys.theta.transformers)] = rope.theta;
-        if (keys.scaled && rope.scaling != rope_scaling::none) config["rope_scaling"] = scaling;
-        scaling["rope_theta"] = rope.theta;
-        if (!keys.layer_type.empty()) config["rope_parameters"][std::string(keys.layer_type)] = scaling;
-    }
+    void rope(rope_config& member, const nn::rope_keys& keys) override { write_rope_json(member, keys, *this, config); }
 
 private:
     void row(const nn::setting_key& key, member_pointer member) override {
@@ -107,7 +91,7 @@ private:
 class gguf_settings_writer final : public settings_writer {
 public:
     gguf_keys keys;
-    std::vector<float> divisors;  // for the tensor of that name, if there are any
+    std::vector<setting_tensor> tensors;
 
     gguf_settings_writer(nn::dialect of, const nn::family_name& under, std::string refusal)
         : settings_writer(of, under, std::move(refusal)) {
@@ -115,22 +99,7 @@ public:
     }
 
     void rope(rope_config& rope, const nn::rope_keys& which) override {
-        const std::vector<float> stretched = rope.frequencies(which.size);
-        set(which.theta.gguf, rope.theta);
-        if (!which.scaled) {
-            if (rope != rope_config{.theta = rope.theta}) lacks(message("scaling of RoPE for ", which.layer_type));
-            return;
-        }
-        set("rope.dimension_count", which.size);
-        divisors = rope.divisors;
-        if (rope.scaling == rope_scaling::llama3) {
-            set_divisors(rope_config{.theta = rope.theta}.frequencies(which.size), stretched);
-        } else if (rope.scaling != rope_scaling::none) {
-            set("rope.scaling.type", rope.scaling == rope_scaling::yarn ? "yarn" : "linear");
-            set("rope.scaling.factor", rope.factor);
-            if (rope.scaling == rope_scaling::yarn) set_yarn(rope, which);
-        }
-        if (!divisors.empty() && !which.gguf_divisors) lacks("llama3 scaling of RoPE");
+        gguf_rope_writer(rope, which, *this, keys).write(tensors);
     }
 
 private:
@@ -156,31 +125,6 @@ private:
     }
     void set(std::string_view key, const nn::label_names& labels) { set(key, labels.names); }
     void set(std::string_view /*key*/, std::nullptr_t /*value*/) {}
-
-    void set_divisors(std::vector<float> usual, const std::vector<float>& wanted) {
-        divisors = std::move(usual);
-        for (std::size_t i = 0; i < divisors.size(); ++i) divisors[i] /= wanted[i];
-    }
-
-    /// llama.cpp multiplies its own scale by attn_factor, and reads no key for the ramp.
-    void set_yarn(const rope_config& rope, const nn::rope_keys& which) {
-        set("rope.scaling.original_context_length", rope.original_context);
-        const rope_config usual{.theta = rope.theta,
-                                .scaling = rope_scaling::yarn,
-                                .factor = rope.factor,
-                                .original_context = rope.original_context};
-        if (rope.scale() != usual.scale()) set("rope.scaling.attn_factor", rope.scale() / usual.scale());
-        const std::vector<float> wanted = rope.frequencies(which.size);
-        if (wanted == usual.frequencies(which.size)) return;
-        if (!which.gguf_divisors)
-            refuse({},
-                   message("llama.cpp's ", name.gguf, " runs YaRN only with beta_fast 32, beta_slow 1 and truncate"));
-        set_divisors(usual.frequencies(which.size), wanted);
-        if (!rope.divisors.empty()) return;
-        keys.set(gguf_ramp_beta_fast, rope.beta_fast);
-        keys.set(gguf_ramp_beta_slow, rope.beta_slow);
-        keys.set(gguf_ramp_truncate, rope.truncate);
-    }
 };
 
 }  // namespace weft::detail::inline WEFT_ISA
