@@ -69,7 +69,7 @@ public:
         reader->finish(family.is_encoder);
         for (const std::string& sentence : reader->notes) notes.push_back(message(file.path, ": ", sentence));
 
-        unused_tensors others(finder, family, choice, std::move(reader->tensors_read));
+        unused_tensors others(finder, family, choice, std::move(reader->tensors_read), std::move(reader->unread));
         find_parameters(finder, others);
         others.check(notes, skipped);
         for (std::string& doubt : check_zeroed_tails(file.tensors, vital_)) notes.push_back(std::move(doubt));

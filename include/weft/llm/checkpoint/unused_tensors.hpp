@@ -15,8 +15,13 @@ class unused_tensors {
     using names = std::set<std::string, std::less<>>;
 
 public:
-    unused_tensors(const tensor_finder& finder, const family_entry& family, const family_choice& choice, names used)
-        : finder_(finder), family_(family), by_config_(choice.by_config), used_(std::move(used)) {
+    unused_tensors(const tensor_finder& finder, const family_entry& family, const family_choice& choice, names used,
+                   std::vector<std::string> unread)
+        : finder_(finder),
+          family_(family),
+          by_config_(choice.by_config),
+          used_(std::move(used)),
+          unread_(std::move(unread)) {
         if (finder.is_packed())
             for (const std::string& bias : unused_biases(finder.file().tensors)) used_.insert(bias);
     }
@@ -71,6 +76,8 @@ private:
     }
 
     [[nodiscard]] bool is_expected(std::string_view name) const {
+        if (std::ranges::any_of(unread_, [&](const std::string& start) { return name.starts_with(start); }))
+            return true;
         return !finder_.file().gguf && std::ranges::any_of(family_.unused, [&](std::string_view text) {
             return text.starts_with('.') ? name.ends_with(text) : name.starts_with(text);
         });
@@ -80,6 +87,7 @@ private:
     const family_entry& family_;
     bool by_config_;
     names used_, modules_;
+    std::vector<std::string> unread_;  // the starts of names that the settings excuse
 };
 
 }  // namespace weft::detail::inline WEFT_ISA

@@ -156,6 +156,10 @@ public:
         detail::fail<value_error>("extent_of: ", tensor.text, " can be measured only while a file is read");
     }
 
+    /// While reading: the tensors whose names start so may go unused, even in a layer. A name is whole, as in
+    /// {"model.layers.20.self_attn.k_proj.", "blk.20.attn_k."}.
+    virtual void leave_unread(const tensor_name& /*start*/) {}
+
     /// Throws unsupported_error, which reads as the file, the key and then `cause`. With no key, while writing, the
     /// cause is why the files cannot hold the model.
     [[noreturn]] void refuse(const setting_key& key, std::string_view cause) const {

@@ -21,9 +21,14 @@ public:
 
     /// The tensors that held settings.
     std::set<std::string, std::less<>> tensors_read;
+    std::vector<std::string> unread;  // the starts of names, without their wrappers
     std::vector<std::string> notes;
 
     void note(std::string_view sentence) override { notes.emplace_back(sentence); }
+    void leave_unread(const nn::tensor_name& start) override {
+        for (const nn::stored_form& form : finder_.forms_of(start))
+            if (!form.name.empty()) unread.emplace_back(finder_.core(form.name));
+    }
 
     [[nodiscard]] std::optional<std::vector<std::size_t>> shape_of(const nn::tensor_name& tensor) const override {
         const stored_tensor* found = finder_.tensor(tensor);
@@ -125,6 +130,16 @@ private:
         own = from.as<T>();
     }
     static void read(const json_field& /*from*/, std::nullptr_t& /*own*/) {}
+    /// A list may hold an open limit, as Python or as transformers 5 writes infinity.
+    static void read(const json_field& from, std::vector<float>& own) {
+        constexpr float endless = std::numeric_limits<float>::infinity();
+        own.clear();
+        for (const json_field& entry : from.elements()) {
+            const bool spelled = entry.raw().is_object() && entry["__float__"].raw() == "Infinity";
+            const bool bare = entry.raw().is_number_float() && entry.raw().get<double>() == double{endless};
+            own.push_back(spelled || bare ? endless : entry.as<float>());
+        }
+    }
     static void read(const json_field& from, nn::label_names& own) {
         for (std::size_t i = 0; i < own.names.size(); ++i) own.names[i] = from[message(i)].value_or(own.names[i]);
     }
