@@ -11,6 +11,13 @@
 
 namespace weft::nn {
 
+/// How a folder's stacked tensors hold an expert's matrices.
+enum class expert_layout {
+    usual,        ///< as [outputs, inputs]
+    either_way,   ///< so, or as [inputs, outputs] if only that fits their shape
+    alternating,  ///< as [inputs, outputs], with the gates in the even places and the other units in the odd
+};
+
 /// What transformers' files call the layer's parts.
 struct expert_names {
     std::string_view router = "gate";
@@ -18,6 +25,7 @@ struct expert_names {
     std::string_view gate_up = "experts.gate_up_proj";  ///< [experts, 2 hidden, dim], with each gate's rows first
     std::string_view down = "experts.down_proj";        ///< [experts, dim, hidden]
     std::string_view up = "experts.up_proj";            ///< [experts, hidden, dim], for experts with no gate
+    expert_layout layout = expert_layout::usual;
     /// Within "experts.N", where each matrix is a tensor.
     std::string_view own_gate = "gate_proj", own_up = "up_proj", own_down = "down_proj";
     bool one_by_one = false;  ///< folders are written so, and not stacked
@@ -63,29 +71,33 @@ struct expert_namer {
     [[nodiscard]] nn::tensor_name matrix(std::size_t expert, expert_part part) const {
         using nn::dialect;
         const nn::expert_names usual;
-        const bool fused = gated && part != expert_part::down;
-        const std::size_t parts = fused ? 2 : 1;
-        const std::size_t index = parts * expert + (fused && part == expert_part::up ? 1 : 0);
         const nn::stored_form alone{dialect::transformers, own_name(names, expert, part)};
-
         nn::tensor_name name(own_name(usual, expert, part), std::vector<nn::stored_form>());
         name.share_read = static_cast<double>(active) / static_cast<double>(count);
+
         if (names.one_by_one) name.forms.push_back(alone);
-        name.forms.push_back(stacked(dialect::transformers, stack_name(names, part), part, index, parts));
+        add_folder_stacks(stack_name(names, part), expert, part, name.forms);
         if (stack_name(names, part) != stack_name(usual, part))
-            name.forms.push_back(stacked(dialect::transformers, stack_name(usual, part), part, index, parts));
-        name.forms.push_back(stacked(dialect::gguf, message("ffn_", role_of(part), "_exps.weight"), part, expert, 1));
-        if (fused) name.forms.push_back(stacked(dialect::gguf, "ffn_gate_up_exps.weight", part, index, parts));
+            add_folder_stacks(stack_name(usual, part), expert, part, name.forms);
         if (!names.one_by_one) name.forms.push_back(alone);
+
+        name.forms.push_back(stacked(dialect::gguf, message("ffn_", role_of(part), "_exps.weight"), expert, part, 1));
+        if (is_fused(part)) name.forms.push_back(stacked(dialect::gguf, "ffn_gate_up_exps.weight", expert, part, 2));
         return name;
     }
 
-    /// One vector has the biases of all the experts in turn.
+    /// A table with a row for each expert.
     [[nodiscard]] nn::tensor_name biases(expert_part part) const {
-        const std::string own = message("experts.", role_of(part), "_proj_bias");
-        nn::tensor_name name(own, message("ffn_", role_of(part), "_exps.bias"));
-        for (nn::stored_form& form : name.forms) form.shape = {count, rows_of(part)};
+        nn::tensor_name name(message("experts.", role_of(part), "_proj_bias"),
+                             message("ffn_", role_of(part), "_exps.bias"));
         name.forms.back().in_f32 = true;
+        nn::stored_form& in_folder = name.forms.front();
+        in_folder.name = message(stack_name(names, part), "_bias");
+        if (!is_fused(part)) return name;
+        const bool alternates = names.layout == nn::expert_layout::alternating;
+        in_folder.all_columns = 2 * hidden;
+        in_folder.column_step = alternates ? 2 : 1;
+        if (part == expert_part::up) in_folder.first_column = alternates ? 1 : hidden;
         return name;
     }
 
@@ -107,14 +119,30 @@ private:
 
     [[nodiscard]] std::size_t rows_of(expert_part part) const { return part == expert_part::down ? width : hidden; }
 
-    /// Matrix `index` of a tensor that has `parts` of them for each expert.
-    [[nodiscard]] nn::stored_form stacked(nn::dialect in, std::string_view name, expert_part part, std::size_t index,
+    [[nodiscard]] bool is_fused(expert_part part) const { return gated && part != expert_part::down; }
+
+    /// In a tensor that has one matrix for each expert, or as 2 `parts` its gate and then its other one.
+    [[nodiscard]] nn::stored_form stacked(nn::dialect in, std::string_view name, std::size_t expert, expert_part part,
                                           std::size_t parts) const {
+        const std::size_t index = parts * expert + (part == expert_part::up ? parts - 1 : 0);
         return {.in = in,
                 .name = std::string(name),
                 .first_row = index * rows_of(part),
                 .all_rows = count * parts * rows_of(part),
                 .stack = count};
+    }
+
+    void add_folder_stacks(std::string_view name, std::size_t expert, expert_part part,
+                           std::vector<nn::stored_form>& forms) const {
+        nn::stored_form form = stacked(nn::dialect::transformers, name, expert, part, is_fused(part) ? 2 : 1);
+        if (names.layout != nn::expert_layout::alternating) forms.push_back(form);
+        if (names.layout == nn::expert_layout::usual) return;
+        form.transposed = true;
+        if (names.layout == nn::expert_layout::alternating && is_fused(part)) {
+            form.first_row = 2 * expert * hidden + (part == expert_part::up ? 1 : 0);
+            form.row_step = 2;
+        }
+        forms.push_back(std::move(form));
     }
 };
 

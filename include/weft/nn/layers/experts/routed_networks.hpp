@@ -13,6 +13,7 @@ template <class Spec>
 class routed_networks {
     using stack = basic_stacked_weights<typename Spec::weight, typename Spec::memory, dyn, dyn>;
     using by_pick = basic_view<f32, typename Spec::memory, dyn, dyn, dyn>;  // [rows, k, ...]
+    using bias_table = basic_tensor<f32, typename Spec::memory, dyn, dyn>;
     using choices_view = basic_view<i32, typename Spec::memory, dyn, dyn>;
 
     expert_namer namer_;
@@ -21,8 +22,7 @@ class routed_networks {
 
 public:
     stack gate, up, down;  ///< `gate` may have no matrices
-    /// Each has all the experts' biases in turn, also for the units of other ranks, or is empty.
-    vector_of<Spec, dyn> gate_bias, up_bias, down_bias;
+    bias_table gate_bias, up_bias, down_bias;  ///< a row for each matrix, or none
 
 protected:
     routed_networks(const expert_namer& namer, const share& units, const rank_place& place, bool bias)
@@ -32,9 +32,9 @@ protected:
           gate(namer.gated ? namer.count : 0, units.count, namer.width),
           up(namer.count, units.count, namer.width),
           down(namer.count, namer.width, units.count),
-          gate_bias(bias ? gate.size() * units.whole : 0),
-          up_bias(bias ? up.size() * units.whole : 0),
-          down_bias(bias ? down.size() * namer.width : 0) {}
+          gate_bias(bias ? gate.size() : 0, units.count),
+          up_bias(bias ? up.size() : 0, units.count),
+          down_bias(bias ? down.size() : 0, namer.width) {}
 
     [[nodiscard]] const nn::expert_names& names() const { return namer_.names; }
     [[nodiscard]] std::size_t active() const { return namer_.active; }
@@ -47,14 +47,14 @@ protected:
             units.on(exec) = routed_linear(x, choices, gate, up);
         else
             units.on(exec) = routed_linear(x, choices, up);
-        add_bias(exec, slice<2>(units, 0, gates), choices, gate_bias, own_.first);
-        add_bias(exec, slice<2>(units, gates, gates + own_.count), choices, up_bias, own_.first);
+        add_bias(exec, slice<2>(units, 0, gates), choices, gate_bias);
+        add_bias(exec, slice<2>(units, gates, gates + own_.count), choices, up_bias);
     }
 
     /// Writes the sum of each row's results, which `down` has made, times their shares.
     void combine(executor auto& exec, const by_pick& results, const choices_view& choices,
                  const rows_of<Spec, dyn>& shares, const rows_of<Spec, dyn>& out) const {
-        add_bias(exec, results, choices, down_bias, 0);
+        add_bias(exec, results, choices, down_bias);
         out.on(exec) = sum<1>(results * reshape(shares, shares.extent(0), shares.extent(1), 1));
     }
 
@@ -64,17 +64,14 @@ protected:
             f(namer_.matrix(e, expert_part::up), up[e], by_outputs(own_));
             f(namer_.matrix(e, expert_part::down), down[e], by_inputs(own_));
         }
-        if (gate_bias.size() > 0) f(namer_.biases(expert_part::gate), gate_bias);
-        if (up_bias.size() > 0) f(namer_.biases(expert_part::up), up_bias);
+        if (gate_bias.size() > 0) f(namer_.biases(expert_part::gate), gate_bias, by_inputs(own_));
+        if (up_bias.size() > 0) f(namer_.biases(expert_part::up), up_bias, by_inputs(own_));
         if (down_bias.size() > 0) f(namer_.biases(expert_part::down), down_bias, summed_bias_);
     }
 
 private:
-    void add_bias(executor auto& exec, const by_pick& to, const choices_view& choices,
-                  const vector_of<Spec, dyn>& biases, std::size_t first) const {
-        if (biases.size() == 0) return;
-        const auto table = reshape(biases, up.size(), biases.size() / up.size());
-        to.on(exec) += embedding(choices, slice<1>(table, first, first + to.extent(2)));
+    static void add_bias(executor auto& exec, const by_pick& to, const choices_view& choices, const bias_table& rows) {
+        if (rows.size() > 0) to.on(exec) += embedding(choices, rows);
     }
 };
 
