@@ -12,6 +12,7 @@ namespace weft::detail {
 template <class Spec>
 class routed_networks {
     using stack = basic_stacked_weights<typename Spec::weight, typename Spec::memory, dyn, dyn>;
+    using by_row = basic_view<f32, typename Spec::memory, dyn, dyn>;
     using by_pick = basic_view<f32, typename Spec::memory, dyn, dyn, dyn>;  // [rows, k, ...]
     using bias_table = basic_tensor<f32, typename Spec::memory, dyn, dyn>;
     using choices_view = basic_view<i32, typename Spec::memory, dyn, dyn>;
@@ -21,7 +22,7 @@ class routed_networks {
     placement summed_bias_;
 
 public:
-    stack gate, up, down;  ///< `gate` may have no matrices
+    stack gate, up, down;                      ///< `gate` may have no matrices
     bias_table gate_bias, up_bias, down_bias;  ///< a row for each matrix, or none
 
 protected:
@@ -40,8 +41,7 @@ protected:
     [[nodiscard]] std::size_t active() const { return namer_.active; }
 
     /// Writes each pick's gates, if it has any, and then its other units.
-    void expand(executor auto& exec, const rows_of<Spec, dyn>& x, const choices_view& choices,
-                const by_pick& units) const {
+    void expand(executor auto& exec, const by_row& x, const choices_view& choices, const by_pick& units) const {
         const std::size_t gates = namer_.gated ? own_.count : 0;
         if (namer_.gated)
             units.on(exec) = routed_linear(x, choices, gate, up);
@@ -52,8 +52,8 @@ protected:
     }
 
     /// Writes the sum of each row's results, which `down` has made, times their shares.
-    void combine(executor auto& exec, const by_pick& results, const choices_view& choices,
-                 const rows_of<Spec, dyn>& shares, const rows_of<Spec, dyn>& out) const {
+    void combine(executor auto& exec, const by_pick& results, const choices_view& choices, const by_row& shares,
+                 const by_row& out) const {
         add_bias(exec, results, choices, down_bias);
         out.on(exec) = sum<1>(results * reshape(shares, shares.extent(0), shares.extent(1), 1));
     }
