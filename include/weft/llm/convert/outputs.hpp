@@ -64,13 +64,14 @@ std::unique_ptr<Writer> settings_under(const conversion& job, nn::dialect files,
     return rows;
 }
 
-/// The model's own name if its config.json gave one. Otherwise that is only tried first, and then the family's others.
+/// The model's own name first, and then the family's others: those with its model_type, if its config.json gave one.
 inline std::vector<nn::family_name> names_to_try(const model_plan& plan) {
     std::vector<nn::family_name> names;
     const bool keeps = plan.choice.by_config && plan.choice.name.section.empty();
     if (plan.choice.name.section.empty()) names.push_back(plan.choice.name);
     for (const nn::family_name& name : plan.family.names)
-        if (!keeps && name.section.empty()) names.push_back(name);
+        if (name.section.empty() && (!keeps || name.transformers == plan.choice.name.transformers))
+            names.push_back(name);
     return names;
 }
 
