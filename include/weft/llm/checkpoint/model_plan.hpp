@@ -63,7 +63,7 @@ public:
           settings(family.make_settings()),
           embedding(weight_of(family.frame.embedding)),
           head(weight_of(family.frame.head)) {
-        const tensor_finder finder(file, family.frame, choice);
+        tensor_finder finder(file, family.frame, choice);
         const std::unique_ptr<settings_reader> reader = reader_for(finder, choice);
         naming_file(file.settings_path(), [&] { settings->read(*reader); });
         reader->finish(family.is_encoder);
@@ -90,11 +90,12 @@ public:
 private:
     static std::string weight_of(const nn::name_pair& part) { return message(part.transformers, ".weight"); }
 
-    void find_parameters(const tensor_finder& finder, unused_tensors& others) {
+    void find_parameters(tensor_finder& finder, unused_tensors& others) {
         bool* tied = settings->tied();
         const bool may_tie = tied != nullptr && std::exchange(*tied, false);
         const std::vector<nn::listed_parameter> listed =
             naming_file(finder.file().settings_path(), [&] { return settings->parameters(); });
+        for (const nn::listed_parameter& one : listed) finder.claim(one.name);
         const auto look_up = [&](const nn::listed_parameter& one) {
             const nn::listed_parameter stored = settings->stored(choice.name, one);
             std::optional<found_parameter> found = finder.find(stored);

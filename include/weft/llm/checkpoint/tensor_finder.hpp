@@ -3,13 +3,15 @@
 
 #include <weft/llm/checkpoint/checkpoint.hpp>
 #include <weft/llm/checkpoint/family_choice.hpp>
-#include <weft/llm/checkpoint/tensors/packed_checkpoint.hpp>
+#include <weft/llm/checkpoint/quantised/folder_matrices.hpp>
+#include <weft/llm/checkpoint/quantised/gguf_factors.hpp>
 #include <weft/llm/checkpoint/tensors/tensor_part.hpp>
 #include <weft/llm/checkpoint/turbomind_tensors.hpp>
 
 #include <cmath>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -24,15 +26,21 @@ struct found_parameter {
 class tensor_finder {
 public:
     tensor_finder(const checkpoint& file, const nn::frame_names& frame, const family_choice& choice)
-        : file_(file), packed_(choice.by_config ? packed_settings_of(file) : std::nullopt) {
+        : file_(file), quantised_(file, choice.by_config) {
         if (file.dialect() != nn::dialect::transformers) return;
         wrappers_.push_back(message(frame.base, '.'));
-        if (!choice.name.section.empty()) wrappers_.emplace_back("language_model.");
+        wrappers_.emplace_back("language_model.");
         for (const stored_tensor& tensor : file.tensors.tensors()) by_core_.emplace(core(tensor.name), &tensor);
     }
 
     [[nodiscard]] const checkpoint& file() const { return file_; }
-    [[nodiscard]] bool is_packed() const { return packed_.has_value(); }
+    [[nodiscard]] bool is_packed() const { return quantised_.is_packed(); }
+
+    /// Keeps a parameter that GGUF calls NAME.scale from being taken for the factors of NAME.weight as well.
+    void claim(const nn::tensor_name& name) {
+        for (const nn::stored_form& form : name.forms)
+            if (file_.gguf && form.name.ends_with(".scale")) claimed_.insert(form.name);
+    }
 
     /// A name without the modules around the model. As in transformers, a base model that was saved alone lacks them,
     /// and one that was saved inside a wrapper has more.
@@ -50,10 +58,14 @@ public:
         return forms;
     }
 
-    [[nodiscard]] const stored_tensor* tensor(const nn::tensor_name& name) const {
-        for (const nn::stored_form& form : forms_of(name))
-            if (const stored_tensor* found = spelled(form.name)) return found;
-        return nullptr;
+    /// The first that the file has, with the shape of its values.
+    [[nodiscard]] std::optional<stored_tensor> tensor(const nn::tensor_name& name) const {
+        for (nn::stored_form& form : forms_of(name)) {
+            const stored_tensor* own = spelled(form.name);
+            if (const std::optional<stored_matrix> matrix = quantised_for(form, own)) return matrix->whole;
+            if (own != nullptr) return *own;
+        }
+        return std::nullopt;
     }
 
     [[noreturn]] void refuse_missing(const nn::tensor_name& name) const {
@@ -69,18 +81,21 @@ public:
             const std::string& name = parameter.name.text;
             const nn::stored_form form{.in = nn::dialect::turbomind,
                                        .order = turbomind_row_order(*file_.turbomind, name)};
-            return undone(find_in_turbomind(file_.tensors, *file_.turbomind, name), form, parameter);
+            parameter_source source = find_in_turbomind(file_.tensors, *file_.turbomind, name);
+            check_stored_shape(source.tensor, parameter.shape);
+            return undone(std::move(source), form, parameter);
         }
-        std::optional<found_parameter> best;
-        for (const nn::stored_form& form : forms_of(parameter.name)) {
-            std::optional<parameter_source> source = source_for(form);
-            if (!source) continue;
-            const bool fits = has_stored_shape(source->tensor, shape_in_file(form, parameter.shape));
-            if (fits || !best) best = {*std::move(source), form};
-            if (fits) break;
+        std::optional<std::pair<stored_tensor, std::vector<std::size_t>>> misfit;
+        for (nn::stored_form& form : forms_of(parameter.name)) {
+            const std::optional<stored_matrix> matrix = matrix_for(form);
+            if (!matrix) continue;
+            const std::vector<std::size_t> needed = shape_in_file(form, parameter.shape);
+            if (has_stored_shape(matrix->whole, needed))
+                return undone(source_in(*matrix, form, parameter.shape), form, parameter);
+            if (!misfit) misfit.emplace(matrix->whole, needed);
         }
-        if (!best) return std::nullopt;
-        return undone(std::move(best->source), best->form, parameter);
+        if (misfit) check_stored_shape(misfit->first, misfit->second);
+        return std::nullopt;
     }
 
 private:
@@ -90,30 +105,53 @@ private:
         return found == by_core_.end() ? nullptr : found->second;
     }
 
-    [[nodiscard]] std::optional<parameter_source> source_for(const nn::stored_form& form) const {
-        constexpr std::string_view plain = "weight", codes = "qweight";
-        if (packed_ && form.name.ends_with(plain)) {
-            const std::string stem = form.name.substr(0, form.name.size() - plain.size());
-            if (const stored_tensor* found = spelled(message(stem, codes))) {
-                const std::string name = message(found->name.substr(0, found->name.size() - codes.size()), plain);
-                if (auto matrix = find_packed_matrix(file_.tensors, name, *packed_))
-                    return source_of(*std::move(matrix));
-            }
+    /// It has no `source` if it is one plain tensor. MXFP4's blocks are never transposed, so this may change the form.
+    [[nodiscard]] std::optional<stored_matrix> matrix_for(nn::stored_form& form) const {
+        const stored_tensor* own = spelled(form.name);
+        if (own != nullptr && file_.gguf) {
+            const std::string name = gguf_factors_name(own->name);
+            const stored_tensor* factors = name.empty() || claimed_.contains(name) ? nullptr : file_.tensors.find(name);
+            if (factors != nullptr) return with_gguf_factors(*own, *factors);
         }
-        const stored_tensor* found = spelled(form.name);
-        if (found == nullptr) return std::nullopt;
-        return parameter_source{*found};
+        if (auto matrix = quantised_for(form, own)) return matrix;
+        if (own == nullptr) return std::nullopt;
+        return stored_matrix{*own, nullptr};
+    }
+
+    [[nodiscard]] std::optional<stored_matrix> quantised_for(nn::stored_form& form, const stored_tensor* own) const {
+        constexpr std::string_view plain = ".weight";
+        if (file_.dialect() != nn::dialect::transformers) return std::nullopt;
+        if (is_packed() && form.name.ends_with(plain))
+            if (const stored_tensor* codes = spelled(form.name.substr(0, form.name.size() - plain.size()) + ".qweight"))
+                return quantised_.from_qweight(*codes);
+        if (own != nullptr) return quantised_.from_weight(*own);
+        for (const std::string_view ending : folder_matrices::endings) {
+            const stored_tensor* codes = spelled(form.name + std::string(ending));
+            if (codes == nullptr) continue;
+            if (ending.ends_with("_blocks")) form.transposed = false;
+            return quantised_.from_codes(*codes);
+        }
+        return std::nullopt;
+    }
+
+    static parameter_source source_in(const stored_matrix& matrix, const nn::stored_form& form,
+                                      const std::vector<std::size_t>& own) {
+        const stored_tensor& whole = matrix.whole;
+        if (!matrix.source && !is_part(form)) return {.tensor = whole, .transposed = form.transposed};
+        const tensor_part part = part_of(form, own);
+        if (!matrix.source) return source_of(whole, part, form.transposed);
+        const std::size_t rows = whole.shape[whole.shape.size() - 2];
+        const std::size_t columns = whole.shape.back();
+        if (part.rows.all == rows && part.columns.all == columns) return matrix.source(part, form.transposed);
+        // The model has one row, or one column, as a vector.
+        if (is_part(form) || whole.shape.size() > 2) refuse_cut_blocks(whole);
+        parameter_source source = matrix.source({0, {0, rows, 1, rows}, {0, columns, 1, columns}}, false);
+        source.transposed = form.transposed;
+        return source;
     }
 
     static found_parameter undone(parameter_source source, const nn::stored_form& form,
                                   const nn::listed_parameter& parameter) {
-        check_stored_shape(source.tensor, shape_in_file(form, parameter.shape));
-        source.transposed = form.transposed;
-        if (is_part(form)) {
-            const tensor_part part = part_of(form, parameter.shape);
-            source = source.pieces ? source_of(*source.pieces, part, form.transposed)
-                                   : source_of(source.tensor, part, form.transposed);
-        }
         source.stored_shape = source.tensor.shape;
         source.stored_row = form.order.stored;
         if (parameter.shape.size() == 2) source.stored_column = form.columns.stored;
@@ -138,7 +176,8 @@ private:
     }
 
     const checkpoint& file_;
-    std::optional<packed_settings> packed_;
+    folder_matrices quantised_;
+    std::set<std::string> claimed_;
     std::vector<std::string> wrappers_;
     std::map<std::string_view, const stored_tensor*> by_core_;
 };

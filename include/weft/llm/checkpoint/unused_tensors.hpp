@@ -45,6 +45,7 @@ public:
             const std::string_view name = finder_.core(tensor.name);
             // Older checkpoints hold frequencies that follow from the config.
             if (used_.contains(tensor.name) || (by_config_ && name.ends_with(".inv_freq"))) continue;
+            if (describes_quantisation(tensor)) continue;
             if (is_expected(name))
                 skipped.push_back(tensor.name);
             else if (by_config_ && !is_inside(name))
@@ -67,6 +68,18 @@ private:
             if (end != name.npos && end > dot + 1 && name[end] == '.') return name.substr(0, end);
         }
         return name.substr(0, name.rfind('.'));
+    }
+
+    /// Whether it only goes with a quantised matrix that is in use, and changes none of its values.
+    [[nodiscard]] bool describes_quantisation(const stored_tensor& tensor) const {
+        if (scales_activations(tensor.name)) return true;
+        const auto follows = [&](std::string_view ending, std::string_view used) {
+            return tensor.name.ends_with(ending) &&
+                   used_.contains(message(tensor.name.substr(0, tensor.name.size() - ending.size()), used));
+        };
+        if (follows("_shape", "_packed") || (finder_.file().gguf && follows(".scale", ".weight"))) return true;
+        return follows("_zero_point", "_scale") &&
+               std::ranges::all_of(tensor.bytes, [](std::byte part) { return part == std::byte{}; });
     }
 
     [[nodiscard]] bool is_inside(std::string_view name) const {

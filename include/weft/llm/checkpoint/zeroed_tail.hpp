@@ -57,7 +57,8 @@ struct zeroed_tail {
 inline std::vector<std::string> check_zeroed_tails(const tensor_file& tensors, std::span<const std::string> vital) {
     std::map<std::string_view, zeroed_tail> tails;
     for (const stored_tensor& tensor : tensors.tensors()) {
-        const bool weight = tensor.name.ends_with("weight") || tensor.name.ends_with(".scales");
+        const bool weight = tensor.name.ends_with("weight") || tensor.name.ends_with(".scales") ||
+                            tensor.name.ends_with("_packed") || tensor.name.ends_with("_blocks");
         if (!weight || tensor.source.copy || tensor.bytes.empty()) continue;
         const auto [entry, is_new] = tails.try_emplace(tensor.path());
         if (is_new) {

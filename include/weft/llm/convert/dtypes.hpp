@@ -29,7 +29,8 @@ public:
         : format_(format) {
         for (const dtype_entry& entry : dtype_table_of<false>(default_dtypes{})) {
             const stored_dtype* known = find_stored_dtype(&stored_dtype::name, entry.name);
-            if (known != nullptr && find_stored_dtype(column, known->*column) != nullptr) held_.push_back(entry);
+            if (known == nullptr || find_stored_dtype(column, known->*column) == nullptr) continue;
+            if (entry.is_target || format == "gguf") held_.push_back(entry);  // a folder's FP8 would need settings
         }
         read_settings(model, options);
     }
@@ -44,20 +45,24 @@ public:
     }
 
     /// The matrix's dtype: `otherwise`, unless a setting singles it out, or else the next larger one that serves.
-    const dtype_entry& choose(const source_parameter& matrix, const dtype_entry& otherwise, std::size_t width) {
+    /// A dtype that is no target serves only if it is `copied`.
+    const dtype_entry& choose(const source_parameter& matrix, const dtype_entry& otherwise, std::size_t width,
+                              std::string_view copied) {
         const auto singled_out = particular_.find(matrix.name);
         const dtype_entry& wanted = singled_out != particular_.end() ? *singled_out->second : otherwise;
         const bool held = find_dtype(held_, wanted.name) != nullptr;
-        if (held && wanted.fits(width)) return wanted;
+        if (held && wanted.fits(width) && (wanted.is_target || wanted.name == copied)) return wanted;
 
         const dtype_entry* best = &built_in_dtype("f32");
         for (const dtype_entry& entry : held_) {
-            if (!entry.fits(width) || entry.smaller_than(wanted)) continue;
+            if (!entry.stands_in || !entry.fits(width) || entry.smaller_than(wanted)) continue;
             if (entry.smaller_than(*best) || (entry.name == matrix.stored->name && !best->smaller_than(entry)))
                 best = &built_in_dtype(entry.name);
         }
-        const std::string cause = held ? message("a width of ", width, " is not whole blocks of ", wanted.name)
-                                       : message(format_, " cannot hold ", wanted.name);
+        const std::string cause = !held ? message(format_, " cannot hold ", wanted.name)
+                                  : wanted.fits(width)
+                                      ? message("weft cannot quantise to ", wanted.name)
+                                      : message("a width of ", width, " is not whole blocks of ", wanted.name);
         fallbacks_[message("written in ", best->name, ", since ", cause)].push_back(matrix.name);
         return *best;
     }
@@ -74,10 +79,15 @@ public:
 private:
     [[nodiscard]] const dtype_entry& named(std::string_view option, std::string_view given) const {
         const std::string name = lower_case(given);
-        if (find_dtype(held_, name) != nullptr) return built_in_dtype(name);
-        if (find_dtype(dtype_table_of<false>(default_dtypes{}), name) != nullptr)
-            fail<unsupported_error>(option, " is ", name, ", but ", format_, " holds only ", dtype_names(held_));
-        fail<value_error>(option, " is ", printable(given), ", but must be one of ", dtype_names(held_));
+        const dtype_entry* known = find_dtype(dtype_table_of<false>(default_dtypes{}), name);
+        if (known != nullptr && !known->is_target)
+            fail<unsupported_error>(option, " is ", name,
+                                    ", which weft reads but cannot quantise to; it must be one of ",
+                                    target_names(held_));
+        if (find_dtype(held_, name) != nullptr) return *known;
+        if (known != nullptr)
+            fail<unsupported_error>(option, " is ", name, ", but ", format_, " holds only ", target_names(held_));
+        fail<value_error>(option, " is ", printable(given), ", but must be one of ", target_names(held_));
     }
 
     void read_settings(const source_model& model, const convert_options& options) {

@@ -2,12 +2,13 @@
 #pragma once
 
 #include <weft/io/gguf_writer.hpp>
-#include <weft/llm/convert/outputs.hpp>
+#include <weft/llm/convert/gguf_factors.hpp>
 #include <weft/text/tokenizer/files/gguf_vocabulary_writer.hpp>
 
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <set>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -17,20 +18,13 @@ namespace weft::detail::inline WEFT_ISA {
 
 /// llama.cpp's number for a file that is mostly of one dtype. It is only shown to users.
 inline std::uint32_t gguf_file_type(std::string_view dtype) {
-    constexpr auto numbers = std::to_array<std::pair<std::string_view, std::uint32_t>>({{"f16", 1},
-                                                                                        {"q4_0", 2},
-                                                                                        {"q4_1", 3},
-                                                                                        {"q8_0", 7},
-                                                                                        {"q5_0", 8},
-                                                                                        {"q5_1", 9},
-                                                                                        {"q2_k", 10},
-                                                                                        {"q3_k", 11},
-                                                                                        {"q4_k", 14},
-                                                                                        {"q5_k", 16},
-                                                                                        {"q6_k", 18},
-                                                                                        {"iq4_nl", 25},
-                                                                                        {"iq4_xs", 30},
-                                                                                        {"bf16", 32}});
+    // clang-format off
+    constexpr auto numbers = std::to_array<std::pair<std::string_view, std::uint32_t>>({
+        {"f16", 1}, {"q4_0", 2}, {"q4_1", 3}, {"q8_0", 7}, {"q5_0", 8}, {"q5_1", 9}, {"q2_k", 10}, {"q3_k", 11},
+        {"q4_k", 14}, {"q5_k", 16}, {"q6_k", 18}, {"iq2_xxs", 19}, {"iq2_xs", 20}, {"iq3_xxs", 23}, {"iq1_s", 24},
+        {"iq4_nl", 25}, {"iq3_s", 26}, {"iq2_s", 29}, {"iq4_xs", 30}, {"iq1_m", 31}, {"bf16", 32}, {"tq1_0", 36},
+        {"tq2_0", 37}, {"mxfp4", 38}, {"nvfp4", 39}, {"q1_0", 40}, {"q2_0", 41}, {"f8_e4m3", 42}});
+    // clang-format on
     for (const auto& [name, number] : numbers)
         if (name == dtype) return number;
     return 0;
@@ -43,11 +37,9 @@ public:
         architecture_ = settings->name.gguf;
         keys_ = std::move(settings->keys);
         setting_tensors_ = std::move(settings->tensors);
-        for (dialect_tensor& tensor : tensors_in(job, nn::dialect::gguf, settings->name)) {
-            const bool as_asked = tensor.first().is_matrix && !tensor.in_f32;
-            const dtype_entry& dtype = as_asked ? job.dtypes.usual(tensor.first()) : built_in_dtype("f32");
-            job.add(std::move(tensor.name), std::move(tensor.shape), std::move(tensor.parts), dtype);
-        }
+        std::vector<dialect_tensor> tensors = tensors_in(job, nn::dialect::gguf, settings->name);
+        for (const dialect_tensor& tensor : tensors) names_.insert(tensor.name);
+        for (dialect_tensor& tensor : tensors) add(std::move(tensor));
         keys_.set("general.file_type", gguf_file_type(job.main_dtype()));
         keys_.set("general.quantization_version", std::uint32_t{2});
         if (model_.file.gguf) copy_keys(*model_.file.gguf);
@@ -73,6 +65,19 @@ public:
     }
 
 private:
+    void add(dialect_tensor tensor) {
+        const bool as_asked = tensor.first().is_matrix && !tensor.in_f32;
+        const dtype_entry* dtype = as_asked ? &job_.dtypes.usual(tensor.first()) : &built_in_dtype("f32");
+        std::string factors_name = gguf_factors_name(tensor.name);
+        std::vector<float> factors;
+        if (!dtype->is_target && !names_.contains(factors_name)) factors = gguf_factors_of(tensor);
+        if (!factors.empty()) dtype = &built_in_dtype(unscaled_dtype(dtype->name));
+        for (output_part& part : tensor.parts) part.unscaled = !factors.empty();
+        job_.add(std::move(tensor.name), std::move(tensor.shape), std::move(tensor.parts), *dtype);
+        if (job_.tensors.back().parts.front().unscaled)
+            setting_tensors_.push_back({*names_.insert(std::move(factors_name)).first, std::move(factors)});
+    }
+
     /// The name, the licence and the tokenizer stay byte for byte, even a tokenizer that weft cannot run.
     void copy_keys(const gguf_metadata& from) {
         for (const std::string_view key : from.keys()) {
@@ -97,7 +102,8 @@ private:
     const source_model& model_;
     std::string architecture_;
     gguf_keys keys_;
-    std::vector<setting_tensor> setting_tensors_;
+    std::set<std::string> names_;                  // of the tensors
+    std::vector<setting_tensor> setting_tensors_;  // and the matrices' factors
 };
 
 inline convert_report convert_to_gguf(const source_model& model, const std::filesystem::path& output,

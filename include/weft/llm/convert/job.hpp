@@ -78,11 +78,16 @@ public:
     void add(std::string name, std::vector<std::size_t> extents, std::vector<output_part> parts,
              const dtype_entry& dtype) {
         const source_parameter& first = *parts.front().parameter;
-        const dtype_entry& chosen = first.is_matrix ? dtypes.choose(first, dtype, extents.back()) : dtype;
+        const std::string_view copied = dtype.is_target ? "" : copied_dtype(parts);
+        const auto choose = [&](const source_parameter& p) -> const dtype_entry& {
+            return dtypes.choose(p, dtype, extents.back(), copied);
+        };
+        const dtype_entry& chosen = first.is_matrix ? choose(first) : dtype.is_target ? dtype : built_in_dtype("f32");
         for (const output_part& part : std::span(parts).subspan(1))
-            if (first.is_matrix && &dtypes.choose(*part.parameter, dtype, extents.back()) != &chosen)
+            if (first.is_matrix && &choose(*part.parameter) != &chosen)
                 fail<value_error>("the `tensor_weights` option gives ", first.name, " and ", part.parameter->name,
                                   " different dtypes, but they are one tensor in the file");
+        for (output_part& part : parts) part.unscaled = part.unscaled && !chosen.is_target;
         tensors.push_back({{std::move(name), std::string(chosen.name), std::move(extents)}, std::move(parts)});
     }
 
@@ -175,7 +180,10 @@ private:
             if (!parameter.is_matrix) continue;
             const dtype_entry& dtype = *written.at(parameter.name);
             report.matrices.push_back({parameter.name, dtype.name, parameter.rows, parameter.columns});
-            requantised += parameter.stored->block_values > 1 && dtype.block_values > 1 && &dtype != parameter.stored;
+            const auto& pieces = parameter.source.pieces;
+            const bool is_kept = &dtype == parameter.stored || !dtype.is_target ||
+                                 (pieces && dtype.name == dtype_name<q4_0> && pieces->is_q4_0(0, parameter.columns));
+            requantised += parameter.stored->block_values > 1 && dtype.block_values > 1 && !is_kept;
         }
         if (requantised > 0)
             note(requantised, " matrices are quantised a second time; a float model would give less error");
@@ -184,8 +192,8 @@ private:
     /// The blocks that the caller has for this part, as if a file held them.
     [[nodiscard]] std::optional<parameter_source> supplied(const output_part& part, const dtype_entry& to) const {
         const source_parameter& p = *part.parameter;
-        if (!options.blocks || !p.is_matrix || part.transposed || part.change || (part.as_read && p.source.edit))
-            return std::nullopt;
+        if (!options.blocks || !p.is_matrix || !to.is_target) return std::nullopt;
+        if (part.transposed || part.change || (part.as_read && p.source.edit)) return std::nullopt;
         const auto blocks =
             std::make_shared<const std::vector<std::byte>>(options.blocks({p.name, to.name, p.rows, p.columns}));
         if (blocks->empty()) return std::nullopt;
@@ -218,7 +226,7 @@ private:
         const bool by_columns = p.shape().size() == 1 ? static_cast<bool>(source.stored_row) : part.transposed;
         const std::size_t rows = by_columns ? p.columns : p.rows;
         const std::size_t columns = by_columns ? p.rows : p.columns;
-        const tensor_reader reader(source, given ? to : *p.stored, rows, columns);
+        const tensor_reader reader(source, given || part.unscaled ? to : *p.stored, rows, columns);
 
         const input_file& from = *p.source.tensor.source.file;
         const std::size_t row_bytes = columns / to.block_values * to.block_bytes;

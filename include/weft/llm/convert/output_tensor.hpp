@@ -25,6 +25,7 @@ struct output_part {
     index_map own_column{};
     bool as_read = false;                // the values go out as they came in, and not as the parameter has them
     std::optional<tensor_part> place{};  // if its tensor has other parts
+    bool unscaled = false;               // its factor is left out, and written apart
 
     [[nodiscard]] bool is_contiguous() const { return !place || place->is_contiguous(); }
     /// The index in its tensor of its first value.
@@ -39,6 +40,24 @@ struct output_tensor {
     std::vector<output_part> parts;
 };
 
+/// The dtype that is left of nvfp4_scaled or fp8_scaled without the factor.
+inline std::string_view unscaled_dtype(std::string_view scaled) {
+    return scaled == dtype_name<fp8_scaled> ? dtype_name<f8_e4m3> : dtype_name<nvfp4>;
+}
+
+/// The same for a source whose assembled matrix has a factor. Only whole rows may be read.
+inline parameter_source without_factor(parameter_source source, const dtype_entry& scaled) {
+    const auto read = [rows = source.assembled, &scaled](std::size_t row, std::size_t /*first_block*/,
+                                                         std::span<std::byte> blocks) {
+        std::vector<std::byte> whole(blocks.size() / scaled.held_bytes * scaled.block_bytes);
+        rows->read(row, 0, whole);
+        gather_items(&whole[sizeof(float)], scaled.block_bytes, scaled.held_bytes, blocks);
+    };
+    source.assembled = std::make_shared<const assembled_matrix>(assembled_matrix{source.assembled->tensors, read});
+    source.tensor.dtype = unscaled_dtype(scaled.name);
+    return source;
+}
+
 /// A source of the part's parameter, with what the format does to it added.
 inline parameter_source rearranged(parameter_source source, const output_part& part) {
     const auto through = [](const index_map& own, index_map stored) -> index_map {
@@ -51,6 +70,7 @@ inline parameter_source rearranged(parameter_source source, const output_part& p
         source.transposed = !source.transposed;
         std::swap(source.stored_row, source.stored_column);
     }
+    if (part.unscaled) source = without_factor(std::move(source), *part.parameter->stored);
     if (part.as_read) source.edit = nullptr;
     if (part.change) {
         source.edit = [first = std::move(source.edit), &part](std::vector<float>& values) {
@@ -60,6 +80,20 @@ inline parameter_source rearranged(parameter_source source, const output_part& p
         };
     }
     return source;
+}
+
+/// The dtype in which all the parts can be written without rounding them again, or "".
+inline std::string_view copied_dtype(std::span<const output_part> parts) {
+    std::string_view dtype;
+    for (const output_part& part : parts) {
+        const source_parameter& p = *part.parameter;
+        const parameter_source source = rearranged(p.source, part);
+        const bool is_kept =
+            !source.transposed && !source.edit && moves_whole_blocks(source, p.columns, p.stored->block_values);
+        if (!is_kept || (!dtype.empty() && dtype != source.tensor.dtype)) return "";
+        dtype = source.tensor.dtype;
+    }
+    return dtype;
 }
 
 /// Puts the next blocks of a part in their places in its matrix. `done` counts the blocks so far.

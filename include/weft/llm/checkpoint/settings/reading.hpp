@@ -31,15 +31,15 @@ public:
     }
 
     [[nodiscard]] std::optional<std::vector<std::size_t>> shape_of(const nn::tensor_name& tensor) const override {
-        const stored_tensor* found = finder_.tensor(tensor);
-        if (found == nullptr) return std::nullopt;
+        const std::optional<stored_tensor> found = finder_.tensor(tensor);
+        if (!found) return std::nullopt;
         return found->shape;
     }
 
     [[nodiscard]] std::size_t extent_of(const nn::tensor_name& tensor, std::size_t rank, std::size_t axis,
                                         std::size_t most) const override {
-        const stored_tensor* found = finder_.tensor(tensor);
-        if (found == nullptr) finder_.refuse_missing(tensor);
+        const std::optional<stored_tensor> found = finder_.tensor(tensor);
+        if (!found) finder_.refuse_missing(tensor);
         const std::size_t extent = axis < found->shape.size() ? found->shape[axis] : 1;
         if ((rank > 0 && found->shape.size() != rank) || extent < 1 || extent > most)
             fail<file_error>(found->path(), ": ", tensor_field(found->name), " has the shape ", found->shape,

@@ -44,12 +44,22 @@ struct code_layout {
     }
 };
 
+template <class T>
+block_t<T> block_of_codes(const scale_and_zero& group, const std::uint8_t* codes) {
+    if constexpr (std::same_as<T, q4_0>) {
+        rounded_group own;
+        std::copy_n(codes, own.codes.size(), own.codes.begin());
+        return {group.scale, own.nibbles()};
+    } else {
+        return dtype_traits<T>::make_block(group, codes);
+    }
+}
+
 /// The best way to hold `count` columns from `first` exactly in one of `dtypes`, if there is any. Fewer bits come
 /// first, then needing no column_order, and then size.
 inline std::optional<code_layout> exact_layout(const pieced_matrix& matrix, std::size_t first, std::size_t count,
                                                dtype_table dtypes) {
     if (matrix.packed == packing::none) return std::nullopt;
-    const std::vector<weight_group> groups = matrix.groups_of(first, count);
     std::optional<code_layout> best;
     const auto cost = [](const code_layout& one) {
         return std::pair(one.order != nullptr, one.blocks.size() * one.dtype->block_bytes);
@@ -57,15 +67,28 @@ inline std::optional<code_layout> exact_layout(const pieced_matrix& matrix, std:
     const auto consider = [&]<class T>(T /*dtype*/) {
         code_layout layout{find_dtype(dtypes, dtype_name<T>),
                            [](const scale_and_zero& group, const std::uint8_t* codes, std::byte* block) {
-                               write_bytes(block, dtype_traits<T>::make_block(group, codes));
+                               write_bytes(block, block_of_codes<T>(group, codes));
                            },
                            first, count};
         if (layout.dtype == nullptr) return;
-        layout.arrange(groups);
+        if (matrix.has_whole_blocks(first, count, block_size<T>))
+            for (std::size_t i = 0; i < count; i += block_size<T>)
+                layout.blocks.push_back({0, matrix.pieces.front().group_of(first + i)});
+        else if (best && !best->order && matrix.has_whole_blocks(first, count, 32) &&
+                 matrix.pieces.front().group_size < block_size<T>)
+            return;  // it would need an order
+        else
+            layout.arrange(matrix.groups_of(first, count));
         if (!best || cost(layout) < cost(*best)) best = std::move(layout);
     };
-    if (matrix.bits == 4 && matrix.has_half_scales()) consider(int4_g128{}), consider(int4_g32{});
-    if (!best) consider(int8_g128{}), consider(int8_g32{});
+    if (matrix.bits == 4 && matrix.has_half_scales()) {
+        if (matrix.is_centred()) consider(q4_0{});
+        consider(int4_g32{});
+        consider(int4_g128{});
+    }
+    if (best) return best;
+    consider(int8_g32{});
+    consider(int8_g128{});
     return best;
 }
 

@@ -3,6 +3,9 @@
 
 #include <weft/cpu/executor.hpp>
 #include <weft/dtype/builtin.hpp>
+#include <weft/dtype/small_floats/mxfp4.hpp>
+#include <weft/dtype/small_floats/nvfp4.hpp>
+#include <weft/dtype/small_floats/scaled_fp8.hpp>
 
 #include <array>
 #include <cmath>
@@ -22,8 +25,14 @@ bool all_finite(std::span<const std::byte> blocks) {
         const std::byte* block = blocks.data() + b * sizeof(block_t<T>);
         if constexpr (std::same_as<T, f16>)
             faults |= (read_bytes<std::uint16_t>(block) & 0x7c00) == 0x7c00;
+        else if constexpr (std::same_as<T, mxfp4>)  // from 253 up, the greatest code overflows
+            faults |= read_bytes<std::uint8_t>(block) > 252;
         else  // a packed block's first value shows its scale and its offset
             faults |= !std::isfinite(decode_one<T>(read_bytes<block_t<T>>(block), 0));
+        if constexpr (requires { requires std::same_as<typename dtype_traits<T>::code_dtype, f8_e4m3>; }) {
+            const auto own = read_bytes<block_t<T>>(block);
+            for (std::size_t i = 0; i < block_size<T>; ++i) faults |= (dtype_traits<T>::code(own, i) & 0x7f) == 0x7f;
+        }
     }
     return faults == 0;
 }
@@ -37,11 +46,13 @@ struct dtype_entry {
     void (*encode)(std::span<const float>, std::span<std::byte>);
     bool (*finite)(std::span<const std::byte>);
     weight_storage (*pack)(weight_packer&, std::size_t rows, std::size_t columns, const row_filler&) = nullptr;
-    bool stands_in = true;  // for a dtype whose blocks do not fit; a grouped_int does not, since no file can hold it
+    bool is_target = true;                 // floats may be converted to it
+    bool stands_in = true;                 // for a dtype whose blocks do not fit
+    std::size_t held_bytes = block_bytes;  // of a block in memory, where a scale for the whole row is kept apart
 
     [[nodiscard]] bool fits(std::size_t columns) const { return columns % block_values == 0; }
     [[nodiscard]] bool smaller_than(const dtype_entry& other) const {
-        return block_bytes * other.block_values < other.block_bytes * block_values;
+        return held_bytes * other.block_values < other.held_bytes * block_values;
     }
 };
 
@@ -51,7 +62,10 @@ using dtype_table = std::span<const dtype_entry>;
 template <dtype T, bool CanPack>
 constexpr dtype_entry make_dtype_entry() {
     dtype_entry entry{dtype_name<T>, block_size<T>, sizeof(block_t<T>), decode<T>, encode<T>, all_finite<T>};
-    entry.stands_in = !is_grouped_int<T>;
+    entry.is_target = writable_dtype<T> && !std::same_as<T, f8_e4m3>;  // with no scale, most weights would underflow
+    // No file can hold a grouped_int, and mxfp4 loses far more than others of its size.
+    entry.stands_in = entry.is_target && !is_grouped_int<T> && !std::same_as<T, mxfp4>;
+    if constexpr (std::same_as<T, fp8_scaled> || std::same_as<T, nvfp4_scaled>) entry.held_bytes -= sizeof(float);
     if constexpr (CanPack)
         entry.pack = [](weight_packer& packer, std::size_t rows, std::size_t columns, const row_filler& fill) {
             return weight_storage(packer.pack<T>(rows, columns, fill).storage());
@@ -82,6 +96,14 @@ inline const dtype_entry* find_dtype(dtype_table table, std::string_view name) {
     for (const dtype_entry& entry : table)
         if (entry.name == name) return &entry;
     return nullptr;
+}
+
+/// Those that an option may name.
+inline std::string target_names(dtype_table table) {
+    std::string names;
+    for (const dtype_entry& entry : table)
+        if (entry.is_target) names += message(names.empty() ? "" : ", ", entry.name);
+    return names;
 }
 
 inline std::string dtype_names(dtype_table table) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <weft/llm/checkpoint/checkpoint.hpp>
+#include <weft/llm/checkpoint/quantised/folder_settings.hpp>
 #include <weft/llm/checkpoint/tensors/pieced_matrix.hpp>
 
 #include <algorithm>
@@ -31,11 +32,11 @@ inline packed_settings read_packed_settings(const json_field& json) {
     };
     for (const std::string_view key : {"load_in_4bit", "load_in_8bit"})
         if (!json["quant_method"] && json[key].value_or(false))
-            json[key].refuse<unsupported_error>("asks for bitsandbytes, but only GPTQ and AWQ are supported");
+            json[key].refuse<unsupported_error>("asks for bitsandbytes, but the method must be ", known_quantisations);
     const json_field named = either("quant_method", "method");
     const std::string method = word(named, json["w_bit"] || json["zero_point"] ? "awq" : "gptq");
     if (method != "gptq" && method != "awq")
-        named.refuse<unsupported_error>("is \"", printable(method), "\", but must be gptq or awq");
+        named.refuse<unsupported_error>("is \"", printable(method), "\", but must be ", known_quantisations);
     const bool awq = method == "awq";  // its qzeros are stored and read whatever `zero_point` says
 
     // GPTQModel writes its own version as `version`, and AutoAWQ the layout.
@@ -76,7 +77,7 @@ inline void refuse_mlx_quantisation(const tensor_file& file) {
         if (tensor.dtype == "u32" && tensor.name.ends_with(".weight") &&
             file.find(tensor.name.substr(0, tensor.name.rfind('.')) + ".scales") != nullptr)
             fail<unsupported_error>(tensor.path(), ": ", tensor_field(tensor.name),
-                                    " is packed by MLX's quantization, but only GPTQ and AWQ are supported; open the "
+                                    " is packed by MLX's quantization, which is not supported; open the "
                                     "model that it was made from, or dequantise it with mlx-lm");
 }
 
@@ -84,7 +85,8 @@ inline void refuse_mlx_quantisation(const tensor_file& file) {
 inline std::optional<packed_settings> packed_settings_of(const checkpoint& file) {
     if (!file.config) return std::nullopt;
     refuse_mlx_quantisation(file.tensors);
-    if (const json_field settings = (*file.config)["quantization_config"]) return read_packed_settings(settings);
+    if (const json_field settings = (*file.config)["quantization_config"])
+        return has_scaled_weights(settings) ? std::nullopt : std::optional(read_packed_settings(settings));
     if (std::ranges::none_of(file.tensors.tensors(),
                              [](const stored_tensor& one) { return one.name.ends_with(".qweight"); }))
         return std::nullopt;

@@ -19,6 +19,7 @@ struct assembled_matrix {
     std::vector<stored_tensor> tensors;  // that it is made from, each narrowed to the bytes that it needs
     /// Fills `blocks` with a row's, from `first_block` on. Any thread may call it.
     std::function<void(std::size_t row, std::size_t first_block, std::span<std::byte> blocks)> read;
+    std::optional<float> factor{};  // the float that starts every block, if that is one for the whole matrix
 };
 }  // namespace detail
 

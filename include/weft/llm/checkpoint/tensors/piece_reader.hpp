@@ -2,6 +2,7 @@
 #pragma once
 
 #include <weft/llm/checkpoint/tensors/code_layout.hpp>
+#include <weft/llm/checkpoint/tensors/nibbles.hpp>
 #include <weft/llm/checkpoint/tensors/parameter_source.hpp>
 
 #include <algorithm>
@@ -45,8 +46,8 @@ public:
 
     /// Part of a row: its floats in the dtype that they are stored in, or what its codes stand for in f32.
     [[nodiscard]] std::vector<std::byte> values(std::size_t row, std::size_t first, std::size_t count) const {
-        const std::shared_ptr<const band> rows = band_of(row, first, count);
-        const std::uint8_t* stored = &rows->bytes[row % band_rows * stride_of(count)];
+        const std::shared_ptr<const std::uint8_t> held = stored_row(row, first, count);
+        const std::uint8_t* stored = held.get();
         const auto* bytes = reinterpret_cast<const std::byte*>(stored);
         if (!is_packed()) return {bytes, bytes + count * value_bytes_};
         std::vector<std::byte> floats(count * sizeof(float));
@@ -62,8 +63,10 @@ public:
 
     /// A row as the blocks of a layout.
     void read_blocks(std::size_t row, const code_layout& layout, std::span<std::byte> blocks) const {
-        const std::shared_ptr<const band> rows = band_of(row, layout.first_column, layout.columns);
-        const std::uint8_t* codes = &rows->bytes[row % band_rows * stride_of(layout.columns)];
+        if (layout.dtype->name == dtype_name<q4_0> && matrix_.is_q4_0(layout.first_column, layout.columns))
+            return read_centred(row, layout.first_column, blocks);
+        const std::shared_ptr<const std::uint8_t> held = stored_row(row, layout.first_column, layout.columns);
+        const std::uint8_t* codes = held.get();
         std::vector<std::uint8_t> sorted(layout.order ? layout.order->size() : 0);
         for (std::size_t j = 0; j < sorted.size(); ++j)
             if (const std::int32_t column = (*layout.order)[j]; column >= 0) sorted[j] = codes[column];
@@ -75,9 +78,19 @@ public:
         }
     }
 
+    /// The same for q4_0, whose blocks need only their nibbles moved.
+    void read_centred(std::size_t row, std::size_t first, std::span<std::byte> blocks) const {
+        const std::byte* from = start_of(row);
+        const std::size_t size = matrix_.pieces.front().group_size;
+        for (std::size_t at = 0; at < blocks.size(); at += sizeof(block_t<q4_0>), first += 32) {
+            write_bytes(&blocks[at], f16(matrix_.scale_of(row, {0, first / size}).scale));
+            pair_halves<32>(from + first / 2, &blocks[at + sizeof(f16)]);
+        }
+    }
+
 private:
-    // A row is a column of the file. So rows are transposed a band at a time, which uses all of each cache line, and a
-    // band is kept until all its rows have been read.
+    // A row is mostly a column of the file. So rows are transposed a band at a time, which uses all of each cache line,
+    // and a band is kept until all its rows have been read.
     static constexpr std::size_t band_rows = 32;
     struct band {
         std::vector<std::uint8_t> bytes;
@@ -92,11 +105,34 @@ private:
         return (divide_up(count * value_bytes_, 64) | 1) * 64;
     }
 
-    /// A word's eight 4-bit codes, one to a byte.
-    static std::uint64_t spread(std::uint64_t word) {
-        word = (word | word << 16) & 0x0000ffff0000ffff;
-        word = (word | word << 8) & 0x00ff00ff00ff00ff;
-        return (word | word << 4) & 0x0f0f0f0f0f0f0f0f;
+    /// A row's codes, one to a byte, or its floats.
+    [[nodiscard]] std::shared_ptr<const std::uint8_t> stored_row(std::size_t row, std::size_t first,
+                                                                 std::size_t count) const {
+        if (matrix_.packed != packing::compressed) {
+            const std::shared_ptr<const band> rows = band_of(row, first, count);
+            return {rows, &rows->bytes[row % band_rows * stride_of(count)]};
+        }
+        const std::byte* from = start_of(row);
+        const std::size_t skipped = matrix_.bits == 4 ? first % 8 : 0;
+        const auto codes = std::make_shared<std::vector<std::uint8_t>>(round_up(skipped + count, 8));
+        std::uint8_t* to = codes->data();
+        if (matrix_.bits == 4) {
+            for (std::size_t i = 0; i < skipped + count; i += 8) {
+                const std::uint64_t spread =
+                    spread_nibbles(read_bytes<std::uint32_t>(from + (first - skipped + i) / 2));
+                std::memcpy(to + i, &spread, sizeof spread);
+            }
+        } else {
+            const std::byte sign{matrix_.pieces.front().values.dtype == "i8" ? std::uint8_t{0x80} : std::uint8_t{0}};
+            for (std::size_t i = 0; i < count; ++i) to[i] = std::to_integer<std::uint8_t>(from[first + i] ^ sign);
+        }
+        return {codes, to + skipped};
+    }
+
+    /// Where a row of compressed-tensors' codes is.
+    [[nodiscard]] const std::byte* start_of(std::size_t row) const {
+        const matrix_piece& piece = matrix_.pieces.front();
+        return &piece.values.bytes[(piece.first_output + row) * (piece.values.bytes.size() / piece.outputs)];
     }
 
     [[nodiscard]] std::shared_ptr<const band> band_of(std::size_t row, std::size_t first, std::size_t count) const {
@@ -138,7 +174,7 @@ private:
                 const std::byte* from = &piece.values.bytes[(input * bits / 32 * piece.outputs + output) * 4];
                 for (std::size_t r = 0; bits == 8 && r < rows; ++r) std::memcpy(out + r * stride, from + 4 * r, 4);
                 for (std::size_t r = 0; bits == 4 && r < rows; ++r) {
-                    const std::uint64_t codes = spread(read_bytes<std::uint32_t>(from + 4 * r));
+                    const std::uint64_t codes = spread_nibbles(read_bytes<std::uint32_t>(from + 4 * r));
                     std::memcpy(out + r * stride, &codes, sizeof codes);
                 }
                 column += 32 / bits - 1;

@@ -1,5 +1,4 @@
-// A matrix that a checkpoint holds with its inputs first, perhaps as packed codes, and perhaps in a piece for each
-// rank.
+// A matrix that a checkpoint holds as packed integer codes, or with its inputs first, perhaps in a piece for each rank.
 #pragma once
 
 #include <weft/cpu/matmul/panel_layout.hpp>
@@ -18,12 +17,13 @@ namespace weft::detail {
 
 /// Words of 32 bits hold 32 / bits codes, from their lowest bits up.
 enum class packing {
-    none,       // floats, [inputs, outputs]
-    gptq,       // a word holds consecutive inputs; zeros are codes less 1, and a word holds consecutive outputs'
-    gptqmodel,  // the same, but the 1s were taken from a whole word at once, so a zero of 0 borrowed from the next
-    gptq_v2,    // as gptq, with the zeros as they are
-    awq,        // words of codes and of zeros both hold 8 outputs, in the order 0, 2, 4, 6, 1, 3, 5, 7
-    turbomind,  // codes as in gptq; a zero is an f16, which is taken from the scaled code
+    none,        // floats, [inputs, outputs]
+    gptq,        // a word holds consecutive inputs; zeros are codes less 1, and a word holds consecutive outputs'
+    gptqmodel,   // the same, but the 1s were taken from a whole word at once, so a zero of 0 borrowed from the next
+    gptq_v2,     // as gptq, with the zeros as they are
+    awq,         // words of codes and of zeros both hold 8 outputs, in the order 0, 2, 4, 6, 1, 3, 5, 7
+    turbomind,   // codes as in gptq; a zero is an f16, which is taken from the scaled code
+    compressed,  // [outputs, inputs], and so are the scales; words hold a row's codes, or else those are int8
 };
 
 /// Value `index` of a tensor of f32, f16 or bf16.
@@ -75,6 +75,23 @@ struct pieced_matrix {
         });
     }
 
+    /// Whether `count` columns from `first` are whole blocks of `size` that each lie within a group, as far as sizes
+    /// alone show it.
+    [[nodiscard]] bool has_whole_blocks(std::size_t first, std::size_t count, std::size_t size) const {
+        const matrix_piece& piece = pieces.front();
+        return pieces.size() == 1 && !piece.groups && piece.group_size % size + first % size + count % size == 0;
+    }
+
+    /// Whether its values are those of q4_0: 4-bit codes around 8.
+    [[nodiscard]] bool is_centred() const {
+        return packed == packing::compressed && bits == 4 && !pieces.front().zeros;
+    }
+
+    /// Whether these columns are its blocks too.
+    [[nodiscard]] bool is_q4_0(std::size_t first, std::size_t count) const {
+        return is_centred() && has_whole_blocks(first, count, 32);
+    }
+
     /// The group of each of `count` columns from `first`.
     [[nodiscard]] std::vector<weight_group> groups_of(std::size_t first, std::size_t count) const {
         std::vector<weight_group> groups(count);
@@ -91,14 +108,21 @@ struct pieced_matrix {
     [[nodiscard]] scale_and_zero scale_of(std::size_t row, const weight_group& group) const {
         const matrix_piece& piece = piece_at(row, group.first_column);
         const std::size_t output = piece.first_output + row - piece.first_row;
+        const bool by_rows = packed == packing::compressed;
+        const std::size_t index =
+            by_rows ? place_by_rows(piece, output, group.index) : group.index * piece.outputs + output;
         const auto finite = [&](const stored_tensor& tensor) {
-            const float value = stored_float(tensor, group.index * piece.outputs + output);
+            const float value = stored_float(tensor, index);
             if (!std::isfinite(value))
                 fail<file_error>(tensor.path(), ": ", tensor_field(tensor.name),
                                  " holds a NaN or an infinity, for output ", output);
             return value;
         };
         const float scale = finite(*piece.scales);
+        if (by_rows && std::abs(scale) > most_half)
+            fail<file_error>(piece.scales->path(), ": ", tensor_field(piece.scales->name), " holds ", scale,
+                             ", which is too large for a scale");
+        if (by_rows) return {scale, scale, zero_by_rows(piece, output, group.index)};
         if (packed == packing::turbomind) return {scale, finite(*piece.zeros), 1};
         const std::size_t bit = (group.index * piece.outputs + place_among_outputs(output)) * bits;
         const std::uint32_t mask = (1U << bits) - 1;
@@ -113,14 +137,40 @@ struct pieced_matrix {
         return packed == packing::awq ? output / 8 * 8 + output % 2 * 4 + output % 8 / 2 : output;
     }
 
-    /// Whether every scale is an f16 in value.
+    /// Whether every scale is an f16 in value. The bf16 scales of compressed-tensors are taken to be, which spares
+    /// reading them all: only one below 2^-17 is not, and it moves by at most 2^-25.
     [[nodiscard]] bool has_half_scales() const {
         for (const matrix_piece& piece : pieces) {
             const stored_tensor& scales = *piece.scales;
-            for (std::size_t i = 0; scales.dtype != "f16" && i < scales.shape.front() * piece.outputs; ++i)
+            if (scales.dtype == "f16" || (scales.dtype == "bf16" && packed == packing::compressed)) continue;
+            for (std::size_t i = 0; i < scales.bytes.size() / (scales.dtype == "f32" ? 4 : 2); ++i)
                 if (const float scale = stored_float(scales, i); float{f16(scale)} != scale) return false;
         }
         return true;
+    }
+
+private:
+    static constexpr float most_half = 65504;
+
+    static std::size_t place_by_rows(const matrix_piece& piece, std::size_t output, std::size_t group) {
+        const stored_tensor& scales = *piece.scales;
+        const bool is_one = scales.bytes.size() == (scales.dtype == "f32" ? 4 : 2);
+        return is_one ? 0 : output * scales.shape.back() + group;
+    }
+
+    [[nodiscard]] int zero_by_rows(const matrix_piece& piece, std::size_t output, std::size_t group) const {
+        const int middle = 1 << (bits - 1);
+        if (!piece.zeros) return middle;
+        const stored_tensor& zeros = *piece.zeros;
+        if (zeros.dtype == "i8") {
+            const int zero = middle + read_bytes<std::int8_t>(&zeros.bytes[place_by_rows(piece, output, group)]);
+            if (zero < 0 || zero >= 2 * middle)
+                fail<file_error>(zeros.path(), ": ", tensor_field(zeros.name), " holds more than ", bits, " bits");
+            return zero;
+        }
+        const std::size_t bit = place_by_rows(piece, output, 0) / piece.scales->shape.back() * bits;
+        const auto word = read_bytes<std::uint32_t>(&zeros.bytes[(bit / 32 * zeros.shape.back() + group) * 4]);
+        return static_cast<int>(word >> bit % 32 & ((1U << bits) - 1));
     }
 };
 

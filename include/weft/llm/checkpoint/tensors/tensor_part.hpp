@@ -30,6 +30,13 @@ struct index_run {
     [[nodiscard]] std::size_t operator[](std::size_t i) const { return first + i * step; }
     [[nodiscard]] bool is_all() const { return count == all; }
     [[nodiscard]] bool fits() const { return count > 0 && step > 0 && (*this)[count - 1] < all; }
+    /// Whether they are whole groups of `size`, none of which crosses a multiple of `tile`.
+    [[nodiscard]] bool stays_within(std::size_t size, std::size_t tile) const {
+        if (count % size != 0) return false;
+        for (std::size_t i = 0; i < count; i += size)
+            if ((*this)[i] / tile != (*this)[i + size - 1] / tile) return false;
+        return true;
+    }
 };
 
 /// A parameter's place in its tensor, seen as a stack of matrices. These rows and columns are the file's. A vector is
@@ -91,12 +98,13 @@ inline void gather_items(const std::byte* from, std::size_t stride, std::size_t 
     fail<unsupported_error>(tensor.path(), ": ", tensor_field(tensor.name), " is quantised across its parts");
 }
 
-/// A source that stands for a matrix of `dtype`. The first of the tensors gives its name.
-inline parameter_source source_of(assembled_matrix matrix, std::string_view dtype, std::size_t rows,
-                                  std::size_t columns) {
+/// A source that stands for a part, or its transpose, in `dtype`. The first of the tensors gives its name.
+inline parameter_source source_of(assembled_matrix matrix, std::string_view dtype, const tensor_part& part,
+                                  bool transposed) {
     parameter_source source{matrix.tensors.front()};
     source.tensor.dtype = dtype;
-    source.tensor.shape = {rows, columns};
+    source.tensor.shape = {part.rows.count, part.columns.count};
+    if (transposed) std::swap(source.tensor.shape[0], source.tensor.shape[1]);
     source.assembled = std::make_shared<const assembled_matrix>(std::move(matrix));
     return source;
 }
@@ -127,13 +135,12 @@ inline parameter_source source_of(const stored_tensor& whole, const tensor_part&
     const auto read = [=](std::size_t row, std::size_t first_block, std::span<std::byte> blocks) {
         gather_items(start + row * down + first_block * across, across, bytes, blocks);
     };
-    if (turns) return source_of({{own}, read}, whole.dtype, columns.count, part.rows.count);
-    parameter_source source = source_of({{own}, read}, whole.dtype, part.rows.count, columns.count);
-    source.transposed = transposed;
+    parameter_source source = source_of({{own}, read}, whole.dtype, part, turns);
+    source.transposed = transposed && !turns;
     return source;
 }
 
-/// Some of the outputs of a GPTQ or AWQ matrix, which is one piece.
+/// Some of the outputs of a matrix that is one piece.
 inline parameter_source source_of(pieced_matrix matrix, const tensor_part& part, bool transposed) {
     matrix_piece& piece = matrix.pieces.front();
     if (!part.is_contiguous()) refuse_cut_blocks(piece.values);

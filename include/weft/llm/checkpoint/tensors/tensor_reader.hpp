@@ -57,7 +57,9 @@ public:
         const std::size_t from = stored_row(row);
         const std::size_t size = type_->block_values;
         const std::size_t count = blocks.size() / to.block_bytes * to.block_values;
-        if (!moves_blocks_) {
+        if (is_indirect() && pieces_ && to.name == dtype_name<q4_0> && source_.pieces->is_q4_0(0, columns_)) {
+            read_centred(from, first_column, to, blocks);
+        } else if (!moves_blocks_) {
             read_scattered(from, first_column, count, to, blocks);
         } else if (type_->name == to.name) {
             read_own_blocks(from, first_column / size, blocks);
@@ -130,6 +132,15 @@ private:
         const std::size_t bytes = type_->block_bytes;
         for (std::size_t b = 0; b < blocks.size() / bytes; ++b)
             std::memcpy(&blocks[b * bytes], &whole[stored_columns_[(first_block + b) * size] / size * bytes], bytes);
+    }
+
+    /// Keeps the codes, which quantising their values again would not.
+    void read_centred(std::size_t row, std::size_t first, const dtype_entry& to, std::span<std::byte> blocks) const {
+        if (stored_columns_.empty()) return pieces_->read_centred(row, first, blocks);
+        if (!moves_whole_blocks(source_, columns_, to.block_values))
+            return read_scattered(row, first, blocks.size() / to.block_bytes * to.block_values, to, blocks);
+        for (std::size_t at = 0; at < blocks.size(); at += to.block_bytes, first += to.block_values)
+            pieces_->read_centred(row, stored_columns_[first], blocks.subspan(at, to.block_bytes));
     }
 
     void read_scattered(std::size_t row, std::size_t first, std::size_t count, const dtype_entry& to,
