@@ -1,4 +1,5 @@
 #include <cuda/device.hpp>
+#include <support/random_blocks.hpp>
 
 namespace {
 
@@ -42,8 +43,9 @@ struct matrix_case {
     template <class T>
     static matrix_case of(std::size_t rows, std::size_t columns, std::uint64_t seed = 1, float deviation = 1) {
         columns = detail::round_up(columns, block_size<T>);
-        const auto blocks = device_from<T>(normal_values(seed, rows * columns, deviation), rows, columns);
-        return {device_weights<T, dyn, dyn>(blocks), read(blocks), packed_dtype<T> && !std::same_as<T, tabled>};
+        const auto blocks = to_device(random_blocks<T>(seed, rows, columns, deviation));
+        return {device_weights<T, dyn, dyn>(blocks), read(blocks),
+                packed_dtype<T> && !std::same_as<T, tabled> && !dtype_name<T>.starts_with("fp8")};
     }
 };
 
@@ -118,6 +120,8 @@ TEST_CASE("products match float64 with more panels than blocks and more slices t
     check_products(matrix_case::of<q4_0>(rows, 96));
     check_products(matrix_case::of<q4_0>(3, 6752));
     check_products(matrix_case::of<f16>(3, 1700));
+    for (const auto make : {matrix_case::of<iq2_xs>, matrix_case::of<tq1_0>, matrix_case::of<fp8_g128>})
+        check_products(make(3, 700, 1, 1));
     check_products(matrix_case::of<f32>(3, 60000));  // too wide for shared memory
     CHECK(read(linear(device_matrix(1, 0), device_weights<f32, dyn, dyn>(device_matrix(2, 0)))) == numbers{0, 0});
 }

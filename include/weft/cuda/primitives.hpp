@@ -4,6 +4,7 @@
 #include <weft/cuda/runtime.hpp>
 #include <weft/dtype/boolean.hpp>
 #include <weft/dtype/f16.hpp>
+#include <weft/dtype/f8_e4m3.hpp>
 #include <weft/dtype/integer.hpp>
 
 #include <cuda_fp16.h>
@@ -113,10 +114,15 @@ WEFT_DEVICE float over_block(float x, Combine combine) {
 /// A scalar dtype of your own needs constexpr conversions, so that kernels can call them.
 template <scalar_dtype T>
 WEFT_DEVICE float to_float(T stored) {
-    if constexpr (std::same_as<T, f16>)
+    if constexpr (std::same_as<T, f16>) {
         return __half2float(__ushort_as_half(stored.bits));
-    else
+    } else if constexpr (std::same_as<T, f8_e4m3>) {
+        // As an f16's bits, with the sign twice. The second is cleared, but for a NaN, where adding one flips it.
+        const int bits = static_cast<std::int8_t>(stored.bits) * 128;
+        return __half2float(__ushort_as_half(static_cast<std::uint16_t>(bits ^ ((bits + 0x80) & 0x4000)))) * 256;
+    } else {
         return dtype_traits<T>::to_float(stored);
+    }
 }
 
 template <scalar_dtype T>

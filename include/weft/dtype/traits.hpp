@@ -33,7 +33,7 @@ concept scalar_dtype = requires(T stored, float value) {
 ///   code_bits               1 to 8
 ///   group_size              weights that share their scale and offset: 16, or a multiple of 32
 ///   code(block, i)          weight i's code, from 0
-///   scale(block)            an f16, a float, or a struct of one byte that converts to float in a constexpr way
+///   scale(block)            an f16, a bf16, a float, or a struct of one byte that converts to float in a constexpr way
 /// and, where the format has them:
 ///   encode(values)          the block nearest to block_size finite floats; without it, the dtype is only read
 ///   block_size              weights in a block, if it holds several groups
@@ -44,7 +44,8 @@ concept scalar_dtype = requires(T stored, float value) {
 ///   struct sub_bits                4 if both factors are only 0 to 15, so that weights keep them in one byte
 ///   scale_per_row           true if all the blocks of a row have one scale, so that weights keep it once
 ///   ternary                 true if 2-bit codes are only 0 to 2, so that weights keep five in a byte
-///   code_dtype              a scalar dtype of one byte, such as f8_e4m3, whose bits the 8-bit codes are
+///   code_dtype              f8_e4m3, if the codes are its bits; a block is then one group
+///   same_weights_as         a dtype that differs only in its name and in how a block is read, and lends its kernels
 /// Codes that come from a grid have the further members that i_quants/grid_traits.hpp lists.
 template <class T>
 concept packed_dtype = requires(const typename dtype_traits<T>::block& block, std::size_t i) {
@@ -106,12 +107,38 @@ namespace detail {
 template <class T>
 concept table_entry = std::same_as<T, std::int8_t> || std::same_as<T, float>;
 
+/// What weights keep a sub-scale as.
+template <class T>
+constexpr auto sub_scale_type_of() {
+    if constexpr (requires(const block_t<T>& b) {
+                      requires std::is_class_v<decltype(dtype_traits<T>::sub_scale(b, 0))>;
+                  })
+        return decltype(dtype_traits<T>::sub_scale(std::declval<const block_t<T>&>(), 0)){};
+    else
+        return std::int8_t{};
+}
+
+template <class T>
+struct kernel_dtype_of {
+    using type = T;
+};
+template <class T>
+requires requires { typename dtype_traits<T>::same_weights_as; }
+struct kernel_dtype_of<T> {
+    using type = typename dtype_traits<T>::same_weights_as;
+};
+
+/// The dtype whose kernels multiply T's weights.
+template <class T>
+using kernel_dtype = typename kernel_dtype_of<T>::type;
+
 /// A packed dtype's traits with the optional parts filled in.
 template <packed_dtype T>
 struct packed_traits {
     using traits = dtype_traits<T>;
     using block = block_t<T>;
     using scale_type = std::remove_cvref_t<decltype(traits::scale(std::declval<const block&>()))>;
+    using sub_scale_type = decltype(sub_scale_type_of<T>());
 
     static constexpr bool has_values = requires { traits::values; };
     static constexpr bool has_offset = requires(const block& b) { traits::offset(b); };
@@ -146,8 +173,8 @@ struct packed_traits {
                   "weft::dtype_traits: a scale per row must be a float, with no offset");
     static_assert(!is_ternary || traits::code_bits == 2, "weft::dtype_traits: ternary codes have 2 bits");
     static_assert(!has_float_codes || (traits::code_bits == 8 && zero_code == 0 && !has_offset && !has_sub_scale &&
-                                       traits::group_size % 32 == 0),
-                  "weft::dtype_traits: a code_dtype needs 8 bits, groups of 32 or more, and no factor but a scale");
+                                       traits::group_size % 32 == 0 && block_size<T> == traits::group_size),
+                  "weft::dtype_traits: a code_dtype needs 8 bits, blocks of one group of 32 or more, and only a scale");
 
     /// What a code stands for, before any scale.
     static constexpr float level(int code) {
@@ -172,6 +199,14 @@ struct packed_traits {
         else
             return traits::scale(b);
     }
+    /// A struct may have one zero that kernels read quicker than its others.
+    static sub_scale_type kept_sub_scale(const block& b, std::size_t group) {
+        const auto found = static_cast<sub_scale_type>(traits::sub_scale(b, group));
+        if constexpr (requires { found.with_plain_zero(); })
+            return found.with_plain_zero();
+        else
+            return found;
+    }
     static float group_offset(const block& b, std::size_t group) {
         if constexpr (has_sub_offset)
             return float{traits::offset(b)} * static_cast<float>(traits::sub_offset(b, group));
@@ -193,6 +228,21 @@ float decode_one(const block_t<T>& block, std::size_t i) {
         return packed::weight(packed::group_scale(block, group), dtype_traits<T>::code(block, i),
                               packed::group_offset(block, group));
     }
+}
+
+/// The scale of a row of a dtype with scale_per_row. Throws value_error if its blocks differ in it.
+template <packed_dtype T>
+float row_scale(const std::byte* blocks, std::size_t columns) {
+    float scale = 0;
+    for (std::size_t b = 0; b < columns / block_size<T>; ++b) {
+        block_t<T> block;
+        std::memcpy(&block, blocks + b * sizeof block, sizeof block);
+        const float own = dtype_traits<T>::scale(block);
+        if (b > 0 && std::bit_cast<std::uint32_t>(own) != std::bit_cast<std::uint32_t>(scale))
+            fail<value_error>(dtype_name<T>, " has one scale for a row, but a row's blocks have ", scale, " and ", own);
+        scale = own;
+    }
+    return scale;
 }
 
 inline void check_whole_blocks(std::string_view name, std::size_t size, std::size_t bytes, std::size_t values,

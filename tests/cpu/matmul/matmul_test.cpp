@@ -1,9 +1,8 @@
-#include <doctest/doctest.h>
-#include <support/numbers.hpp>
-#include <support/reference.hpp>
+#include <support/weight_checks.hpp>
 
 using namespace weft;
 using test::max_error;
+using test::multiply;
 using test::normal;
 using test::values;
 namespace reference = test::reference;
@@ -51,46 +50,6 @@ struct weft::dtype_traits<irregular> : dtype_traits<octal<float>> {
 
 namespace {
 
-/// Inputs that int8 holds exactly, so that the integer loop has the same right answer as the float one.
-matrix exact_in_int8(std::size_t tokens, std::size_t inputs) {
-    matrix x = normal(1, tokens, inputs);
-    for (std::size_t i = 0; i < x.size(); ++i) {
-        const float code = i % inputs % 32 == 3 ? -127 : std::clamp(std::round(x.data()[i] * 60), -127.0F, 127.0F);
-        x.data()[i] = std::ldexp(code, -9 - static_cast<int>((i / inputs + i % inputs / 32) % 3));
-    }
-    return x;
-}
-
-matrix multiply(const cpu_options& options, const matrix& x, const any_weights& w, std::size_t chunk = 1000) {
-    cpu_executor cpu(options);
-    matrix y(x.extent(0), w.rows());
-    for (std::size_t first = 0; first < x.extent(0); first += chunk) {
-        const std::size_t end = std::min(x.extent(0), first + chunk);
-        slice(y, first, end).on(cpu) = linear(slice(x, first, end), w);
-    }
-    return y;
-}
-
-void check_weights(const any_weights& w, const list& decoded, bool rounds_inputs) {
-    CAPTURE(w.rows());
-    const tensor<i32, dyn> last{static_cast<i32>(w.rows() - 1)};
-    CHECK(values(embedding(last, w)) == reference::part(decoded, w.rows() - 1, w.columns()));
-    const matrix exact = exact_in_int8(11, w.columns());
-    const matrix x = normal(2, 71, w.columns()) / 8;
-    const list right = reference::linear(values(x), decoded, w.columns());
-    for (const auto activations : {activation_dtype::int8, activation_dtype::float32}) {
-        CHECK(max_error(multiply({1, activations}, exact, w), reference::linear(values(exact), decoded, w.columns())) <
-              2e-5);
-        const matrix y = multiply({1, activations}, x, w);
-        const bool rounded = rounds_inputs && activations == activation_dtype::int8;
-        CHECK(max_error(y, right) < (rounded ? 0.1 : 2e-5));
-        CHECK((max_error(y, right) > 1e-3) == rounded);
-        for (const std::size_t chunk : {1U, 2U, 4U, 7U, 9U})
-            CHECK(test::same_bits(y, multiply({1, activations}, x, w, chunk)));
-        CHECK(test::same_bits(y, multiply({3, activations}, x, w)));
-    }
-}
-
 template <class T>
 any_weights filled(float value, std::size_t columns) {
     tensor<T, dyn, dyn> w(1, columns);
@@ -100,12 +59,35 @@ any_weights filled(float value, std::size_t columns) {
 
 }  // namespace
 
+// One dtype for each way of unpacking. tests/dtype/weights_test.cpp has them all, on one instruction set.
 TEST_CASE_TEMPLATE("linear matches float64, with the same bits for any chunks and threads", T, f32, f16, bf16, i8, q4_0,
-                   q4_1, q5_0, q5_1, q8_0, q2_k, q3_k, q4_k, q5_k, q6_k, iq4_nl, iq4_xs, int4_g128, int8_g32, octal<i8>,
-                   octal<float>) {
-    for (const std::size_t rows : {1U, 83U}) {
-        const tensor<T, dyn, dyn> blocks = normal(3, rows, detail::round_up(rows == 1 ? 555 : 43, block_size<T>));
-        check_weights(any_weights(blocks), values(blocks), packed_dtype<T>);
+                   q4_1, q5_0, q8_0, q2_k, q6_k, iq4_nl, int8_g32, octal<i8>, octal<float>, mxfp4, nvfp4_scaled,
+                   f8_e4m3, fp8_g32, tq1_0, iq1_m, iq2_xs, iq3_s) {
+    test::check_dtype<T>(1, 555);
+    test::check_dtype<T>(83, 43);
+}
+
+TEST_CASE("products read every 8-bit float, and every one-byte scale") {
+    tensor<f8_e4m3, dyn, dyn> floats(256, 1);
+    tensor<mxfp4, dyn, dyn> powers(256, 32);
+    tensor<nvfp4, dyn, dyn> scales(256, 64);
+    for (std::size_t row = 0; row < 256; ++row) {
+        const auto bits = static_cast<std::uint8_t>(row);
+        floats.data()[row] = f8_e4m3::from_bits(bits);
+        powers.data()[row] = {{bits}, {1}};
+        scales.data()[row] = {{{{bits}}}, {{1}}};
+    }
+    for (const any_weights& w : {any_weights(floats), any_weights(powers), any_weights(scales)}) {
+        CAPTURE(w.dtype_name());
+        matrix x(1, w.columns());
+        x(0, 0) = 1;
+        const matrix y = multiply({1, activation_dtype::float32}, x, w);
+        for (i32 row = 0; row < 256; ++row) {
+            CAPTURE(row);
+            const double right = values(embedding(tensor<i32, dyn>{row}, w))[0];
+            const double got = y.data()[row];
+            CHECK((std::isnan(right) ? std::isnan(got) : std::abs(got - right) < 0x1p-126));
+        }
     }
 }
 
@@ -146,8 +128,8 @@ TEST_CASE("weights with a column order take each input where it is stored, and z
     CHECK(test::same_bits(multiply({2}, x, w), multiply({1}, x, w, 1)));
 }
 
-TEST_CASE_TEMPLATE("the largest codes and inputs do not saturate", T, q4_0, q4_1, q5_0, q5_1, q8_0, q2_k, q6_k,
-                   iq4_nl) {
+TEST_CASE_TEMPLATE("the largest codes and inputs do not saturate", T, q4_0, q4_1, q5_0, q8_0, q2_k, q6_k, iq4_nl,
+                   mxfp4) {
     tensor<T, dyn, dyn> blocks(1, 256);
     blocks = concat(tensor<f32, 1, 1>{{-1}}, tensor<f32, 1, 255>() + 1);
     const any_weights w(blocks);

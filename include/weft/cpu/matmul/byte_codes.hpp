@@ -1,6 +1,8 @@
 // Exact dot products of byte codes with int8 inputs, in the three ways that instruction sets allow.
 #pragma once
 
+#include <weft/cpu/matmul/byte_table.hpp>
+#include <weft/cpu/matmul/grid_layout.hpp>
 #include <weft/cpu/matmul/int8_activations.hpp>
 
 namespace weft::detail::inline WEFT_ISA {
@@ -19,11 +21,14 @@ struct byte_scheme {
     using input = std::conditional_t<is_wide, int16_slice<Groups>, int8_slice<Groups>>;
 };
 
-template <packed_dtype T>
-inline constexpr int byte_bits = packed_traits<T>::has_values ? 8 : std::max(4, dtype_traits<T>::code_bits);
+/// Widths that this instruction set treats alike are made one, so that they share their loops.
+constexpr int scheme_bits(int bits) {
+    if (simd::has_byte_dot) return simd::byte_dot_is_signed && bits == 8 ? 8 : 4;
+    return bits > 6 ? 8 : std::max(4, bits);
+}
 
 template <packed_dtype T>
-using scheme_of = byte_scheme<byte_bits<T>, panel_layout<T>::slice_groups, packed_traits<T>::has_offset>;
+using scheme_of = byte_scheme<scheme_bits(byte_bits<T>()), panel_layout<T>::slice_groups, packed_traits<T>::has_offset>;
 
 /// The codes of one slice of `Vectors` vectors of rows, one to a byte.
 template <class Scheme, std::size_t Vectors>

@@ -4,7 +4,7 @@
 
 #include <weft/cpu/matmul/byte_codes.hpp>
 #include <weft/cpu/matmul/byte_table.hpp>
-#include <weft/cpu/matmul/panel_job.hpp>
+#include <weft/cpu/matmul/slice_reader.hpp>
 
 namespace weft::detail::inline WEFT_ISA {
 

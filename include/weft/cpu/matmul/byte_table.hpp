@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cstdint>
 
 namespace weft::detail {
@@ -49,12 +50,25 @@ inline constexpr byte_table byte_table_of = [] {
     if constexpr (float_table<T>) {
         return rounded_table<T>();
     } else {
-        byte_table table{.zero_code = 128 + packed_traits<T>::zero_code};
-        for (std::size_t code = 0; code < dtype_traits<T>::values.size(); ++code)
-            table.bytes[code] = static_cast<std::uint8_t>(dtype_traits<T>::values[code] + 128);
+        // The smaller the bytes, the more of their products fit in 16 bits.
+        constexpr auto& values = dtype_traits<T>::values;
+        const auto [least, most] = std::minmax_element(values.begin(), values.end());
+        const int lift = *most - *least < 128 ? -*least : 128;
+        byte_table table{.zero_code = lift + packed_traits<T>::zero_code};
+        for (std::size_t code = 0; code < values.size(); ++code)
+            table.bytes[code] = static_cast<std::uint8_t>(values[code] + lift);
         return table;
     }
 }();
+
+/// The bits of the bytes that the integer loop multiplies.
+template <packed_dtype T>
+constexpr int byte_bits() {
+    if constexpr (packed_traits<T>::has_values)
+        return 8 - std::countl_zero(*std::max_element(byte_table_of<T>.bytes.begin(), byte_table_of<T>.bytes.end()));
+    else
+        return dtype_traits<T>::code_bits;
+}
 
 /// What is subtracted from each byte that the integer loop multiplies.
 template <packed_dtype T>

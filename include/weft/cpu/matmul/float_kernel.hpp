@@ -1,7 +1,7 @@
 // The matmul's float inner loop. Each output is summed over the inputs in one fixed order, whatever the tile.
 #pragma once
 
-#include <weft/cpu/matmul/panel_job.hpp>
+#include <weft/cpu/matmul/slice_reader.hpp>
 #include <weft/cpu/simd/integers.hpp>
 
 namespace weft::detail::inline WEFT_ISA {
@@ -98,8 +98,10 @@ struct alignas(simd::line_bytes) float_slices {
                 const simd::floats offset = -reader.offset(group);
                 simd::ints codes = reader.codes(step);
                 for (std::size_t i = 0; i < 4; ++i, codes = codes >> 8)
-                    simd::store(out + (4 * step + i) * panel_rows + v * simd::lanes,
-                                simd::fma(level<packed>(codes & simd::ints(0xff)), scale, offset));
+                    simd::store(
+                        out + (reader.is_transposed ? transposed_input(4 * step + i) : 4 * step + i) * panel_rows +
+                            v * simd::lanes,
+                        simd::fma(level<packed>(codes & simd::ints(0xff)), scale, offset));
             }
         }
     }
@@ -174,13 +176,12 @@ template <scalar_dtype T>
                                        job.panel_count, job.out, multiply);
 }
 
-template <dtype T>
-void multiply_floats(const panel_job& job) {
-    if constexpr (scalar_dtype<T>) {
-        if (job.tokens <= few_tokens) return multiply_few_floats<T>(job);
-    }
+/// For more, decode(panel, slice, out) first brings them into the cache as floats.
+template <class Decode>
+WEFT_INLINE void multiply_decoded(const panel_job& job, std::size_t slice_bytes, Decode decode) {
     const auto* inputs = reinterpret_cast<const float*>(job.activations);
-    constexpr std::size_t most = float_slices::most, bytes = most * panel_layout<T>::slice_bytes;
+    constexpr std::size_t most = float_slices::most;
+    const std::size_t bytes = most * slice_bytes;
     const std::size_t bytes_per_tile = divide_up(bytes, divide_up(job.tokens, simd::float_tile_tokens));
     float_slices decoded;
     for_each_panel_set<simd::tile_panels>(job.panels, job.panel_bytes, job.panel_count, job.out, [&](const auto& set) {
@@ -188,11 +189,21 @@ void multiply_floats(const panel_job& job) {
             const std::size_t count = std::min(most, job.slices - first);
             for (std::size_t p = 0; p < simd::tile_panels; ++p)
                 for (std::size_t s = 0; s < count; ++s)
-                    float_slices::decode<T>(set.data[p], first + s, &decoded.panels[p][s * float_slices::slice_floats]);
+                    decode(set.data[p], first + s, &decoded.panels[p][s * float_slices::slice_floats]);
             decoded.multiply(set.out, inputs + first * job.tokens * slice_inputs, count, job,
                              slice_prefetcher::after(set, first / most, bytes, bytes_per_tile));
         }
     });
+}
+
+template <dtype T>
+void multiply_floats(const panel_job& job) {
+    if constexpr (scalar_dtype<T>) {
+        if (job.tokens <= few_tokens) return multiply_few_floats<T>(job);
+    }
+    multiply_decoded(job, panel_layout<T>::slice_bytes,
+                     [](const std::byte* panel, std::size_t slice, float* out)
+                         WEFT_INLINE_LAMBDA { float_slices::decode<T>(panel, slice, out); });
 }
 
 /// Copies a row into slices, padding the last with zeros.
@@ -203,9 +214,6 @@ inline void pack_floats(const float* row, std::size_t columns, int /*zero_code*/
     if (columns > 0) std::memcpy(std::memset(out, 0, slice_bytes), row, columns * sizeof(float));
 }
 
-template <dtype T>
-constexpr panel_kernel float_kernel() {
-    return {{pack_floats, slice_inputs * sizeof(float), 0}, multiply_floats<T>};
-}
+inline constexpr activation_format float_activations{pack_floats, slice_inputs * sizeof(float), 0};
 
 }  // namespace weft::detail::inline WEFT_ISA

@@ -90,9 +90,28 @@ void pack_int8(const float* row, std::size_t columns, int zero_code, std::byte* 
     }
 }
 
+/// The same for weights whose steps are transposed.
 template <std::size_t Groups>
-void pack_int16(const float* row, std::size_t columns, int zero_code, std::byte* out, std::size_t stride) {
+void pack_transposed(const float* row, std::size_t columns, int zero_code, std::byte* out, std::size_t stride) {
+    static constexpr auto inputs = [] {
+        std::array<std::byte, sizeof(simd::ints)> all{};
+        for (std::size_t place = 0; place < all.size(); ++place)
+            all[place] = static_cast<std::byte>(transposed_input(place % 16));
+        return all;
+    }();
     pack_int8<Groups>(row, columns, zero_code, out, stride);
+    for (std::size_t i = 0; i < columns; i += 16) {
+        std::int8_t* codes = &reinterpret_cast<int8_slice<Groups>*>(out + i / slice_inputs * stride)->codes[i % 32];
+        const simd::ints moved =
+            simd::look_up_bytes(reinterpret_cast<const std::uint8_t*>(codes), simd::load_words(inputs.data()));
+        std::memcpy(codes, &moved, 16);
+    }
+}
+
+/// Widens what Pack wrote.
+template <std::size_t Groups, auto Pack>
+void pack_int16(const float* row, std::size_t columns, int zero_code, std::byte* out, std::size_t stride) {
+    Pack(row, columns, zero_code, out, stride);
     for (std::size_t s = 0; s * slice_inputs < columns; ++s) {
         auto& slice = *reinterpret_cast<int16_slice<Groups>*>(out + s * stride);
         for (std::size_t i = 0; i < slice_inputs; i += 4) {

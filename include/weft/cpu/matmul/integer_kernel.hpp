@@ -50,7 +50,9 @@ template <packed_dtype T>
 /// For more, each slice is unpacked once into the first-level cache, so a dtype that is awkward to unpack costs little.
 template <packed_dtype T>
 void multiply_integers(const panel_job& job) {
-    if (job.tokens == 1) return multiply_few_tokens<T>(job, std::integral_constant<std::size_t, 1>{});
+    if constexpr (!grid_dtype<T>) {  // beside a grid's look-ups, a loop of its own would gain nothing
+        if (job.tokens == 1) return multiply_few_tokens<T>(job, std::integral_constant<std::size_t, 1>{});
+    }
     if (job.tokens <= few_tokens) return multiply_few_tokens<T>(job, job.tokens);
     using slice_type = byte_slice<scheme_of<T>, tile_vectors>;
     constexpr std::size_t slice_bytes = panel_layout<T>::slice_bytes;
@@ -71,7 +73,8 @@ template <packed_dtype T>
 constexpr panel_kernel integer_kernel() {
     constexpr std::size_t groups = scheme_of<T>::groups;
     constexpr int zero_code = zero_byte<T>() - (scheme_of<T>::is_signed ? 128 : 0);
-    constexpr auto pack = scheme_of<T>::is_wide ? pack_int16<groups> : pack_int8<groups>;
+    constexpr auto narrow = slice_reader<T>::is_transposed ? pack_transposed<groups> : pack_int8<groups>;
+    constexpr auto pack = scheme_of<T>::is_wide ? pack_int16<groups, narrow> : narrow;
     return {{pack, sizeof(typename scheme_of<T>::input), zero_code}, multiply_integers<T>};
 }
 

@@ -3,7 +3,7 @@
 
 #include <weft/cpu/eval/source.hpp>
 #include <weft/cpu/matmul/compiled_formats.hpp>
-#include <weft/cpu/matmul/float_kernel.hpp>
+#include <weft/cpu/matmul/fp8_kernel.hpp>
 #include <weft/cpu/matmul/integer_kernel.hpp>
 
 #include <memory>
@@ -13,9 +13,17 @@ namespace weft::detail::inline WEFT_ISA {
 template <dtype T>
 constexpr panel_format make_panel_format() {
     using layout = panel_layout<T>;
-    panel_format format{{dtype_name<T>},    layout::panel_bytes, layout::pack_row,
-                        layout::decode_row, float_kernel<T>(),   float_kernel<T>()};
-    if constexpr (packed_dtype<T>) format.with_int8 = integer_kernel<T>();
+    using shared = kernel_dtype<T>;
+    panel_format format{
+        {dtype_name<T>}, layout::panel_bytes, layout::pack_row, panel_layout<shared>::decode_row, {}, {}};
+    if constexpr (std::same_as<T, f8_e4m3> || scaled_fp8_dtype<T>) {
+        format.with_f32 = {float_activations, multiply_fp8<>};
+        format.with_int8 = format.with_f32;
+    } else {
+        format.with_f32 = {float_activations, multiply_floats<shared>};
+        format.with_int8 = format.with_f32;
+        if constexpr (packed_dtype<T>) format.with_int8 = integer_kernel<shared>();
+    }
     return format;
 }
 

@@ -48,6 +48,18 @@ WEFT_INLINE floats load(const bf16* from) {
 WEFT_INLINE floats load(const std::int8_t* from) {
     return _mm256_cvtepi32_ps(_mm256_cvtepi8_epi32(_mm_loadu_si64(from)));
 }
+WEFT_INLINE ints load_bytes(const std::byte* from) { return _mm256_cvtepu8_epi32(_mm_loadu_si64(from)); }
+template <bool Signed>
+WEFT_INLINE floats load_e4m3(const std::byte* from) {
+    // As an f16's bits, with the sign twice. The second is cleared, but for a NaN, where adding one flips it.
+    const __m128i bits = _mm_slli_epi16(_mm_cvtepi8_epi16(_mm_loadu_si64(from)), 7);
+    if constexpr (!Signed) return _mm256_cvtph_ps(bits & _mm_set1_epi16(0x3f80));
+    return _mm256_cvtph_ps(bits ^ (_mm_add_epi16(bits, _mm_set1_epi16(0x80)) & _mm_set1_epi16(0x4000)));
+}
+template <class Pieces>
+WEFT_INLINE ints joined(const Pieces& pieces) {
+    return _mm256_set_m128i(__m128i(pieces[1]), __m128i(pieces[0]));
+}
 WEFT_INLINE void store(f16* to, floats v) {
     _mm_storeu_si128(reinterpret_cast<__m128i*>(to), _mm256_cvtps_ph(v, _MM_FROUND_TO_NEAREST_INT));
 }
@@ -71,6 +83,13 @@ WEFT_INLINE floats look_up_floats(const float* table, ints indices) {
     return _mm256_blendv_ps(_mm256_permutevar8x32_ps(_mm256_loadu_ps(table), indices),
                             _mm256_permutevar8x32_ps(_mm256_loadu_ps(table + 8), indices),
                             _mm256_castsi256_ps(_mm256_slli_epi32(indices, 28)));
+}
+
+WEFT_INLINE ints ternary_digits(ints bytes, const std::uint32_t* power) {
+    const __m256i p = _mm256_set1_epi32(static_cast<int>(*power));
+    const __m256i low = _mm256_maddubs_epi16(_mm256_mullo_epi16(bytes, p), _mm256_set1_epi16(3));
+    const __m256i high = _mm256_maddubs_epi16(_mm256_mullo_epi16(_mm256_srli_epi16(bytes, 8), p), _mm256_set1_epi16(3));
+    return _mm256_srli_epi16(low, 8) | (high & _mm256_set1_epi16(0x300));
 }
 
 WEFT_INLINE ints pair_products(ints w, ints a) { return _mm256_maddubs_epi16(w, a); }

@@ -49,6 +49,22 @@ WEFT_INLINE floats load(const bf16* from) {
 WEFT_INLINE floats load(const std::int8_t* from) {
     return _mm512_cvtepi32_ps(_mm512_cvtepi8_epi32(_mm_loadu_si128(reinterpret_cast<const __m128i*>(from))));
 }
+WEFT_INLINE ints load_bytes(const std::byte* from) {
+    return _mm512_cvtepu8_epi32(_mm_loadu_si128(reinterpret_cast<const __m128i*>(from)));
+}
+template <bool Signed>
+WEFT_INLINE floats load_e4m3(const std::byte* from) {
+    // As an f16's bits, with the sign twice. The second is cleared, but for a NaN, where adding one flips it.
+    const __m256i bits =
+        _mm256_slli_epi16(_mm256_cvtepi8_epi16(_mm_loadu_si128(reinterpret_cast<const __m128i*>(from))), 7);
+    if constexpr (!Signed) return _mm512_cvtph_ps(bits & _mm256_set1_epi16(0x3f80));
+    return _mm512_cvtph_ps(bits ^ (_mm256_add_epi16(bits, _mm256_set1_epi16(0x80)) & _mm256_set1_epi16(0x4000)));
+}
+template <class Pieces>
+WEFT_INLINE ints joined(const Pieces& pieces) {
+    const auto half = [&](std::size_t i) { return _mm256_set_m128i(__m128i(pieces[i + 1]), __m128i(pieces[i])); };
+    return _mm512_inserti64x4(_mm512_castsi256_si512(half(0)), half(2), 1);
+}
 WEFT_INLINE void store(f16* to, floats v) {
     _mm256_storeu_si256(reinterpret_cast<__m256i*>(to), _mm512_maskz_cvtps_ph(0xffff, v, _MM_FROUND_TO_NEAREST_INT));
 }
@@ -70,6 +86,13 @@ WEFT_INLINE ints look_up_bytes(const std::uint8_t* table, ints indices) {
 }
 WEFT_INLINE floats look_up_floats(const float* table, ints indices) {
     return _mm512_permutexvar_ps(indices, _mm512_loadu_ps(table));
+}
+
+WEFT_INLINE ints ternary_digits(ints bytes, const std::uint32_t* power) {
+    const __m512i p = _mm512_set1_epi32(static_cast<int>(*power));
+    const __m512i low = _mm512_maddubs_epi16(_mm512_mullo_epi16(bytes, p), _mm512_set1_epi16(3));
+    const __m512i high = _mm512_maddubs_epi16(_mm512_mullo_epi16(_mm512_srli_epi16(bytes, 8), p), _mm512_set1_epi16(3));
+    return _mm512_srli_epi16(low, 8) | (high & _mm512_set1_epi16(0x300));
 }
 
 WEFT_INLINE ints pair_products(ints w, ints a) { return _mm512_maddubs_epi16(w, a); }

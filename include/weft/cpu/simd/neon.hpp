@@ -48,6 +48,24 @@ WEFT_INLINE floats load(const std::int8_t* from) {
     std::memcpy(&four, from, sizeof four);
     return vcvtq_f32_s32(vmovl_s16(vget_low_s16(vmovl_s8(vcreate_s8(four)))));
 }
+WEFT_INLINE ints load_bytes(const std::byte* from) {
+    std::uint32_t four = 0;
+    std::memcpy(&four, from, sizeof four);
+    return vreinterpretq_s32_u32(vmovl_u16(vget_low_u16(vmovl_u8(vcreate_u8(four)))));
+}
+template <bool Signed>
+WEFT_INLINE floats load_e4m3(const std::byte* from) {
+    std::uint32_t four = 0;
+    std::memcpy(&four, from, sizeof four);
+    // As an f16's bits, with the sign twice. The second is cleared, but for a NaN, where adding one flips it.
+    const uint16x4_t bits = vreinterpret_u16_s16(vget_low_s16(vshll_n_s8(vcreate_s8(four), 7)));
+    if constexpr (!Signed) return vcvt_f32_f16(vreinterpret_f16_u16(bits & vdup_n_u16(0x3f80)));
+    return vcvt_f32_f16(vreinterpret_f16_u16(bits ^ ((bits + vdup_n_u16(0x80)) & vdup_n_u16(0x4000))));
+}
+template <class Pieces>
+WEFT_INLINE ints joined(const Pieces& pieces) {
+    return int32x4_t(pieces[0]);
+}
 WEFT_INLINE void store(f16* to, floats v) { vst1_u16(&to->bits, vreinterpret_u16_f16(vcvt_f16_f32(v))); }
 WEFT_INLINE void store_low_bytes(std::int8_t* to, ints v) {
     const int16x4_t halves = vmovn_s32(v);
@@ -65,6 +83,11 @@ WEFT_INLINE floats look_up_floats(const float* table, ints indices) {
     const int32x4_t bytes = vmlaq_n_s32(vdupq_n_s32(0x03020100), indices, 0x04040404);
     return vreinterpretq_f32_u8(
         vqtbl4q_u8(vld1q_u8_x4(reinterpret_cast<const std::uint8_t*>(table)), vreinterpretq_u8_s32(bytes)));
+}
+
+WEFT_INLINE ints ternary_digits(ints bytes, const std::uint32_t* power) {
+    const uint8x16_t rest = vmulq_u8(vreinterpretq_u8_s32(bytes), vdupq_n_u8(static_cast<std::uint8_t>(*power)));
+    return vreinterpretq_s32_u8(vshrq_n_u8(vcgtq_u8(rest, vdupq_n_u8(85)), 7) - vcgtq_u8(rest, vdupq_n_u8(170)));
 }
 
 // Arm multiplies signed bytes by signed bytes. Codes that reach pair_products are under 128, so that is the same.

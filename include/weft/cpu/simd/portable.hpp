@@ -86,6 +86,25 @@ WEFT_INLINE floats load(const bf16* from) {
 WEFT_INLINE floats load(const std::int8_t* from) {
     return xsimd::to_float(by_lane<ints>([&](std::size_t i) { return from[i]; }));
 }
+/// An unsigned byte for each lane.
+WEFT_INLINE ints load_bytes(const std::byte* from) {
+    return by_lane<ints>([&](std::size_t i) { return std::to_integer<std::int32_t>(from[i]); });
+}
+/// An f8_e4m3 for each lane, divided by 256. Unless Signed, the top bit is ignored, and 0x7f is a number like the rest.
+template <bool Signed>
+WEFT_INLINE floats load_e4m3(const std::byte* from) {
+    const ints bits = load_bytes(from);
+    const ints rest = bits & ints(0x7f);
+    const auto subnormal = std::bit_cast<ints>(xsimd::to_float(rest) * floats(0x1p-17F));
+    const ints size = xsimd::select(rest < ints(8), subnormal, (rest << 20) + ints((127 - 15) << 23));
+    if constexpr (!Signed) return std::bit_cast<floats>(size);
+    return std::bit_cast<floats>(xsimd::select(rest == ints(0x7f), ints(0x7fc00000), size) | (bits ^ rest) << 24);
+}
+/// The vector that is made of these pieces of 16 bytes.
+template <class Pieces>
+WEFT_INLINE ints joined(const Pieces& pieces) {
+    return std::bit_cast<ints>(pieces);
+}
 WEFT_INLINE void store(f16* to, floats v) {
     const auto values = std::bit_cast<std::array<float, floats::size>>(v);
     for (std::size_t i = 0; i < floats::size; ++i) to[i] = values[i];
@@ -108,6 +127,17 @@ WEFT_INLINE ints look_up_bytes(const std::uint8_t* table, ints indices) {
 WEFT_INLINE floats look_up_floats(const float* table, ints indices) {
     const auto lanes = std::bit_cast<std::array<std::int32_t, ints::size>>(indices);
     return by_lane<floats>([&](std::size_t i) { return table[lanes[i]]; });
+}
+
+/// (byte * p % 256) * 3 / 256 for each byte, where both halves of *power are p, which is at most 81.
+WEFT_INLINE ints ternary_digits(ints bytes, const std::uint32_t* power) {
+    const ints even(0x00ff00ff);
+    const auto tripled = [&](ints low) {
+        const shorts p(static_cast<std::int16_t>(*power & 0xff));
+        const ints rest = std::bit_cast<ints>(std::bit_cast<shorts>(low & even) * p) & even;
+        return rest + rest + rest;
+    };
+    return (tripled(bytes) >> 8 & even) | (tripled(bytes >> 8) & ~even);
 }
 
 /// Multiplies unsigned bytes by signed ones and adds neighbours, giving two 16-bit sums a lane. They must fit.

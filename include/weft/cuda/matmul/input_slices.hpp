@@ -1,7 +1,7 @@
 // 32 inputs of a product as they lie in shared memory, and their products with a slice of weights.
 #pragma once
 
-#include <weft/cuda/matmul/panels.hpp>
+#include <weft/cuda/matmul/grid_panels.hpp>
 
 // NOLINTBEGIN(bugprone-implicit-widening-of-multiplication-result): small indices stay in 32 bits on a GPU
 namespace weft::detail::cuda {

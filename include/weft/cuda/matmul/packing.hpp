@@ -83,9 +83,10 @@ void expand_of(queue& work, const expansion& job) {
 }
 
 template <dtype T>
-inline constexpr device_format device_format_of{{dtype_name<T>},     block_size<T>,      sizeof(block_t<T>),
-                                                panel_row<T>::bytes, panel_row<T>::pack, matvec_of<T>,
-                                                expand_of<T>};
+inline constexpr device_format device_format_of{{dtype_name<T>},           block_size<T>,
+                                                sizeof(block_t<T>),        panel_row<T>::bytes,
+                                                panel_row<T>::pack,        matvec_of<kernel_dtype<T>>,
+                                                expand_of<kernel_dtype<T>>};
 
 /// Weights as kernels see them. After the panels come a power of two for each row, which brings it well inside the
 /// range of f16, and then the order of the columns if they have one.

@@ -30,6 +30,8 @@ struct halved_ue4m3 {
         if ((bits & 0x7f) == 0x7f) return bits == 0x7f ? 0.0F : 240.0F;
         return f8_e4m3::from_bits(static_cast<std::uint8_t>(bits & 0x7f)) * 0.5F;
     }
+    /// The same number, in bits that need no special case.
+    [[nodiscard]] constexpr halved_ue4m3 with_plain_zero() const { return bits == 0x7f ? halved_ue4m3{0} : *this; }
 };
 
 }  // namespace weft::detail

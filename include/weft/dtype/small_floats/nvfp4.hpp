@@ -41,6 +41,7 @@ static_assert(sizeof(block_t<nvfp4>) == 36, "nvfp4 blocks are read straight from
 template <>
 struct dtype_traits<nvfp4_scaled> : detail::nvfp4_traits {
     static constexpr std::string_view name = "nvfp4_scaled";
+    using same_weights_as = nvfp4;
     struct block {
         float scale;
         detail::nvfp4_codes rest;

@@ -1,0 +1,175 @@
+// How both back ends keep a block of a grid dtype: its scale, and 32-bit words that a lane takes apart by itself.
+//
+//     for each slice of 32 weights:  its indices' low bytes, in one word or two | its signs, unless they are shared
+//     for the block:  a word for each higher bit of an index word | a word of entries' signs | words of sub_codes
+//
+// A block's words hold slice s at bit s of each byte, or in nibble s. Where the count of signs is even, a slice's first
+// sub_code takes no room: its four bits are the parities of the four sets of eight signs.
+//
+// A slice unpacks to four lines of 4-bit codes. Weight 16 h + 4 j + 2 n + l is in line 2 h + l, byte j, nibble n. So a
+// line's low or high nibbles are every fourth weight, which is how look-ups of whole bytes give them.
+#pragma once
+
+#include <weft/core/inline.hpp>
+#include <weft/dtype/i_quants/grid_traits.hpp>
+
+namespace weft::detail {
+
+/// Four entries of a grid, in two words: as `halves`, entries 0 and 2 and then 1 and 3; as `planes`, their low bytes
+/// and then their high bytes.
+enum class entry_form { halves, planes };
+
+/// Either form from the other.
+template <class Word>
+WEFT_INLINE constexpr std::array<Word, 2> in_other_form(const std::array<Word, 2>& entries) {
+    const Word even(0x00ff00ff);
+    const Word odd(~0x00ff00ff);
+    return {(entries[0] & even) | (entries[1] << 8 & odd), (entries[0] >> 8 & even) | (entries[1] & odd)};
+}
+
+template <grid_dtype T>
+struct grid_words {
+    using traits = dtype_traits<T>;
+    static constexpr grid_signs sign_kind = traits::sign_kind;
+    static constexpr bool is_even = sign_kind == grid_signs::even;
+    static constexpr bool has_sign_word = is_even || sign_kind == grid_signs::each;
+    static constexpr entry_form form = traits::entry_size == 8 ? entry_form::halves : entry_form::planes;
+
+    static constexpr unsigned slices = 8, groups = 32 / traits::group_size, index_words = 8 / traits::entry_size;
+    static constexpr unsigned high_bits = std::countr_zero(traits::grid.size()) - 8;
+    static constexpr unsigned slice_words = index_words + (has_sign_word ? 1 : 0), high_at = slices * slice_words;
+    static constexpr unsigned entry_signs_at = high_at + index_words * high_bits;
+    static constexpr unsigned sub_codes_at = entry_signs_at + (sign_kind == grid_signs::per_entry ? 1 : 0);
+    static constexpr unsigned riding = is_even ? 1 : 0;  // sub_codes of a slice that its signs carry
+    static constexpr unsigned count = sub_codes_at + groups - riding;
+
+    /// Word is std::int32_t or a vector of them.
+    template <class Word>
+    struct unpacked {
+        std::array<Word, 4> lines;
+        std::array<Word, groups> sub_codes;
+    };
+
+    static std::array<std::uint32_t, count> pack(const block_t<T>& block) {
+        std::array<std::uint32_t, count> words{};
+        for (unsigned slice = 0; slice < slices; ++slice) {
+            pack_indices(block, slice, words);
+            std::uint32_t signs = 0;
+#pragma GCC unroll 4
+            for (unsigned k = 0; k < 4; ++k)
+                signs |= static_cast<std::uint32_t>(traits::signs(block, 4 * slice + k)) << 8 * k;
+            if constexpr (has_sign_word) words[slice * slice_words + index_words] = in_line_order(signs);
+            if constexpr (sign_kind == grid_signs::per_entry)
+                words[entry_signs_at] |= (swap_bits(signs, 0x0000ff00, 8) & 0x01010101) << slice;
+            for (unsigned g = 0; g < groups; ++g) {
+                auto code = static_cast<std::uint32_t>(traits::sub_code(block, slice * groups + g));
+                if constexpr (sign_kind == grid_signs::per_group) code |= signs & 8;
+                if (g + 1 == riding)
+                    words[slice * slice_words + index_words] ^= (code & 5) | (code & 10) << 15;
+                else
+                    words[sub_codes_at + g - riding] |= code << 4 * slice;
+            }
+        }
+        return words;
+    }
+
+    /// from.word(i) is the block's word i. from.entries(low, high, slice) gives four entries in `form`: each byte of
+    /// `low` begins an index, and bit `slice` of that byte in each of `high` goes on with it.
+    template <class Word, class Source>
+    WEFT_INLINE static constexpr unpacked<Word> unpack(const Source& from, unsigned slice) {
+        unpacked<Word> all{};
+        const auto place = static_cast<int>(slice);
+        all.sub_codes[0] = Word(0);
+        if constexpr (!is_even) all.sub_codes[0] = from.word(sub_codes_at) >> 4 * place & Word(15);
+        if constexpr (groups == 2) all.sub_codes[1] = from.word(count - 1) >> 4 * place & Word(15);
+
+        const std::array<Word, 2> first = entries<Word>(from, slice, 0);
+        if constexpr (form == entry_form::planes) {
+            const std::array<Word, 2> second = entries<Word>(from, slice, 1);
+            all.lines = {first[0], first[1], second[0], second[1]};
+        } else {
+            const Word digits(0x33333333);
+            all.lines = {first[0] & digits, first[0] >> 2 & digits, first[1] & digits, first[1] >> 2 & digits};
+        }
+
+        std::array<Word, 4> signs{};  // at the top of each nibble
+        if constexpr (has_sign_word) {
+            Word word = from.word(slice * slice_words + index_words);
+            if constexpr (is_even) {
+                Word parities = word ^ word >> 8;
+                parities = parities ^ parities >> 4;
+                parities = (parities ^ parities >> 1) & Word(0x00050005);
+                word = word ^ parities;
+                all.sub_codes[0] = (parities | parities >> 15) & Word(15);
+            }
+            signs = {word << 3, word << 2, word << 1, word};
+        } else if constexpr (sign_kind == grid_signs::per_entry) {
+            const Word bits = from.word(entry_signs_at) >> place;
+            const Word even = bits & Word(0x00010001);
+            const Word odd = bits >> 8 & Word(0x00010001);
+            signs = {(even << 16) - even, (even << 16) - even, (odd << 16) - odd, (odd << 16) - odd};
+        } else {
+            const Word sign = all.sub_codes[0] << 28 >> 31;
+            signs = {sign, sign, sign, sign};
+            all.sub_codes[0] = all.sub_codes[0] & Word(7);
+        }
+        const Word tops(~0x77777777);
+        all.lines = {all.lines[0] | (signs[0] & tops), all.lines[1] | (signs[1] & tops),
+                     all.lines[2] | (signs[2] & tops), all.lines[3] | (signs[3] & tops)};
+        return all;
+    }
+
+    /// What from.entries() gives for one lane.
+    WEFT_INLINE static constexpr std::array<std::int32_t, 2> look_up(const std::uint16_t* grid, std::int32_t low,
+                                                                     const std::array<std::int32_t, high_bits>& high,
+                                                                     unsigned slice) {
+        std::int32_t tops = 0;
+        for (std::size_t bit = 0; bit < high.size(); ++bit) tops |= (high[bit] >> slice & 0x01010101) << bit;
+        const std::array<std::int32_t, 2> indices = in_other_form<std::int32_t>({low, tops});
+        const std::array<std::int32_t, 2> halves{grid[indices[0] & 0xffff] | grid[indices[0] >> 16] << 16,
+                                                 grid[indices[1] & 0xffff] | grid[indices[1] >> 16] << 16};
+        return form == entry_form::halves ? halves : in_other_form(halves);
+    }
+
+private:
+    template <class Word, class Source>
+    WEFT_INLINE static constexpr std::array<Word, 2> entries(const Source& from, unsigned slice, unsigned which) {
+        std::array<Word, high_bits> high{};
+        if constexpr (high_bits > 0) high[0] = from.word(high_at + which * high_bits);
+        if constexpr (high_bits > 1) high[1] = from.word(high_at + which * high_bits + 1);
+        if constexpr (high_bits > 2) high[2] = from.word(high_at + which * high_bits + 2);
+        return from.entries(from.word(slice * slice_words + which), high, slice);
+    }
+
+    static void pack_indices(const block_t<T>& block, unsigned slice, std::array<std::uint32_t, count>& words) {
+#pragma GCC unroll 2
+        for (unsigned which = 0; which < index_words; ++which) {
+            std::uint32_t low = 0;
+            std::uint32_t tops = 0;
+#pragma GCC unroll 4
+            for (unsigned k = 0; k < 4; ++k) {
+                const auto index = static_cast<std::uint32_t>(
+                    traits::entry(block, (std::size_t{slice} * index_words + which) * 4 + k));
+                const unsigned byte = form == entry_form::halves ? k % 2 * 2 + k / 2 : k;
+                low |= (index & 0xff) << 8 * byte;
+                tops |= index >> 8 << 8 * byte;
+            }
+            words[slice * slice_words + which] = low;
+            for (unsigned bit = 0; bit != high_bits; ++bit)
+                words[high_at + which * high_bits + bit] |= (tops >> bit & 0x01010101) << slice;
+        }
+    }
+
+    /// Exchanges the bits of `mask` with those `distance` above them.
+    static constexpr std::uint32_t swap_bits(std::uint32_t word, std::uint32_t mask, int distance) {
+        const std::uint32_t differences = (word ^ word >> distance) & mask;
+        return word ^ differences ^ differences << distance;
+    }
+
+    /// Moves each weight's sign to bit `line` of that weight's nibble.
+    static constexpr std::uint32_t in_line_order(std::uint32_t signs) {
+        return swap_bits(swap_bits(swap_bits(signs, 0x0000ff00, 8), 0x00f000f0, 4), 0x0c0c0c0c, 2);
+    }
+};
+
+}  // namespace weft::detail
