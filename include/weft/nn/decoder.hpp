@@ -15,7 +15,7 @@ namespace detail {
 
 /// Stands for a part that a family does not have.
 struct no_layer {
-    explicit no_layer(const auto& /*settings*/) {}
+    explicit no_layer(const auto& /*settings*/, const auto&... /*place*/) {}
     auto operator()(const auto& x) const { return x; }
     void visit(const auto& /*f*/) {}
 };
@@ -34,6 +34,14 @@ auto final_norm_of() {
         return std::type_identity<typename Family::template final_norm<Spec>>{};
     else
         return std::type_identity<nn::rms_norm<Spec>>{};
+}
+
+template <class Family, class Spec>
+auto layer_inputs_of() {
+    if constexpr (requires { typename Family::template layer_inputs<Spec>; })
+        return std::type_identity<typename Family::template layer_inputs<Spec>>{};
+    else
+        return std::type_identity<no_layer>{};
 }
 
 template <class Family, class Spec>
@@ -76,6 +84,7 @@ public:
     using state_type = basic_model_state<typename Spec::memory>;
 
     typename decltype(detail::input_layer_of<Family, Spec>())::type input;
+    typename decltype(detail::layer_inputs_of<Family, Spec>())::type layer_inputs;
     typename decltype(detail::final_norm_of<Family, Spec>())::type output_norm;
     std::optional<weights_of<Spec, dyn, width_of<Spec>>> head;  ///< absent when tied to the embeddings
     /// The layer that guesses the token after the next, if the family has one and the files held it.
@@ -85,7 +94,7 @@ public:
     /// setting that is out of range, and shape_error for one that the spec fixes at another value.
     explicit decoder(const settings& s, const typename base::ranks_type& among = {},
                      std::size_t block = rank_place{}.block)
-        : base(s, among, block), input(config_), output_norm(config_) {
+        : base(s, among, block), input(config_), layer_inputs(config_, this->place()), output_norm(config_) {
         if (!config_.tied_embeddings) head.emplace(vocabulary_.count, config_.dim);
         slots_.type = usual_kv;
         slots_.context = detail::most_context;
@@ -149,7 +158,13 @@ public:
             x.on(exec) = input(Family::embedding_scale(config_) * this->embedded(ids, step));
         else
             x.on(exec) = input(this->embedded(ids, step));
-        this->run_blocks(exec, step, x);
+        if constexpr (requires { layer_inputs.size(); }) {
+            auto own = exec.template scratch<f32, dyn, dyn>(x.extent(0), config_.layers * layer_inputs.size());
+            layer_inputs(exec, step, ids, x, own.as_view());
+            this->run_blocks(exec, step, x, own.as_view());
+        } else {
+            this->run_blocks(exec, step, x);
+        }
     }
 
     /// The head's product, for this rank's share of the vocabulary.
@@ -171,6 +186,7 @@ public:
         f(table, this->embeddings, by_outputs(vocabulary_));
         f(base::matrix_name(names.head), head, by_outputs(vocabulary_));
         f("", input);
+        f("", layer_inputs);
         f(names.norm, output_norm);
         this->visit_blocks(f);
         tensor_name aside = "";

@@ -7,6 +7,7 @@
 #include <weft/nn/spec.hpp>
 #include <weft/nn/step.hpp>
 
+#include <utility>
 #include <vector>
 
 namespace weft::detail {
@@ -39,6 +40,19 @@ Settings checked_settings(Settings settings) {
     check_setting("layers", settings.layers, most_layers);
     check_setting("vocab", settings.vocab, most_vocab);
     return settings;
+}
+
+/// A step's sequences without its rows before `first`, from which the rest are then counted.
+template <class State>
+std::vector<sequence_rows<State>> sequences_from(std::span<const sequence_rows<State>> all, std::size_t first) {
+    std::vector<sequence_rows<State>> rest;
+    for (const sequence_rows<State>& one : all) {
+        const std::size_t dropped = first - std::min(first, one.first_row);
+        if (dropped < one.rows)
+            rest.push_back(
+                {one.state, one.first_row + dropped - first, one.rows - dropped, one.position + dropped, one.cut});
+    }
+    return rest;
 }
 
 template <class Family, class Spec>
@@ -79,13 +93,10 @@ protected:
         return all_reduce(embedding(ids, embeddings, vocabulary_.first, vocabulary_.whole), step);
     }
 
-    void run_blocks(auto& exec, const auto& step, rows x) const {
-        if constexpr (requires { blocks.front().feed_forward(exec, step, x); }) {
-            for (const block_type& block : blocks) {
-                const std::size_t first = &block == &blocks.back() ? step.first_read_row : 0;
-                block.attend(exec, step, x);
-                if (first < x.extent(0)) block.feed_forward(exec, step, slice(x, first, x.extent(0)));
-            }
+    /// `own`, if given, is [rows, layers * size], and each block's `feed_forward` gets its part of that.
+    void run_blocks(auto& exec, const auto& step, rows x, const auto&... own) const {
+        if constexpr (requires { blocks.front().feed_forward(exec, step, x, own...); }) {
+            run_halves(exec, step, x, own...);
         } else if constexpr (requires { blocks.front().forward(exec, step, x, x); }) {
             auto shared = exec.template scratch<f32, dyn, width_of<Spec>>(x.extent(0), x.extent(1));
             for (const block_type& block : blocks) block.forward(exec, step, x, shared.as_view());
@@ -110,6 +121,48 @@ protected:
 public:
     weights_of<Spec, dyn, width_of<Spec>> embeddings;
     std::vector<block_type> blocks;
+
+private:
+    /// Once the last cache has the step's keys and values, only the rows that will be read go on.
+    void run_halves(auto& exec, const auto& step, rows x, const auto&... own) const {
+        const std::size_t end = x.extent(0);
+        const auto feed = [&](std::size_t layer, const auto& now, std::size_t first) {
+            blocks[layer].feed_forward(exec, now, slice(x, first, end), part_for(layer, slice(own, first, end))...);
+        };
+        const std::size_t first_read = step.first_read_row;
+        const std::size_t whole = first_read > 0 ? blocks_that_need_all_rows() : blocks.size();
+        for (std::size_t layer = 0; layer < whole; ++layer) {
+            blocks[layer].attend(exec, step, x);
+            const std::size_t first = layer + 1 == whole ? first_read : 0;
+            if (first < end) feed(layer, step, first);
+        }
+        if constexpr (may_share_caches) {
+            if (whole == blocks.size() || first_read >= end) return;
+            const auto sequences = sequences_from(step.sequences, first_read);
+            auto rest = step;
+            rest.sequences = sequences;
+            rest.positions = slice(step.positions, first_read, end);
+            rest.first_read_row = 0;
+            for (std::size_t layer = whole; layer < blocks.size(); ++layer) {
+                blocks[layer].attend(exec, std::as_const(rest), slice(x, first_read, end));
+                feed(layer, std::as_const(rest), first_read);
+            }
+        }
+    }
+
+    static constexpr bool may_share_caches = requires(const block_type& block) { block.shares_cache(); };
+
+    [[nodiscard]] std::size_t blocks_that_need_all_rows() const {
+        std::size_t count = blocks.size();
+        if constexpr (may_share_caches)
+            while (count > 0 && blocks[count - 1].shares_cache()) --count;
+        return count;
+    }
+
+    [[nodiscard]] auto part_for(std::size_t layer, const auto& all) const {
+        const std::size_t size = all.extent(1) / blocks.size();
+        return slice<1>(all, layer * size, (layer + 1) * size);
+    }
 };
 
 }  // namespace weft::detail

@@ -28,7 +28,7 @@ struct attention_plan {
     attention_plan(const nn::transformer_settings& s, const nn::layer_place& layer,
                    const nn::self_attention_options& options, nn::attends way)
         : head_size(options.head_size > 0 ? options.head_size : s.head_size),
-          rotated(options.rotated.value_or(head_size)),
+          rotated(options.rotated.value_or(options.rope.value_or(s.rope).rotated_of(head_size))),
           own(checked_shares(s.heads, options.kv_heads > 0 ? options.kv_heads : s.kv_heads, head_size, layer.ranks)),
           scoring{.causal = way == nn::attends::backwards,
                   .window = s.window_of(layer.index),
@@ -70,11 +70,11 @@ struct attention_plan {
         return made;
     }
 
-    /// GGUF may stack the matrices in one attn_qkv.
+    /// GGUF may stack the matrices in one attn_qkv, which has all three even if the layer does not use them.
     [[nodiscard]] nn::tensor_name name_of(attention_input which) const {
         const std::size_t q_rows = rows_of(attention_input::query).whole;
-        const std::size_t k_rows = rows_of(attention_input::key).whole;
-        const std::size_t all_rows = q_rows + k_rows + rows_of(attention_input::value).whole;
+        const std::size_t k_rows = own.kv_heads.whole * head_size;
+        const std::size_t all_rows = q_rows + 2 * k_rows;
         nn::tensor_name name(names.query, "attn_q");
         std::size_t first_row = 0;
         if (which == attention_input::key) {
