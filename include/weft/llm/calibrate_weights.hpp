@@ -11,7 +11,6 @@
 #include <functional>
 #include <map>
 #include <optional>
-#include <set>
 #include <span>
 #include <stop_token>
 #include <string>
@@ -39,7 +38,7 @@ struct weight_calibration_options {
 struct calibrated_weights {
     /// By the matrix's name, row after row: what `convert_options::blocks` takes.
     std::map<std::string, std::vector<std::byte>, std::less<>> blocks{};
-    /// Each layer's largest key and value, over 127. Empty for a model with no KV cache.
+    /// Each layer's largest key and value, over 127, or 1 if it has no KV cache. Empty if no layer has one.
     kv_layer_scales kv{};
     std::size_t tokens = 0;  ///< that were used
 };
@@ -102,7 +101,7 @@ public:
         }
         total_ = waiting_.size();
         for (const named_matrix& matrix : matrices)
-            if (matrix.weights.rows == model.vocab_size()) vocabulary_sized_.insert(matrix.address);
+            if (matrix.weights.rows == model.vocab_size()) vocabulary_sized_.emplace(matrix.address, matrix.weights.columns);
     }
 
     calibrated_weights run(std::span<const token> text) {
@@ -125,9 +124,13 @@ public:
         const head_input head = internals_of(model_).single_pass(cpu_, twice);
         executor_access(cpu_)->stand_in = nullptr;
 
+        fill_scales(result_.kv.keys);
+        fill_scales(result_.kv.values);
+
         moments_.reset();
         gptq_options for_head = options_.gptq;
         // A head that is also the embedding must stay near its own values, which a lookup reads as they are.
+        std::erase_if(vocabulary_sized_, [&](const auto& one) { return one.second != head.rows.extent(1); });
         if (vocabulary_sized_.size() == 1) for_head = {.damping = std::max(for_head.damping, 1.0F), .correction = 0};
         quantise({head.matrix, head.rows, false}, for_head);
         check_stop();
@@ -174,6 +177,14 @@ private:
         range.observe(std::span(both.data(), both.size()).subspan(both.size() / 2));
         scales.resize(std::max(scales.size(), layer + 1));
         scales[layer] = std::max(scales[layer], range.parameters().scale);
+    }
+
+    /// Files have a scale for every layer, and those that keep no keys never use theirs.
+    void fill_scales(std::vector<float>& scales) const {
+        if (scales.empty()) return;
+        for (const auto& [name, size] : model_.info().settings)
+            if (name == "layers") scales.resize(std::max(scales.size(), size));
+        std::ranges::replace(scales, 0.0F, 1.0F);
     }
 
     /// Quantises a product's matrix, if it is still waiting.
@@ -274,7 +285,7 @@ private:
     std::map<std::string_view, block_format> formats_;
     std::map<const void*, job> waiting_;
     std::size_t total_ = 0;
-    std::set<const void*> vocabulary_sized_;  // once the blocks have run, only the embedding and the head
+    std::map<const void*, std::size_t> vocabulary_sized_;  // once the blocks have run, only the embedding and the head
     std::optional<input_moments> moments_;    // of the latest input, which several matrices may share
     calibrated_weights result_;
 };

@@ -9,9 +9,14 @@
 
 namespace weft::nn {
 
+/// For `size_rows`.
+struct size_rules {
+    bool ffn = true;  ///< the files give the width of a dense network
+};
+
 /// The sizes. `usual` has what the family's class in transformers takes for those that a config leaves out; there a
 /// `kv_heads` or a `head_size` of 0 follows from the others.
-inline void size_rows(transformer_settings& s, setting_table& f, const transformer_settings& usual) {
+inline void size_rows(transformer_settings& s, setting_table& f, const transformer_settings& usual, const size_rules& rules = {}) {
     const bool reads_gguf = f.reading() && f.in(dialect::gguf);
     if (f.reading()) s = usual;
     f.size({"num_hidden_layers", "block_count", "layers"}, s.layers, detail::most_layers);
@@ -25,7 +30,7 @@ inline void size_rows(transformer_settings& s, setting_table& f, const transform
     f.size({"head_dim", "attention.key_length", "head_size", true}, s.head_size);
     f.require({.gguf = "attention.value_length"}, s.head_size);
 
-    f.size({"intermediate_size", "feed_forward_length", "ffn"}, s.ffn);
+    if (rules.ffn) f.size({"intermediate_size", "feed_forward_length", "ffn"}, s.ffn);
     if (reads_gguf)
         s.vocab = f.extent_of("token_embd.weight", 2, 0, detail::most_vocab);
     else
@@ -40,8 +45,8 @@ inline void tie_row(bool& tied, setting_table& f) {
 }
 
 /// The sizes, the epsilon of the RMS norms, and the tie.
-inline void decoder_rows(transformer_settings& s, setting_table& f, const transformer_settings& usual) {
-    size_rows(s, f, usual);
+inline void decoder_rows(transformer_settings& s, setting_table& f, const transformer_settings& usual, const size_rules& rules = {}) {
+    size_rows(s, f, usual, rules);
     f({"rms_norm_eps", "attention.layer_norm_rms_epsilon", "eps"}, s.eps);
     tie_row(s.tied_embeddings, f);
 }
