@@ -101,7 +101,8 @@ public:
         }
         total_ = waiting_.size();
         for (const named_matrix& matrix : matrices)
-            if (matrix.weights.rows == model.vocab_size()) vocabulary_sized_.emplace(matrix.address, matrix.weights.columns);
+            if (matrix.weights.rows == model.vocab_size())
+                vocabulary_sized_.emplace(matrix.address, matrix.weights.columns);
     }
 
     calibrated_weights run(std::span<const token> text) {
@@ -286,7 +287,7 @@ private:
     std::map<const void*, job> waiting_;
     std::size_t total_ = 0;
     std::map<const void*, std::size_t> vocabulary_sized_;  // once the blocks have run, only the embedding and the head
-    std::optional<input_moments> moments_;    // of the latest input, which several matrices may share
+    std::optional<input_moments> moments_;                 // of the latest input, which several matrices may share
     calibrated_weights result_;
 };
 

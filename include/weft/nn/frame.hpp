@@ -7,7 +7,7 @@
 #include <weft/nn/spec.hpp>
 #include <weft/nn/step.hpp>
 
-#include <utility>
+#include <type_traits>
 #include <vector>
 
 namespace weft::detail {
@@ -139,13 +139,11 @@ private:
         if constexpr (may_share_caches) {
             if (whole == blocks.size() || first_read >= end) return;
             const auto sequences = sequences_from(step.sequences, first_read);
-            auto rest = step;
-            rest.sequences = sequences;
-            rest.positions = slice(step.positions, first_read, end);
-            rest.first_read_row = 0;
+            const std::remove_cvref_t<decltype(step)> rest{sequences, slice(step.positions, first_read, end),
+                                                           step.ranks};
             for (std::size_t layer = whole; layer < blocks.size(); ++layer) {
-                blocks[layer].attend(exec, std::as_const(rest), slice(x, first_read, end));
-                feed(layer, std::as_const(rest), first_read);
+                blocks[layer].attend(exec, rest, slice(x, first_read, end));
+                feed(layer, rest, first_read);
             }
         }
     }

@@ -9,27 +9,33 @@
 
 namespace weft::nn {
 
-/// For `size_rows`.
-struct size_rules {
-    bool ffn = true;  ///< the files give the width of a dense network
-};
-
-/// The sizes. `usual` has what the family's class in transformers takes for those that a config leaves out; there a
-/// `kv_heads` or a `head_size` of 0 follows from the others.
-inline void size_rows(transformer_settings& s, setting_table& f, const transformer_settings& usual, const size_rules& rules = {}) {
+/// The KV heads and the head size, which follow `dim` and `heads`.
+inline void head_rows(transformer_settings& s, setting_table& f) {
     const bool reads_gguf = f.reading() && f.in(dialect::gguf);
-    if (f.reading()) s = usual;
-    f.size({"num_hidden_layers", "block_count", "layers"}, s.layers, detail::most_layers);
-    f.size({"hidden_size", "embedding_length", "dim"}, s.dim);
-    f.size({"num_attention_heads", "attention.head_count", "heads"}, s.heads);
-
     const setting_key kv_heads{"num_key_value_heads", "attention.head_count_kv", "kv_heads", true};
     if (reads_gguf || f.is_null(kv_heads) || s.kv_heads == 0 || s.heads % s.kv_heads != 0) s.kv_heads = s.heads;
     f.size(kv_heads, s.kv_heads, s.heads);
     if (reads_gguf || s.head_size == 0) s.head_size = s.dim / s.heads;
     f.size({"head_dim", "attention.key_length", "head_size", true}, s.head_size);
     f.require({.gguf = "attention.value_length"}, s.head_size);
+}
 
+/// For `size_rows`.
+struct size_rules {
+    bool ffn = true;    ///< the files give the width of a dense network
+    bool heads = true;  ///< all layers have the same KV heads and head size
+};
+
+/// The sizes. `usual` has what the family's class in transformers takes for those that a config leaves out; there a
+/// `kv_heads` or a `head_size` of 0 follows from the others.
+inline void size_rows(transformer_settings& s, setting_table& f, const transformer_settings& usual,
+                      const size_rules& rules = {}) {
+    const bool reads_gguf = f.reading() && f.in(dialect::gguf);
+    if (f.reading()) s = usual;
+    f.size({"num_hidden_layers", "block_count", "layers"}, s.layers, detail::most_layers);
+    f.size({"hidden_size", "embedding_length", "dim"}, s.dim);
+    f.size({"num_attention_heads", "attention.head_count", "heads"}, s.heads);
+    if (rules.heads) head_rows(s, f);
     if (rules.ffn) f.size({"intermediate_size", "feed_forward_length", "ffn"}, s.ffn);
     if (reads_gguf)
         s.vocab = f.extent_of("token_embd.weight", 2, 0, detail::most_vocab);
@@ -45,7 +51,8 @@ inline void tie_row(bool& tied, setting_table& f) {
 }
 
 /// The sizes, the epsilon of the RMS norms, and the tie.
-inline void decoder_rows(transformer_settings& s, setting_table& f, const transformer_settings& usual, const size_rules& rules = {}) {
+inline void decoder_rows(transformer_settings& s, setting_table& f, const transformer_settings& usual,
+                         const size_rules& rules = {}) {
     size_rows(s, f, usual, rules);
     f({"rms_norm_eps", "attention.layer_norm_rms_epsilon", "eps"}, s.eps);
     tie_row(s.tied_embeddings, f);
