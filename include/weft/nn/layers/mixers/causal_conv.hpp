@@ -7,6 +7,25 @@
 #include <optional>
 #include <string>
 
+namespace weft::detail {
+
+/// The name of some rows of a tensor that has `all_rows`, in every dialect. With 0 for that, it is the whole tensor's.
+inline nn::tensor_name named_rows(nn::tensor_name name, std::size_t first_row, std::size_t all_rows) {
+    for (nn::stored_form& form : name.forms) {
+        form.first_row = first_row;
+        form.all_rows = all_rows;
+    }
+    return name;
+}
+
+/// The same for one of several parts, which weft calls `own`.
+inline nn::tensor_name named_part(std::string_view own, const nn::tensor_name& whole, std::size_t first_row,
+                                  std::size_t all_rows) {
+    return named_rows({own, whole.forms}, first_row, all_rows);
+}
+
+}  // namespace weft::detail
+
 namespace weft::nn {
 
 struct causal_conv_options {
@@ -39,21 +58,13 @@ struct causal_conv {
 
     void visit(auto&& visitor) {
         const auto f = with_prefix("", visitor);
-        tensor_name weight = stored_as("weight");
+        tensor_name weight = detail::named_rows("weight", options_.first_row, options_.all_rows);
         weight.forms.front().shape = {std::max(options_.all_rows, own_.whole), 1, taps.extent(1)};
         f(weight, taps, by_outputs(own_));
-        f(stored_as("bias"), bias, by_outputs(own_));
+        f(detail::named_rows("bias", options_.first_row, options_.all_rows), bias, by_outputs(own_));
     }
 
 private:
-    [[nodiscard]] tensor_name stored_as(tensor_name name) const {
-        for (stored_form& form : name.forms) {
-            form.first_row = options_.first_row;
-            form.all_rows = options_.all_rows;
-        }
-        return name;
-    }
-
     share own_;
     std::size_t layer_;
     causal_conv_options options_;
