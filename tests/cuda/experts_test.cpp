@@ -59,6 +59,15 @@ TEST_CASE("top_k on the device matches a stable sort, with ties and NaN") {
     }
 }
 
+TEST_CASE("a router's groups and shares on the device are those worked out by hand") {
+    const device_matrix scores = device_from({8, 0, 5, 4, 3, 6, 1, 2, 2, 1, 3, 0}, 2, 6);
+    const auto kept = detail::best_groups(scores, 3, 2);
+    CHECK(read(top_k(kept, 3).indices) == numbers{5, 2, 3, 1, 2, 0});
+    const auto choices = to_device(tensor<i32, dyn, dyn>{{5, 0}, {1, 2}});
+    const auto factors = device_from({1, 2, 3, 4, 5, 6}, 6);
+    CHECK(read(detail::chosen_shares(scores, choices, factors, {{}, true, 2, 4})) == numbers{9, 2, 2.0F / 6 * 8, 4});
+}
+
 TEST_CASE("routed_linear on the device matches float64, with few picks and with many, in one dtype or several") {
     cuda_executor exact({activation_dtype::float32});
     cuda_executor fast;

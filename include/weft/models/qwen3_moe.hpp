@@ -126,11 +126,8 @@ private:
         f.aside({"mlp_only_layers"}, s.dense_layers);
         f.aside({"decoder_sparse_step"}, s.sparse_step);
         if (s.sparse_step == 0) f.reject({"decoder_sparse_step"}, "is 0, but must be above that");
-        // llama.cpp's converter keeps dense layers, though llama.cpp cannot run them.
-        for (std::size_t layer = 0; gguf && layer < s.layers; ++layer) {
-            if (f.has_tensor(detail::message("blk.", layer, ".ffn_down.weight"))) s.dense_layers.push_back(layer);
-            if (f.writing() && s.is_dense(layer)) f.lacks("layers without experts");
-        }
+        for (std::size_t layer = 0; gguf && layer < s.layers; ++layer)
+            if (s.is_dense(layer)) f.lacks("layers without experts");
     }
 };
 

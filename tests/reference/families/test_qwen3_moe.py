@@ -49,11 +49,6 @@ class TestQwen3Moe(FamilyChecks):
         "window": "bias after attention",
     }
 
-    def test_dense_layers_are_read_from_the_converters_gguf(self, weft, llama_cpp_source, tmp_path):
-        self.check_their_gguf(weft, tmp_path, "some_dense")
-        weft.run("convert", tmp_path / "some_dense.gguf", tmp_path / "again")
-        assert error(reference_logits(load_float32(tmp_path / "again"), TOKENS), self.made("some_dense")[1]) < 1e-4
-
     def test_the_published_keys_and_stacked_tensors_are_read(self, weft, first_folder):
         model, right = self.made("plain")
         change_config(first_folder, {"num_experts": 7, "max_window_layers": 4}, without=["num_local_experts"])
