@@ -29,7 +29,9 @@ public:
 
     [[nodiscard]] bool passes() {
         in_chunks();
-        in_a_batch();
+        in_a_batch({11, 1, 4});
+        in_a_batch({0, 1, 1});
+        in_a_batch({3, 0, 2});
         forked_and_rewound();
         return passed_;
     }
@@ -61,7 +63,8 @@ private:
         expect("the token after such a prompt", feed(several_, state, 1), 70);
     }
 
-    void in_a_batch() {
+    /// Each sequence wants the logits of so many of its last tokens.
+    void in_a_batch(const std::array<std::size_t, 3>& wanted) {
         const std::array<std::size_t, 3> before{0, 66, 5};
         const std::array<std::size_t, 3> counts{11, 1, 4};
         std::vector<weft::any_state> states;
@@ -72,11 +75,12 @@ private:
         for (std::size_t i = 0; i < before.size(); ++i) {
             weft::any_state& state = states.emplace_back(model_.make_state());
             if (before[i] > 0) model_.forward(one_, token_span(tokens_).first(before[i]), state);
-            logits.emplace_back(counts[i], model_.vocab_size());
+            logits.emplace_back(wanted[i], model_.vocab_size());
             batch.push_back({token_span(tokens_).subspan(before[i], counts[i]), &state, logits[i].as_view()});
         }
         model_.forward(several_, batch);
-        for (std::size_t i = 0; i < before.size(); ++i) expect("a batch", logits[i], before[i]);
+        for (std::size_t i = 0; i < before.size(); ++i)
+            if (wanted[i] > 0) expect("a batch", logits[i], before[i] + counts[i] - wanted[i]);
     }
 
     void forked_and_rewound() {

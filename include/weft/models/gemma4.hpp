@@ -163,10 +163,11 @@ private:
                           .context = unified ? 262144U : 131072U,
                           .eps = 1e-6F,
                           .tied_embeddings = true,
-                          .qk_norm = true,
-                          .rope = {.theta = 1e6F}},
+                          .qk_norm = true},
                          {.ffn = !f.in(nn::dialect::gguf), .heads = false});
-        if (f.reading()) s.global_head_size = 512;
+        if (!f.reading()) return;
+        s.global_head_size = 512;
+        s.global_rope.theta = 1e6F;
     }
 
     static void network_rows(settings& s, nn::setting_table& f) {

@@ -150,6 +150,13 @@ class TestGemma4(FamilyChecks):
         names = [name for name in load_file(tmp_path / "state") if name.endswith("keys")]
         assert len(names) == 5
 
+    def test_a_state_of_the_folder_fits_its_gguf(self, weft, first_folder, tmp_path):
+        whole = weft.logits(first_folder, TOKENS[:20])
+        weft.logits(first_folder, TOKENS[:15], "--save-state", tmp_path / "state")
+        weft.run("convert", first_folder, tmp_path / "model.gguf")
+        rest = weft.logits(tmp_path / "model.gguf", TOKENS[15:20], "--load-state", tmp_path / "state")
+        assert np.array_equal(rest, whole[15:])
+
     def test_more_ranks_than_a_global_layer_has_kv_heads(self, bin_dir, first_folder, tmp_path):
         right = self.made("everything")[1]
         assert error(Ranks(bin_dir, tmp_path, 3).logits(first_folder, TOKENS[:20], *EXACT), right[:20]) < 1e-4

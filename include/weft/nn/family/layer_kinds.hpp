@@ -10,10 +10,10 @@
 
 namespace weft::nn {
 
-/// A local layer has a window, and the base's `head_size` and `kv_heads`. The base's `rope` is the global layers'.
+/// A local layer has a window, and the base's `head_size`, `kv_heads` and `rope`.
 struct layer_kind_settings : transformer_settings {
     std::size_t global_head_size = 0, global_kv_heads = 0;  ///< 0 means the local layers'
-    rope_config local_rope = {};
+    rope_config global_rope = {};
     bool global_keys_as_values = false;  ///< global layers have no value matrix
     /// So many of the last layers make no keys or values. Each reads the last cache of its own kind.
     std::size_t sharing_layers = 0;
@@ -35,8 +35,8 @@ struct layer_kind_settings : transformer_settings {
     /// `options`, with what follows from a layer's kind. Throws as `cache_of` does.
     [[nodiscard]] self_attention_options attention_of(std::size_t layer, self_attention_options options = {}) const {
         if (const std::size_t source = cache_of(layer); source != layer) options.cache_of = source;
-        options.rope = is_local(layer) ? local_rope : rope;
         if (is_local(layer)) return options;
+        options.rope = global_rope;
         options.head_size = global_head_size;
         options.kv_heads = global_kv_heads;
         options.keys_as_values = global_keys_as_values;
@@ -163,19 +163,19 @@ inline void layer_kind_rows(layer_kind_settings& s, setting_table& f, std::size_
     else
         detail::json_head_rows(s, f, local);
 
-    if (f.reading()) s.rope.still_pairs = s.global_head_size / 2 - s.global_head_size / 8;
-    f.rope(s.rope, {.size = s.global_head_size,
+    if (f.reading()) s.global_rope.still_pairs = s.global_head_size / 2 - s.global_head_size / 8;
+    f.rope(s.global_rope, {.size = s.global_head_size,
+                           .context = s.context,
+                           .theta = {"", "rope.freq_base", "global_rope"},
+                           .layer_type = "full_attention",
+                           .scaled = in_gguf,
+                           .gguf_divisors = true});
+    f.rope(s.rope, {.size = s.head_size,
                     .context = s.context,
-                    .theta = {"", "rope.freq_base", "rope"},
-                    .layer_type = "full_attention",
-                    .scaled = in_gguf,
-                    .gguf_divisors = true});
-    f.rope(s.local_rope, {.size = s.head_size,
-                          .context = s.context,
-                          .theta = {"", "rope.freq_base_swa", "local_rope"},
-                          .layer_type = "sliding_attention",
-                          .scaled = false,
-                          .also = {.gguf_size = "rope.dimension_count_swa"}});
+                    .theta = {"", "rope.freq_base_swa", "rope"},
+                    .layer_type = "sliding_attention",
+                    .scaled = false,
+                    .also = {.gguf_size = "rope.dimension_count_swa"}});
 }
 
 }  // namespace weft::nn
