@@ -27,8 +27,7 @@ struct lfm2_family {
     static void table(settings& s, nn::setting_table& f) {
         const bool mixture = has_experts(s, f);
         if (f.reading()) s = usual(mixture);
-        f.size({"num_hidden_layers", "block_count", "layers"}, s.layers, detail::most_layers);
-        nn::hybrid_size_rows(s, f);
+        nn::hybrid_size_rows(s, f, usual(mixture));
         s.attends.resize(s.layers, true);
         nn::hybrid_kv_heads_row(s, f, s.attends);
         f.size({"conv_L_cache", "shortconv.l_cache", "conv_width"}, s.conv.width);

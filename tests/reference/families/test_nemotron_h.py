@@ -48,6 +48,22 @@ def with_drafting_layer(tensors):
     return tensors | more | {"mtp.layers.0.eh_proj.weight": torch.ones(len(gain), 2 * len(gain))}
 
 
+def as_modelopt_writes(name, matrix, four_bits):
+    """Random codes in the matrix's shape, in NVFP4 or FP8: the tensors of a folder, and the values that they mean."""
+    rows, columns = matrix.shape
+    if four_bits:
+        codes = torch.randint(16, matrix.shape, dtype=torch.uint8)
+        scales = (1 + torch.rand(rows, columns // 16)).to(torch.float8_e4m3fn)
+        sizes = torch.tensor([0, 0.5, 1, 1.5, 2, 3, 4, 6])
+        values = torch.cat([sizes, -sizes])[codes.long()] * scales.float().repeat_interleave(16, 1) * 0.02
+        stored = {"": codes[:, ::2] | codes[:, 1::2] << 4, "_scale": scales, "_scale_2": torch.tensor(0.02)}
+    else:
+        codes = (matrix / 0.003).to(torch.float8_e4m3fn)
+        values, stored = codes.float() * 0.003, {"": codes, "_scale": torch.tensor(0.003)}
+    activations = {name.removesuffix("weight") + "input_scale": torch.tensor(1.0)}
+    return {name + ending: x for ending, x in stored.items()} | activations, values
+
+
 class TestNemotronH(FamilyChecks):
     model_type = "nemotron_h"
     shape = {
@@ -163,6 +179,26 @@ class TestNemotronH(FamilyChecks):
         got = weft.logits(packed, TOKENS[:20], *EXACT)
         assert 1e-4 < error(got, self.made("dense")[1][:20]) < 0.2
         assert error(Ranks(bin_dir, tmp_path, 2).logits(packed, TOKENS[:20], *EXACT), got) < 1e-4
+
+    def test_nvidias_mix_of_nvfp4_and_fp8_gives_the_logits_of_its_values(self, weft, tmp_path):
+        packed, plain = self.published("mixture", tmp_path), self.published("mixture", tmp_path / "plain")
+        codes, values = {}, {}
+        torch.manual_seed(2)
+        for name, matrix in load_file(packed / "model.safetensors").items():
+            if name.endswith("_proj.weight"):
+                four_bits = "experts" in name or ".layers.4." in name
+                stored, values[name] = as_modelopt_writes(name, matrix, four_bits)
+                codes |= stored
+        edit_tensors(packed, lambda all: all | codes)
+        edit_tensors(plain, lambda all: all | values)
+        assert error(weft.logits(packed, TOKENS[:20], *EXACT), weft.logits(plain, TOKENS[:20], *EXACT)) < 1e-4
+
+    def test_a_state_of_the_folder_goes_on_in_its_gguf(self, weft, tmp_path):
+        folder, packed, state = self.published("latent", tmp_path), tmp_path / "own.gguf", tmp_path / "state"
+        weft.run("convert", folder, packed)
+        weft.logits(folder, TOKENS[:15], *EXACT, "--save-state", state)
+        got = weft.logits(packed, TOKENS[15:20], *EXACT, "--load-state", state)
+        assert error(got, self.made("latent")[1][15:20]) < 1e-4
 
     def test_more_ranks_than_groups_give_the_logits_of_one(self, bin_dir, tmp_path):
         model, right = self.made("bare-convolution")

@@ -70,7 +70,6 @@ inline void config_layer_rows(settings& s, nn::setting_table& f) {
     if (s.pattern.empty() || s.pattern.size() > most_layers)
         f.reject(key, message("has ", s.pattern.size(), " layers, but must have from 1 to ", most_layers));
     s.layers = s.pattern.size();
-    if (!f.reading()) f.size({"num_hidden_layers", "", "layers"}, s.layers);
 
     std::vector<bool> unlisted;
     nn::hybrid_kv_heads_row(s, f, unlisted);
@@ -81,9 +80,8 @@ inline void config_layer_rows(settings& s, nn::setting_table& f) {
 /// drafting layers come last, and are left unread.
 inline void gguf_layer_rows(settings& s, nn::setting_table& f) {
     const nn::setting_key drafting_key{.gguf = "nextn_predict_layers", .optional = true};
-    std::size_t blocks = s.layers;
+    const std::size_t blocks = s.layers;
     std::size_t drafting = 0;
-    f.size({.gguf = "block_count"}, blocks, most_layers);
     if (f.reading()) f.aside(drafting_key, drafting);
     if (drafting >= blocks) f.reject(drafting_key, message("is ", drafting, ", but there are ", blocks, " layers"));
     s.layers = blocks - drafting;
@@ -128,8 +126,9 @@ inline void mixture_rows(settings& s, nn::setting_table& f) {
 inline void table(settings& s, nn::setting_table& f) {
     const bool in_gguf = f.in(nn::dialect::gguf);
     if (f.reading()) s = usual();
-    if (f.reading()) f.size({"attention_head_dim"}, s.head_size);  // the first models' name for head_dim
-    nn::hybrid_size_rows(s, f);
+    settings defaults = usual();
+    if (f.reading()) f.size({"attention_head_dim"}, defaults.head_size);  // the first models' name for head_dim
+    nn::hybrid_size_rows(s, f, defaults);
     if (in_gguf)
         gguf_layer_rows(s, f);
     else

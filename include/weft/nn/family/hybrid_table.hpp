@@ -12,20 +12,12 @@ inline setting_key or_older_key(const setting_table& f, setting_key key, std::st
     return key;
 }
 
-/// The sizes of `size_rows`, but for the layers, the KV heads and the networks' width. A `head_size` of 0 follows from
-/// the others.
-inline void hybrid_size_rows(transformer_settings& s, setting_table& f) {
-    const bool reads_gguf = f.reading() && f.in(dialect::gguf);
-    f.size({"hidden_size", "embedding_length", "dim"}, s.dim);
-    f.size({"num_attention_heads", "attention.head_count", "heads"}, s.heads);
-    if (reads_gguf || s.head_size == 0) s.head_size = s.dim / s.heads;
+/// As `size_rows`, but for the KV heads and the networks' width.
+inline void hybrid_size_rows(transformer_settings& s, setting_table& f, const transformer_settings& usual) {
+    size_rows(s, f, usual, {.ffn = false, .heads = false});
+    if ((f.reading() && f.in(dialect::gguf)) || s.head_size == 0) s.head_size = s.dim / s.heads;
     f.size({"head_dim", "attention.key_length", "head_size", true}, s.head_size);
     f.require({.gguf = "attention.value_length"}, s.head_size);
-    if (reads_gguf)
-        s.vocab = f.extent_of("token_embd.weight", 2, 0, detail::most_vocab);
-    else
-        f.size({"vocab_size", "vocab_size", "vocab"}, s.vocab, detail::most_vocab);
-    f.size({"max_position_embeddings", "context_length", "context"}, s.context, detail::most_context);
 }
 
 /// A size that GGUF lists for each layer, with 0 for those that lack what it measures. `has` has an entry for each
