@@ -27,7 +27,8 @@ struct arguments {
     std::string model{default_model};
     std::string weights, tokenizer, kv, activations = "int8", device = "cpu";
     std::size_t threads = 0, context = 0;
-    bool json = false;
+    bool json = false, preload = false;
+    std::optional<std::size_t> expert_mebibytes;
 
     // Under mpirun. The last two are not from the command line: run_on_ranks sets them.
     std::size_t rank_timeout = 120;

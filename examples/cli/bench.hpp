@@ -57,7 +57,9 @@ inline double median(std::vector<double> samples) {
 }
 
 inline exit_code bench(const arguments& given) {
-    const weft::any_model model = open_model(given);
+    arguments steady = given;
+    steady.preload = !given.expert_mebibytes;  // so that no round pays for an expert's first use
+    const weft::any_model model = open_model(steady);
     const auto cpu = make_executor(given);
     bench_sequences sequences(model, *cpu, given);
     json report{{"model", model.info().path},

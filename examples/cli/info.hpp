@@ -44,6 +44,15 @@ inline void describe_embedding(const weft::any_model& model, json& report) {
     }
 }
 
+/// What one sequence takes when it fills the context that the flags ask for.
+inline void describe_memory(const weft::any_model& model, const arguments& given, json& report) {
+    const weft::any_state state = model.make_state(state_options(given));
+    const std::size_t state_bytes = state.bytes_at(state.context());
+    report["state_tokens"] = state.context();
+    report["state_bytes"] = state_bytes;
+    report["memory_bytes"] = model.info().weight_bytes + state_bytes;
+}
+
 inline exit_code info(const arguments& given) {
     const weft::any_model model = open_any_model(given);
     const weft::model_info& facts = model.info();
@@ -56,8 +65,11 @@ inline exit_code info(const arguments& given) {
         ++dtypes[std::string(parameter.dtype)];
     }
     report["parameters"] = values;
+    report["active_parameters"] = facts.active_parameters;
     report["tensors_by_dtype"] = dtypes;
     report["weight_bytes"] = facts.weight_bytes;
+    if (facts.mapped_bytes > 0) report["mapped_bytes"] = facts.mapped_bytes;
+    if (!model.is_encoder()) describe_memory(model, given, report);
     describe_text(model, report);
     if (model.is_encoder()) describe_embedding(model, report);
     report["device"] = device_of(model);

@@ -82,6 +82,15 @@ CLI::App* add_model_command(CLI::App& app, const std::string& name, const std::s
         ->group(group);
     add_file(command, "--tokenizer", given.tokenizer, "A tokenizer, in place of the model's own")->group(group);
     command->add_option("--device", given.device, "Where to run")->check(CLI::IsMember({"cpu", "cuda"}))->group(group);
+    CLI::Option* preload =
+        command->add_flag("--preload", given.preload, "Read large experts and tables now, and not at their first use")
+            ->group(group);
+    command
+        ->add_option("--expert-memory", given.expert_mebibytes,
+                     "MiB for keeping experts; the rest are read from the file at each use")
+        ->check(CLI::Range(std::size_t{0}, std::size_t{1} << 30))
+        ->excludes(preload)
+        ->group(group);
     if (runs_on_ranks(name))
         command
             ->add_option("--rank-timeout", given.rank_timeout,

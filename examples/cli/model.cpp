@@ -20,8 +20,12 @@ std::unique_ptr<weft::accelerator> open_device(const arguments& given) {
 /// This rank's share of the model, which without mpirun is all of it.
 weft::any_model open_share(const arguments& given, const fs::path& path, const weft::accelerator* device) {
     const weft::any_ranks ranks = given.ranks != nullptr ? weft::any_ranks(*given.ranks) : weft::any_ranks();
-    weft::load_options options{
-        .weights = given.weights, .tokenizer = given.tokenizer, .threads = given.threads, .ranks = ranks};
+    weft::load_options options{.weights = given.weights,
+                               .tokenizer = given.tokenizer,
+                               .threads = given.threads,
+                               .ranks = ranks,
+                               .preload = given.preload};
+    if (given.expert_mebibytes) options.expert_bytes = *given.expert_mebibytes << 20;
     progress_bar bar("loading");
     if (ranks.rank() == 0) {
         options.progress = [&](std::size_t done, std::size_t total) {

@@ -95,12 +95,13 @@ std::optional<weft::kv_dtype> kv_named(std::optional<std::string_view> name) {
 }
 
 void open(model* self, nb::handle path_in, const std::string& weights, nb::handle tokenizer, std::size_t threads,
-          std::string_view activations, std::optional<std::string_view> kv, std::size_t context,
-          const callback& progress) {
+          std::string_view activations, std::optional<std::string_view> kv, std::size_t context, bool preload,
+          std::optional<std::size_t> expert_bytes, const callback& progress) {
     const std::string path = path_of(path_in);
     const weft::cpu_options cpu{.threads = threads, .activations = activations_named(activations)};
     const weft::state_options states{.kv = kv_named(kv), .context = context};
-    weft::load_options options{.weights = weights, .threads = threads};
+    weft::load_options options{
+        .weights = weights, .threads = threads, .preload = preload, .expert_bytes = expert_bytes};
     if (!tokenizer.is_none()) options.tokenizer = path_of(tokenizer);
     std::vector<std::string> notes;
 
@@ -130,6 +131,7 @@ nb::dict info(const model& self) {
     all["parameters"] = parameters;
     all["vocab_size"] = self->inner.vocab_size();
     all["weight_bytes"] = about.weight_bytes;
+    all["active_parameters"] = about.active_parameters;
     all["has_tokenizer"] = self->inner.has_tokenizer();
     all["is_encoder"] = self->inner.is_encoder();
     all["threads"] = self->pool.cpu().threads();
@@ -461,7 +463,7 @@ void bind(nb::module_& module) {
     bind_generation(module);
     nb::class_<model>(module, "Model")
         .def("__init__", open, "path"_a, "weights"_a, "tokenizer"_a.none(), "threads"_a, "activations"_a, "kv"_a.none(),
-             "context"_a, "progress"_a.none())
+             "context"_a, "preload"_a, "expert_bytes"_a.none(), "progress"_a.none())
         .def("info", info)
         .def("tokenize", tokenize, "text"_a, "add_special"_a, "parse_control"_a)
         .def("detokenize", detokenize, "tokens"_a, "show_control"_a)

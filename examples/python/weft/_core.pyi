@@ -337,6 +337,8 @@ class Model:
         activations: str,
         kv: str | None,
         context: int,
+        preload: bool,
+        expert_bytes: int | None,
         progress: Callable[[int, int], object] | None,
     ) -> None: ...
     def info(self) -> dict[str, Any]: ...

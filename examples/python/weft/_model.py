@@ -49,6 +49,7 @@ class ModelInfo:
     has_tokenizer: bool
     threads: int
     is_encoder: bool
+    active_parameters: int
 
 
 def refuse_negative(**counts: int | None) -> None:
@@ -70,15 +71,19 @@ class Model:
         context: int = 0,
         activations: Literal["int8", "f32"] = "int8",
         threads: int = 0,
+        preload: bool = False,
+        expert_bytes: int | None = None,
         progress: Callable[[int, int], object] | None = None,
     ) -> None:
         """Opens a file, a folder or a Hugging Face name.
 
         The keywords are the weft program's flags. progress(bytes_read, bytes_in_all) is called after each tensor.
         """
-        refuse_negative(context=context, threads=threads)
+        refuse_negative(context=context, threads=threads, expert_bytes=expert_bytes)
         path = resolve(model)
-        self._native = _core.Model(path, weights or "", tokenizer, threads, activations, kv, context, progress)
+        self._native = _core.Model(
+            path, weights or "", tokenizer, threads, activations, kv, context, preload, expert_bytes, progress
+        )
         about = self._native.info()
         for note in about.pop("notes"):
             warnings.warn(note, stacklevel=2)

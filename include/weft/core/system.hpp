@@ -84,9 +84,13 @@ struct file_stamp {
     std::pair<dev_t, ino_t> identity{};
     off_t size = 0;
     std::pair<std::time_t, long> changed{};  // unlike the time of modification, no program can set it back
+    std::pair<std::time_t, long> written{};  // which a new name, link or mode leaves as it is
 
     static file_stamp of(const struct stat& status) {
-        return {{status.st_dev, status.st_ino}, status.st_size, {status.st_ctim.tv_sec, status.st_ctim.tv_nsec}};
+        return {{status.st_dev, status.st_ino},
+                status.st_size,
+                {status.st_ctim.tv_sec, status.st_ctim.tv_nsec},
+                {status.st_mtim.tv_sec, status.st_mtim.tv_nsec}};
     }
     bool operator==(const file_stamp&) const = default;
 };

@@ -38,6 +38,8 @@ struct cpu_options {
 
 namespace detail::inline WEFT_ISA {
 class executor_access;
+/// For the weight_memory of a whole model.
+inline constexpr std::size_t weight_chunk_bytes = std::size_t{64} << 20;
 }  // namespace detail::inline WEFT_ISA
 
 inline namespace WEFT_ISA {
@@ -156,7 +158,7 @@ public:
 
 private:
     cpu_executor& cpu_;
-    detail::weight_memory memory_{std::size_t{64} << 20};
+    detail::weight_memory memory_{detail::weight_chunk_bytes};
 };
 
 }  // namespace WEFT_ISA

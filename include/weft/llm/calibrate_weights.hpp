@@ -208,7 +208,7 @@ private:
     }
 
     std::vector<std::byte> fitted(const job& now, const twin_inputs& inputs, gptq_options settings) {
-        const weight_storage& w = now.matrix.weights;
+        const weight_storage w = all_packed(now.matrix.weights);
         const float scarcity = float{ample_rows} * static_cast<float>(w.columns) / static_cast<float>(inputs.rows());
         settings.damping = std::min(1e6F, settings.damping * std::max(1.0F, scarcity));
         std::vector<std::byte> blocks(w.rows * row_bytes(now));
@@ -249,7 +249,7 @@ private:
     }
 
     std::vector<std::byte> plainly_rounded(const job& now) {
-        const weight_storage& w = now.matrix.weights;
+        const weight_storage w = all_packed(now.matrix.weights);
         std::vector<std::byte> blocks(w.rows * row_bytes(now));
         executor_access(cpu_)->pool.run(w.rows, [&](std::size_t row, std::size_t /*thread*/) {
             std::vector<float> values(w.columns + w.stored_columns());

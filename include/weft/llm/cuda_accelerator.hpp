@@ -12,6 +12,20 @@
 namespace weft {
 namespace detail::cuda {
 
+/// Visits a model in the order in which the staged one was listed.
+struct member_filler {
+    const listed_member*& next;
+
+    template <class Member>
+    void operator()(std::string_view /*name*/, Member& member, split /*axis*/) const {
+        if constexpr (is_weights<Member>)
+            member = Member(*next->matrix);
+        else
+            device_memory::upload(member.data(), next->values, member.bytes());
+        ++next;
+    }
+};
+
 /// Calls take turns, since they share an executor and the room for their logits.
 template <class Model>
 class held_model final : public device_model {
@@ -19,27 +33,15 @@ class held_model final : public device_model {
 
 public:
     /// Shares the staged model's weights, and uploads its vectors.
-    template <class Staged>
-    held_model(const Staged& staged, std::shared_ptr<collectives<device_memory>> ranks)
+    held_model(const staged_model& staged, std::shared_ptr<collectives<device_memory>> ranks)
         : ranks_(std::move(ranks)),
-          model_(staged.config(), ranks_ ? any_ranks(*ranks_) : any_ranks(), staged.place().block) {
-        if (model_.place().rank != staged.place().rank || model_.place().size != staged.place().size)
-            fail<value_error>("the model was loaded for rank ", staged.place().rank, " of ", staged.place().size,
+          model_(*static_cast<const typename Model::family::settings*>(staged.settings),
+                 ranks_ ? any_ranks(*ranks_) : any_ranks(), staged.place.block) {
+        if (model_.place().rank != staged.place.rank || model_.place().size != staged.place.size)
+            fail<value_error>("the model was loaded for rank ", staged.place.rank, " of ", staged.place.size,
                               ", but the accelerator is rank ", model_.place().rank, " of ", model_.place().size);
-        std::vector<const void*> members;
-        visit_parameters(staged, [&](std::string_view /*name*/, const auto& member, split /*axis*/) {
-            if constexpr (requires { member.storage(); })
-                members.push_back(&member.storage());
-            else
-                members.push_back(member.data());
-        });
-        auto next = members.begin();
-        model_.visit([&]<class Member>(std::string_view /*name*/, Member& member, split /*axis*/) {
-            if constexpr (is_weights<Member>)
-                member = Member(*static_cast<const weight_storage*>(*next++));
-            else
-                device_memory::upload(member.data(), *next++, member.bytes());
-        });
+        const listed_member* next = staged.members.data();
+        model_.visit(member_filler{next});
     }
 
     [[nodiscard]] any_state make_state(const state_options& options) const override {
@@ -92,10 +94,7 @@ public:
 
     [[nodiscard]] std::vector<float> rows_of(const weight_storage& matrix, std::span<const i32> rows) const override {
         use_own_device();
-        device_tensor<i32, dyn> ids(rows.size());
-        device_memory::upload(ids.data(), rows.data(), ids.bytes());
-        const auto values = to_host(embedding(ids, device_weights<any_dtype, dyn, dyn>(matrix)));
-        return {values.data(), values.data() + values.size()};
+        return read_rows<device_memory>(matrix, rows);
     }
     [[nodiscard]] std::vector<float> probe(const weight_storage& matrix) const override {
         use_own_device();
@@ -152,9 +151,9 @@ public:
         fail<unsupported_error>("this program has no CUDA kernels for ", dtype, "; list it for cuda_accelerator");
     }
 
-    [[nodiscard]] std::unique_ptr<device_model> adopt(const std::type_info& type, const void* model) const override {
+    [[nodiscard]] std::unique_ptr<device_model> adopt(const staged_model& model) const override {
         std::unique_ptr<device_model> held;
-        (adopt_if<Families>(type, model, held), ...);
+        (adopt_if<Families>(model, held), ...);
         if (!held)
             fail<unsupported_error>(
                 "this program has no CUDA code for the model's family; list it for cuda_accelerator");
@@ -163,10 +162,9 @@ public:
 
 private:
     template <class Family>
-    void adopt_if(const std::type_info& type, const void* model, std::unique_ptr<device_model>& held) const {
+    void adopt_if(const staged_model& model, std::unique_ptr<device_model>& held) const {
         using on_gpu = typename Family::template model<on_device<spec_of<Family>>>;
-        if (type == typeid(staged_model<Family>))
-            held = std::make_unique<held_model<on_gpu>>(*static_cast<const staged_model<Family>*>(model), ranks_);
+        if (model.family == typeid(Family)) held = std::make_unique<held_model<on_gpu>>(model, ranks_);
     }
 
     std::vector<const device_format*> formats_;

@@ -75,16 +75,18 @@ struct name_visitor {
 
     Function function;
 
-    void operator()(const nn::tensor_name& name, const auto& member, const placement& where) const {
+    void operator()(const nn::tensor_name& name, auto& member, const placement& where) const {
         function(name, member, where);
     }
 };
+template <class Function>
+name_visitor(Function) -> name_visitor<Function>;
 
 /// Calls f(tensor_name, member, placement) for each parameter.
 template <class Module, class Function>
 void visit_names(const Module& module, const Function& f) {
     const name_visitor<const Function&> visitor{f};
-    // Safe, since visit() only hands out its members, and they become const again in the visitor.
+    // Safe, since visit() only hands out its members, and `f` takes them as const.
     const_cast<Module&>(module).visit(parameter_lister<decltype(visitor)>{"", visitor});
 }
 

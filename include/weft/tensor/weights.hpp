@@ -31,6 +31,7 @@ struct weight_storage {
     const weight_format* format = nullptr;
     std::size_t rows = 0, columns = 0, bytes = 0;
     std::shared_ptr<const column_order> order{};  // in host memory; null if the columns are stored as they come
+    bool deferred = false;  // the values are still in a file, and `data` is the CPU's deferred_matrix
 
     [[nodiscard]] std::size_t stored_columns() const { return order ? order->size() : columns; }
     bool operator==(const weight_storage&) const = default;
@@ -77,7 +78,7 @@ public:
     [[nodiscard]] bool has_values() const { return storage_.format != nullptr; }
     /// The dtype's name, or "" with no values.
     [[nodiscard]] std::string_view dtype_name() const { return has_values() ? storage_.format->name : ""; }
-    /// The memory that the values take.
+    /// The memory that the values take, once they are all packed.
     [[nodiscard]] std::size_t bytes() const { return storage_.bytes; }
 
     /// Internal.

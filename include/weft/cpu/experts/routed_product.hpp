@@ -2,6 +2,7 @@
 // its experts, and one parallel job runs all the matrices. A result has the bits that `linear` gives for its row.
 #pragma once
 
+#include <weft/cpu/matmul/deferred_matrix.hpp>
 #include <weft/cpu/matmul/matmul.hpp>
 #include <weft/expr/routed_linear.hpp>
 
@@ -62,8 +63,13 @@ public:
         });
         const std::span<const piece> pieces = cut();
         const std::size_t tile = pass_.reserve(tile_floats);
-        pass_.run(pieces.size(),
-                  [&](std::size_t task, const workspace& work) { multiply(pieces[task], work.floats + tile, out); });
+        const std::size_t spare = pass_.reserve(spare_bytes_ / sizeof(float));
+        pass_.run(pieces.size(), [&](std::size_t task, const workspace& work) {
+            const std::byte* panels = panels_for(pieces[task], reinterpret_cast<std::byte*>(work.floats + spare));
+            multiply(pieces[task], panels, work.floats + tile, out);
+        });
+        for (const piece& task : pieces)
+            if (task.of->room != nullptr && task.first == 0) task.of->deferred->publish();
     }
 
 private:
@@ -71,12 +77,14 @@ private:
     struct part {
         const panel_kernel* kernel;
         const column_order* order;
-        const std::byte* panels;
+        const std::byte* panels;  // null if it is deferred, and each piece must pack its own
         std::size_t panel_bytes, stored_columns;
         std::size_t first_output, outputs;
         std::span<const std::size_t> picks;
         std::size_t offset;  // of its input, [block of tokens][slice][token], among the activations
         bool packs;          // or else it shares the input of an earlier stack
+        const deferred_matrix* deferred = nullptr;
+        std::byte* room = nullptr;  // where the pieces pack it for good
 
         [[nodiscard]] std::size_t slices() const { return divide_up(stored_columns, slice_inputs); }
         [[nodiscard]] std::size_t token_bytes() const { return slices() * kernel->input.slice_bytes; }
@@ -121,7 +129,7 @@ private:
             part& now = parts[s];
             now = {.kernel = rounds ? &format.with_int8 : &format.with_f32,
                    .order = matrix.order.get(),
-                   .panels = matrix.data.get(),
+                   .panels = ready_panels(matrix),
                    .panel_bytes = format.panel_bytes(matrix.stored_columns()),
                    .stored_columns = matrix.stored_columns(),
                    .first_output = std::exchange(first_output, first_output + matrix.rows),
@@ -129,6 +137,7 @@ private:
                    .picks = groups_.picks_of(expert),
                    .offset = activation_bytes,
                    .packs = true};
+            if (now.panels == nullptr && matrix.deferred) find_room(now, matrix);
             for (const part& earlier : parts.first(s)) {
                 if (!now.takes_input_of(earlier)) continue;
                 now.offset = earlier.offset;
@@ -138,6 +147,25 @@ private:
             if (now.order != nullptr) widest_order_ = std::max(widest_order_, now.stored_columns);
             total_cost_ += divide_up(now.outputs, unit) * now.unit_cost();
         }
+    }
+
+    [[gnu::cold]] void find_room(part& now, const weight_storage& matrix) {
+        now.deferred = &deferred_matrix::of(matrix);
+        now.room = now.deferred->claim(matrix.bytes);
+        if (now.room == nullptr)
+            spare_bytes_ = std::max(spare_bytes_, tiled_units * unit / panel_rows * now.panel_bytes);
+    }
+
+    /// A piece that is packed here is still in the cache when it is multiplied.
+    const std::byte* panels_for(const piece& task, std::byte* spare) const {
+        const part& matrix = *task.of;
+        const std::size_t offset = task.first / panel_rows * matrix.panel_bytes;
+        if (matrix.deferred == nullptr) return matrix.panels + offset;
+        if (matrix.room == nullptr)
+            std::fill_n(spare, divide_up(task.outputs, panel_rows) * matrix.panel_bytes, std::byte{});
+        std::byte* panels = matrix.room != nullptr ? matrix.room + offset : spare;
+        matrix.deferred->pack(task.first, task.outputs, panels);
+        return panels;
     }
 
     [[nodiscard]] slices_at input_of(const part& matrix, std::size_t token) const {
@@ -182,7 +210,8 @@ private:
         for (std::size_t expert = 0; expert < sizes_.experts(); ++expert) {
             if (groups_.picks_of(expert).empty()) continue;
             for (const part& matrix : parts_of(expert)) {
-                const std::size_t most = matrix.picks.size() <= streamed_tokens ? streamed_units : tiled_units;
+                const bool streams = matrix.picks.size() <= streamed_tokens && matrix.deferred == nullptr;
+                const std::size_t most = streams ? streamed_units : tiled_units;
                 for (std::size_t first = 0; first < matrix.outputs;) {
                     const std::size_t share = std::max(least_cost, cost_left / (2 * threads));
                     const std::size_t units =
@@ -197,7 +226,7 @@ private:
         return {pieces, count};
     }
 
-    void multiply(const piece& task, float* tile, float* out) const {
+    void multiply(const piece& task, const std::byte* weights, float* tile, float* out) const {
         const part& matrix = *task.of;
         const std::size_t panels = divide_up(task.outputs, panel_rows);
         const std::size_t stride = round_up(task.outputs, unit) + panel_rows;  // with the kernels' spare panel
@@ -205,8 +234,8 @@ private:
         for (std::size_t first = 0; first < matrix.picks.size(); first += block_tokens) {
             const std::size_t tokens = std::min(block_tokens, matrix.picks.size() - first);
             std::fill_n(tile, tokens * stride, 0.0F);
-            matrix.kernel->multiply({matrix.panels + task.first / panel_rows * matrix.panel_bytes, matrix.panel_bytes,
-                                     panels, matrix.slices(), input_of(matrix, first).data, tokens, tile, stride});
+            matrix.kernel->multiply({weights, matrix.panel_bytes, panels, matrix.slices(), input_of(matrix, first).data,
+                                     tokens, tile, stride});
             for (std::size_t t = 0; t < tokens; ++t)
                 std::copy_n(tile + t * stride, task.outputs,
                             out + matrix.picks[first + t] * width + matrix.first_output + task.first);
@@ -218,7 +247,7 @@ private:
     const expert_groups& groups_;
     part* parts_;  // [expert][stack], set only for experts that were chosen
     std::byte* activations_ = nullptr;
-    std::size_t widest_order_ = 0, total_cost_ = 0;
+    std::size_t widest_order_ = 0, spare_bytes_ = 0, total_cost_ = 0;
 };
 
 }  // namespace weft::detail::inline WEFT_ISA

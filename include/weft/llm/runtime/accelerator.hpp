@@ -3,6 +3,7 @@
 
 #include <weft/llm/runtime/device_model.hpp>
 #include <weft/nn/family/family.hpp>
+#include <weft/nn/family/members.hpp>
 
 #include <functional>
 #include <typeinfo>
@@ -10,17 +11,14 @@
 namespace weft {
 namespace detail {
 
-/// A model on its way to a device: its vectors are on the host, and its weights are already there. No executor takes
-/// it.
-struct staged_memory : host_memory {};
-
-template <class Spec>
-struct staged : Spec {
-    using memory = staged_memory;
+/// A model on its way to a device. It is a model of the CPU's type that is never run: its vectors are on the host, and
+/// its weights are already on the device.
+struct staged_model {
+    const std::type_info& family;
+    const void* settings;  // the family's
+    rank_place place;
+    const member_list& members;
 };
-
-template <class Family>
-using staged_model = typename Family::template model<staged<spec_of<Family>>>;
 
 struct accelerator_access;
 
@@ -43,15 +41,13 @@ private:
         std::shared_ptr<const detail::column_order> order,
         const std::function<void(std::size_t, std::span<std::byte>)>& fill, std::size_t threads) const = 0;
 
-    /// `model` is a family's staged_model, of that type.
-    [[nodiscard]] virtual std::unique_ptr<detail::device_model> adopt(const std::type_info& type,
-                                                                      const void* model) const = 0;
+    [[nodiscard]] virtual std::unique_ptr<detail::device_model> adopt(const detail::staged_model& model) const = 0;
 };
 
 /// The calls that only the loader makes.
 struct detail::accelerator_access {
     static auto packer(const accelerator& device) { return std::bind_front(&accelerator::pack, &device); }
-    static auto adopt(const accelerator& device, const auto& model) { return device.adopt(typeid(model), &model); }
+    static auto adopt(const accelerator& device, const staged_model& model) { return device.adopt(model); }
 };
 
 }  // namespace weft

@@ -42,6 +42,8 @@ public:
     [[nodiscard]] std::size_t context() const { return self_->context(); }
     /// The memory that it takes now.
     [[nodiscard]] std::size_t bytes() const { return self_->bytes(); }
+    /// The memory that it would take if it held so many tokens.
+    [[nodiscard]] std::size_t bytes_at(std::size_t tokens) const { return self_->bytes_at(tokens); }
 
     /// False if the tokens of one `forward` call see each other, so that a prompt must not be fed in parts. A model
     /// that does not declare it shows it in its first call.
@@ -86,6 +88,7 @@ private:
         [[nodiscard]] virtual std::size_t length() const = 0;
         [[nodiscard]] virtual std::size_t context() const = 0;
         [[nodiscard]] virtual std::size_t bytes() const = 0;
+        [[nodiscard]] virtual std::size_t bytes_at(std::size_t tokens) const = 0;
         [[nodiscard]] virtual std::any mark() const = 0;
         [[nodiscard]] virtual std::any mark_at(std::size_t length) const = 0;
         [[nodiscard]] virtual bool is_causal() const = 0;
@@ -102,6 +105,12 @@ private:
         [[nodiscard]] std::size_t length() const override { return state.length(); }
         [[nodiscard]] std::size_t context() const override { return state.context(); }
         [[nodiscard]] std::size_t bytes() const override { return state.bytes(); }
+        [[nodiscard]] std::size_t bytes_at(std::size_t tokens) const override {
+            if constexpr (requires { state.bytes_at(tokens); })
+                return state.bytes_at(tokens);
+            else
+                return state.bytes();
+        }
         [[nodiscard]] std::any mark() const override { return state.mark(); }
         [[nodiscard]] std::any mark_at(std::size_t earlier) const override {
             if constexpr (requires { state.mark_at(earlier); }) {

@@ -4,6 +4,7 @@
 #include <weft/llm/checkpoint/embedding_settings.hpp>
 #include <weft/nn/encoder_input.hpp>
 #include <weft/nn/family/family.hpp>
+#include <weft/nn/family/members.hpp>
 
 #include <cmath>
 #include <optional>
@@ -28,8 +29,12 @@ struct model_info {
     std::string path{}, format{}, architecture{};
     std::vector<std::pair<std::string, std::size_t>> settings{};  ///< "layers", "dim" and so on
     std::vector<parameter> parameters{};                          ///< tied ones once
-    std::size_t weight_bytes = 0;                                 ///< of all the parameters, in memory
-    /// What one decode step reads: all but the embeddings, of which it reads one row unless they are also the head.
+    std::size_t weight_bytes = 0;                                 ///< of all the parameters, once they are in memory
+    /// The part of that which stays in the files until it is used: see load_options::preload.
+    std::size_t mapped_bytes = 0;
+    /// The values that one token meets. That leaves out other experts, other rows of tables, and a drafting layer.
+    std::size_t active_parameters = 0;
+    /// What one decode step reads: the bytes of the active parameters.
     std::size_t weight_bytes_per_token = 0;
     /// In the matrices of the blocks, so without the embeddings, the head and attention.
     std::size_t multiply_adds_per_token = 0;
@@ -45,35 +50,39 @@ struct model_info {
 
 namespace detail {
 
-/// Fills in what follows from the parameters of a family's model.
-template <class Model>
-void measure_model(const Model& model, model_info& info) {
-    constexpr nn::frame_names names = frame_names_of<typename Model::family>();
+/// Fills in what follows from the parameters of a family's model. A decoder with no head has its embedding for one.
+[[gnu::noinline]] inline void measure_members(const member_list& members, const nn::frame_names& names, bool is_decoder,
+                                              model_info& info) {
     const std::string embedding = message(names.embedding.transformers, ".weight");
     const std::string head = message(names.head.transformers, ".weight");
-    std::size_t unread_bytes = 0;
+    const auto is_head = [&](const listed_member& one) { return one.name == head; };
+    const bool tied = is_decoder && std::none_of(members.begin(), members.end(), is_head);
     double multiply_adds = 0;  // an expert adds a fraction
+    double values_read = 0;
     double bytes_read = 0;
-    bool embedding_is_head = requires { model.head; };
-    visit_names(model, [&]<class Member>(const nn::tensor_name& name, const Member& member, split axis) {
-        const auto extents = member.shape();
-        model_info::parameter entry{
-            name.text, {extents.begin(), extents.end()}, "f32", element_count(extents), member.bytes()};
-        const auto for_a_token = [&](std::size_t all) { return static_cast<double>(all) * name.share_read; };
-        if constexpr (is_weights<Member>) {
-            entry.dtype = member.dtype_name();
-            if (name.text != embedding && name.text != head) multiply_adds += for_a_token(entry.values);
-        }
-        if (name.text == embedding) unread_bytes = entry.bytes - entry.bytes / entry.shape.front();
-        if (name.text == head) embedding_is_head = false;
-        if (axis == split::none) info.unsplit.push_back(entry.name);
-        info.weight_bytes += entry.bytes;
-        bytes_read += for_a_token(entry.bytes);
-        info.parameters.push_back(std::move(entry));
-    });
+    for (const listed_member& one : members) {
+        const std::size_t values = element_count(one.shape);
+        double share = one.share_read;
+        if (one.name == embedding) share = tied ? 1 : 1 / static_cast<double>(std::max<std::size_t>(one.shape[0], 1));
+        values_read += share * static_cast<double>(values);
+        bytes_read += share * static_cast<double>(one.bytes);
+        if (one.matrix != nullptr && one.name != embedding && one.name != head)
+            multiply_adds += share * static_cast<double>(values);
+        if (one.matrix != nullptr && one.matrix->deferred) info.mapped_bytes += one.bytes;
+        if (one.axis == split::none) info.unsplit.push_back(one.name);
+        info.weight_bytes += one.bytes;
+        const std::string_view dtype = one.matrix != nullptr ? one.matrix->format->name : "f32";
+        info.parameters.push_back({one.name, one.shape, dtype, values, one.bytes});
+    }
     info.multiply_adds_per_token = static_cast<std::size_t>(std::llround(multiply_adds));
+    info.active_parameters = static_cast<std::size_t>(std::llround(values_read));
     info.weight_bytes_per_token = static_cast<std::size_t>(std::llround(bytes_read));
-    if (!embedding_is_head) info.weight_bytes_per_token -= unread_bytes;
+}
+
+template <class Model>
+void measure_model(const Model& model, model_info& info) {
+    measure_members(
+        members_of(model), frame_names_of<typename Model::family>(), requires { model.head; }, info);
     if constexpr (encoder_model<Model>) info.encoder = model.sizes();
     info.place = model.place();
 }

@@ -14,15 +14,19 @@ namespace weft {
 namespace detail::inline WEFT_ISA {
 
 /// A model on a device, as any_model holds it. Of the CPU executor it uses only the choice of activations.
-template <class Staged>
 class accelerated_model {
 public:
     using state_type = any_state;
 
-    accelerated_model(Staged model, const accelerator& device)
-        : staged_(std::move(model)), running_(accelerator_access::adopt(device, staged_)) {}
+    template <class Model>
+    accelerated_model(const std::shared_ptr<const Model>& model, const accelerator& device)
+        : staged_(model),
+          description_(describe_model(*model)),
+          vocab_(model->vocab_size()),
+          running_(accelerator_access::adopt(
+              device, {typeid(typename Model::family), &model->config(), model->place(), description_.members})) {}
 
-    [[nodiscard]] std::size_t vocab_size() const { return staged_.vocab_size(); }
+    [[nodiscard]] std::size_t vocab_size() const { return vocab_; }
     [[nodiscard]] any_state make_state(const state_options& options) const { return running_->make_state(options); }
     void forward(cpu_executor& cpu, std::span<const sequence<any_state>> batch) const {
         running_->forward(cpu.activations(), batch);
@@ -33,19 +37,18 @@ public:
     }
     [[nodiscard]] const device_model& on_device() const { return *running_; }
 
-    [[nodiscard]] detail::fingerprint fingerprint() const {
-        return fingerprint_of(staged_, [&](const auto& matrix) {
-            return sketch::of(running_->rows_of(matrix.storage(), sampled_rows(matrix.rows())));
-        });
-    }
-
-    [[nodiscard]] model_identity identity() const {
-        return identity_of(staged_, fingerprint(),
-                           [&](const auto& matrix) { return running_->probe(matrix.storage()); });
-    }
+    [[nodiscard]] detail::fingerprint fingerprint() const { return fingerprint_of(description_, probes()); }
+    [[nodiscard]] model_identity identity() const { return identity_of(description_, probes()); }
 
 private:
-    Staged staged_;
+    [[nodiscard]] matrix_probes probes() const {
+        return {std::bind_front(&device_model::rows_of, running_.get()),
+                std::bind_front(&device_model::probe, running_.get())};
+    }
+
+    std::shared_ptr<const void> staged_;
+    model_description description_;
+    std::size_t vocab_;
     std::unique_ptr<const device_model> running_;
 };
 
@@ -55,9 +58,9 @@ any_model open_on_device(family_list<Families...> /*list*/, const std::filesyste
     const matrix_packer pack = accelerator_access::packer(device);
     const auto hold = [&]<class Model>(Model model, model_info& info) {
         info.device = device.name();
-        return accelerated_model<Model>(std::move(model), device);
+        return accelerated_model(std::make_shared<const Model>(std::move(model)), device);
     };
-    const std::array openers{opener_of<staged_model<Families>>(dtypes, pack, hold)...};
+    const std::array openers{opener_of<typename Families::template model<spec_of<Families>>>(dtypes, pack, hold)...};
     return open_with(openers, path, options);
 }
 

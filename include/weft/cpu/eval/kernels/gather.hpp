@@ -2,6 +2,7 @@
 #pragma once
 
 #include <weft/cpu/eval/evaluate.hpp>
+#include <weft/cpu/matmul/deferred_matrix.hpp>
 #include <weft/expr/gather.hpp>
 
 namespace weft::detail::inline WEFT_ISA {
@@ -25,10 +26,12 @@ public:
 
     const float* read(const run_of_row& run, float* out, const workspace& work) const override {
         const std::size_t row = static_cast<std::size_t>(ids_[run.row]) - op_.first;  // wraps if it is before
-        if (row < op_.table.rows)
-            decode_row(op_.table, row, out, work.floats + stored_);
-        else
+        if (row >= op_.table.rows)
             std::fill_n(out, run.count, 0.0F);
+        else if (op_.table.deferred)
+            decode_row(packed_rows(op_.table, row, 1), 0, out, work.floats + stored_);
+        else
+            decode_row(op_.table, row, out, work.floats + stored_);
         return out;
     }
 

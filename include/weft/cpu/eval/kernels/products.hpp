@@ -2,6 +2,7 @@
 #pragma once
 
 #include <weft/cpu/eval/kernels/vectors.hpp>
+#include <weft/cpu/matmul/deferred_matrix.hpp>
 #include <weft/cpu/matmul/matmul.hpp>
 #include <weft/cpu/matmul/packing.hpp>
 #include <weft/cpu/observed.hpp>
@@ -52,7 +53,7 @@ struct product_kernel {
         const auto& bias = std::get<1>(x.args);
         const float* offsets = bias.shape()[0] == 0 ? nullptr : dense_floats(cpu, bias);
         if constexpr (node_of<X, linear_op<host_memory>>) {
-            return in.make<product>(in, input, format_of(x.op.matrix), x.op.matrix.data.get(), offsets,
+            return in.make<product>(in, input, format_of(x.op.matrix), panels_of(cpu, x.op.matrix), offsets,
                                     x.op.matrix.data.get(), x.op.matrix.order.get());
         } else {
             const auto& w = std::get<2>(x.args);

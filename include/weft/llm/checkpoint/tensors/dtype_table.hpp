@@ -45,7 +45,7 @@ struct dtype_entry {
     void (*decode)(std::span<const std::byte>, std::span<float>);
     void (*encode)(std::span<const float>, std::span<std::byte>);
     bool (*finite)(std::span<const std::byte>);
-    weight_storage (*pack)(weight_packer&, std::size_t rows, std::size_t columns, const row_filler&) = nullptr;
+    const panel_format* format = nullptr;  // the CPU's kernels
     bool is_target = true;                 // floats may be converted to it
     bool stands_in = true;                 // for a dtype whose blocks do not fit
     std::size_t held_bytes = block_bytes;  // of a block in memory, where a scale for the whole row is kept apart
@@ -66,10 +66,7 @@ constexpr dtype_entry make_dtype_entry() {
     // No file can hold a grouped_int, and mxfp4 loses far more than others of its size.
     entry.stands_in = entry.is_target && !is_grouped_int<T> && !std::same_as<T, mxfp4>;
     if constexpr (std::same_as<T, fp8_scaled> || std::same_as<T, nvfp4_scaled>) entry.held_bytes -= sizeof(float);
-    if constexpr (CanPack)
-        entry.pack = [](weight_packer& packer, std::size_t rows, std::size_t columns, const row_filler& fill) {
-            return weight_storage(packer.pack<T>(rows, columns, fill).storage());
-        };
+    if constexpr (CanPack) entry.format = &panel_format_of<T>;
     return entry;
 }
 

@@ -38,8 +38,7 @@ public:
             pieces_.emplace(*source.pieces);
             if (source.pieces->packed != packing::none) type_ = &f32_entry();
         }
-        const bool other_width = is_indirect() && source.tensor.shape.back() != columns;
-        if (source.edit || source.transposed || !type_->fits(columns) || other_width) make_copy();
+        if (copies(source, *type_, columns)) make_copy();
         row_bytes_ = columns / type_->block_values * type_->block_bytes;
         for (std::size_t i = 0; source.stored_column && i < columns; ++i)
             stored_columns_.push_back(source.stored_column(i));
@@ -50,6 +49,12 @@ public:
     tensor_reader(const tensor_reader&) = delete;
     tensor_reader& operator=(const tensor_reader&) = delete;
     ~tensor_reader() { release(); }
+
+    /// Whether a reader starts by decoding the whole tensor.
+    static bool copies(const parameter_source& source, const dtype_entry& type, std::size_t columns) {
+        const bool other_width = (source.pieces || source.assembled) && source.tensor.shape.back() != columns;
+        return source.edit || source.transposed || !type.fits(columns) || other_width;
+    }
 
     /// Fills `blocks` of `to` from one row, starting at `first_column`, which must be where one of them starts. Throws
     /// file_error for a value that is not finite, and value_error for one that `to` cannot hold.

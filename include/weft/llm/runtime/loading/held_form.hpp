@@ -73,7 +73,11 @@ private:
         const dtype_entry* wanted = find_dtype(slot.allowed, name);
         if (wanted == nullptr && converts)
             fail<value_error>("the `weights` option is ", printable(name), ", but must be ",
-                              slot.fixed ? "the spec's " : "one of ", dtype_names(slot.allowed));
+                              slot.fixed ? "the spec's " : "one of ", target_names(slot.allowed));
+        if (converts && !wanted->is_target && wanted->name != stored.name)
+            fail<unsupported_error>("the `weights` option is ", name,
+                                    ", which weft reads but cannot quantise to; it must ", "be one of ",
+                                    target_names(slot.allowed));
         const std::string found =
             message(source.tensor.path(), ": ", tensor_field(source.tensor.name), " has the dtype ", stored.name);
         if (wanted == nullptr)

@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <filesystem>
 #include <functional>
+#include <optional>
 #include <stop_token>
 #include <string>
 #include <string_view>
@@ -29,6 +30,12 @@ struct load_options {
     std::stop_token stop{};
     /// For `load` and `open_model`: the ranks that share the model. Only this rank's share is read.
     any_ranks ranks{};
+    /// Reads every weight now. Otherwise, if experts and lookup tables take more than 256 MiB, they stay in their files
+    /// until they are used. Those files must then not be written while the model lives.
+    bool preload = false;
+    /// The memory for keeping experts once they have been used; the others are read from their files at each use. By
+    /// default it is three quarters of what is free. If it is set, experts and tables of any size stay in their files.
+    std::optional<std::size_t> expert_bytes{};
 };
 
 }  // namespace weft

@@ -15,8 +15,8 @@ namespace weft::detail::inline WEFT_ISA {
 
 /// The inputs that should stay on one rank: whole blocks of the file's dtypes and of `target`, and whole groups of
 /// int8 activations. Throws file_error if the files were split for another number of ranks.
-inline std::size_t block_for_ranks(const checkpoint& file, std::size_t ranks, std::string_view target,
-                                   dtype_table known) {
+inline std::size_t block_for_ranks(const checkpoint& file, const model_plan& plan, std::size_t ranks,
+                                   std::string_view target, dtype_table known) {
     std::size_t block = rank_place{}.block;
     if (ranks == 1) return block;
     if (file.written_for_ranks == ranks) return 1;
@@ -29,6 +29,8 @@ inline std::size_t block_for_ranks(const checkpoint& file, std::size_t ranks, st
     };
     widen(target);
     for (const stored_tensor& tensor : file.tensors.tensors()) widen(tensor.dtype);
+    for (const planned_parameter& one : plan.parameters)
+        if (one.source.assembled) widen(one.source.tensor.dtype);
     return block;
 }
 
@@ -38,7 +40,7 @@ inline void load_share(const checkpoint& file, const model_plan& plan, const loa
     const std::size_t ranks = options.ranks.size();
     if (ranks > 1 && !maker.takes_ranks)
         fail<unsupported_error>(file.path, ": this program's model runs on one rank, but there are ", ranks);
-    const std::size_t block = block_for_ranks(file, ranks, options.weights, maker.decoders);
+    const std::size_t block = block_for_ranks(file, plan, ranks, options.weights, maker.decoders);
     auto slots = naming_file(file.settings_path(), [&] { return maker.make(*plan.settings, options.ranks, block); });
 
     std::map<std::string_view, const parameter_source*> sources;

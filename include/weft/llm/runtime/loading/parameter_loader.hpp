@@ -5,10 +5,10 @@
 #include <weft/llm/checkpoint/tensors/tensor_reader.hpp>
 #include <weft/llm/runtime/loading/held_form.hpp>
 #include <weft/llm/runtime/loading/load_options.hpp>
+#include <weft/llm/runtime/loading/mapped_matrix.hpp>
 #include <weft/llm/runtime/loading/parameter_slot.hpp>
 
 #include <algorithm>
-#include <cstring>
 #include <new>
 #include <set>
 #include <string>
@@ -33,14 +33,19 @@ public:
             check_stored_shape(source.tensor, source.stored_shape.value_or(needed));
             held_form form = chooser_.choose(slot, source, stored);
             list_tensors(source, used);
-            total_bytes_ += source.tensor.bytes.size();
-            host_bytes_ += host_bytes(slot, form);
-            jobs_.push_back({std::move(slot), std::move(source), &stored, std::move(form)});
+            matrix_origin from{std::move(source), &stored, std::move(form), slot.window, slot.shape, slot.whole};
+            jobs_.push_back({std::move(slot), std::move(from)});
         }
         for (const stored_tensor& tensor : file.tensors())
             if (!used.contains(tensor.name) && !(map.ignore && map.ignore(tensor.name)))
                 fail<unsupported_error>(tensor.path(), ": ", tensor_field(tensor.name),
                                         " is no part of this model, and leaving it out could change the output");
+        choose_deferred();
+        for (const job& one : jobs_) {
+            if (one.deferred) continue;
+            total_bytes_ += one.from.source.tensor.bytes.size();
+            host_bytes_ += host_bytes(one);
+        }
         require_memory(needs_, host_bytes_, advice);
     }
 
@@ -59,91 +64,83 @@ public:
 private:
     static constexpr std::string_view advice = "a smaller dtype, such as q4_0 in the `weights` option, takes less";
 
+    /// Less than this loads in a moment, and the model then needs its files no more.
+    static constexpr std::size_t least_deferred_bytes = std::size_t{256} << 20;
+
     struct job {
         parameter_slot slot;
-        parameter_source source;
-        const dtype_entry* stored;
-        held_form form;
+        matrix_origin from;
+        bool deferred = false;
+
+        [[nodiscard]] bool is_for_cpu() const { return slot.set_matrix && !slot.pack; }
     };
 
-    /// What a matrix will take of the host's memory, to within its packing. Vectors have theirs already.
-    static std::size_t host_bytes(const parameter_slot& slot, const held_form& form) {
-        if (!slot.set_matrix || slot.pack) return 0;
-        const dtype_entry& type = form.codes ? *form.codes->dtype : *form.held;
-        const std::size_t columns = form.codes ? form.codes->stored_columns() : slot.shape[1];
-        return checked_product(round_up(slot.shape[0], panel_rows), columns / type.block_values * type.block_bytes);
+    /// What a matrix will take of the host's memory. Vectors have theirs already.
+    static std::size_t host_bytes(const job& one) {
+        return one.is_for_cpu() ? matrix_bytes(*one.from.held().format, one.slot.shape[0], one.from.stored_columns())
+                                : 0;
+    }
+
+    /// Few tokens need it, and its rows can be read as they are. A table's few rows may also be converted.
+    static bool may_defer(const job& one) {
+        if (!one.is_for_cpu() || one.slot.share_read >= 1) return false;
+        const matrix_origin& from = one.from;
+        if (from.form.codes) return true;
+        const bool converts = from.held().name != from.stored->name && one.slot.share_read > 0;
+        return !converts && !tensor_reader::copies(from.source, *from.stored, from.whole[1]);
+    }
+
+    void choose_deferred() {
+        if (options_.preload) return;
+        std::size_t bytes = 0;
+        for (const job& one : jobs_) bytes += may_defer(one) ? host_bytes(one) : 0;
+        if (bytes <= least_deferred_bytes && !options_.expert_bytes) return;
+        for (job& one : jobs_) one.deferred = may_defer(one);
     }
 
     void read_all() const {
         cpu_executor cpu({.threads = options_.threads});
-        weight_packer packer(cpu);
+        weight_memory memory(weight_chunk_bytes);
+        std::optional<matrix_mapper> mapper;
+        if (std::any_of(jobs_.begin(), jobs_.end(), [](const job& one) { return one.deferred; }))
+            mapper.emplace(options_.expert_bytes.value_or(usual_expert_bytes(host_bytes_, options_.ranks.size())));
         std::size_t done_bytes = 0;
         for (const job& next : jobs_) {
             check_stop(next);
-            if (next.form.codes)
-                load_codes(next, packer);
-            else if (next.form.target != nullptr)
-                load_matrix(next, packer);
+            if (mapper && next.deferred) {
+                next.slot.set_matrix(mapper->map(next.from, *next.from.held().format));
+                continue;
+            }
+            if (next.slot.set_matrix)
+                load_matrix(next, cpu, memory);
             else
                 load_floats(next);
-            done_bytes += next.source.tensor.bytes.size();
+            done_bytes += next.from.source.tensor.bytes.size();
             if (options_.progress) options_.progress(done_bytes, total_bytes_);
         }
     }
 
     void check_stop(const job& now) const {
-        if (options_.stop.stop_requested()) fail<cancelled_error>(now.source.tensor.path(), ": loading was cancelled");
+        if (options_.stop.stop_requested())
+            fail<cancelled_error>(now.from.source.tensor.path(), ": loading was cancelled");
     }
 
-    void load_matrix(const job& now, weight_packer& packer) const {
+    void load_matrix(const job& now, cpu_executor& cpu, weight_memory& memory) const {
         const parameter_slot& slot = now.slot;
-        const parameter_window& window = slot.window;
-        const std::size_t columns = slot.shape[1];
-        const tensor_reader reader(now.source, *now.stored, slot.whole[0], slot.whole[1]);
-        const auto fill = [&](std::size_t row, std::span<std::byte> blocks) {
+        const dtype_entry& type = now.from.held();
+        const matrix_rows rows(now.from);
+        const row_filler fill = [&](std::size_t row, std::span<std::byte> blocks) {
             check_stop(now);
-            if (window.silent)
-                now.form.held->encode(std::vector<float>(columns), blocks);
-            else if (now.form.held == now.form.target)
-                reader.read(window.first_row + row, *now.form.target, blocks, window.first_column);
-            else
-                read_cut_blocks(reader, *now.form.target, window.first_row + row, window.first_column, blocks);
+            rows.read(row, blocks);
         };
-        set_matrix(slot, *now.form.held, nullptr, fill, packer);
-    }
-
-    void load_codes(const job& now, weight_packer& packer) const {
-        const parameter_slot& slot = now.slot;
-        const code_layout& layout = *now.form.codes;
-        const tensor_reader reader(now.source, *now.stored, slot.whole[0], slot.whole[1]);
-        const auto fill = [&](std::size_t row, std::span<std::byte> blocks) {
-            check_stop(now);
-            if (slot.window.silent) return std::fill(blocks.begin(), blocks.end(), std::byte{});
-            reader.read_blocks(slot.window.first_row + row, layout, blocks);
-        };
-        set_matrix(slot, *layout.dtype, layout.order, fill, packer);
-    }
-
-    void set_matrix(const parameter_slot& slot, const dtype_entry& type,
-                    const std::shared_ptr<const column_order>& order, const row_filler& fill,
-                    weight_packer& packer) const {
-        const std::size_t threads = options_.threads > 0 ? options_.threads : usable_cores();
-        if (slot.pack) return slot.set_matrix(slot.pack(type.name, slot.shape[0], slot.shape[1], order, fill, threads));
-        weight_storage storage = type.pack(packer, slot.shape[0], order ? order->size() : slot.shape[1], fill);
+        if (slot.pack)
+            return slot.set_matrix(
+                slot.pack(type.name, slot.shape[0], slot.shape[1], now.from.order(), fill, cpu.threads()));
+        weight_storage storage = pack_weights(*executor_access(cpu), memory, *type.format, slot.shape[0],
+                                              now.from.stored_columns(), now.from.row_bytes(), fill);
         storage.columns = slot.shape[1];
-        storage.order = order;
+        storage.order = now.from.order();
         slot.set_matrix(std::move(storage));
-    }
-
-    /// The floats that a row would have in `type`, from `first_column` on.
-    static void read_cut_blocks(const tensor_reader& reader, const dtype_entry& type, std::size_t row,
-                                std::size_t first_column, std::span<std::byte> floats) {
-        const std::size_t skipped = first_column % type.block_values;
-        std::vector<float> values(round_up(skipped + floats.size() / sizeof(float), type.block_values));
-        std::vector<std::byte> blocks(values.size() / type.block_values * type.block_bytes);
-        reader.read(row, type, blocks, first_column - skipped);
-        type.decode(blocks, values);
-        std::memcpy(floats.data(), values.data() + skipped, floats.size());
     }
 
     static void load_floats(const job& now) {
@@ -160,11 +157,12 @@ private:
     }
 
     static void read_floats(const job& now, std::span<float> floats) {
+        const parameter_source& source = now.from.source;
         const bool by_rows =
-            !now.slot.whole.empty() && (now.source.stored_row || now.source.stored_column || now.source.transposed);
+            !now.slot.whole.empty() && (source.stored_row || source.stored_column || source.transposed);
         const std::size_t rows = by_rows ? now.slot.whole[0] : 1;
         const std::size_t columns = floats.size() / rows;
-        const tensor_reader reader(now.source, *now.stored, rows, columns);
+        const tensor_reader reader(source, *now.from.stored, rows, columns);
         for (std::size_t row = 0; row < rows; ++row)
             reader.read(row, f32_entry(), std::as_writable_bytes(floats.subspan(row * columns, columns)));
     }

@@ -44,7 +44,8 @@ struct parameter_slot {
     bool fixed = false;                      // by the spec
     std::vector<std::size_t> whole = shape;  // the parameter's shape, of which the member may be one rank's share
     parameter_window window{};
-    matrix_packer pack{};  // unless the matrix is for the CPU
+    matrix_packer pack{};   // unless the matrix is for the CPU
+    double share_read = 1;  // as tensor_name's
 
     void place(const placement& where) {
         const share& part = where.part;
@@ -92,11 +93,12 @@ parameter_slot make_slot(std::string_view name, Member& member, Dtypes dtypes) {
 template <class Module, class Dtypes>
 std::vector<parameter_slot> slots_of(Module& target, Dtypes dtypes, const matrix_packer& pack) {
     std::vector<parameter_slot> slots;
-    const auto collect = [&](std::string_view name, auto& member, const placement& where) {
-        slots.push_back(make_slot(name, member, dtypes));
+    const name_visitor collect{[&](const nn::tensor_name& name, auto& member, const placement& where) {
+        slots.push_back(make_slot(name.text, member, dtypes));
         slots.back().place(where);
+        slots.back().share_read = name.share_read;
         if (pack) slots.back().pack = pack;
-    };
+    }};
     target.visit(with_prefix("", collect));
     return slots;
 }

@@ -1,6 +1,7 @@
 // Sums that depend on every row of a matrix, for the price of one product. They are part of the format of state files.
 #pragma once
 
+#include <weft/expr/gather.hpp>
 #include <weft/expr/linear.hpp>
 #include <weft/llm/runtime/states/sketch.hpp>
 
@@ -51,6 +52,18 @@ struct f32_executor {
         backend<Memory>::assign(to, from, activation_dtype::float32);
     }
 };
+
+/// Some rows of a matrix, on the host.
+template <class Memory>
+std::vector<float> read_rows(const weight_storage& storage, std::span<const i32> rows) {
+    const basic_weights<any_dtype, Memory, dyn, dyn> matrix(storage);
+    basic_tensor<i32, Memory, dyn> ids(rows.size());
+    Memory::upload(ids.data(), rows.data(), ids.bytes());
+    const basic_tensor<f32, Memory, dyn, dyn> found(embedding(ids, matrix));
+    std::vector<float> values(found.size());
+    Memory::download(values.data(), found.data(), found.bytes());
+    return values;
+}
 
 /// Each row's product with a fixed pattern of numbers between -1 and 1.
 template <class Memory>

@@ -5,11 +5,13 @@
 #include <weft/expr/gather.hpp>
 #include <weft/llm/runtime/states/bands.hpp>
 #include <weft/llm/runtime/states/sketch.hpp>
+#include <weft/nn/family/members.hpp>
 #include <weft/nn/family/setting_list.hpp>
 #include <weft/nn/spec.hpp>
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <map>
 #include <string>
 #include <utility>
@@ -28,13 +30,6 @@ struct model_identity {
 
 inline namespace WEFT_ISA {
 
-template <class Tensor>
-sketch sketch_of_tensor(const Tensor& values) {
-    std::vector<float> host(values.size());
-    Tensor::memory::download(host.data(), values.data(), values.bytes());
-    return sketch::of(host);
-}
-
 /// Training moves nearly every row of a matrix that it moves at all, so a few evenly spread rows stand for it.
 inline std::vector<i32> sampled_rows(std::size_t all) {
     std::vector<i32> rows(std::min<std::size_t>(16, all));
@@ -42,13 +37,31 @@ inline std::vector<i32> sampled_rows(std::size_t all) {
     return rows;
 }
 
+/// How to read the matrices of some memory space.
+struct matrix_probes {
+    std::function<std::vector<float>(const weight_storage&, std::span<const i32> rows)> rows;
+    std::function<std::vector<float>(const weight_storage&)> products;  // as probe_rows gives them
+};
+
+/// A deferred matrix is packed a part at a time, and none of it is kept.
 template <class Memory>
-sketch sketch_of_weights(const weight_storage& storage) {
-    const basic_weights<any_dtype, Memory, dyn, dyn> matrix(storage);
-    const std::vector<i32> rows = sampled_rows(matrix.rows());
-    basic_tensor<i32, Memory, dyn> ids(rows.size());
-    Memory::upload(ids.data(), rows.data(), ids.bytes());
-    return sketch_of_tensor(basic_tensor<f32, Memory, dyn, dyn>(embedding(ids, matrix)));
+std::vector<float> probe_in_parts(const weight_storage& matrix) {
+    if (!matrix.deferred) return probe_rows<Memory>(matrix);
+    constexpr std::size_t part_rows = 1024;
+    std::vector<float> products;
+    for (std::size_t first = 0; first < matrix.rows; first += part_rows) {
+        const auto part = probe_rows<Memory>(packed_rows(matrix, first, std::min(part_rows, matrix.rows - first)));
+        products.insert(products.end(), part.begin(), part.end());
+    }
+    return products;
+}
+
+template <class Model>
+matrix_probes probes_for() {
+    if constexpr (requires { typename Model::state_type::memory; })
+        return {read_rows<typename Model::state_type::memory>, probe_in_parts<typename Model::state_type::memory>};
+    else
+        return {read_rows<host_memory>, probe_in_parts<host_memory>};
 }
 
 template <class Config>
@@ -69,51 +82,62 @@ struct ignore_parameter {
     void operator()(std::string_view /*name*/, const auto& /*member*/, split /*axis*/) const {}
 };
 
-/// Reads 16 rows of each matrix, when it is called and not when the model loads.
 template <class Model>
-fingerprint fingerprint_of(const Model& model, const auto& sketch_of_matrix) {
-    fingerprint print;
-    if constexpr (requires(Model & changeable) { changeable.visit(ignore_parameter{}); }) {
-        visit_parameters(model, [&]<class Member>(std::string_view name, const Member& member, split /*axis*/) {
-            if constexpr (is_weights<Member>)
-                print[std::string(name)] = sketch_of_matrix(member);
-            else
-                print[std::string(name)] = sketch_of_tensor(member);
-        });
-    } else {
+concept lists_parameters = requires(Model& model) {
+    model.visit(ignore_parameter{});
+};
+
+/// What a fingerprint is made from. It points into the model.
+struct model_description {
+    member_list members;
+    fingerprint settings;
+};
+
+template <class Model>
+model_description describe_model(const Model& model) {
+    model_description all;
+    if constexpr (lists_parameters<Model>)
+        all.members = members_of(model);
+    else
         fail<unsupported_error>("a state file needs a model that lists its parameters in visit()");
-    }
-    if constexpr (requires { model.config(); }) add_settings(print, model.config());
+    if constexpr (requires { model.config(); }) add_settings(all.settings, model.config());
     if constexpr (requires { typename Model::family; })
         for (const auto& [name, values] : list_settings<typename Model::family>(model.config()).identity)
-            print["config." + name] = sketch::of(values);
+            all.settings["config." + name] = sketch::of(values);
+    return all;
+}
+
+/// Reads 16 rows of each matrix, when it is called and not when the model loads.
+[[gnu::noinline]] inline fingerprint fingerprint_of(const model_description& model, const matrix_probes& probes) {
+    fingerprint print = model.settings;
+    for (const listed_member& one : model.members) {
+        if (one.matrix != nullptr) {
+            print[one.name] = sketch::of(probes.rows(*one.matrix, sampled_rows(one.matrix->rows)));
+        } else {
+            std::vector<float> values(one.bytes / sizeof(float));
+            one.download(values.data(), one.values, values.size() * sizeof(float));
+            print[one.name] = sketch::of(values);
+        }
+    }
     return print;
 }
 
-template <class Model>
-fingerprint fingerprint_of(const Model& model) {
-    return fingerprint_of(model, []<class Matrix>(const Matrix& matrix) {
-        return sketch_of_weights<typename Matrix::memory>(matrix.storage());
-    });
-}
-
-/// Reads every matrix once, as a token does. probe(matrix) gives what `probe_rows` would.
-template <class Model>
-model_identity identity_of(const Model& model, fingerprint print, const auto& probe) {
-    model_identity identity{std::move(print), {}};
-    if constexpr (requires(Model & changeable) { changeable.visit(ignore_parameter{}); }) {
-        visit_parameters(model, [&]<class Member>(std::string_view name, const Member& member, split /*axis*/) {
-            if constexpr (is_weights<Member>) identity.bands[std::string(name)] = bands_of(probe(member));
-        });
-    }
+/// Reads every matrix once.
+[[gnu::noinline]] inline model_identity identity_of(const model_description& model, const matrix_probes& probes) {
+    model_identity identity{fingerprint_of(model, probes), {}};
+    for (const listed_member& one : model.members)
+        if (one.matrix != nullptr) identity.bands[one.name] = bands_of(probes.products(*one.matrix));
     return identity;
 }
 
 template <class Model>
+fingerprint fingerprint_of(const Model& model) {
+    return fingerprint_of(describe_model(model), probes_for<Model>());
+}
+
+template <class Model>
 model_identity identity_of(const Model& model) {
-    return identity_of(model, fingerprint_of(model), []<class Matrix>(const Matrix& matrix) {
-        return probe_rows<typename Matrix::memory>(matrix.storage());
-    });
+    return identity_of(describe_model(model), probes_for<Model>());
 }
 
 }  // namespace WEFT_ISA
