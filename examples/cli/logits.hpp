@@ -43,6 +43,12 @@ inline exit_code logits(const arguments& given) {
     if (state.length() + tokens.size() > state.context())
         fail<weft::context_error>("the context is full: there are ", state.length() + tokens.size(),
                                   " tokens, but it holds at most ", state.context(), "; --context sets that");
+    if (given.context == 0 && given.load_state.empty()) {
+        // LongRoPE goes by the context, and transformers by the length of the text.
+        weft::state_options options = state_options(given);
+        options.context = tokens.size();
+        state = model.make_state(options);
+    }
     weft::tensor<weft::f32, weft::dyn, weft::dyn> rows(std::min(given.chunk, tokens.size()), model.vocab_size());
 
     weft::npy_writer out(given.output, "f32", {tokens.size(), model.vocab_size()});

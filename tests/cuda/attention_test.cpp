@@ -38,12 +38,13 @@ struct two_sequences {
     std::size_t heads, kv_heads, size;
     std::array<kv_dtype, 2> types;
     std::size_t window;
+    std::size_t latent = 0;  // if not 0, the values are the last so many elements of the keys
     std::array<cache, 2> caches{make(types[0]), make(types[1])};
     std::array<numbers, 2> keys{}, values{};
 
     [[nodiscard]] cache make(kv_dtype type) const {
         state_layout slots{.type = type};
-        slots.add(0, kv_slot{kv_heads, size, size, window, std::vector(kv_heads, scales)});
+        slots.add(0, kv_slot{kv_heads, size, latent > 0 ? latent : size, window, std::vector(kv_heads, scales), latent > 0});
         return cache(slots);
     }
 
@@ -58,7 +59,10 @@ struct two_sequences {
         const auto q = device_normal(rows, rows, heads, size);
         const auto k = device_normal(rows + 1, rows, kv_heads, size);
         const auto v = device_normal(rows + 2, rows, kv_heads, size);
-        now.cache(0).append(gpu, k, v);
+        if (latent > 0)
+            now.cache(0).append(gpu, k);
+        else
+            now.cache(0).append(gpu, k, v);
         const auto sinks = device_normal(7, options.soft_cap != 0 ? heads : 0);
         const numbers got = read(eval(gpu, attention(q, now.cache(0), sinks, options)));
 
@@ -73,7 +77,7 @@ struct two_sequences {
                 to.insert(to.end(), stored.begin(), stored.end());
             };
             add(keys[s], k, scales.keys);
-            add(values[s], v, scales.values);
+            add(values[s], latent > 0 ? k : v, latent > 0 ? scales.keys : scales.values);
             state->commit(count);
             for (std::size_t i = 0; i < count * heads; ++i) {
                 const std::size_t head = i % heads / (heads / kv_heads);
@@ -82,7 +86,7 @@ struct two_sequences {
                     head_of(values[s], head, kv_heads, size), static_cast<long>(position + i / heads), options.causal,
                     options.window, 1 / std::sqrt(static_cast<double>(size)), {},
                     {0, options.soft_cap, sink[i % heads]});
-                right.insert(right.end(), out.begin(), out.end());
+                right.insert(right.end(), out.end() - static_cast<long>(latent > 0 ? latent : size), out.end());
             }
         }
         return max_error(got, right);
@@ -106,6 +110,18 @@ TEST_CASE("attention over each dtype of cache matches float64, for prompts and f
             for (int token = 0; token < 2; ++token) CHECK(both.error_of_step(gpu, {1, 1}, options) < 1e-5);
             CHECK(both.error_of_step(gpu, {0, 3}, options) < 1e-5);
         }
+    }
+}
+
+TEST_CASE("attention runs heads that are wider than a tile, and values that lie in the keys") {
+    using enum kv_dtype;
+    cuda_executor gpu;
+    std::array cases{two_sequences{2, 1, 512, {float16, q8}, 0}, two_sequences{2, 2, 277, {int8, float32}, 0},
+                     two_sequences{2, 1, 576, {q8, float16}, 0, 512}, two_sequences{4, 2, 45, {float32, int8}, 0, 21}};
+    for (two_sequences& both : cases) {
+        CAPTURE(both.size);
+        CHECK(both.error_of_step(gpu, {both.size == 45 ? 70U : 35U, 2}, {.causal = true}) < 1e-5);
+        CHECK(both.error_of_step(gpu, {1, 1}, {.causal = true}) < 1e-5);
     }
 }
 
@@ -174,8 +190,8 @@ TEST_CASE("plain attention matches float64 with batches, a mask, and queries tha
             CHECK(max_error(read(attention(q, k, v, mask, {.causal = causal, .scale = 0.5F})), right) < 1e-5);
         }
     }
-    const device_matrix wide(1, 257);
-    CHECK_THROWS_WITH_AS(eval(attention(wide, wide, wide)), doctest::Contains("at most 256"), shape_error);
+    const device_matrix wide(1, 769);
+    CHECK_THROWS_WITH_AS(eval(attention(wide, wide, wide)), doctest::Contains("at most 768"), shape_error);
 }
 
 TEST_CASE("a key or value that is too large for its cache is an error at the next wait, and only then") {

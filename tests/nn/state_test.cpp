@@ -51,6 +51,22 @@ void grow(basic_model_state<counted_memory>& state, std::size_t tokens) {
 
 }  // namespace
 
+TEST_CASE("bytes_at foretells bytes, and values that lie in the keys take none") {
+    state_layout slots;
+    slots.add(0, kv_slot{2, 8, 8, 70});
+    slots.add(1, kv_slot{.heads = 1, .key_size = 48, .value_size = 40, .values_in_keys = true});
+    slots.add(2, recurrent_slot{"carried", {5}});
+    model_state state(slots);
+    for (std::size_t length = 0; length < 300; ++length) {
+        REQUIRE(state.bytes() == state.bytes_at(length));
+        state.prepare(1);
+        state.commit(1);
+    }
+    slots.kv.erase(0);
+    slots.recurrent.clear();
+    CHECK(model_state(slots).bytes_at(128) == std::size_t{128} * 48 * sizeof(f16));
+}
+
 TEST_CASE("forking a state of 4,096 tokens copies no full page, and its memory goes with its last holder") {
     for (const std::size_t length : {4096U, 4100U}) {
         CAPTURE(length);

@@ -72,7 +72,8 @@ inline std::size_t check_cached_attention(const cached_sequences& cache, const s
     const kv_layout first = cache[0].layout;
     for (std::size_t i = 0; i < cache.count; ++i) {
         const cached_sequence sequence = cache[i];
-        if (sequence.layout.heads != first.heads || sequence.layout.value_size != first.value_size)
+        if (sequence.layout.heads != first.heads || sequence.layout.value_size != first.value_size ||
+            sequence.layout.values_in_keys != first.values_in_keys)
             fail<shape_error>("attention: the caches of a step have different heads or values in layer ", cache.layer);
         if (!window_covers(sequence.window, options.window))
             fail<value_error>("attention: its window is ", options.window, ", but the KV slot of layer ", cache.layer,

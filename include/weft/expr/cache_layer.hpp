@@ -59,11 +59,13 @@ inline constexpr float f16_overflow = 65520;
 ///     keys    [position / 16][element][position % 16]
 ///     values  [element / 16][position][element % 16]
 /// q8_0's bytes are followed by their f16 scales, the keys' and then the values': [element / 32][position].
+/// With `values_in_keys` only the keys and their scales are stored.
 struct kv_layout {
     static constexpr std::size_t block_positions = 64, panel = 16, group = 32;
 
     kv_dtype type = kv_dtype::float32;
     std::size_t heads = 0, key_size = 0, value_size = 0;
+    bool values_in_keys = false;  // the values are the last `value_size` elements of the keys
 
     [[nodiscard]] constexpr std::size_t element_bytes() const {
         return type == kv_dtype::float32 ? 4 : type == kv_dtype::float16 ? 2 : 1;
@@ -73,8 +75,10 @@ struct kv_layout {
         return has_scales() ? divide_up(size, group) * block_positions * 2 : 0;
     }
     [[nodiscard]] constexpr std::size_t padded_value_size() const { return round_up(value_size, panel); }
+    [[nodiscard]] constexpr std::size_t stored_value_size() const { return values_in_keys ? 0 : value_size; }
     [[nodiscard]] constexpr std::size_t head_elements() const {
-        return block_positions * (key_size + padded_value_size()) + scale_bytes(key_size) + scale_bytes(value_size);
+        return block_positions * (key_size + round_up(stored_value_size(), panel)) + scale_bytes(key_size) +
+               scale_bytes(stored_value_size());
     }
     [[nodiscard]] constexpr std::size_t head_bytes() const { return head_elements() * element_bytes(); }
     [[nodiscard]] std::size_t page_bytes() const { return checked_product(heads, head_bytes()); }
@@ -94,7 +98,7 @@ struct kv_layout {
     }
     [[nodiscard]] constexpr std::size_t key_scale_index(std::size_t position, std::size_t head,
                                                         std::size_t element) const {
-        return values_of(head) + block_positions * padded_value_size() +
+        return values_of(head) + block_positions * round_up(stored_value_size(), panel) +
                (element / group * block_positions + position % block_positions) * 2;
     }
     [[nodiscard]] constexpr std::size_t value_scale_index(std::size_t position, std::size_t head,
@@ -139,6 +143,13 @@ struct cached_sequences {
 
     [[nodiscard]] cached_sequence operator[](std::size_t index) const { return get(owner, layer, index); }
     bool operator==(const cached_sequences&) const = default;
+
+    void check_values_in_keys(bool expected) const {
+        for (std::size_t i = 0; i < count; ++i)
+            if ((*this)[i].layout.values_in_keys != expected)
+                fail<shape_error>("append: the KV slot of layer ", layer,
+                                  expected ? " needs values as well as keys" : " has its values in its keys");
+    }
 
     /// Throws unless `sizes` is [the step's rows, a whole multiple of the heads (exactly them if `exact`), `size`].
     void check(std::string_view what, const shape<3>& sizes, std::size_t kv_layout::*size, bool exact) const {
@@ -189,6 +200,18 @@ class cache_layer {
 public:
     explicit cache_layer(const detail::cached_sequences& sequences) : sequences_(sequences) {}
 
+    /// Stores the step's keys, [rows, kv heads, key size], in a slot whose values are in its keys. Throws as below.
+    template <executor Executor, expression K>
+    void append(Executor& exec, K&& keys) const {
+        static_assert(detail::rank_of<K> == 3,
+                      "weft::cache_layer::append: the keys must be [rows, kv heads, head size]" WEFT_DETAIL_DYN_NOTE);
+        static_cast<void>(detail::common_memory<Memory, typename Executor::memory, detail::memory_of<K>>{});
+        sequences_.check_values_in_keys(true);
+        sequences_.check("append: the keys", keys.shape(), &detail::kv_layout::key_size, true);
+        const auto held = detail::hold(std::forward<K>(keys));
+        exec.append(sequences_, held, held);  // observers see the keys as the values too
+    }
+
     /// Stores the step's keys and values, both [rows, kv heads, their size], at its positions. Throws shape_error, and
     /// value_error for one that is too large for an f16 or q8_0 cache: on a GPU, at the executor's next `synchronize`.
     template <executor Executor, expression K, expression V>
@@ -198,6 +221,7 @@ public:
             "weft::cache_layer::append: keys and values must be [rows, kv heads, head size]" WEFT_DETAIL_DYN_NOTE);
         static_cast<void>(
             detail::common_memory<Memory, typename Executor::memory, detail::memory_of<K>, detail::memory_of<V>>{});
+        sequences_.check_values_in_keys(false);
         sequences_.check("append: the keys", keys.shape(), &detail::kv_layout::key_size, true);
         sequences_.check("append: the values", values.shape(), &detail::kv_layout::value_size, true);
         exec.append(sequences_, detail::hold(std::forward<K>(keys)), detail::hold(std::forward<V>(values)));

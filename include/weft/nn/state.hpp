@@ -100,6 +100,13 @@ public:
         return total;
     }
 
+    /// What bytes() would be once it has seen `length` tokens.
+    [[nodiscard]] std::size_t bytes_at(std::size_t length) const {
+        std::size_t total = (length > 0 ? 2 : 1) * values_.size();
+        for (const table& pages : tables_) total += pages.bytes_at(length);
+        return total;
+    }
+
     /// False if its layout says so, or once attention has let one of its rows see later ones. The tokens of one
     /// `forward` call then see each other, so a prompt must not be fed in parts.
     [[nodiscard]] bool is_causal() const { return causal_; }
@@ -270,7 +277,7 @@ private:
     }
 
     [[nodiscard]] bool is_like(const detail::state_plan& other) const {
-        return &other == plan_.get() || (other.pages == plan_->pages && other.layout.kv == layout().kv &&
+        return &other == plan_.get() || (other.layout.is_short() == layout().is_short() && other.pages == plan_->pages && other.layout.kv == layout().kv &&
                                          other.layout.recurrent == layout().recurrent);
     }
 

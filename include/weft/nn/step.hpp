@@ -26,6 +26,15 @@ struct cut_sequence_error : value_error {
     using value_error::value_error;
 };
 
+/// Whether LongRoPE gives the state its short frequencies. The states of one step must agree.
+template <class State>
+bool is_short(const State* state) {
+    if constexpr (requires { state->layout().is_short(); })
+        return state != nullptr && state->layout().is_short();
+    else
+        return false;
+}
+
 }  // namespace detail
 
 /// One pass of some rows through a model. The sequences' rows follow each other, and `positions` has each row's.
@@ -45,6 +54,14 @@ struct step {
         if (place.rank != ranks.rank() || place.size != ranks.size())
             detail::fail<value_error>("the block was made for rank ", place.rank, " of ", place.size,
                                       ", but the step runs on rank ", ranks.rank(), " of ", ranks.size());
+    }
+
+    /// Whether the states' contexts are within their layouts' `short_context`. Throws value_error if only some are.
+    [[nodiscard]] bool is_short() const {
+        for (const auto& one : sequences)
+            if (detail::is_short(one.state) != detail::is_short(sequences.front().state))
+                detail::fail<value_error>("step: LongRoPE cannot turn short and long contexts in one step");
+        return !sequences.empty() && detail::is_short(sequences.front().state);
     }
 
     /// Every sequence's KV slot of one layer.

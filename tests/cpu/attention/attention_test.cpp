@@ -40,10 +40,11 @@ list expected(const heads_of& q, const heads_of& k, const heads_of& v, const att
 /// The same inputs through a cache, `chunk` tokens at a time.
 heads_of through_cache(const heads_of& q, const heads_of& k, const heads_of& v, const attention_options& options,
                        kv_dtype type, std::size_t chunk, std::size_t threads,
-                       const std::vector<kv_head_scales>& scales = {}, const tensor<f32, dyn>& sinks = {}) {
+                       const std::vector<kv_head_scales>& scales = {}, const tensor<f32, dyn>& sinks = {},
+                       bool values_in_keys = false) {
     cpu_executor cpu({.threads = threads});
     state_layout slots{.type = type};
-    slots.add(0, kv_slot{k.extent(0), k.extent(2), v.extent(2), options.window, scales});
+    slots.add(0, kv_slot{k.extent(0), k.extent(2), v.extent(2), options.window, scales, values_in_keys});
     kv_cache cache(slots);
     heads_of out(q.extent(0), q.extent(1), v.extent(2));
     for (std::size_t first = 0; first < q.extent(1); first += chunk) {
@@ -54,7 +55,10 @@ heads_of through_cache(const heads_of& q, const heads_of& k, const heads_of& v, 
         const std::array sequences{sequence_rows<kv_cache>{&cache, 0, rows, first}};
         const step<kv_cache> now{sequences, positions};
         cache.prepare(rows);
-        now.cache(0).append(cpu, part(k), part(v));
+        if (values_in_keys)
+            now.cache(0).append(cpu, part(k));
+        else
+            now.cache(0).append(cpu, part(k), part(v));
         part(out).on(cpu) = attention(part(q), now.cache(0), sinks, options);
         cache.commit(rows);
     }
@@ -244,5 +248,25 @@ TEST_CASE("a cache takes the largest key or value that it can hold, and refuses 
         const doctest::Contains advice("set the `kv` option to f32");
         CHECK_THROWS_WITH_AS(through_cache(zeros, large, zeros, {}, type, 1, 1), advice, value_error);
         CHECK_THROWS_WITH_AS(through_cache(zeros, zeros, large, {}, type, 1, 1), advice, value_error);
+    }
+}
+
+TEST_CASE("wide heads match float64, and values that lie in the keys give the bits of a copy of them") {
+    const attention_options options{.causal = true};
+    const std::vector<kv_head_scales> scales{{{0.03F, 0.1F}, {0.03F, 0.1F}}};
+    for (const std::size_t size : {53U, 512U, 576U}) {
+        const std::size_t value_size = size == 53 ? 21 : 512;
+        CAPTURE(size);
+        const heads_of q = normal(1, 3, 70, size);
+        const heads_of k = normal(2, 1, 70, size);
+        heads_of v(1, 70, value_size);
+        for (std::size_t i = 0; i < v.size(); ++i) v.data()[i] = k(0, i / value_size, size - value_size + i % value_size);
+        for (const kv_dtype type : {kv_dtype::float32, kv_dtype::float16, kv_dtype::q8, kv_dtype::int8}) {
+            CAPTURE(name_of(type));
+            const heads_of copied = through_cache(q, k, v, options, type, 70, 1, scales);
+            if (type == kv_dtype::float32) CHECK(max_error(copied, expected(q, k, v, options)) < 1e-5);
+            CHECK(values(through_cache(q, k, v, options, type, 70, 1, scales, {}, true)) == values(copied));
+            CHECK(values(through_cache(q, k, v, options, type, 3, 3, scales, {}, true)) == values(copied));
+        }
     }
 }

@@ -145,7 +145,8 @@ struct cached_block {
     /// out = rows times the first `positions` keys, transposed. They are whole panels.
     void times_keys(const float_rows& rows, std::size_t row_count, std::size_t positions, float* out) const {
         const std::size_t at = layout.keys_of(head);
-        const std::size_t ahead = (layout.values_of(head) - at) * layout.element_bytes();
+        const std::size_t ahead =
+            layout.values_in_keys ? to_next_keys(at) : (layout.values_of(head) - at) * layout.element_bytes();
         if (layout.has_scales())
             expand_keys(as<i8>(at), as<f16>(layout.key_scale_index(0, head, 0)), layout.key_size, ahead, buffer);
         if (scales != nullptr)
@@ -153,13 +154,11 @@ struct cached_block {
         multiply(at, positions / panel_rows, layout.key_size, ahead, rows, row_count, out);
     }
 
-    /// out = rows times the values.
+    /// out = rows times the values. It must follow times_keys.
     void times_values(const float_rows& rows, std::size_t row_count, float* out) const {
+        if (layout.values_in_keys) return times_values_in_keys(rows, row_count, out);
         const std::size_t at = layout.values_of(head);
-        std::size_t ahead = 0;
-        if (next_page != nullptr)  // it may lie before this one, and the distance then wraps around
-            ahead = reinterpret_cast<std::uintptr_t>(next_page + head * layout.head_bytes()) -
-                    reinterpret_cast<std::uintptr_t>(as<std::byte>(at));
+        const std::size_t ahead = to_next_keys(at);
         const std::size_t panels = layout.padded_value_size() / panel_rows;
         if (layout.has_scales())
             expand_values(as<i8>(at), as<f16>(layout.value_scale_index(0, head, 0)), panels, ahead, buffer);
@@ -172,6 +171,34 @@ private:
     template <class T>
     [[nodiscard]] const T* as(std::size_t element) const {
         return reinterpret_cast<const T*>(page + element * layout.element_bytes());
+    }
+
+    /// The bytes from an element to the next block's keys, or 0. Those may lie before it, and the distance then wraps.
+    [[nodiscard]] std::size_t to_next_keys(std::size_t element) const {
+        if (next_page == nullptr) return 0;
+        return reinterpret_cast<std::uintptr_t>(next_page + head * layout.head_bytes()) -
+               reinterpret_cast<std::uintptr_t>(as<std::byte>(element));
+    }
+
+    /// A few panels at a time are transposed and used while they are in the L1 cache. Bytes are read where times_keys
+    /// expanded them.
+    void times_values_in_keys(const float_rows& rows, std::size_t row_count, float* out) const {
+        constexpr std::size_t together = simd::tile_panels, panel_floats = block_positions * panel_rows;
+        alignas(simd::line_bytes) std::array<float, together * panel_floats> values;
+        const std::size_t panels = layout.padded_value_size() / panel_rows;
+        const float* floats = layout.type == kv_dtype::float32 ? as<f32>(layout.keys_of(head)) : buffer;
+        for (std::size_t panel = 0; panel < panels; panel += together) {
+            const std::size_t count = std::min(together, panels - panel);
+            for (std::size_t i = 0; i < count; ++i) {
+                const std::size_t first = layout.key_size - layout.value_size + (panel + i) * panel_rows;
+                float* to = values.data() + i * panel_floats;
+                if (layout.type == kv_dtype::float16)
+                    values_from_keys(as<f16>(layout.keys_of(head)), layout.key_size, first, rows.depth, to);
+                else
+                    values_from_keys(floats, layout.key_size, first, rows.depth, to);
+            }
+            cached_panels<f32>{values.data(), count, block_positions}.multiply(rows, row_count, out + panel * panel_rows, 0);
+        }
     }
 
     /// For many rows, f16 is first converted in the buffer, which changes no bit. Bytes are there already.

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <weft/cpu/eval/source.hpp>
+#include <weft/cpu/eval/transposing.hpp>
 #include <weft/cpu/simd/math.hpp>
 #include <weft/expr/cache_layer.hpp>
 
@@ -93,6 +94,7 @@ void store_token(const attended_sequence& to, std::size_t token, reader keys, re
             for (std::size_t i = 0; i < count; ++i) column[i * panel_rows] = group.elements[i];
             if (layout.has_scales()) write_bytes(page + layout.key_scale_index(position, head, first), group.scale);
         }
+        if (layout.values_in_keys) continue;
         const float* value = values.read({to.row(token, head), 0, layout.value_size}, work);
         for (std::size_t first = 0; first < layout.value_size; first += kv_layout::group) {
             const std::size_t count = std::min(kv_layout::group, layout.value_size - first);
@@ -146,6 +148,27 @@ void store_in_scratch(statement& pass, std::span<attended_sequence> sequences, r
             std::fill_n(page + to.layout.key_index(last_panel, head, 0), to.layout.key_size * panel_rows, 0.0F);
     }
     store_keys_and_values(pass, sequences, keys, values);
+}
+
+/// Makes one panel of values, [position][16], of the elements from `first` on of a block's keys, which have `size`.
+/// It covers at least `positions`. Elements beyond the keys become zeros.
+template <class KV>
+[[gnu::noinline]] void values_from_keys(const KV* keys, std::size_t size, std::size_t first, std::size_t positions,
+                                        float* out) {
+    for (std::size_t position = 0; position < positions; position += simd::lanes) {
+        const KV* from = keys + position / panel_rows * size * panel_rows + position % panel_rows;
+        for (std::size_t at = 0; at < panel_rows; at += simd::lanes) {
+            vector_square square;
+            WEFT_UNROLL
+            for (std::size_t i = 0; i < simd::lanes; ++i) {
+                const std::size_t element = first + at + i;
+                square[i] = element < size ? simd::load(from + element * panel_rows) : simd::floats(0);
+            }
+            transpose_square(square);
+            WEFT_UNROLL
+            for (std::size_t i = 0; i < simd::lanes; ++i) simd::store(out + (position + i) * panel_rows + at, square[i]);
+        }
+    }
 }
 
 /// A block's int8 keys or values as floats, in the same panels. Prefetches `ahead` bytes on.

@@ -2,6 +2,7 @@
 //
 // A block has queries that share a KV head, `Queries` for each warp. When that leaves the device idle, as in decoding,
 // several blocks split the tiles, and the last of them to finish joins their results in a fixed order.
+// A head that is wider than a tile has its keys loaded a part at a time, and a block for each part of its values.
 #pragma once
 
 #include <weft/cuda/attention/kv_storage.hpp>
@@ -12,7 +13,7 @@
 namespace weft::detail::cuda {
 
 struct attention_job {
-    static constexpr unsigned warps = 8, most_value_size = 256;
+    static constexpr unsigned warps = 8, most_head_size = 768;
 
     const cached_sequence* sequences = nullptr;
     head_rows<const float> q, mask;  // a row of the mask has an entry for each position
@@ -21,14 +22,14 @@ struct attention_job {
     float* partials = nullptr;     // [team][query][split][values, maximum, sum, 2 spare]
     unsigned* arrivals = nullptr;
     kv_tile tile{};
-    unsigned kv_heads = 0, group = 0, value_size = 0, query_tiles = 0, splits = 1;
+    unsigned kv_heads = 0, group = 0, key_size = 0, value_size = 0, value_parts = 1, query_tiles = 0, splits = 1;
     unsigned causal = 0;
     int window = 0, window_after = 0;
     float scale = 0, soft_cap = 0;
 
     /// After the tile, each warp has its queries, [element][query], and its weights, [position][query].
     [[nodiscard]] constexpr std::size_t shared_bytes(std::size_t queries) const {
-        return tile.bytes() + warps * queries * (tile.key_size + kv_tile::positions) * sizeof(float);
+        return tile.bytes() + warps * queries * (key_size + kv_tile::positions) * sizeof(float);
     }
 };
 
@@ -57,10 +58,16 @@ struct attention_kernel : kernel_base {
         std::array<running, Queries> states;
         for (unsigned tile = own.split; tile < own.tiles; tile += own.splits) {
             const unsigned first = (own.first_tile + tile) * kv_tile::positions;
-            if (tile > own.split) __syncthreads();
-            job.tile.load(own.sequence, own.head, first);
-            __syncthreads();
-            if (has_queries) attend(own, first, states);
+            of_queries scores{};
+            for (unsigned element = 0; element == 0 || element < job.key_size; element += kv_tile::most_size) {
+                const unsigned keys = ::min(job.tile.key_size, job.key_size - element);
+                const bool last = element + keys == job.key_size;
+                if (tile > own.split || element > 0) __syncthreads();
+                job.tile.load(own.sequence, own.head, first, {element, keys, own.first_value, last ? values_of(own) : 0});
+                __syncthreads();
+                if (has_queries) add_scores(element, keys, scores);
+            }
+            if (has_queries) attend(own, first, scores, states);
         }
         if (own.splits > 1 && !join(own, states)) return;
         WEFT_DEVICE_UNROLL
@@ -69,20 +76,21 @@ struct attention_kernel : kernel_base {
     }
 
 private:
-    static constexpr unsigned runs = attention_job::most_value_size / (4 * warp_size);
+    static constexpr unsigned runs = kv_tile::most_size / (4 * warp_size);
 
     /// The block's work. A sequence's queries for one KV head are numbered token by token.
     struct share {
-        unsigned team, split, head, index, first_query, group;
+        unsigned team, split, first_value, head, index, first_query, group;
         cached_sequence sequence;
         unsigned queries = 0, first_tile = 0, tiles = 0, splits = 0;
 
         explicit WEFT_DEVICE share(const attention_job& job)
             : team(blockIdx.x / job.splits),
               split(blockIdx.x % job.splits),
-              head(team % job.kv_heads),
-              index(team / job.kv_heads / job.query_tiles),
-              first_query(team / job.kv_heads % job.query_tiles * block_queries),
+              first_value(team % job.value_parts * job.tile.value_size),
+              head(team / job.value_parts % job.kv_heads),
+              index(team / job.value_parts / job.kv_heads / job.query_tiles),
+              first_query(team / job.value_parts / job.kv_heads % job.query_tiles * block_queries),
               group(job.group),
               sequence(job.sequences[index]) {
             const unsigned all = static_cast<unsigned>(sequence.rows) * group;
@@ -122,18 +130,23 @@ private:
         std::array<float, Queries> each;
     };
     [[nodiscard]] WEFT_DEVICE of_queries* room_of(unsigned which_warp) const {
-        return shared<of_queries>(job.tile.bytes()) + which_warp * (job.tile.key_size + kv_tile::positions);
+        return shared<of_queries>(job.tile.bytes()) + which_warp * (job.key_size + kv_tile::positions);
+    }
+
+    /// How many values the block has, in whole panels.
+    [[nodiscard]] WEFT_DEVICE unsigned values_of(const share& own) const {
+        return ::min(job.tile.value_size, (job.value_size - own.first_value + 15) / 16 * 16);
     }
 
     /// body(run, the lane's first value in it)
-    WEFT_DEVICE void for_each_run(const auto& body) const {
+    WEFT_DEVICE void for_each_run(const share& own, const auto& body) const {
         WEFT_DEVICE_UNROLL
         for (unsigned r = 0; r < runs; ++r)
-            if (const unsigned first = 4 * (r * warp_size + lane()); first < job.tile.value_size) body(r, first);
+            if (const unsigned first = 4 * (r * warp_size + lane()); first < values_of(own)) body(r, first);
     }
 
     WEFT_DEVICE void load_queries(const share& own) const {
-        const unsigned size = job.tile.key_size;
+        const unsigned size = job.key_size;
         const unsigned padded_queries = (own.queries + Queries - 1) / Queries * Queries;
         for (unsigned at = threadIdx.x; at < padded_queries * size; at += blockDim.x) {
             const unsigned query = at / size;
@@ -144,19 +157,22 @@ private:
         }
     }
 
-    /// Folds in the tile. For the scores a lane has a position, and for the results some values.
-    WEFT_DEVICE void attend(const share& own, unsigned first, std::array<running, Queries>& states) const {
-        of_queries* queries = room_of(warp());
-        of_queries* weights = queries + job.tile.key_size;
-        of_queries scores{};
+    /// The tile has `count` elements of the keys, from `first` on. A lane has a position.
+    WEFT_DEVICE void add_scores(unsigned first, unsigned count, of_queries& scores) const {
+        const of_queries* queries = room_of(warp()) + first;
         WEFT_DEVICE_PRAGMA(unroll(Queries == 1 ? 16 : 4))
-        for (unsigned i = 0; i < job.tile.key_size; ++i) {
+        for (unsigned i = 0; i < count; ++i) {
             const float key = kv_tile::keys()[i * kv_tile::key_stride + lane()];
             const of_queries element = queries[i];
             WEFT_DEVICE_UNROLL
             for (unsigned q = 0; q < Queries; ++q) scores.each[q] += element.each[q] * key;
         }
+    }
 
+    /// Folds in the tile. For the scores a lane has a position, and for the results some values.
+    WEFT_DEVICE void attend(const share& own, unsigned first, of_queries& scores,
+                            std::array<running, Queries>& states) const {
+        of_queries* weights = room_of(warp()) + job.key_size;
         const unsigned position = first + lane();
         WEFT_DEVICE_UNROLL
         for (unsigned q = 0; q < Queries; ++q) {
@@ -182,7 +198,7 @@ private:
         weights[lane()] = scores;
         __syncwarp();
 
-        for_each_run([&](unsigned r, unsigned element) {
+        for_each_run(own, [&](unsigned r, unsigned element) {
             WEFT_DEVICE_PRAGMA(unroll(Queries == 1 ? 8 : 2))
             for (unsigned p = 0; p < kv_tile::positions; ++p) {
                 const float4 value =
@@ -203,7 +219,7 @@ private:
             const bool has_query = warp() < own.queries;
             if (has_query) {
                 auto* mine = reinterpret_cast<float4*>(partials + own.split * size);
-                for_each_run([&](unsigned r, unsigned element) { mine[element / 4] = state.values[r]; });
+                for_each_run(own, [&](unsigned r, unsigned element) { mine[element / 4] = state.values[r]; });
                 if (lane() == 0) mine[size / 4 - 1] = {state.top, state.sum, 0, 0};
                 __threadfence();
             }
@@ -225,7 +241,7 @@ private:
             state = {top, over_warp(weight * totals.y, plus{})};
             room_of(warp())[lane()].each[0] = weight;
             __syncwarp();
-            for_each_run([&](unsigned r, unsigned element) {
+            for_each_run(own, [&](unsigned r, unsigned element) {
                 for (unsigned split = 0; split < own.splits; ++split)
                     running::add(state.values[r], room_of(warp())[split].each[0], of_split(split, element));
             });
@@ -234,15 +250,15 @@ private:
     }
 
     WEFT_DEVICE void store(const share& own, unsigned query, const running& state) const {
-        float* out = job.out.row(own.index, own.token(query), own.query_head(query));
+        float* out = job.out.row(own.index, own.token(query), own.query_head(query)) + own.first_value;
         float sum = state.sum;
         if (job.sinks != nullptr && sum != 0) sum += expf(job.sinks[own.query_head(query)] - state.top);
         const float scale = sum == 0 ? 0 : 1 / sum;
-        for_each_run([&](unsigned r, unsigned element) {
+        for_each_run(own, [&](unsigned r, unsigned element) {
             const std::array four{state.values[r].x, state.values[r].y, state.values[r].z, state.values[r].w};
             WEFT_DEVICE_UNROLL
             for (unsigned i = 0; i < 4; ++i)
-                if (element + i < job.value_size) out[element + i] = four[i] * scale;
+                if (own.first_value + element + i < job.value_size) out[element + i] = four[i] * scale;
         });
     }
 };
@@ -260,12 +276,15 @@ void attend(engine& gpu, attention_job job, std::size_t count, const auto& get, 
         positions = std::max(positions, sequence.end_position);
     }
     const std::size_t queries = rows * (heads / layout.heads);
-    if (std::max(layout.key_size, layout.value_size) > attention_job::most_value_size ||
+    if (std::max(layout.key_size, layout.value_size) > attention_job::most_head_size ||
         std::max(positions, queries) > most_positions)
-        fail<shape_error>("attention: on a GPU a head's size is at most ", +attention_job::most_value_size,
+        fail<shape_error>("attention: on a GPU a head's size is at most ", +attention_job::most_head_size,
                           " and its keys and queries at most ", most_positions, " each, but they are ",
                           std::max(layout.key_size, layout.value_size), ", ", positions, " and ", queries);
-    job.tile = {static_cast<unsigned>(layout.key_size), static_cast<unsigned>(layout.padded_value_size())};
+    job.key_size = static_cast<unsigned>(layout.key_size);
+    job.tile = {std::min(job.key_size, +kv_tile::most_size),
+                std::min(static_cast<unsigned>(layout.padded_value_size()), +kv_tile::most_size)};
+    job.value_parts = static_cast<unsigned>(std::max<std::size_t>(1, divide_up(layout.value_size, kv_tile::most_size)));
     job.kv_heads = static_cast<unsigned>(layout.heads);
     job.group = static_cast<unsigned>(heads / layout.heads);
     job.value_size = static_cast<unsigned>(layout.value_size);
@@ -278,7 +297,7 @@ void attend(engine& gpu, attention_job job, std::size_t count, const auto& get, 
     const auto launch = [&]<unsigned Queries>(std::integral_constant<unsigned, Queries>) {
         using kernel = attention_kernel<Queries>;
         job.query_tiles = static_cast<unsigned>(divide_up(queries, kernel::block_queries));
-        const std::size_t teams = count * job.query_tiles * layout.heads;
+        const std::size_t teams = count * job.query_tiles * layout.heads * job.value_parts;
         if constexpr (Queries == 1) {
             // A power of two, so that the launch stays the same while the cache doubles.
             const std::size_t room = kernel::resident_blocks * gpu.work.device.multiprocessors;

@@ -95,7 +95,7 @@ void append(queue& work, std::size_t count, const auto& get, std::size_t tokens,
     if (tokens == 0) return;
     const kv_layout layout = get(0).layout;
     const auto key_groups = static_cast<unsigned>(divide_up(layout.key_size, warp_size));
-    const unsigned groups = key_groups + static_cast<unsigned>(divide_up(layout.value_size, warp_size));
+    const unsigned groups = key_groups + static_cast<unsigned>(divide_up(layout.stored_value_size(), warp_size));
     work.launch_threads(append_kernel{{},
                                       work.publish(count, get),
                                       keys,
@@ -109,10 +109,16 @@ void append(queue& work, std::size_t count, const auto& get, std::size_t tokens,
                         tokens * layout.heads * groups * warp_size);
 }
 
+/// The elements of a head that a tile holds at one time. The values are whole panels.
+struct head_part {
+    unsigned first_key, keys, first_value, values;
+};
+
 /// 32 positions of one head, as floats in shared memory: keys [element][position], and values [position][element].
 /// Rows are 4 floats longer than they need be, which spreads them over the banks.
 struct kv_tile {
     static constexpr unsigned positions = warp_size, key_stride = positions + 4;
+    static constexpr unsigned most_size = 256;  // 70 KB, which leaves room for queries in 99 KB
 
     unsigned key_size, value_size;  // the latter is padded as in the cache
 
@@ -124,80 +130,99 @@ struct kv_tile {
     [[nodiscard]] WEFT_DEVICE float* values() const { return keys() + key_size * key_stride; }
 
     /// The whole block fills it, from position `first` on. Values past the sequence's end become zeros.
-    WEFT_DEVICE void load(const cached_sequence& from, unsigned head, unsigned first) const {
+    WEFT_DEVICE void load(const cached_sequence& from, unsigned head, unsigned first, const head_part& part) const {
         if (from.layout.type == kv_dtype::float32)
-            load_as<float>(from, head, first);
+            load_as<float>(from, head, first, part);
         else if (from.layout.type == kv_dtype::float16)
-            load_as<f16>(from, head, first);
+            load_as<f16>(from, head, first, part);
         else
-            load_as<i8>(from, head, first);
+            load_as<i8>(from, head, first, part);
     }
 
 private:
-    /// Eight adjacent elements of the cache: one key element of eight positions, or eight value elements of one.
+    /// Eight adjacent elements of the cache. Among its keys they are one element of eight positions, and among its
+    /// values eight elements of one.
     struct run {
-        bool is_key;
-        unsigned position, element;
+        bool is_key, among_keys;
+        unsigned position, element;  // in the tile
+        unsigned stored;             // which element of the cache's key or value that is
     };
-    [[nodiscard]] WEFT_DEVICE run run_at(unsigned index) const {
-        if (index < 2 * key_size) return {true, index % 2 * 8, index / 2};
-        if (index < 4 * key_size) return {true, 16 + index % 2 * 8, index / 2 - key_size};
-        index -= 4 * key_size;
-        return {false, index / 2 % positions, index / (2 * positions) * 16 + index % 2 * 8};
+    [[nodiscard]] static WEFT_DEVICE run run_at(unsigned index, const kv_layout& layout, const head_part& part) {
+        const bool is_key = index < 4 * part.keys;
+        if (!is_key) index -= 4 * part.keys;
+        if (!is_key && !layout.values_in_keys) {
+            const unsigned element = index / (2 * positions) * 16 + index % 2 * 8;
+            return {false, false, index / 2 % positions, element, part.first_value + element};
+        }
+        const unsigned count = is_key ? part.keys : part.values;
+        const unsigned later = index < 2 * count ? 0 : 1;
+        const unsigned element = index / 2 - later * count;
+        const auto size = static_cast<unsigned>(layout.key_size);
+        const unsigned first = is_key ? part.first_key : size - static_cast<unsigned>(layout.value_size) + part.first_value;
+        return {is_key, true, 16 * later + index % 2 * 8, element, ::min(first + element, size - 1)};  // or padding
     }
 
     template <class KV>
-    WEFT_DEVICE void load_as(const cached_sequence& from, unsigned head, unsigned first) const {
+    WEFT_DEVICE void load_as(const cached_sequence& from, unsigned head, unsigned first, const head_part& part) const {
         struct alignas(sizeof(KV) == 1 ? 8 : 16) eight {
             std::array<KV, 8> stored;
         };
         constexpr unsigned at_once = sizeof(KV) == 4 ? 2 : 4;  // loads in flight
-        const std::byte* page = from.pages[first / kv_layout::block_positions];
-        const auto* cache = reinterpret_cast<const KV*>(page);
-        const KV* first_keys = cache + from.layout.key_index(first, head, 0);
-        const KV* first_values = cache + from.layout.value_index(first, head, 0);
-        const unsigned runs = 4 * (key_size + value_size);
+        constexpr unsigned panel = kv_layout::panel, block = kv_layout::block_positions;
+        const std::byte* page = from.pages[first / block];
+        const KV* cache = reinterpret_cast<const KV*>(page) + from.layout.keys_of(head);
+        const auto size = static_cast<unsigned>(from.layout.key_size);
+        const unsigned runs = 4 * (part.keys + part.values);
         for (unsigned start = threadIdx.x; start < runs; start += at_once * blockDim.x) {
             std::array<eight, at_once> loaded;
             WEFT_DEVICE_UNROLL
             for (unsigned i = 0; i < at_once; ++i) {
-                const unsigned index = start + i * blockDim.x < runs ? start + i * blockDim.x : start;
-                const run at = run_at(index);
-                constexpr unsigned panel = kv_layout::panel, block = kv_layout::block_positions;
-                const unsigned of_value = (at.element / panel * block + at.position) * panel + at.element % panel;
-                loaded[i] =
-                    *reinterpret_cast<const eight*>(at.is_key ? first_keys + 8 * index : first_values + of_value);
+                const run at = run_at(start + i * blockDim.x < runs ? start + i * blockDim.x : start, from.layout, part);
+                const unsigned position = first % block + at.position;
+                const unsigned of_key = (position / panel * size + at.stored) * panel + position % panel;
+                const unsigned of_value = block * size + (at.stored / panel * block + position) * panel + at.stored % panel;
+                loaded[i] = *reinterpret_cast<const eight*>(cache + (at.among_keys ? of_key : of_value));
             }
             WEFT_DEVICE_UNROLL
             for (unsigned i = 0; i < at_once; ++i) {
                 if (start + i * blockDim.x >= runs) break;
-                const run at = run_at(start + i * blockDim.x);
+                const run at = run_at(start + i * blockDim.x, from.layout, part);
                 std::array<float, 8> x;
                 WEFT_DEVICE_UNROLL
                 for (unsigned j = 0; j < 8; ++j) x[j] = to_float(loaded[i].stored[j]);
                 if constexpr (std::same_as<KV, i8>) scale(x, from, page, head, first + at.position, at);
-                if (!at.is_key && first + at.position >= from.end_position) x = {};
-                auto* to = reinterpret_cast<float4*>(at.is_key ? keys() + at.element * key_stride + at.position
-                                                               : values() + at.position * value_stride() + at.element);
-                to[0] = {x[0], x[1], x[2], x[3]};
-                to[1] = {x[4], x[5], x[6], x[7]};
+                put(x, at, static_cast<unsigned>(from.end_position) - first);
             }
         }
+    }
+
+    /// The sequence has `held` of the tile's positions, or more.
+    WEFT_DEVICE void put(std::array<float, 8>& x, const run& at, unsigned held) const {
+        float* among_values = values() + at.position * value_stride() + at.element;
+        if (at.among_keys && !at.is_key) {
+            WEFT_DEVICE_UNROLL
+            for (unsigned j = 0; j < 8; ++j) among_values[j * value_stride()] = at.position + j < held ? x[j] : 0;
+            return;
+        }
+        if (!at.is_key && at.position >= held) x = {};
+        auto* to = reinterpret_cast<float4*>(at.is_key ? keys() + at.element * key_stride + at.position : among_values);
+        to[0] = {x[0], x[1], x[2], x[3]};
+        to[1] = {x[4], x[5], x[6], x[7]};
     }
 
     static WEFT_DEVICE void scale(std::array<float, 8>& x, const cached_sequence& from, const std::byte* page,
                                   unsigned head, unsigned position, const run& at) {
         if (from.layout.type == kv_dtype::int8) {
-            const kv_scale fixed = at.is_key ? from.scales[head].keys : from.scales[head].values;
+            const kv_scale fixed = at.among_keys ? from.scales[head].keys : from.scales[head].values;
             WEFT_DEVICE_UNROLL
             for (float& value : x) value = fmaf(value, fixed.scale, fixed.zero);
             return;
         }
-        const std::size_t index = at.is_key ? from.layout.key_scale_index(position, head, at.element)
-                                            : from.layout.value_scale_index(position, head, at.element);
+        const std::size_t index = at.among_keys ? from.layout.key_scale_index(position, head, at.stored)
+                                                : from.layout.value_scale_index(position, head, at.stored);
         const auto* scales = reinterpret_cast<const f16*>(page + index);
         WEFT_DEVICE_UNROLL
-        for (unsigned j = 0; j < 8; ++j) x[j] *= to_float(scales[at.is_key ? j : 0]);
+        for (unsigned j = 0; j < 8; ++j) x[j] *= to_float(scales[at.among_keys ? j : 0]);
     }
 };
 

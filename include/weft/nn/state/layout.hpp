@@ -16,8 +16,15 @@ struct kv_slot {
     std::size_t heads = 0, key_size = 0, value_size = 0;
     std::size_t window = 0;                ///< if not 0, the widest attention_options::window that reads it
     std::vector<kv_head_scales> scales{};  ///< one for each head; int8 needs them, and other dtypes drop them
+    /// The values are the last `value_size` elements of the keys, and take no memory of their own.
+    bool values_in_keys = false;
 
     bool operator==(const kv_slot&) const = default;
+
+    /// Internal: where its elements lie in a page.
+    [[nodiscard]] detail::kv_layout elements(kv_dtype type) const {
+        return {type, heads, key_size, value_size, values_in_keys};
+    }
 };
 
 /// Floats that a layer carries from one token to the next.
@@ -37,8 +44,12 @@ struct state_layout {
     bool causal = true;                                      ///< false if a row's result depends on later rows
     std::map<std::size_t, kv_slot> kv{};                     ///< by layer
     std::multimap<std::size_t, recurrent_slot> recurrent{};  ///< by layer, and then in the order they were added
+    /// If not 0, keys turn by one set of frequencies in a context of at most this, and by another in a longer one.
+    std::size_t short_context = 0;
 
     bool operator==(const state_layout&) const = default;
+
+    [[nodiscard]] bool is_short() const { return context <= short_context; }
 
     /// Throws value_error if the layer has a KV slot already.
     void add(std::size_t layer, kv_slot slot) {
@@ -119,7 +130,7 @@ inline state_layout checked_layout(state_layout layout) {
     for (auto& [layer, slot] : layout.kv) {
         check_setting("state: heads", slot.heads, most_width);
         check_setting("state: key_size", slot.key_size, most_width);
-        check_setting("state: value_size", slot.value_size, most_width);
+        check_setting("state: value_size", slot.value_size, slot.values_in_keys ? slot.key_size : most_width);
         if (layout.type == kv_dtype::int8)
             check_scales(layer, slot);
         else
@@ -131,7 +142,7 @@ inline state_layout checked_layout(state_layout layout) {
 
 inline std::string describe(std::size_t layer, const kv_slot& slot) {
     return message("layer ", layer, " with ", slot.heads, " KV heads, keys of ", slot.key_size, ", values of ",
-                   slot.value_size, " and a window of ", slot.window);
+                   slot.value_size, slot.values_in_keys ? " among them" : "", " and a window of ", slot.window);
 }
 inline std::string describe(std::size_t layer, const recurrent_slot& slot) {
     return message("layer ", layer, " with ", slot.name, " of ", slot.shape);
@@ -150,7 +161,7 @@ inline void check_layout_fits(const state_layout& has, const state_layout& needs
                 refuse(describe(a->first, a->second), describe(b->first, b->second));
     };
     compare(has.kv, needs.kv, " KV slots", [](const kv_slot& a, const kv_slot& b) {
-        return a.heads == b.heads && a.key_size == b.key_size && a.value_size == b.value_size &&
+        return a.heads == b.heads && a.key_size == b.key_size && a.value_size == b.value_size && a.values_in_keys == b.values_in_keys &&
                window_covers(a.window, b.window);
     });
     compare(has.recurrent, needs.recurrent, " recurrent slots",

@@ -49,6 +49,12 @@ public:
     [[nodiscard]] std::size_t window() const { return window_; }
     [[nodiscard]] std::size_t bytes() const { return (pages_.size() - repeats_) * page_bytes_; }
 
+    /// What bytes() would be after `length` tokens that came one at a time.
+    [[nodiscard]] std::size_t bytes_at(std::size_t length) const {
+        const std::size_t kept = needed_from(length - std::min(length, slack)) / page_positions;
+        return checked_product(divide_up(length, page_positions) - kept, page_bytes_);
+    }
+
     /// The first position that a state of this length needs.
     [[nodiscard]] std::size_t needed_from(std::size_t length) const {
         return window_ == 0 ? 0 : length - std::min(length, window_);

@@ -70,7 +70,7 @@ private:
     }
 
     void place(std::size_t layer, const kv_slot& slot) {
-        const kv_layout elements{layout.type, slot.heads, slot.key_size, slot.value_size};
+        const kv_layout elements = slot.elements(layout.type);
         const std::size_t window = slot.window < layout.context ? slot.window : 0;  // a wider one never moves
         std::size_t kind = 0;
         while (kind < pages.size() && pages[kind].window != window) ++kind;

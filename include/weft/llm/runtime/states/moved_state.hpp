@@ -11,7 +11,7 @@ basic_model_state<To> moved_state(const basic_model_state<From>& from, const aut
     basic_model_state<To> to(from.layout());
     to.skip_to(from.length());
     for (const auto& [layer, slot] : from.layout().kv) {
-        const kv_layout elements{from.layout().type, slot.heads, slot.key_size, slot.value_size};
+        const kv_layout elements = slot.elements(from.layout().type);
         constexpr std::size_t page = kv_layout::block_positions;
         for (std::size_t position = from.first_needed(layer) / page * page; position < from.length(); position += page)
             move(to.page_of(layer, position), from.page_of(layer, position), elements.page_bytes());

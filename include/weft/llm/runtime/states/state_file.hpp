@@ -7,16 +7,15 @@
 
 #include <concepts>
 #include <filesystem>
-#include <optional>
 
 namespace weft {
 namespace detail::inline WEFT_ISA {
 
 WEFT_API void write_state(const std::filesystem::path& path, const model_identity& model, const model_state& state);
 
-/// A state with these slots and this context. Its keys and values are in the dtype `kv`, or else in the file's.
+/// A state with these slots, which were made with `options`. Its keys and values are in their dtype, or else the file's.
 WEFT_API model_state read_state(const std::filesystem::path& path, const model_identity& model, state_layout slots,
-                                std::optional<kv_dtype> kv);
+                                const state_options& options);
 
 }  // namespace detail::inline WEFT_ISA
 
@@ -43,7 +42,7 @@ template <language_model Model>
                                                     const state_options& options = {}) {
     using memory = typename Model::state_type::memory;
     model_state loaded =
-        detail::read_state(path, detail::identity_of(model), model.make_state(options).layout(), options.kv);
+        detail::read_state(path, detail::identity_of(model), model.make_state(options).layout(), options);
     if constexpr (std::same_as<memory, host_memory>)
         return loaded;
     else

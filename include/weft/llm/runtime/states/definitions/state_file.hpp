@@ -25,18 +25,19 @@ struct kv_part {
 };
 
 inline std::vector<kv_part> parts_of(kv_dtype type, const kv_slot& slot) {
-    const kv_layout layout{type, slot.heads, slot.key_size, slot.value_size};
+    const kv_layout layout = slot.elements(type);
     const std::string_view dtype = layout.has_scales() ? "i8" : name_of(type);
     std::vector<kv_part> parts{
         {"keys", dtype, layout, layout.element_bytes(), slot.key_size, 1, &kv_layout::key_index},
-        {"values", dtype, layout, layout.element_bytes(), slot.value_size, 1, &kv_layout::value_index}};
+        {"values", dtype, layout, layout.element_bytes(), layout.stored_value_size(), 1, &kv_layout::value_index}};
     if (layout.has_scales()) {
         constexpr std::size_t group = kv_layout::group;
         parts.push_back({"key_scales", "f16", layout, sizeof(f16), divide_up(slot.key_size, group), group,
                          &kv_layout::key_scale_index});
-        parts.push_back({"value_scales", "f16", layout, sizeof(f16), divide_up(slot.value_size, group), group,
+        parts.push_back({"value_scales", "f16", layout, sizeof(f16), divide_up(layout.stored_value_size(), group), group,
                          &kv_layout::value_scale_index});
     }
+    std::erase_if(parts, [](const kv_part& part) { return part.width == 0; });
     return parts;
 }
 
@@ -47,7 +48,7 @@ inline bool has_alike_layers(const state_layout& slots) {
     const auto is_alike = [&](const auto& entry) {
         const auto& [layer, slot] = entry;
         return layer < slots.kv.size() && slot.heads == first.heads && slot.key_size == first.key_size &&
-               slot.value_size == first.key_size;
+               slot.value_size == first.key_size && !slot.values_in_keys;
     };
     return slots.recurrent.empty() && std::ranges::all_of(slots.kv, is_alike);
 }
@@ -58,6 +59,9 @@ inline std::vector<std::size_t> shape_of_scales(const state_layout& slots, bool 
     if (any_slots) return {heads, 2, 2};
     return {slots.kv.size(), heads / slots.kv.size(), 2, 2};
 }
+
+/// An empty tensor, whose presence says that LongRoPE's short frequencies turned the keys.
+inline constexpr const char* short_context_mark = "short_context";
 
 // --- Writing
 
@@ -79,7 +83,7 @@ inline void write_kv_slot(state_writer& out, const model_state& state, std::size
 
 WEFT_API void write_state(const std::filesystem::path& path, const model_identity& model, const model_state& state) {
     const state_layout& slots = state.layout();
-    bool any_slots = !has_alike_layers(slots);
+    bool any_slots = !has_alike_layers(slots) || slots.is_short();
     std::vector<tensor_header> tensors;
     std::vector<kv_head_scales> scales;
     for (const auto& [layer, slot] : slots.kv) {
@@ -92,6 +96,7 @@ WEFT_API void write_state(const std::filesystem::path& path, const model_identit
     }
     for (const auto& [layer, slot] : slots.recurrent)
         tensors.push_back({layer_tensor(layer, slot.name), "f32", slot.shape});
+    if (slots.is_short()) tensors.push_back({short_context_mark, "f32", {0}});
     if (!scales.empty()) tensors.insert(tensors.begin(), {"scales", "f32", shape_of_scales(slots, any_slots)});
 
     state_writer out(path, model, slots.kind, state.length(), tensors,
@@ -135,6 +140,16 @@ inline void read_scales(const state_reader& in, state_layout& slots) {
     }
 }
 
+/// Keys fit only a context on the same side of LongRoPE's limit as the one that they were made in.
+inline void settle_context(const state_reader& in, state_layout& slots, bool was_asked_for) {
+    const bool saved_short = in.has(short_context_mark);
+    if (slots.short_context == 0 || saved_short == slots.is_short()) return;
+    if (was_asked_for || !saved_short)
+        in.refuse<context_error>("LongRoPE turned its keys for a context of ", saved_short ? "at most " : "more than ",
+                                 slots.short_context, " tokens, but the context is ", slots.context);
+    slots.context = slots.short_context;
+}
+
 /// Fills the positions that the state needs of one part of a slot. They are the last of the tensor's.
 inline void read_kv_part(const state_reader& in, const stored_tensor& tensor, const kv_part& part, std::size_t layer,
                          model_state& state) {
@@ -159,14 +174,15 @@ inline void read_kv_part(const state_reader& in, const stored_tensor& tensor, co
 }
 
 WEFT_API model_state read_state(const std::filesystem::path& path, const model_identity& model, state_layout slots,
-                                std::optional<kv_dtype> kv) {
+                                const state_options& options) {
     const state_reader in(path, model, slots.kind);
+    settle_context(in, slots, options.context > 0);
     const std::size_t length = in.length(slots.context);
     std::vector<const stored_tensor*> tensors;  // all checked before the length decides any allocation
     bool has_scales = false;
     if (!slots.kv.empty()) {
-        const kv_dtype saved = saved_dtype(in, slots.kv.begin()->first, kv);
-        slots.type = kv.value_or(saved);
+        const kv_dtype saved = saved_dtype(in, slots.kv.begin()->first, options.kv);
+        slots.type = options.kv.value_or(saved);
         for (const auto& [layer, slot] : slots.kv) {
             const std::size_t held = saved_positions(in, layer, slot, length);
             for (const kv_part& part : parts_of(saved, slot))
@@ -178,7 +194,7 @@ WEFT_API model_state read_state(const std::filesystem::path& path, const model_i
     }
     for (const auto& [layer, slot] : slots.recurrent)
         tensors.push_back(&in.tensor(layer_tensor(layer, slot.name), "f32", slot.shape));
-    in.check_count(tensors.size() + (has_scales ? 1 : 0));
+    in.check_count(tensors.size() + (has_scales ? 1 : 0) + (slots.is_short() ? 1 : 0));
 
     model_state state(slots);
     state.skip_to(length);
@@ -230,7 +246,7 @@ WEFT_API void save_state(const any_model& model, const any_state& state, const s
 WEFT_API any_state load_state(const any_model& model, const std::filesystem::path& path, const state_options& options) {
     const any_state fresh = detail::fresh_host_state(model, options);
     const state_layout& slots = detail::savable_state(fresh).layout();
-    any_state loaded(detail::read_state(path, internals_of(model).identity(), slots, options.kv));
+    any_state loaded(detail::read_state(path, internals_of(model).identity(), slots, options));
     if (internals_of(model).on_device() != nullptr) return internals_of(model).on_device()->state_from_host(loaded);
     return loaded;
 }
