@@ -10,6 +10,28 @@ namespace weft {
 using llama_spec = nn::transformer_spec;
 using llama_config = nn::transformer_settings;
 
+namespace detail {
+
+inline nn::self_attention_options with_query_growth(nn::self_attention_options options, const rope_config& rope) {
+    if (rope.query_beta != 0) options.growth = {rope.query_beta, rope.original_context};
+    return options;
+}
+
+/// The rows of a relative with no biases and no norms of heads, whose sliding window llama.cpp ignores. A config that
+/// names no window has `usual_window`, or with 0 none.
+inline void plain_llama_rows(llama_config& s, nn::setting_table& f, std::size_t usual_window = 0) {
+    f.fixed("norms of heads", s.qk_norm, false);
+    for (bool* bias : {&s.qkv_bias, &s.out_bias, &s.ffn_bias}) f.fixed("biases", *bias, false);
+    if (f.writing() && f.in(nn::dialect::gguf))
+        for (const std::size_t window : s.windows)
+            if (window > 0 && window < s.context)
+                f.lacks(message("sliding window, so its logits would differ after ", window,
+                                " tokens; a config.json whose sliding_window is null converts"));
+    nn::window_rows(s, f, {.size = usual_window});
+}
+
+}  // namespace detail
+
 /// One layer, for `llama` or for a model of your own.
 template <class Spec = llama_spec>
 struct llama_block {
@@ -21,11 +43,18 @@ struct llama_block {
     float eps;
 
     llama_block(const llama_config& c, const nn::layer_place& layer)
+        : llama_block(c, layer, {.gguf_interleaves = true}, {}) {}
+
+    /// For a family whose files hold the matrices in another way.
+    llama_block(const llama_config& c, const nn::layer_place& layer, const nn::self_attention_options& attending,
+                const nn::ffn_options& feeding)
         : attention_norm(c.dim),
           ffn_norm(c.dim),
-          attention(c, layer, {.gguf_interleaves = true}),
-          ffn(c, layer),
-          eps(c.eps) {}
+          attention(c, layer, detail::with_query_growth(attending, c.rope)),
+          ffn(c, layer, feeding),
+          eps(c.eps) {
+        if (c.rope.scaling == rope_scaling::longrope && layer.slots != nullptr) layer.slots->short_context = c.rope.original_context;
+    }
 
     /// One rank's share of layer `index`, with shapes but no weights yet. Throws as llama_config::checked does.
     explicit llama_block(const llama_config& c = llama_config::of<Spec>(), std::size_t index = 0,
