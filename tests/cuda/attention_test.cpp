@@ -44,7 +44,8 @@ struct two_sequences {
 
     [[nodiscard]] cache make(kv_dtype type) const {
         state_layout slots{.type = type};
-        slots.add(0, kv_slot{kv_heads, size, latent > 0 ? latent : size, window, std::vector(kv_heads, scales), latent > 0});
+        slots.add(
+            0, kv_slot{kv_heads, size, latent > 0 ? latent : size, window, std::vector(kv_heads, scales), latent > 0});
         return cache(slots);
     }
 

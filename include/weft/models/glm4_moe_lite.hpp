@@ -104,7 +104,8 @@ private:
     static void dense_rows(settings& s, nn::setting_table& f) {
         const bool gguf = f.in(nn::dialect::gguf);
         auto leading = static_cast<std::size_t>(std::find(s.dense.begin(), s.dense.end(), false) - s.dense.begin());
-        if (f.writing() && gguf && std::count(s.dense.begin(), s.dense.end(), true) > static_cast<std::ptrdiff_t>(leading))
+        if (f.writing() && gguf &&
+            std::count(s.dense.begin(), s.dense.end(), true) > static_cast<std::ptrdiff_t>(leading))
             f.lacks("dense layer after one with experts");
         f.aside({"first_k_dense_replace", "leading_dense_block_count", "", true}, leading);
         std::vector<std::string> kinds;
@@ -120,7 +121,8 @@ private:
         s.dense.clear();
         for (const std::string& kind : kinds) {
             if (kind != "dense" && kind != "sparse")
-                f.refuse(listed, detail::message("has \"", detail::printable(kind), "\", but must have dense or sparse"));
+                f.refuse(listed,
+                         detail::message("has \"", detail::printable(kind), "\", but must have dense or sparse"));
             s.dense.push_back(kind == "dense");
         }
     }
@@ -133,7 +135,8 @@ private:
         if (f.writing() && (shared == 0 || shared * experts.hidden != experts.shared_hidden))
             f.lacks("shared expert of such a size");
         f.size({"moe_intermediate_size", "expert_feed_forward_length", "expert_ffn"}, experts.hidden);
-        f.size({"n_shared_experts", "expert_shared_count", "shared_experts"}, shared, detail::most_width / experts.hidden);
+        f.size({"n_shared_experts", "expert_shared_count", "shared_experts"}, shared,
+               detail::most_width / experts.hidden);
         experts.shared_hidden = shared * experts.hidden;
 
         nn::router_settings& router = experts.router;
@@ -142,7 +145,8 @@ private:
             f.fixed("router without a choice bias", router.choice_bias, true);
             f.record({"scoring_func"}, std::string("sigmoid"));  // for llama.cpp's converter
         } else if (f.reading()) {
-            // The published config names no function, so neither does its GGUF. DeepSeek V2's, with a softmax, has no bias.
+            // The published config names no function, so neither does its GGUF. DeepSeek V2's, with a softmax, has no
+            // bias.
             const auto first = std::find(s.dense.begin(), s.dense.end(), false) - s.dense.begin();
             router.choice_bias = f.has_tensor(detail::message("blk.", first, ".exp_probs_b.bias"));
             if (!router.choice_bias) router.scoring = nn::expert_scoring::softmax;

@@ -53,7 +53,8 @@ struct llama_block {
           attention(c, layer, detail::with_query_growth(attending, c.rope)),
           ffn(c, layer, feeding),
           eps(c.eps) {
-        if (c.rope.scaling == rope_scaling::longrope && layer.slots != nullptr) layer.slots->short_context = c.rope.original_context;
+        if (c.rope.scaling == rope_scaling::longrope && layer.slots != nullptr)
+            layer.slots->short_context = c.rope.original_context;
     }
 
     /// One rank's share of layer `index`, with shapes but no weights yet. Throws as llama_config::checked does.

@@ -40,7 +40,14 @@ struct ministral3_family {
 
 private:
     static settings usual_mistral() {
-        return {.dim = 4096, .heads = 32, .kv_heads = 8, .ffn = 14336, .layers = 32, .vocab = 32000, .context = 131072, .eps = 1e-6F};
+        return {.dim = 4096,
+                .heads = 32,
+                .kv_heads = 8,
+                .ffn = 14336,
+                .layers = 32,
+                .vocab = 32000,
+                .context = 131072,
+                .eps = 1e-6F};
     }
 
     static settings usual() {

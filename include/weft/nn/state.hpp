@@ -277,8 +277,9 @@ private:
     }
 
     [[nodiscard]] bool is_like(const detail::state_plan& other) const {
-        return &other == plan_.get() || (other.layout.is_short() == layout().is_short() && other.pages == plan_->pages && other.layout.kv == layout().kv &&
-                                         other.layout.recurrent == layout().recurrent);
+        return &other == plan_.get() ||
+               (other.layout.is_short() == layout().is_short() && other.pages == plan_->pages &&
+                other.layout.kv == layout().kv && other.layout.recurrent == layout().recurrent);
     }
 
     [[nodiscard]] mark_type mark_of(std::size_t length) const {

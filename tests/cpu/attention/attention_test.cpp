@@ -260,7 +260,8 @@ TEST_CASE("wide heads match float64, and values that lie in the keys give the bi
         const heads_of q = normal(1, 3, 70, size);
         const heads_of k = normal(2, 1, 70, size);
         heads_of v(1, 70, value_size);
-        for (std::size_t i = 0; i < v.size(); ++i) v.data()[i] = k(0, i / value_size, size - value_size + i % value_size);
+        for (std::size_t i = 0; i < v.size(); ++i)
+            v.data()[i] = k(0, i / value_size, size - value_size + i % value_size);
         for (const kv_dtype type : {kv_dtype::float32, kv_dtype::float16, kv_dtype::q8, kv_dtype::int8}) {
             CAPTURE(name_of(type));
             const heads_of copied = through_cache(q, k, v, options, type, 70, 1, scales);

@@ -197,7 +197,8 @@ private:
                 else
                     values_from_keys(floats, layout.key_size, first, rows.depth, to);
             }
-            cached_panels<f32>{values.data(), count, block_positions}.multiply(rows, row_count, out + panel * panel_rows, 0);
+            cached_panels<f32>{values.data(), count, block_positions}.multiply(rows, row_count,
+                                                                               out + panel * panel_rows, 0);
         }
     }
 

@@ -166,7 +166,8 @@ template <class KV>
             }
             transpose_square(square);
             WEFT_UNROLL
-            for (std::size_t i = 0; i < simd::lanes; ++i) simd::store(out + (position + i) * panel_rows + at, square[i]);
+            for (std::size_t i = 0; i < simd::lanes; ++i)
+                simd::store(out + (position + i) * panel_rows + at, square[i]);
         }
     }
 }

@@ -63,7 +63,8 @@ struct attention_kernel : kernel_base {
                 const unsigned keys = ::min(job.tile.key_size, job.key_size - element);
                 const bool last = element + keys == job.key_size;
                 if (tile > own.split || element > 0) __syncthreads();
-                job.tile.load(own.sequence, own.head, first, {element, keys, own.first_value, last ? values_of(own) : 0});
+                job.tile.load(own.sequence, own.head, first,
+                              {element, keys, own.first_value, last ? values_of(own) : 0});
                 __syncthreads();
                 if (has_queries) add_scores(element, keys, scores);
             }

@@ -158,7 +158,8 @@ private:
         const unsigned later = index < 2 * count ? 0 : 1;
         const unsigned element = index / 2 - later * count;
         const auto size = static_cast<unsigned>(layout.key_size);
-        const unsigned first = is_key ? part.first_key : size - static_cast<unsigned>(layout.value_size) + part.first_value;
+        const unsigned first =
+            is_key ? part.first_key : size - static_cast<unsigned>(layout.value_size) + part.first_value;
         return {is_key, true, 16 * later + index % 2 * 8, element, ::min(first + element, size - 1)};  // or padding
     }
 
@@ -177,10 +178,12 @@ private:
             std::array<eight, at_once> loaded;
             WEFT_DEVICE_UNROLL
             for (unsigned i = 0; i < at_once; ++i) {
-                const run at = run_at(start + i * blockDim.x < runs ? start + i * blockDim.x : start, from.layout, part);
+                const run at =
+                    run_at(start + i * blockDim.x < runs ? start + i * blockDim.x : start, from.layout, part);
                 const unsigned position = first % block + at.position;
                 const unsigned of_key = (position / panel * size + at.stored) * panel + position % panel;
-                const unsigned of_value = block * size + (at.stored / panel * block + position) * panel + at.stored % panel;
+                const unsigned of_value =
+                    block * size + (at.stored / panel * block + position) * panel + at.stored % panel;
                 loaded[i] = *reinterpret_cast<const eight*>(cache + (at.among_keys ? of_key : of_value));
             }
             WEFT_DEVICE_UNROLL

@@ -161,8 +161,8 @@ inline void check_layout_fits(const state_layout& has, const state_layout& needs
                 refuse(describe(a->first, a->second), describe(b->first, b->second));
     };
     compare(has.kv, needs.kv, " KV slots", [](const kv_slot& a, const kv_slot& b) {
-        return a.heads == b.heads && a.key_size == b.key_size && a.value_size == b.value_size && a.values_in_keys == b.values_in_keys &&
-               window_covers(a.window, b.window);
+        return a.heads == b.heads && a.key_size == b.key_size && a.value_size == b.value_size &&
+               a.values_in_keys == b.values_in_keys && window_covers(a.window, b.window);
     });
     compare(has.recurrent, needs.recurrent, " recurrent slots",
             [](const recurrent_slot& a, const recurrent_slot& b) { return a.name == b.name && a.shape == b.shape; });

@@ -13,7 +13,8 @@ namespace detail::inline WEFT_ISA {
 
 WEFT_API void write_state(const std::filesystem::path& path, const model_identity& model, const model_state& state);
 
-/// A state with these slots, which were made with `options`. Its keys and values are in their dtype, or else the file's.
+/// A state with these slots, which were made with `options`. Its keys and values are in their dtype, or else the
+/// file's.
 WEFT_API model_state read_state(const std::filesystem::path& path, const model_identity& model, state_layout slots,
                                 const state_options& options);
 

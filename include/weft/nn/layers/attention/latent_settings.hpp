@@ -41,7 +41,8 @@ inline void gguf_latent_rows(nn::latent_settings& own, nn::setting_table& f) {
     const nn::setting_key key_size{.gguf = split ? "attention.key_length_mla" : "attention.key_length"};
     std::size_t both = own.plain + own.turned;
     f.size(key_size, both);
-    if (both <= own.turned) f.reject(key_size, message("is ", both, ", but must be above the ", own.turned, " that turn"));
+    if (both <= own.turned)
+        f.reject(key_size, message("is ", both, ", but must be above the ", own.turned, " that turn"));
     own.plain = both - own.turned;
     f.size({.gguf = split ? "attention.value_length_mla" : "attention.value_length"}, own.value);
     if (!split) return;

@@ -34,8 +34,8 @@ inline std::vector<kv_part> parts_of(kv_dtype type, const kv_slot& slot) {
         constexpr std::size_t group = kv_layout::group;
         parts.push_back({"key_scales", "f16", layout, sizeof(f16), divide_up(slot.key_size, group), group,
                          &kv_layout::key_scale_index});
-        parts.push_back({"value_scales", "f16", layout, sizeof(f16), divide_up(layout.stored_value_size(), group), group,
-                         &kv_layout::value_scale_index});
+        parts.push_back({"value_scales", "f16", layout, sizeof(f16), divide_up(layout.stored_value_size(), group),
+                         group, &kv_layout::value_scale_index});
     }
     std::erase_if(parts, [](const kv_part& part) { return part.width == 0; });
     return parts;
