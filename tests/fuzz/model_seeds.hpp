@@ -94,11 +94,47 @@ inline std::string packed_llama(std::size_t bits, bool awq) {
     return bundle_part("model.safetensors safetensors", lines);
 }
 
+/// The same with each matrix's tensors as `tensors(name, outputs, inputs)` gives them.
+inline std::string scaled_llama(std::string (*tensors)(const std::string&, std::size_t, std::size_t)) {
+    std::string lines;
+    for (const auto& [name, sizes] : parameters_of<llama<>>(tiny_llama(32)))
+        lines += name.ends_with("_proj.weight") ? tensors(name, sizes[0], sizes[1]) : tensor_line(name, "f16", sizes);
+    return bundle_part("model.safetensors safetensors", lines);
+}
+
+inline std::string fp8_tensors(const std::string& name, std::size_t outputs, std::size_t inputs) {
+    return tensor_line(name, "f8_e4m3", {outputs, inputs}, "38") +
+           tensor_line(name + "_scale_inv", "f32", {outputs / 16, inputs / 32});
+}
+
+inline std::string mxfp4_tensors(const std::string& name, std::size_t outputs, std::size_t inputs) {
+    return tensor_line(name + "_blocks", "u8", {outputs, inputs / 32, 16}, "1a") +
+           tensor_line(name + "_scales", "u8", {outputs, inputs / 32}, "78");
+}
+
+inline std::string nvfp4_tensors(const std::string& name, std::size_t outputs, std::size_t inputs) {
+    return tensor_line(name, "u8", {outputs, inputs / 2}, "1a") +
+           tensor_line(name + "_scale", "f8_e4m3", {outputs, inputs / 16}, "38") +
+           tensor_line(name + "_scale_2", "f32", {1});
+}
+
+inline std::string w4a16_tensors(const std::string& name, std::size_t outputs, std::size_t inputs) {
+    const std::string shape = message(outputs == 16 ? "10" : "20", "00000020000000");
+    return tensor_line(name + "_packed", "i32", {outputs, inputs / 8}) + tensor_line(name + "_shape", "i32", {2}, shape) +
+           tensor_line(name + "_scale", "bf16", {outputs, 2}) +
+           tensor_line(name + "_zero_point", "i32", {outputs / 8, 2}, "77");
+}
+
 inline bundles packed() {
     const auto config = [](std::string_view settings) {
         return llama_json(32, "llama", message(R"(,"quantization_config":)", settings));
     };
     return {config(R"({"quant_method":"gptq","bits":4,"group_size":16,"desc_act":true})") + packed_llama(4, false),
+            config(R"({"quant_method":"fp8","weight_block_size":[16,32]})") + scaled_llama(fp8_tensors),
+            config(R"({"quant_method":"mxfp4"})") + scaled_llama(mxfp4_tensors),
+            config(R"({"quant_method":"modelopt"})") + scaled_llama(nvfp4_tensors),
+            config(R"({"quant_method":"compressed-tensors","config_groups":{"a":{"weights":{"group_size":16}}}})") +
+                scaled_llama(w4a16_tensors),
             config(R"({"quant_method":"awq","bits":4,"group_size":32,"version":"gemm"})") + packed_llama(4, true),
             config(R"({"bits":4,"group_size":16,"checkpoint_format":"gptq_v2","dynamic":{"a":{}}})") +
                 packed_llama(8, false) + bundle_part("weights", "q8_0"),

@@ -45,10 +45,11 @@ def add_smollm2_vocabulary(out, folder):
     out.add_chat_template(json.loads((folder / "tokenizer_config.json").read_text())["chat_template"])
 
 
-def write_gguf(model, path, vocabulary_folder=None, fused=()):
+def write_gguf(model, path, vocabulary_folder=None, fused=(), encoded=None):
     """An F32 file. Packages of llama.cpp lack its converter, so the gguf package names the keys and tensors.
 
-    `fused` lists which of "weight" and "bias" are stacked in attn_qkv.
+    `fused` lists which of "weight" and "bias" are stacked in attn_qkv. `encoded` has the data and the type of tensors
+    that are not to be F32.
     """
     config = model.config
     family = "llama" if config.model_type == "mistral" else config.model_type
@@ -81,7 +82,8 @@ def write_gguf(model, path, vocabulary_folder=None, fused=()):
             parts = [tensors.pop(f"blk.{layer}.attn_{part}.{kind}") for part in "qkv"]
             tensors[f"blk.{layer}.attn_qkv.{kind}"] = np.concatenate(parts)
     for name, values in tensors.items():
-        out.add_tensor(name, values)
+        data, kind = (encoded or {}).get(name, (values, None))
+        out.add_tensor(name, data, raw_dtype=kind)
     out.write_header_to_file()
     out.write_kv_data_to_file()
     out.write_tensors_to_file()
