@@ -120,8 +120,8 @@ inline std::string nvfp4_tensors(const std::string& name, std::size_t outputs, s
 
 inline std::string w4a16_tensors(const std::string& name, std::size_t outputs, std::size_t inputs) {
     const std::string shape = message(outputs == 16 ? "10" : "20", "00000020000000");
-    return tensor_line(name + "_packed", "i32", {outputs, inputs / 8}) + tensor_line(name + "_shape", "i32", {2}, shape) +
-           tensor_line(name + "_scale", "bf16", {outputs, 2}) +
+    return tensor_line(name + "_packed", "i32", {outputs, inputs / 8}) +
+           tensor_line(name + "_shape", "i32", {2}, shape) + tensor_line(name + "_scale", "bf16", {outputs, 2}) +
            tensor_line(name + "_zero_point", "i32", {outputs / 8, 2}, "77");
 }
 

@@ -23,7 +23,7 @@ class Trial:
         load = transformers.AutoModelForCausalLM.from_pretrained
         self.model = load(smollm2, dtype=torch.float32, num_hidden_layers=layers).eval()
         self.matrices = {f"blk.{i}.ffn_down.weight": self.model.model.layers[i].mlp.down_proj for i in quantised}
-        self.importance = {matrix: 0 for matrix in self.matrices.values()}
+        self.importance = dict.fromkeys(self.matrices.values(), 0)
         for matrix in self.importance:
             matrix.register_forward_pre_hook(self.observe)
         ids = tokenizers.Tokenizer.from_file(str(smollm2 / "tokenizer.json")).encode(text).ids
