@@ -1,7 +1,9 @@
-// Times single kernels against this machine's limits, or against other libraries:  bench-kernels [THREADS]
+// Times single kernels against this machine's limits, or against other libraries:  bench-kernels [THREADS [DTYPE...]]
+// With dtypes, or `all`, it times only their products and their packing.
 #include "blas.hpp"
 #include "limits.hpp"
 
+#include <weft/llm/checkpoint/tensors/dtype_table.hpp>
 #include <weft/weft.hpp>
 
 WEFT_BEGIN_INTRINSICS
@@ -31,29 +33,48 @@ void report(const std::string& name, double amount, double seconds, double limit
                 100 * amount / seconds / limit);
 }
 
+/// Blocks of any dtype: random values if it has an encoder, and otherwise random bytes, none of which makes a scale
+/// subnormal or infinite.
+std::vector<std::byte> random_blocks(const detail::dtype_entry& type, std::size_t rows, std::size_t columns) {
+    std::vector<std::byte> blocks(rows * columns / type.block_values * type.block_bytes);
+    if (type.is_target) {
+        const matrix values = random_matrix(rows, columns);
+        type.encode({values.data(), values.size()}, blocks);
+        return blocks;
+    }
+    std::minstd_rand bits(1);
+    for (std::byte& byte : blocks) byte = static_cast<std::byte>((0x20 + bits() % 0x1f) | (bits() & 0x80));
+    for (std::size_t at = 0; type.name.ends_with("_scaled") && at < blocks.size(); at += type.block_bytes)
+        detail::write_bytes(&blocks[at], 1.0F);  // a row has one scale
+    return blocks;
+}
+
 /// Decoding reads 1 GB of weights, so that they come from memory.
-template <class T>
-void time_linear(cpu_executor& cpu, const bench::limits& limit) {
+void time_linear(cpu_executor& cpu, const bench::limits& limit, const detail::dtype_entry& type) {
     constexpr std::size_t width = 2048, tokens = 512;
-    const tensor<T, dyn, dyn> some = random_matrix(16, width);
+    const std::vector<std::byte> some = random_blocks(type, 16, width);
     weight_packer packer(cpu);
-    const auto repeated = [&](std::size_t rows) -> any_weights {
-        return packer.pack<T>(rows, width, [&](std::size_t row, std::span<std::byte> to) {
-            std::memcpy(to.data(), some[row % 16].data(), to.size());
-        });
+    const auto repeated = [&](std::size_t rows) {
+        return any_weights(type.pack(packer, rows, width, [&](std::size_t row, std::span<std::byte> to) {
+            std::memcpy(to.data(), &some[row % 16 * to.size()], to.size());
+        }));
     };
     const any_weights square = repeated(width);
-    const any_weights tall = repeated((std::size_t{1} << 30) / some.bytes() * 16);
+    const auto start = std::chrono::steady_clock::now();
+    const any_weights tall = repeated((std::size_t{1} << 30) / some.size() * 16);
+    const std::chrono::duration<double> packing = std::chrono::steady_clock::now() - start;
     const matrix prompt = random_matrix(tokens, width);
     const matrix one = random_matrix(1, width);
     matrix y;
     matrix z;
     const auto seconds =
         bench::median_seconds({[&] { y.on(cpu) = linear(prompt, square); }, [&] { z.on(cpu) = linear(one, tall); }});
-    const std::string name = "linear, " + std::string(dtype_name<T>);
+    const std::string name = "linear, " + std::string(type.name);
+    const bool on_bytes = detail::format_of(square.storage()).with_int8.input != detail::float_activations;
     report(name + ", 512 x 2048 x 2048", tokens * width * width, seconds[0],
-           packed_dtype<T> ? limit.int8_multiply_adds : limit.float_multiply_adds, "G/s ");
+           on_bytes ? limit.int8_multiply_adds : limit.float_multiply_adds, "G/s ");
     report(name + ", one token", static_cast<double>(tall.bytes()), seconds[1], limit.bytes, "GB/s");
+    report(name + ", packing", static_cast<double>(tall.bytes()), packing.count(), limit.bytes, "GB/s");
 }
 
 /// 32 query heads and 8 KV heads of 64, with enough layers that the cache comes from memory.
@@ -179,12 +200,18 @@ int main(int argc, char** argv) {
     cpu_executor cpu({.threads = argc > 1 ? std::stoul(argv[1]) : 0});
     const bench::limits limit = bench::measure_limits(cpu.threads());
     std::printf("%s, %zu threads; G/s counts multiply-adds\n", std::string(instruction_set).c_str(), cpu.threads());
-    time_linear<f32>(cpu, limit);
-    time_linear<f16>(cpu, limit);
-    time_linear<q8_0>(cpu, limit);
-    time_linear<q6_k>(cpu, limit);
-    time_linear<q4_k>(cpu, limit);
-    time_linear<q4_0>(cpu, limit);
+    std::vector<std::string_view> names{"f32", "f16", "q8_0", "q6_k", "q4_k", "q4_0"};
+    if (argc > 2) names.assign(argv + 2, argv + argc);
+    const detail::dtype_table types = detail::dtype_table_of<true>(default_dtypes{});
+    for (const std::string_view name : names) {
+        if (name != "all" && detail::find_dtype(types, name) == nullptr) {
+            std::fprintf(stderr, "a dtype must be `all` or one of %s\n", detail::dtype_names(types).c_str());
+            return 2;
+        }
+        for (const detail::dtype_entry& type : types)
+            if (name == "all" || name == type.name) time_linear(cpu, limit, type);
+    }
+    if (argc > 2) return 0;
     time_attention(cpu, limit, 4096);
     time_attention(cpu, limit, 16384);
     time_against_blas(cpu);

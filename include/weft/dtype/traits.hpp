@@ -45,6 +45,7 @@ concept scalar_dtype = requires(T stored, float value) {
 ///   scale_per_row           true if all the blocks of a row have one scale, so that weights keep it once
 ///   ternary                 true if 2-bit codes are only 0 to 2, so that weights keep five in a byte
 ///   code_dtype              f8_e4m3, if the codes are its bits; a block is then one group
+///   four_codes(block, i)    codes i to i + 3 in the bytes of a std::uint32_t, if that packs weights quicker
 ///   same_weights_as         a dtype that differs only in its name and in how a block is read, and lends its kernels
 /// Codes that come from a grid have the further members that i_quants/grid_traits.hpp lists.
 template <class T>

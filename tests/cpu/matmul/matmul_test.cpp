@@ -62,7 +62,7 @@ any_weights filled(float value, std::size_t columns) {
 // One dtype for each way of unpacking. tests/dtype/weights_test.cpp has them all, on one instruction set.
 TEST_CASE_TEMPLATE("linear matches float64, with the same bits for any chunks and threads", T, f32, f16, bf16, i8, q4_0,
                    q4_1, q5_0, q8_0, q2_k, q6_k, iq4_nl, int8_g32, octal<i8>, octal<float>, mxfp4, nvfp4_scaled,
-                   f8_e4m3, fp8_g32, tq1_0, iq1_m, iq2_xs, iq3_s) {
+                   f8_e4m3, fp8_g32, tq1_0, iq1_m, iq2_xxs, iq3_s) {
     test::check_dtype<T>(1, 555);
     test::check_dtype<T>(83, 43);
 }

@@ -14,17 +14,17 @@ struct byte_scheme {
     static constexpr bool has_offset = HasOffset;
     static constexpr bool is_signed = simd::byte_dot_is_signed && Bits == 8;  // then each byte is its code less 128
     // Without byte_dot, products gather in 16 bits, which hold 8 steps of 4-bit codes (8 * 2 * 15 * 127 = 30,480),
-    // 4 steps of 5-bit codes and 2 of 6-bit codes.
-    static constexpr std::size_t run_steps = std::min<std::size_t>(group_steps, Bits == 6 ? 2 : Bits == 5 ? 4 : 8);
+    // 4 steps of 5-bit codes, 2 of 6-bit codes and 1 of 7-bit codes.
+    static constexpr std::size_t run_steps = std::min<std::size_t>(group_steps, Bits == 8 ? 1 : 128 >> Bits);
     // Wider codes would saturate, so both sides are widened to 16 bits: exact, at half the rate.
-    static constexpr bool is_wide = !simd::has_byte_dot && Bits > 6;
+    static constexpr bool is_wide = !simd::has_byte_dot && Bits == 8;
     using input = std::conditional_t<is_wide, int16_slice<Groups>, int8_slice<Groups>>;
 };
 
 /// Widths that this instruction set treats alike are made one, so that they share their loops.
 constexpr int scheme_bits(int bits) {
     if (simd::has_byte_dot) return simd::byte_dot_is_signed && bits == 8 ? 8 : 4;
-    return bits > 6 ? 8 : std::max(4, bits);
+    return std::max(4, bits);
 }
 
 template <packed_dtype T>

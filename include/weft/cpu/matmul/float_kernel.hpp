@@ -99,7 +99,7 @@ struct alignas(simd::line_bytes) float_slices {
                 simd::ints codes = reader.codes(step);
                 for (std::size_t i = 0; i < 4; ++i, codes = codes >> 8)
                     simd::store(
-                        out + (reader.is_transposed ? transposed_input(4 * step + i) : 4 * step + i) * panel_rows +
+                        out + (slice_reader<T>::is_transposed ? transposed_input(4 * step + i) : 4 * step + i) * panel_rows +
                             v * simd::lanes,
                         simd::fma(level<packed>(codes & simd::ints(0xff)), scale, offset));
             }

@@ -33,7 +33,7 @@ struct panel_layout<T> {
     static void decode_row(const std::byte* panel, std::size_t row, std::size_t columns, float* out) {
         for (std::size_t slice = 0; slice < columns / slice_inputs; ++slice) {
             const std::byte* cell = panel + slice / words::slices * cell_bytes;
-            const auto found = words::template unpack<std::int32_t>(one_row{cell + row * 4}, slice % words::slices);
+            const auto found = words::template unpack_row<panel_rows>(reinterpret_cast<const std::int32_t*>(cell) + row, slice % words::slices, traits::grid.data());
             const float unit = read_bytes<f16>(cell + scales_at + row * sizeof(f16)) * traits::sub_unit;
             for (std::size_t i = 0; i < slice_inputs; ++i) {
                 const int code = found.lines[i / 16 * 2 + i % 2] >> i % 16 / 2 * 4 & 15;
@@ -42,18 +42,6 @@ struct panel_layout<T> {
             }
         }
     }
-
-private:
-    struct one_row {
-        const std::byte* first;
-
-        [[nodiscard]] std::int32_t word(std::size_t i) const {
-            return read_bytes<std::int32_t>(first + i * line_bytes);
-        }
-        static auto entries(std::int32_t low, const std::array<std::int32_t, words::high_bits>& high, unsigned slice) {
-            return words::look_up(traits::grid.data(), low, high, slice);
-        }
-    };
 };
 
 }  // namespace weft::detail

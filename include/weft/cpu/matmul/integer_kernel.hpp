@@ -25,6 +25,7 @@ template <packed_dtype T>
     const auto* inputs = reinterpret_cast<const typename slice_type::input*>(job.activations);
     for_each_panel_set<decode_streams>(
         job.panels, job.panel_bytes, job.panel_count, job.out, [&](const auto& set) WEFT_INLINE_LAMBDA {
+            slice_stream<T, decode_streams> readers(set, job.slices);
             for (std::size_t slice = 0; slice < job.slices; ++slice) {
                 const auto* const input = inputs + slice * tokens;
                 const auto first = *input;  // a copy, which the compiler may keep in registers
@@ -34,7 +35,7 @@ template <packed_dtype T>
                     WEFT_UNROLL
                     for (std::size_t v = 0; v < panel_vectors; ++v) {
                         slice_type unpacked;
-                        unpacked.unpack(slice_reader<T>(set.data[p], slice, v), 0);
+                        unpacked.unpack(readers.next(set, p, slice, v), 0);
                         for (std::size_t t = 0; t < tokens; ++t) {
                             float* sums = set.out[p] + t * stride + v * simd::lanes;
                             unpacked.template tile<1>(std::is_class_v<decltype(tokens)> ? &first : input + t,

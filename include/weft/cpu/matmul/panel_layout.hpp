@@ -129,11 +129,7 @@ struct panel_layout<T> {
             for (std::size_t input = 0; input < cell_inputs && start + input < columns; input += block_size<T>) {
                 const auto& block = reinterpret_cast<const block_t<T>*>(blocks)[(start + input) / block_size<T>];
                 pack_scales(block, panel, input, row);
-                // Runs of 16 at constant places let the compiler see each format's pattern and vectorise it.
-                [&]<std::size_t... Run>(std::index_sequence<Run...>) {
-                    (read_codes<Run * 16>(block, codes.data() + input), ...);
-                }
-                (std::make_index_sequence<block_size<T> / 16>{});
+                read_codes(block, codes.data() + input, std::make_index_sequence<block_size<T> / 16>{});
             }
             if constexpr (packed::is_ternary) {
                 const auto steps = std::bit_cast<std::array<std::uint32_t, cell_steps>>(codes);
@@ -172,8 +168,20 @@ struct panel_layout<T> {
     }
 
 private:
+    template <std::size_t... Run>
+    static void read_codes(const block_t<T>& block, std::uint8_t* codes, std::index_sequence<Run...> /*runs*/) {
+        if constexpr (requires { traits::four_codes(block, 0); }) {
+#pragma GCC unroll 64
+            for (std::size_t i = 0; i < block_size<T>; i += 4)
+                write_bytes<std::uint32_t>(reinterpret_cast<std::byte*>(codes + i), traits::four_codes(block, i));
+        } else {
+            // Runs of 16 at constant places let the compiler see each format's pattern and vectorise it.
+            (read_run<Run * 16>(block, codes), ...);
+        }
+    }
+
     template <std::size_t First>
-    static void read_codes(const block_t<T>& block, std::uint8_t* codes) {
+    static void read_run(const block_t<T>& block, std::uint8_t* codes) {
         std::array<std::uint8_t, 16> run;
 #pragma GCC unroll 16
         for (std::size_t i = 0; i < 16; ++i) run[i] = static_cast<std::uint8_t>(traits::code(block, First + i));

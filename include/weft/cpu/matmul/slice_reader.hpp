@@ -99,12 +99,23 @@ class slice_reader<T> {
 public:
     static constexpr bool is_transposed = true;
 
-    WEFT_INLINE slice_reader(const std::byte* panel, std::size_t slice, std::size_t vector) {
-        const std::byte* cell = panel + slice / words::slices * layout::cell_bytes;
-        const std::size_t row = vector % panel_vectors * simd::lanes;
-        found_ = words::template unpack<simd::ints>(some_rows{cell + row * 4}, slice % words::slices);
-        unit_ = load_factors<f16>(cell + layout::scales_at + row * sizeof(f16));
+    using entries = std::array<entry_vectors, words::index_words>;
+
+    /// Finds a slice's entries, which a caller may do ahead of time.
+    WEFT_INLINE static void look_up(const std::byte* panel, std::size_t slice, std::size_t vector, entries& found) {
+        const some_rows from(panel, slice, vector);
+        WEFT_UNROLL
+        for (unsigned which = 0; which < words::index_words; ++which)
+            look_up_entries<T>(words::template indices_of<simd::ints>(from, from.slice, which), from.slice, found[which]);
     }
+
+    WEFT_INLINE slice_reader(const std::byte* panel, std::size_t slice, std::size_t vector, const entries& found) {
+        const some_rows from(panel, slice, vector);
+        found_ = words::template unpack<looked_up_form<T>>(from, from.slice, found);
+        unit_ = load_factors<f16>(from.cell + layout::scales_at + from.row * sizeof(f16));
+    }
+    WEFT_INLINE slice_reader(const std::byte* panel, std::size_t slice, std::size_t vector)
+        : slice_reader(panel, slice, vector, looked_up(panel, slice, vector)) {}
 
     [[nodiscard]] WEFT_INLINE simd::ints codes(std::size_t step) const {
         const simd::ints line = found_.lines[step / 4 * 2 + step % 2];
@@ -124,19 +135,59 @@ public:
 
 private:
     struct some_rows {
-        const std::byte* first;
+        const std::byte* cell;
+        std::size_t row;
+        unsigned slice;
+
+        WEFT_INLINE some_rows(const std::byte* panel, std::size_t panel_slice, std::size_t vector)
+            : cell(panel + panel_slice / words::slices * layout::cell_bytes),
+              row(vector % panel_vectors * simd::lanes),
+              slice(panel_slice % words::slices) {}
 
         [[nodiscard]] WEFT_INLINE simd::ints word(std::size_t i) const {
-            return simd::load_words(first + i * layout::line_bytes);
-        }
-        WEFT_INLINE static entry_vectors entries(simd::ints low, const std::array<simd::ints, words::high_bits>& high,
-                                                 unsigned slice) {
-            return look_up_entries<T>(low, high, slice);
+            return simd::load_words(cell + i * layout::line_bytes + row * 4);
         }
     };
 
+    WEFT_INLINE static entries looked_up(const std::byte* panel, std::size_t slice, std::size_t vector) {
+        entries found;
+        look_up(panel, slice, vector, found);
+        return found;
+    }
+
     typename words::template unpacked<simd::ints> found_;
     simd::floats unit_;
+};
+
+/// Gives the readers of Panels panels for each slice in turn, and for each slice once.
+template <packed_dtype T, std::size_t Panels>
+struct slice_stream {
+    WEFT_INLINE slice_stream(const panel_set<Panels>& /*set*/, std::size_t /*slices*/) {}
+
+    WEFT_INLINE static slice_reader<T> next(const panel_set<Panels>& set, std::size_t p, std::size_t slice, std::size_t v) {
+        return {set.data[p], slice, v};
+    }
+};
+
+/// Entries that are loaded one by one are found a slice ahead. That work then overlaps the products, and its small
+/// stores are done before a vector is loaded from them.
+template <grid_dtype T, std::size_t Panels>
+requires(!shuffled_grid<T>)
+struct slice_stream<T, Panels> {
+    WEFT_INLINE slice_stream(const panel_set<Panels>& set, std::size_t slices) : slices_(slices) {
+        for (std::size_t i = 0; slices > 0 && i < set.count * panel_vectors; ++i)
+            slice_reader<T>::look_up(set.data[i / panel_vectors], 0, i, ahead_[i]);
+    }
+
+    WEFT_INLINE slice_reader<T> next(const panel_set<Panels>& set, std::size_t p, std::size_t slice, std::size_t v) {
+        const slice_reader<T> reader(set.data[p], slice, v, ahead_[p * panel_vectors + v]);
+        slice_reader<T>::look_up(set.data[p], std::min(slice + 1, slices_ - 1), v, ahead_[p * panel_vectors + v]);
+        return reader;
+    }
+
+private:
+    std::array<typename slice_reader<T>::entries, Panels * panel_vectors> ahead_;
+    std::size_t slices_;
 };
 
 }  // namespace weft::detail::inline WEFT_ISA

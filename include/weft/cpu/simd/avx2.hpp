@@ -56,10 +56,6 @@ WEFT_INLINE floats load_e4m3(const std::byte* from) {
     if constexpr (!Signed) return _mm256_cvtph_ps(bits & _mm_set1_epi16(0x3f80));
     return _mm256_cvtph_ps(bits ^ (_mm_add_epi16(bits, _mm_set1_epi16(0x80)) & _mm_set1_epi16(0x4000)));
 }
-template <class Pieces>
-WEFT_INLINE ints joined(const Pieces& pieces) {
-    return _mm256_set_m128i(__m128i(pieces[1]), __m128i(pieces[0]));
-}
 WEFT_INLINE void store(f16* to, floats v) {
     _mm_storeu_si128(reinterpret_cast<__m128i*>(to), _mm256_cvtps_ph(v, _MM_FROUND_TO_NEAREST_INT));
 }

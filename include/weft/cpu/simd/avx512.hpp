@@ -60,11 +60,6 @@ WEFT_INLINE floats load_e4m3(const std::byte* from) {
     if constexpr (!Signed) return _mm512_cvtph_ps(bits & _mm256_set1_epi16(0x3f80));
     return _mm512_cvtph_ps(bits ^ (_mm256_add_epi16(bits, _mm256_set1_epi16(0x80)) & _mm256_set1_epi16(0x4000)));
 }
-template <class Pieces>
-WEFT_INLINE ints joined(const Pieces& pieces) {
-    const auto half = [&](std::size_t i) { return _mm256_set_m128i(__m128i(pieces[i + 1]), __m128i(pieces[i])); };
-    return _mm512_inserti64x4(_mm512_castsi256_si512(half(0)), half(2), 1);
-}
 WEFT_INLINE void store(f16* to, floats v) {
     _mm256_storeu_si256(reinterpret_cast<__m256i*>(to), _mm512_maskz_cvtps_ph(0xffff, v, _MM_FROUND_TO_NEAREST_INT));
 }

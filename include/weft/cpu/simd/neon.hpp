@@ -62,10 +62,6 @@ WEFT_INLINE floats load_e4m3(const std::byte* from) {
     if constexpr (!Signed) return vcvt_f32_f16(vreinterpret_f16_u16(bits & vdup_n_u16(0x3f80)));
     return vcvt_f32_f16(vreinterpret_f16_u16(bits ^ ((bits + vdup_n_u16(0x80)) & vdup_n_u16(0x4000))));
 }
-template <class Pieces>
-WEFT_INLINE ints joined(const Pieces& pieces) {
-    return int32x4_t(pieces[0]);
-}
 WEFT_INLINE void store(f16* to, floats v) { vst1_u16(&to->bits, vreinterpret_u16_f16(vcvt_f16_f32(v))); }
 WEFT_INLINE void store_low_bytes(std::int8_t* to, ints v) {
     const int16x4_t halves = vmovn_s32(v);

@@ -100,11 +100,6 @@ WEFT_INLINE floats load_e4m3(const std::byte* from) {
     if constexpr (!Signed) return std::bit_cast<floats>(size);
     return std::bit_cast<floats>(xsimd::select(rest == ints(0x7f), ints(0x7fc00000), size) | (bits ^ rest) << 24);
 }
-/// The vector that is made of these pieces of 16 bytes.
-template <class Pieces>
-WEFT_INLINE ints joined(const Pieces& pieces) {
-    return std::bit_cast<ints>(pieces);
-}
 WEFT_INLINE void store(f16* to, floats v) {
     const auto values = std::bit_cast<std::array<float, floats::size>>(v);
     for (std::size_t i = 0; i < floats::size; ++i) to[i] = values[i];

@@ -48,8 +48,8 @@ public:
 
     [[nodiscard]] WEFT_DEVICE slice load(unsigned index) const {
         const std::byte* cell = panel_ + std::size_t{index / words::slices} * cell_bytes;
-        const one_row from{reinterpret_cast<const i32*>(cell) + row_, device_grid<T>.data()};
-        const auto found = words::template unpack<i32>(from, index % words::slices);
+        const auto found = words::template unpack_row<panel_rows>(reinterpret_cast<const i32*>(cell) + row_,
+                                                                  index % words::slices, device_grid<T>.data());
         slice s{};
         WEFT_DEVICE_UNROLL
         for (unsigned pair = 0; pair < 4; ++pair) {
@@ -75,17 +75,6 @@ public:
     }
 
 private:
-    struct one_row {
-        const i32* first;
-        const std::uint16_t* grid;
-
-        [[nodiscard]] constexpr i32 word(unsigned i) const { return first[i * panel_rows]; }
-        [[nodiscard]] constexpr std::array<i32, 2> entries(i32 low, const std::array<i32, words::high_bits>& high,
-                                                           unsigned index) const {
-            return words::look_up(grid, low, high, index);
-        }
-    };
-
     /// The values of the codes in the four lowest nibbles. Digits pick bytes, and then signs pick between two results.
     static WEFT_DEVICE unsigned look_up(unsigned nibbles) {
         constexpr auto table = std::bit_cast<std::array<unsigned, 4>>(value_table<T, i8>());

@@ -73,19 +73,46 @@ struct grid_words {
         return words;
     }
 
-    /// from.word(i) is the block's word i. from.entries(low, high, slice) gives four entries in `form`: each byte of
-    /// `low` begins an index, and bit `slice` of that byte in each of `high` goes on with it.
+    /// Four indices. Each byte of `low` begins one, and the slice's bit of that byte in each of `high` goes on with it.
+    template <class Word>
+    struct indices {
+        Word low;
+        std::array<Word, high_bits> high;
+
+        /// All 16 bits of each, as entry_form::halves has entries.
+        [[nodiscard]] WEFT_INLINE constexpr std::array<Word, 2> whole(unsigned slice) const {
+            const auto place = static_cast<int>(slice);
+            Word tops(0);
+            if constexpr (high_bits > 0) tops = high[0] >> place & Word(0x01010101);
+            if constexpr (high_bits > 1) tops = tops | (high[1] >> place & Word(0x01010101)) << 1;
+            if constexpr (high_bits > 2) tops = tops | (high[2] >> place & Word(0x01010101)) << 2;
+            return in_other_form<Word>({low, tops});
+        }
+    };
+
+    /// A slice's first or second four. from.word(i) is the block's word i.
     template <class Word, class Source>
-    WEFT_INLINE static constexpr unpacked<Word> unpack(const Source& from, unsigned slice) {
+    WEFT_INLINE static constexpr indices<Word> indices_of(const Source& from, unsigned slice, unsigned which) {
+        indices<Word> four{from.word(slice * slice_words + which), {}};
+        if constexpr (high_bits > 0) four.high[0] = from.word(high_at + which * high_bits);
+        if constexpr (high_bits > 1) four.high[1] = from.word(high_at + which * high_bits + 1);
+        if constexpr (high_bits > 2) four.high[2] = from.word(high_at + which * high_bits + 2);
+        return four;
+    }
+
+    /// `found` has the entries of the slice's indices, in the form Found.
+    template <entry_form Found, class Word, class Source>
+    WEFT_INLINE static constexpr unpacked<Word> unpack(const Source& from, unsigned slice,
+                                                       const std::array<std::array<Word, 2>, index_words>& found) {
         unpacked<Word> all{};
         const auto place = static_cast<int>(slice);
         all.sub_codes[0] = Word(0);
         if constexpr (!is_even) all.sub_codes[0] = from.word(sub_codes_at) >> 4 * place & Word(15);
         if constexpr (groups == 2) all.sub_codes[1] = from.word(count - 1) >> 4 * place & Word(15);
 
-        const std::array<Word, 2> first = entries<Word>(from, slice, 0);
+        const std::array<Word, 2> first = in_form<Found>(found[0]);
         if constexpr (form == entry_form::planes) {
-            const std::array<Word, 2> second = entries<Word>(from, slice, 1);
+            const std::array<Word, 2> second = in_form<Found>(found[1]);
             all.lines = {first[0], first[1], second[0], second[1]};
         } else {
             const Word digits(0x33333333);
@@ -119,26 +146,33 @@ struct grid_words {
         return all;
     }
 
-    /// What from.entries() gives for one lane.
-    WEFT_INLINE static constexpr std::array<std::int32_t, 2> look_up(const std::uint16_t* grid, std::int32_t low,
-                                                                     const std::array<std::int32_t, high_bits>& high,
-                                                                     unsigned slice) {
-        std::int32_t tops = 0;
-        for (std::size_t bit = 0; bit < high.size(); ++bit) tops |= (high[bit] >> slice & 0x01010101) << bit;
-        const std::array<std::int32_t, 2> indices = in_other_form<std::int32_t>({low, tops});
-        const std::array<std::int32_t, 2> halves{grid[indices[0] & 0xffff] | grid[indices[0] >> 16] << 16,
-                                                 grid[indices[1] & 0xffff] | grid[indices[1] >> 16] << 16};
-        return form == entry_form::halves ? halves : in_other_form(halves);
+    /// The same for one row, whose word i is first[i * Stride].
+    template <std::size_t Stride>
+    WEFT_INLINE static constexpr unpacked<std::int32_t> unpack_row(const std::int32_t* first, unsigned slice,
+                                                                   const std::uint16_t* grid) {
+        const one_row<Stride> from{first};
+        std::array<std::array<std::int32_t, 2>, index_words> found{};
+        for (unsigned which = 0; which < index_words; ++which) {
+            const std::array<std::int32_t, 2> at = indices_of<std::int32_t>(from, slice, which).whole(slice);
+            found[which] = {grid[at[0] & 0xffff] | grid[at[0] >> 16] << 16, grid[at[1] & 0xffff] | grid[at[1] >> 16] << 16};
+        }
+        return unpack<entry_form::halves>(from, slice, found);
     }
 
 private:
-    template <class Word, class Source>
-    WEFT_INLINE static constexpr std::array<Word, 2> entries(const Source& from, unsigned slice, unsigned which) {
-        std::array<Word, high_bits> high{};
-        if constexpr (high_bits > 0) high[0] = from.word(high_at + which * high_bits);
-        if constexpr (high_bits > 1) high[1] = from.word(high_at + which * high_bits + 1);
-        if constexpr (high_bits > 2) high[2] = from.word(high_at + which * high_bits + 2);
-        return from.entries(from.word(slice * slice_words + which), high, slice);
+    template <std::size_t Stride>
+    struct one_row {
+        const std::int32_t* first;
+
+        [[nodiscard]] constexpr std::int32_t word(unsigned i) const { return first[i * Stride]; }
+    };
+
+    template <entry_form Found, class Word>
+    WEFT_INLINE static constexpr std::array<Word, 2> in_form(const std::array<Word, 2>& entries) {
+        if constexpr (Found == form)
+            return {entries[0], entries[1]};  // GCC would copy a whole array in pieces, and then wait for them
+        else
+            return in_other_form(entries);
     }
 
     static void pack_indices(const block_t<T>& block, unsigned slice, std::array<std::uint32_t, count>& words) {

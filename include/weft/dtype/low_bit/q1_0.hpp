@@ -20,6 +20,7 @@ struct dtype_traits<q1_0> {
         detail::bit_fields<1, 1, 128> codes;
     };
     static constexpr int code(const block& b, std::size_t i) { return b.codes[i]; }
+    static std::uint32_t four_codes(const block& b, std::size_t i) { return b.codes.four(i); }
     static constexpr f16 scale(const block& b) { return b.scale; }
 };
 static_assert(sizeof(block_t<q1_0>) == 18, "q1_0 blocks are read straight from GGUF files");

@@ -19,6 +19,7 @@ struct dtype_traits<q2_0> {
         detail::bit_fields<2, 1, 64> codes;
     };
     static constexpr int code(const block& b, std::size_t i) { return b.codes[i]; }
+    static std::uint32_t four_codes(const block& b, std::size_t i) { return b.codes.four(i); }
     static constexpr f16 scale(const block& b) { return b.scale; }
 };
 static_assert(sizeof(block_t<q2_0>) == 18, "q2_0 blocks are read straight from GGUF files");

@@ -19,6 +19,7 @@ struct dtype_traits<tq2_0> {
         f16 scale;
     };
     static constexpr int code(const block& b, std::size_t i) { return b.codes[i]; }
+    static std::uint32_t four_codes(const block& b, std::size_t i) { return b.codes.four(i); }
     static constexpr f16 scale(const block& b) { return b.scale; }
 };
 static_assert(sizeof(block_t<tq2_0>) == 66, "tq2_0 blocks are read straight from GGUF files");

@@ -4,6 +4,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 
 namespace weft::detail {
 
@@ -14,6 +15,21 @@ struct bit_fields {
     std::array<std::uint8_t, Count * Bits / 8> bytes;
 
     [[nodiscard]] constexpr int operator[](std::size_t i) const { return bytes[byte(i)] >> shift(i) & mask; }
+
+    /// The four fields from i, which is a multiple of four, one to a byte.
+    [[nodiscard]] std::uint32_t four(std::size_t i) const {
+        static_assert(Run % 4 == 0 || (Run == 1 && Bits <= 2), "four fields must be in four bytes, or in one");
+        std::uint32_t word = 0;
+        if constexpr (Run == 1) {
+            word = std::uint32_t{bytes[byte(i)]} >> shift(i) & ((1U << 4 * Bits) - 1);
+            word |= word << (16 - 2 * Bits);
+            word |= word << (8 - Bits);
+        } else {
+            std::memcpy(&word, &bytes[byte(i)], sizeof word);
+            word >>= shift(i);
+        }
+        return word & 0x01010101U * mask;
+    }
 
     /// Keeps the low bits of `value`, in a field that is still zero.
     constexpr void set(std::size_t i, int value) {

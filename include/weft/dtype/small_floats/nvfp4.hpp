@@ -33,6 +33,7 @@ struct dtype_traits<nvfp4> : detail::nvfp4_traits {
     static constexpr std::string_view name = "nvfp4";
     using block = detail::nvfp4_codes;
     static constexpr int code(const block& b, std::size_t i) { return b.codes[i]; }
+    static std::uint32_t four_codes(const block& b, std::size_t i) { return b.codes.four(i); }
     static constexpr float scale(const block& /*b*/) { return 1; }
     static constexpr detail::halved_ue4m3 sub_scale(const block& b, std::size_t group) { return b.sub_scales[group]; }
 };
@@ -47,6 +48,7 @@ struct dtype_traits<nvfp4_scaled> : detail::nvfp4_traits {
         detail::nvfp4_codes rest;
     };
     static constexpr int code(const block& b, std::size_t i) { return b.rest.codes[i]; }
+    static std::uint32_t four_codes(const block& b, std::size_t i) { return b.rest.codes.four(i); }
     static constexpr float scale(const block& b) { return b.scale; }
     static constexpr detail::halved_ue4m3 sub_scale(const block& b, std::size_t group) {
         return b.rest.sub_scales[group];
