@@ -98,10 +98,11 @@ struct alignas(simd::line_bytes) float_slices {
                 const simd::floats offset = -reader.offset(group);
                 simd::ints codes = reader.codes(step);
                 for (std::size_t i = 0; i < 4; ++i, codes = codes >> 8)
-                    simd::store(
-                        out + (slice_reader<T>::is_transposed ? transposed_input(4 * step + i) : 4 * step + i) * panel_rows +
-                            v * simd::lanes,
-                        simd::fma(level<packed>(codes & simd::ints(0xff)), scale, offset));
+                    simd::store(out +
+                                    (slice_reader<T>::is_transposed ? transposed_input(4 * step + i) : 4 * step + i) *
+                                        panel_rows +
+                                    v * simd::lanes,
+                                simd::fma(level<packed>(codes & simd::ints(0xff)), scale, offset));
             }
         }
     }

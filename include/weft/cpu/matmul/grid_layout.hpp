@@ -33,7 +33,8 @@ struct panel_layout<T> {
     static void decode_row(const std::byte* panel, std::size_t row, std::size_t columns, float* out) {
         for (std::size_t slice = 0; slice < columns / slice_inputs; ++slice) {
             const std::byte* cell = panel + slice / words::slices * cell_bytes;
-            const auto found = words::template unpack_row<panel_rows>(reinterpret_cast<const std::int32_t*>(cell) + row, slice % words::slices, traits::grid.data());
+            const auto found = words::template unpack_row<panel_rows>(reinterpret_cast<const std::int32_t*>(cell) + row,
+                                                                      slice % words::slices, traits::grid.data());
             const float unit = read_bytes<f16>(cell + scales_at + row * sizeof(f16)) * traits::sub_unit;
             for (std::size_t i = 0; i < slice_inputs; ++i) {
                 const int code = found.lines[i / 16 * 2 + i % 2] >> i % 16 / 2 * 4 & 15;

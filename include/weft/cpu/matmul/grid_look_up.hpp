@@ -128,7 +128,7 @@ entry_vectors shuffle_entries(const index_vectors<T>& indices, unsigned slice); 
 #endif
 
 template <class T>
-concept shuffled_grid = grid_dtype<T> && (dtype_traits<T>::grid.size() <= most_shuffled_entries);
+concept shuffled_grid = grid_dtype<T> &&(dtype_traits<T>::grid.size() <= most_shuffled_entries);
 
 template <grid_dtype T>
 inline constexpr entry_form looked_up_form = shuffled_grid<T> ? shuffled_form : entry_form::halves;

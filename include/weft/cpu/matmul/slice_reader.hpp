@@ -106,7 +106,8 @@ public:
         const some_rows from(panel, slice, vector);
         WEFT_UNROLL
         for (unsigned which = 0; which < words::index_words; ++which)
-            look_up_entries<T>(words::template indices_of<simd::ints>(from, from.slice, which), from.slice, found[which]);
+            look_up_entries<T>(words::template indices_of<simd::ints>(from, from.slice, which), from.slice,
+                               found[which]);
     }
 
     WEFT_INLINE slice_reader(const std::byte* panel, std::size_t slice, std::size_t vector, const entries& found) {
@@ -164,7 +165,8 @@ template <packed_dtype T, std::size_t Panels>
 struct slice_stream {
     WEFT_INLINE slice_stream(const panel_set<Panels>& /*set*/, std::size_t /*slices*/) {}
 
-    WEFT_INLINE static slice_reader<T> next(const panel_set<Panels>& set, std::size_t p, std::size_t slice, std::size_t v) {
+    WEFT_INLINE static slice_reader<T> next(const panel_set<Panels>& set, std::size_t p, std::size_t slice,
+                                            std::size_t v) {
         return {set.data[p], slice, v};
     }
 };
@@ -172,8 +174,7 @@ struct slice_stream {
 /// Entries that are loaded one by one are found a slice ahead. That work then overlaps the products, and its small
 /// stores are done before a vector is loaded from them.
 template <grid_dtype T, std::size_t Panels>
-requires(!shuffled_grid<T>)
-struct slice_stream<T, Panels> {
+requires(!shuffled_grid<T>) struct slice_stream<T, Panels> {
     WEFT_INLINE slice_stream(const panel_set<Panels>& set, std::size_t slices) : slices_(slices) {
         for (std::size_t i = 0; slices > 0 && i < set.count * panel_vectors; ++i)
             slice_reader<T>::look_up(set.data[i / panel_vectors], 0, i, ahead_[i]);

@@ -23,7 +23,7 @@ enum class entry_form { halves, planes };
 template <class Word>
 WEFT_INLINE constexpr std::array<Word, 2> in_other_form(const std::array<Word, 2>& entries) {
     const Word even(0x00ff00ff);
-    const Word odd(~0x00ff00ff);
+    const Word odd = even << 8;
     return {(entries[0] & even) | (entries[1] << 8 & odd), (entries[0] >> 8 & even) | (entries[1] & odd)};
 }
 
@@ -53,11 +53,12 @@ struct grid_words {
     static std::array<std::uint32_t, count> pack(const block_t<T>& block) {
         std::array<std::uint32_t, count> words{};
         for (unsigned slice = 0; slice < slices; ++slice) {
-            pack_indices(block, slice, words);
-            std::uint32_t signs = 0;
-#pragma GCC unroll 4
-            for (unsigned k = 0; k < 4; ++k)
-                signs |= static_cast<std::uint32_t>(traits::signs(block, 4 * slice + k)) << 8 * k;
+            pack_indices(block, slice, 0, words);
+            if constexpr (index_words == 2) pack_indices(block, slice, 1, words);
+            const auto eight = [&](std::size_t k) {
+                return static_cast<std::uint32_t>(traits::signs(block, std::size_t{4} * slice + k));
+            };
+            const std::uint32_t signs = eight(0) | eight(1) << 8 | eight(2) << 16 | eight(3) << 24;
             if constexpr (has_sign_word) words[slice * slice_words + index_words] = in_line_order(signs);
             if constexpr (sign_kind == grid_signs::per_entry)
                 words[entry_signs_at] |= (swap_bits(signs, 0x0000ff00, 8) & 0x01010101) << slice;
@@ -154,7 +155,8 @@ struct grid_words {
         std::array<std::array<std::int32_t, 2>, index_words> found{};
         for (unsigned which = 0; which < index_words; ++which) {
             const std::array<std::int32_t, 2> at = indices_of<std::int32_t>(from, slice, which).whole(slice);
-            found[which] = {grid[at[0] & 0xffff] | grid[at[0] >> 16] << 16, grid[at[1] & 0xffff] | grid[at[1] >> 16] << 16};
+            found[which] = {grid[at[0] & 0xffff] | grid[at[0] >> 16] << 16,
+                            grid[at[1] & 0xffff] | grid[at[1] >> 16] << 16};
         }
         return unpack<entry_form::halves>(from, slice, found);
     }
@@ -175,23 +177,17 @@ private:
             return in_other_form(entries);
     }
 
-    static void pack_indices(const block_t<T>& block, unsigned slice, std::array<std::uint32_t, count>& words) {
-#pragma GCC unroll 2
-        for (unsigned which = 0; which < index_words; ++which) {
-            std::uint32_t low = 0;
-            std::uint32_t tops = 0;
-#pragma GCC unroll 4
-            for (unsigned k = 0; k < 4; ++k) {
-                const auto index = static_cast<std::uint32_t>(
-                    traits::entry(block, (std::size_t{slice} * index_words + which) * 4 + k));
-                const unsigned byte = form == entry_form::halves ? k % 2 * 2 + k / 2 : k;
-                low |= (index & 0xff) << 8 * byte;
-                tops |= index >> 8 << 8 * byte;
-            }
-            words[slice * slice_words + which] = low;
-            for (unsigned bit = 0; bit != high_bits; ++bit)
-                words[high_at + which * high_bits + bit] |= (tops >> bit & 0x01010101) << slice;
-        }
+    WEFT_INLINE static void pack_indices(const block_t<T>& block, unsigned slice, unsigned which,
+                                         std::array<std::uint32_t, count>& words) {
+        const auto index = [&](std::size_t k) WEFT_INLINE_LAMBDA {
+            return static_cast<std::uint32_t>(traits::entry(block, (std::size_t{slice} * index_words + which) * 4 + k));
+        };
+        constexpr bool in_pairs = form == entry_form::halves;  // then the first word of entries has 0 and 1
+        const auto [low, tops] = in_other_form<std::uint32_t>(
+            {index(0) | index(in_pairs ? 1 : 2) << 16, index(in_pairs ? 2 : 1) | index(3) << 16});
+        words[slice * slice_words + which] = low;
+        for (unsigned bit = 0; bit != high_bits; ++bit)
+            words[high_at + which * high_bits + bit] |= (tops >> bit & 0x01010101) << slice;
     }
 
     /// Exchanges the bits of `mask` with those `distance` above them.
