@@ -1,21 +1,21 @@
 """Weft's chat prompts equal transformers' `apply_chat_template`, and a template that differs is refused."""
 
 import datetime
-import os
 import random
-from pathlib import Path
 from unittest import mock
 
 import pytest
 from text_driver import ask, hub_tokenizer, unpacked
 
 transformers = pytest.importorskip("transformers")
+tokenizers = pytest.importorskip("tokenizers")
 jinja2 = pytest.importorskip("jinja2")
 
 DATE = "03 May 2025"
 PARTS = [
     *["Hello", "Why is the sky blue?", "1 + 1 = 2", "\u4f60\u597d \U0001f600", "e\u0301", "def f():\n    pass"],
     *[" ", "  ", "\n", "\n\n", "\r\n", "\t", "\u00a0", "\x1f", "<think>\nHmm\n</think>\n\n", "<think>", "</think>"],
+    *["/think", "/no_think"],
 ]
 
 
@@ -152,7 +152,7 @@ def test_each_format(bin_dir, shared, tmp_path, name):
     vocabulary, template = TEMPLATES[name]
     folder = unpacked(shared, vocabulary, tmp_path)
     if name in ("mistral-v0.3", "mistral-nemo"):  # from v0.3, the brackets are control tokens
-        tokenizer = pytest.importorskip("tokenizers").Tokenizer.from_file(str(folder / "tokenizer.json"))
+        tokenizer = tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json"))
         tokenizer.add_special_tokens(["[INST]", "[/INST]"])
         tokenizer.save(str(folder / "tokenizer.json"))
     assert_equals_transformers(bin_dir, folder, name, template)
@@ -175,21 +175,95 @@ PUBLISHED = {
     "meta-llama-Llama-3.1-8B-Instruct": "llama3.1",
     "meta-llama-Llama-3.2-3B-Instruct": "llama3.2",
     "mistralai-Mistral-Nemo-Instruct-2407": "mistral-nemo",
+    "mistralai-Ministral-3-14B-Reasoning-2512": "mistral-small",
+    "Qwen3-Coder": "chatml",
+    "Qwen3.5-4B": "qwen3.5",
+    "google-gemma-4-31B-it": "gemma4",
+    "openai-gpt-oss-120b": "harmony",
+    "GLM-4.7-Flash": "glm4.7",
+    "LFM2-8B-A1B": "lfm2",
+    "LFM2.5-Instruct": "lfm2.5",
+    "LFM2.5-8B-A1B": "lfm2.5-moe",
+    "NVIDIA-Nemotron-3-Nano-30B-A3B-BF16": "nemotron3",
+    "NVIDIA-Nemotron-Nano-v2": "nemotron2",
+    "microsoft-Phi-3.5-mini-instruct": "phi3.5",
 }
 
 
-def test_a_published_template_is_matched_exactly_or_refused(bin_dir, shared, tmp_path):
-    files = sorted(Path(os.environ.get("WEFT_CHAT_TEMPLATES", tmp_path)).glob("*.jinja"))
-    if not files:
-        pytest.skip(
-            "needs published templates; WEFT_CHAT_TEMPLATES names a folder, such as llama.cpp's models/templates"
-        )
-    folder = unpacked(shared, "mistral", tmp_path)
-    templates = [file.read_text(encoding="utf-8") for file in files]
-    answers = ask(bin_dir, folder, [{"messages": CONVERSATIONS[0], "template": text} for text in templates])
-    for file, template, answer in zip(files, templates, answers, strict=True):
+# Each family's markers. All are control tokens here, and `tokenizers` would find one that a message spells.
+MARKERS = [
+    *["<s>", "</s>", "<|im_start|>", "<|im_end|>", "<|im_sep|>", "<|endoftext|>", "<|system|>", "<|user|>"],
+    *["<|assistant|>", "<|observation|>", "<|end|>", "<|start|>", "<|message|>", "<|channel|>", "<|return|>"],
+    *["<|call|>", "<|turn>", "<turn|>", "<|think|>", "<|channel>", "<channel|>", "[gMASK]", "<sop>", "<SPECIAL_10>"],
+    *["<SPECIAL_11>", "<SPECIAL_12>", "[INST]", "[/INST]", "[SYSTEM_PROMPT]", "[/SYSTEM_PROMPT]", "[THINK]"],
+    *["[/THINK]"],
+]
+
+
+@pytest.fixture(scope="module")
+def marked(tmp_path_factory):
+    """A folder with a tokenizer of bytes and markers."""
+    folder = tmp_path_factory.mktemp("marked")
+    letters = sorted(tokenizers.pre_tokenizers.ByteLevel.alphabet())
+    words = tokenizers.Tokenizer(tokenizers.models.BPE({letter: i for i, letter in enumerate(letters)}, []))
+    words.pre_tokenizer = tokenizers.pre_tokenizers.ByteLevel(add_prefix_space=False)
+    words.add_special_tokens(MARKERS)
+    words.add_tokens(["<think>", "</think>"])
+    transformers.PreTrainedTokenizerFast(tokenizer_object=words, bos_token="<s>", eos_token="</s>").save_pretrained(
+        folder
+    )
+    return folder
+
+
+@pytest.fixture(scope="module")
+def published(llama_cpp_source):
+    files = sorted((llama_cpp_source / "models" / "templates").glob("*.jinja"))
+    return {file.stem: file.read_text(encoding="utf-8") for file in files}
+
+
+def test_a_published_template_is_matched_exactly_or_refused(bin_dir, marked, published):
+    answers = ask(bin_dir, marked, [{"messages": CONVERSATIONS[0], "template": text} for text in published.values()])
+    for (name, template), answer in zip(published.items(), answers, strict=True):
         if "error" in answer:
-            assert file.stem not in PUBLISHED
+            assert name not in PUBLISHED, (name, answer["error"])
             assert "`format` option" in answer["error"]
         elif not answer["format"].startswith("rwkv"):  # which also cleans messages, as RWKV's authors ask
-            assert_equals_transformers(bin_dir, folder, PUBLISHED.get(file.stem, answer["format"]), template)
+            for thinking in (True, False) if "enable_thinking" in template else (True,):
+                assert_equals_transformers(bin_dir, marked, PUBLISHED.get(name, answer["format"]), template, thinking)
+
+
+def turns(turn, last):
+    return (
+        "{% for m in messages %}"
+        + turn.replace("#", "{{ m.role }}").replace("@", "{{ m.content }}")
+        + "{% endfor %}"
+        + last
+    )
+
+
+def test_the_variants_of_published_templates(bin_dir, marked, published):
+    qwen3, gemma4 = published["Qwen-Qwen3-0.6B"], published["google-gemma-4-31B-it"]
+    for name, template in {
+        "phi3": turns("<|#|>\n@<|end|>\n", "{{ '<|assistant|>\\n' }}"),
+        "phi4": turns("<|im_start|>#<|im_sep|>@<|im_end|>", "<|im_start|>assistant<|im_sep|>"),
+        "phi4-mini": turns("<|#|>@<|end|>", "<|assistant|>"),
+        "qwen3-thinking": qwen3[: qwen3.rindex("{%- if enable_thinking")] + "{{- '<think>\\n' }}{% endif %}",
+        "gemma4-small": gemma4.replace("'<|channel>thought\\n<channel|>'", "''"),
+    }.items():
+        assert_equals_transformers(bin_dir, marked, name, template, thinking=False)
+
+
+@pytest.mark.parametrize(
+    ("name", "ends"),
+    [
+        ("harmony", "<|return|> <|call|>"),
+        ("gemma4", "<turn|>"),
+        ("glm4.7", "<|user|> <|observation|> <|endoftext|>"),
+        ("nemotron2", "<SPECIAL_12>"),
+        ("nemotron3", "<|im_end|> <|endoftext|>"),
+        ("phi3.5", "<|end|> <|endoftext|>"),
+    ],
+)
+def test_where_a_reply_ends(bin_dir, marked, name, ends):
+    answer = ask(bin_dir, marked, [{"messages": CONVERSATIONS[0], "format": name}])[0]
+    assert {MARKERS[id_ - 256] for id_ in answer["stop_tokens"]} == {"</s>", *ends.split()}

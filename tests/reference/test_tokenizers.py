@@ -219,6 +219,7 @@ def train(path, **options):
     "options",
     [
         {"add_dummy_prefix": False},
+        {"normalization_rule_name": "nmt_nfkc"},
         {"user_defined_symbols": ["<think>", "the", "\u2581\u2581"], "remove_extra_whitespaces": False},
         {"byte_fallback": True, "split_by_whitespace": False, "control_symbols": ["<|im_end|>"]},
     ],
@@ -231,7 +232,7 @@ def test_each_trainer_option_equals_sentencepiece(bin_dir, tmp_path, options):
 
 @pytest.mark.parametrize(
     ("options", "named"),
-    [({"model_type": "unigram"}, "UNIGRAM"), ({"normalization_rule_name": "nmt_nfkc"}, "nmt_nfkc")],
+    [({"model_type": "char"}, "CHAR"), ({"treat_whitespace_as_suffix": True}, "treat_whitespace_as_suffix")],
 )
 def test_other_sentencepiece_models_are_refused_by_name(bin_dir, tmp_path, options, named):
     with pytest.raises(AssertionError, match=named):

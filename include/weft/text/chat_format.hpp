@@ -25,7 +25,7 @@ struct chat_options {
     /// The date that a model is told, if its prompt has one, as in "26 Jul 2024". If empty, it is the day the format
     /// was made, though Llama 3.1 has a fixed one.
     std::string date{};
-    /// If false, Qwen3 is made to answer without reasoning first.
+    /// Whether a model that has the choice reasons before it answers.
     bool thinking = true;
 };
 
@@ -57,9 +57,12 @@ public:
     /// A reply also ends at any of these texts, which are for a stop_filter.
     [[nodiscard]] const std::vector<std::string>& stop_strings() const { return stop_strings_; }
 
+    /// The tokens that part a reply's reasoning from its answer, which are for `decode_options::shown`.
+    [[nodiscard]] const std::vector<token>& shown_tokens() const { return shown_tokens_; }
+
 private:
     std::shared_ptr<const detail::chat_writer> writer_;
-    std::vector<token> stop_tokens_;
+    std::vector<token> stop_tokens_, shown_tokens_;
     std::vector<std::string> stop_strings_;
 };
 

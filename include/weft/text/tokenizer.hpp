@@ -9,6 +9,7 @@
 #include <weft/text/tokenizer/vocabulary.hpp>
 #include <weft/text/utf8.hpp>
 
+#include <algorithm>
 #include <cstddef>
 #include <memory>
 #include <optional>
@@ -42,6 +43,8 @@ struct decode_options {
     bool show_control = false;
     /// The tokens follow earlier text, so a first space is real and not the one that encoding puts in front.
     bool continuation = false;
+    /// Control tokens to write even without `show_control`, such as `chat_format::shown_tokens()`.
+    std::vector<token> shown{};
 };
 
 /// The input of an encoder.
@@ -121,9 +124,10 @@ class stream_decoder {
 public:
     explicit stream_decoder(tokenizer source, const decode_options& options = {})
         : tokenizer_(std::move(source)),
+          shown_(options.shown),
           show_control_(options.show_control),
           follows_text_(options.continuation),
-          drops_space_(!options.continuation && vocab().kind == scheme::sentencepiece &&
+          drops_space_(!options.continuation && detail::marks_spaces(vocab()) &&
                        vocab().prefix != detail::vocabulary::space_prefix::none) {}
 
     /// The characters that this token completes, which may be none. The view lasts until the next call.
@@ -155,12 +159,12 @@ private:
         const std::string_view piece = tokenizer_.piece(id);
         const auto type = detail::type_of(vocab(), id);
         if (type == detail::token_type::unused) return;
-        if (detail::is_control(type) && !show_control_) return;
+        if (detail::is_control(type) && !show_control_ && std::ranges::find(shown_, id) == shown_.end()) return;
         if (vocab().kind == scheme::wordpiece)
             append_word_part(piece);
         else if (type == detail::token_type::byte)
             pending_ += static_cast<char>(detail::byte_of_piece(piece).value_or(0));
-        else if (vocab().kind == scheme::sentencepiece && !detail::is_control(type))
+        else if (detail::marks_spaces(vocab()) && !detail::is_control(type))
             detail::append_replaced(pending_, piece, detail::space_mark, " ");
         else if (vocab().kind == scheme::byte_level && type == detail::token_type::normal)
             detail::append_byte_level_bytes(pending_, piece);
@@ -181,6 +185,7 @@ private:
     }
 
     tokenizer tokenizer_;
+    std::vector<token> shown_;
     bool show_control_, follows_text_, drops_space_;
     std::string pending_;  // between calls, the first bytes of an unfinished character
     std::string text_;

@@ -20,10 +20,28 @@ using messages = std::vector<chat_message>;
 using type = vocabulary::token_type;
 
 constexpr token first_marker = 256;
-constexpr auto markers = std::to_array<std::string_view>(
-    {"<s>", "</s>", "<|im_start|>", "<|im_end|>", "<|start_header_id|>", "<|end_header_id|>", "<|eot_id|>", "[INST]",
-     "[/INST]", "<<SYS>>", "<</SYS>>", "[SYSTEM_PROMPT]", "[/SYSTEM_PROMPT]", "<start_of_turn>", "<end_of_turn>",
-     "<|start_of_role|>", "<|end_of_role|>", "<|end_of_text|>"});
+constexpr auto markers = std::to_array<std::string_view>({"<s>",
+                                                          "</s>",
+                                                          "<|im_start|>",
+                                                          "<|im_end|>",
+                                                          "<|start_header_id|>",
+                                                          "<|end_header_id|>",
+                                                          "<|eot_id|>",
+                                                          "[INST]",
+                                                          "[/INST]",
+                                                          "<<SYS>>",
+                                                          "<</SYS>>",
+                                                          "[SYSTEM_PROMPT]",
+                                                          "[/SYSTEM_PROMPT]",
+                                                          "<start_of_turn>",
+                                                          "<end_of_turn>",
+                                                          "<|start_of_role|>",
+                                                          "<|end_of_role|>",
+                                                          "<|end_of_text|>",
+                                                          "<|assistant|>",
+                                                          "<|start|>",
+                                                          "<|turn>",
+                                                          "<SPECIAL_11>"});
 
 /// Every marker has the given type, and merges lead up to each from its letters.
 vocabulary with_markers(type flag) {

@@ -314,18 +314,18 @@ TEST_CASE("a setting that weft lacks is refused by name") {
     const auto check = [](std::string_view from, std::string_view to, std::string_view named) {
         check_file_refusal<unsupported_error>(edited(small_json, from, to), named);
     };
-    check("BPE", "Unigram", "model.type is \"Unigram\"");
+    check("BPE", "WordLevel", "model.type is \"WordLevel\"");
     check(R"("dropout": null)", R"("dropout": 0.1)", "model.dropout");
     check(R"("dropout": null)", R"("end_of_word_suffix": "</w>")", "model.end_of_word_suffix");
     check(R"("normalizer": null)", R"("normalizer": {"type": "NFKC"})", "normalizer.type is \"NFKC\"");
-    check(R"("post_processor": null)", R"("post_processor": {"type": "RobertaProcessing"})", "RobertaProcessing");
+    check(R"("post_processor": null)", R"("post_processor": {"type": "OwnProcessing"})", "OwnProcessing");
     check("Split", "Whitespace", "pretokenizers[0].type is \"Whitespace\"");
     check("Isolated", "Contiguous", "behavior");
     check(R"("add_prefix_space": false)", R"("add_prefix_space": true)", "add_prefix_space");
     for (const char* syntax : {R"(\\w)", "[a&&b]", "a{1,3}+", "(?m)", "[[:alpha:]]", R"(\\p{InHiragana})"})
         check(" ?", syntax, "split pattern");
-    check_file_refusal<unsupported_error>(small_sentencepiece(""), "UNIGRAM");
-    check_file_refusal<unsupported_error>(small_sentencepiece("\x18\x02", proto(2, "map")), "precompiled_charsmap");
+    check_file_refusal<unsupported_error>(small_sentencepiece("\x18\x03"), "WORD");
+    check_file_refusal<file_error>(small_sentencepiece("\x18\x02", proto(2, "map")), "precompiled_charsmap");
     check_file_refusal<unsupported_error>(edited(small_gguf(), "gpt2", "plam"), "tokenizer.ggml.model is \"plam\"");
     check_file_refusal<unsupported_error>(edited(small_gguf(), "gpt-2", "afmoe"), "tokenizer.ggml.pre is \"afmoe\"");
     check_file_refusal<unsupported_error>("IQ== 0\nIg== 1\n", "tiktoken");

@@ -38,12 +38,14 @@ struct tokenizer_place {
 /// Text is copied without a BOM or UTF-16, which other programs do not read.
 inline std::map<std::string, std::string> tokenizer_own_files(const vocabulary& words) {
     const std::filesystem::path source = words.source;
-    // A vocab.json or a vocab.txt does not say how text is split, so it too becomes a tokenizer.json.
-    if (source.filename() == "vocab.json" || source.filename() == "vocab.txt" ||
-        detect_format(source) == file_format::gguf)
+    // A vocab.json or a vocab.txt does not say how text is split, and only some classes of transformers read
+    // SentencePiece's file for Unigram. So these too become a tokenizer.json.
+    const bool is_json = source.extension() == ".json";
+    if ((words.kind == vocabulary::scheme::unigram && !is_json) || source.filename() == "vocab.json" ||
+        source.filename() == "vocab.txt" || detect_format(source) == file_format::gguf)
         return tokenizer_file_contents(words);
     if (words.kind == vocabulary::scheme::longest_match) return {{"rwkv_vocab_v20230424.txt", read_plain_text(source)}};
-    const std::string name = words.scores.empty() ? "tokenizer.json" : "tokenizer.model";
+    const std::string name = words.scores.empty() || words.from_tokenizer_json ? "tokenizer.json" : "tokenizer.model";
     std::map<std::string, std::string> files;
     const auto copy = [&](const std::string& as, const std::filesystem::path& from) {
         if (is_present(from)) files[as] = as == "tokenizer.model" ? file_content(from) : read_plain_text(from);

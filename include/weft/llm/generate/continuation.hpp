@@ -33,10 +33,10 @@ public:
     /// `turn` is added to the seed, or every turn of a conversation would draw the same numbers.
     /// Throws value_error for an empty prompt or a bad option, and context_error for a prompt that does not fit.
     continuation(const tokenizer& words, std::span<const token> prompt, generation_options options, text_start start,
-                 std::size_t context, std::size_t turn = 0)
+                 std::size_t context, std::size_t turn = 0, std::vector<token> shown = {})
         : options_(laid_over(std::move(options), words.defaults())),
           sampler_(seeded(options_.sampling, choose_seed(options_.sampling) + turn), words.size()),
-          decoder_(words, {.continuation = start != text_start::fresh}),
+          decoder_(words, {.continuation = start != text_start::fresh, .shown = std::move(shown)}),
           filter_(options_.stop_strings),
           banned_(words.defaults().banned_tokens),
           context_(context),
@@ -140,7 +140,8 @@ inline continuation continue_chat(const tokenizer& words, const chat_format& for
     for (const token id : format.stop_tokens()) options.stop_tokens.push_back(id);
     for (const std::string& text : format.stop_strings()) options.stop_strings.push_back(text);
     const text_start start = format.render(talk).ends_with(':') ? text_start::after_label : text_start::fresh;
-    return {words, format.encode(talk), std::move(options), start, context, (talk.size() - 1) / 2};
+    return {words,   format.encode(talk),   std::move(options),   start,
+            context, (talk.size() - 1) / 2, format.shown_tokens()};
 }
 
 }  // namespace weft::detail

@@ -60,7 +60,7 @@ public:
     chat_writer(tokenizer source, chat_options options)
         : tokenizer_(std::move(source)),
           options_(std::move(options)),
-          today_(today_in_english()),
+          today_(options_.date.empty() ? today_in_english() : options_.date),
           reserved_(unflagged_markers(encoder_of(tokenizer_))) {
         require_utf8(options_.date, "chat: the date");
         style_ = options_.format.empty() ? detect() : choose();
@@ -102,12 +102,13 @@ private:
         try {
             template_prober prober(vocab.chat_template, bos(), eos());
             for (const chat_layout& layout : layouts) {
-                auto style = prober.match(layout, options_.date.empty() ? today_ : options_.date);
+                auto style = prober.match(layout, today_);
                 if (!style) continue;
                 // A default system message is plain text. One with control tokens is more of the template's structure.
-                const std::string system = style->default_system.value_or("");
-                if (valid_utf8_size(system) == system.size() &&
-                    encode({system, {}}) == tokenizer_.encode(system, {.parse_control = true}))
+                prompt_text system;
+                write_own_system(system, style->default_system.value_or(""));
+                if (valid_utf8_size(system.text) == system.text.size() &&
+                    encode(system) == tokenizer_.encode(system.text, {.parse_control = true}))
                     return style;
             }
             why_not = "it writes conversations differently from each";
@@ -168,6 +169,8 @@ WEFT_API chat_format::chat_format(const tokenizer& source, chat_options options)
         else if (ending == endings.front())
             stop_strings_.emplace_back(ending);
     }
+    for (const std::string_view piece : writer_->layout().shown)
+        if (const auto id = piece.empty() ? std::nullopt : source.find(piece)) shown_tokens_.push_back(*id);
 }
 
 WEFT_API std::vector<std::string_view> chat_format::names() {

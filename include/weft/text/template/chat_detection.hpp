@@ -37,13 +37,13 @@ public:
 private:
     using messages = std::vector<chat_message>;
 
-    /// The template's text, or nothing if it refuses the conversation. With no date, it is given no options at all.
+    /// The template's text, or nothing if it refuses the conversation. It is told a date only if one is set.
     std::optional<std::string> render(const chat_style& style, const messages& talk, const prompt_settings& settings) {
         jinja::value variables = {{"add_generation_prompt", true}, {"tools", nullptr}, {"documents", nullptr}};
         variables["bos_token"] = style.layout->bos == chat_layout::bos_use::never ? "" : settings.bos.text;
         variables["eos_token"] = settings.eos.text;
-        if (!settings.date.empty())
-            variables.update({{"date_string", settings.date}, {"enable_thinking", settings.thinking}});
+        variables["enable_thinking"] = settings.thinking;
+        if (!settings.date.empty()) variables["date_string"] = settings.date;
         for (const auto& [role, content] : talk)
             variables["messages"].push_back({{"role", role}, {"content", content}});
         try {
@@ -69,7 +69,7 @@ private:
         style.default_system = "\1";
         const std::string frame = style.write(question, settings).text;
         const std::size_t hole = frame.find('\1');
-        if (text->size() + 1 < frame.size()) return false;
+        if (hole == std::string::npos || text->size() + 1 < frame.size()) return false;
         style.default_system = text->substr(hole, text->size() + 1 - frame.size());
         return *text == style.write(question, settings).text;
     }
@@ -98,8 +98,13 @@ private:
                                  {"system", "D"},    {"user", "E"},      {"user", "F"}};
         if (!style.layout->alternates && !agrees(style, unordered, settings_)) return false;
 
+        const std::string reasoned = "<think>\nWhy\n</think>\n\nBecause";
+        const messages twice{
+            {"user", "A"}, {"assistant", reasoned}, {"user", "B"}, {"assistant", reasoned}, {"user", "C"}};
+        if (!agrees(style, twice, settings_)) return false;
+
         auto texts = program_.strings();
-        texts.insert({"", " \n Padded\r\n\n\nand spaced \t\n", "<think>\nWhy\n</think>\n\nBecause"});
+        texts.insert({"", " \n Padded\r\n\n\nand spaced \t\n", reasoned});
         return std::all_of(texts.begin(), texts.end(), [&](const std::string& text) {
             const messages talk{{"user", text}, {"assistant", text}, {"user", text}};
             const messages instructed{{"system", text}, {"user", "One"}};

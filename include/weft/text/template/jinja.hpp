@@ -9,7 +9,12 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <functional>
+#include <iterator>
+#include <map>
+#include <optional>
 #include <set>
+#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -43,7 +48,9 @@ public:
         env_.scopes.assign(1, variables);
         env_.today = std::move(today);
         out_.clear();
-        at_ = depth_ = env_.spent = 0;
+        env_.call_macro = std::bind_front(&program::call_macro, this);
+        macros_.clear();
+        at_ = depth_ = calls_ = env_.spent = 0;
         if (const std::string_view stray = run_block(true); !stray.empty()) lacks("a stray ", excerpt(stray));
         return out_;
     }
@@ -89,7 +96,9 @@ private:
             run_set(words);
         else if (keyword == "generation")
             run_until("endgeneration", live);
-        else if (live && keyword != "macro")
+        else if (keyword == "macro" && live)
+            define_macro(words.name());
+        else if (live)
             lacks("the statement ", excerpt(keyword));
         else if (!assigns && keyword != "break" && keyword != "continue")
             run_until("end" + keyword, false);
@@ -132,6 +141,37 @@ private:
         }
     }
 
+    /// Only the first rendering steps over its body, which is most of some templates.
+    void define_macro(const std::string& name) {
+        const std::size_t body = macros_[name] = at_;
+        if (!macro_ends_.contains(body)) {
+            run_until("endmacro", false);
+            macro_ends_[body] = at_;
+        }
+        at_ = macro_ends_[body];
+    }
+
+    /// A macro sees its parameters and the outermost variables.
+    std::optional<std::string> call_macro(const std::string& name, const values& args, value named) {
+        constexpr std::size_t most_calls = 3;  // each has expressions of its own on the stack
+        const auto found = macros_.find(name);
+        if (found == macros_.end()) return std::nullopt;
+        if (++calls_ > most_calls) lacks("macros nested more than ", most_calls, " deep");
+        values inner(std::make_move_iterator(env_.scopes.begin() + 1), std::make_move_iterator(env_.scopes.end()));
+        env_.scopes.resize(1);
+        value parameters =
+            expression(std::span(tags_[found->second - 1].words).subspan(2), env_).bind(args, std::move(named));
+        env_.scopes.push_back(std::move(parameters));
+        std::string earlier = std::exchange(out_, {});
+        const std::size_t back = std::exchange(at_, found->second);
+        run_until("endmacro", true);
+        at_ = back;
+        env_.scopes.pop_back();
+        std::ranges::move(inner, std::back_inserter(env_.scopes));
+        --calls_;
+        return std::exchange(out_, std::move(earlier));
+    }
+
     void run_set(expression words) {
         const std::string& name = words.name();
         const std::string* member = words.accept(".") ? &words.name() : nullptr;
@@ -145,7 +185,9 @@ private:
     std::vector<jinja_tag> tags_;
     environment env_;
     std::string out_;
-    std::size_t at_ = 0, depth_ = 0;
+    std::map<std::string, std::size_t> macros_;      // the tags at which their bodies start
+    std::map<std::size_t, std::size_t> macro_ends_;  // by those
+    std::size_t at_ = 0, depth_ = 0, calls_ = 0;
 };
 
 }  // namespace weft::detail::jinja

@@ -10,7 +10,9 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <initializer_list>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -26,6 +28,8 @@ struct environment {
     values scopes;                            // objects, innermost last
     std::string today;                        // for strftime_now, as in "05 Jul 2024"
     std::size_t spent = 0, spent_in_all = 0;  // bytes made or read, by this rendering and by all
+    /// What the macro of that name writes for these arguments, or nothing if there is no such macro.
+    std::function<std::optional<std::string>(const std::string& name, const values& args, value named)> call_macro;
 
     void spend(std::size_t cost) {
         spent += cost;
@@ -64,6 +68,18 @@ public:
         value result = conditional(true);
         if (!words_.empty()) unexpected();
         return result;
+    }
+
+    /// Reads a macro's parameters, from their opening bracket on, and gives each its argument or its default.
+    value bind(const values& args, value named) {
+        expect("(");
+        for (std::size_t place = 0; !accept(")"); ++place) {
+            const std::string& parameter = name();
+            const value fallback = accept("=") ? conditional(true) : undefined();
+            if (!named.contains(parameter)) named[parameter] = place < args.size() ? args[place] : fallback;
+            if (!next_is(")")) expect(",");
+        }
+        return named;
     }
 
     bool accept(std::string_view text) {
@@ -183,8 +199,9 @@ private:
         for (;;) {
             if (accept("|")) {
                 const std::string& filter = name();
-                const values args = accept("(") ? list_until(")", live) : values();
-                if (live) result = charged(apply_filter(filter, result, args));
+                value named = value::object();
+                const values args = accept("(") ? list_until(")", live, &named) : values();
+                if (live) result = charged(apply_filter(filter, result, args, named));
             } else if (accept("is")) {
                 const bool negated = accept("not");
                 const std::string& test = name();
@@ -269,6 +286,7 @@ private:
         value named = value::object();
         const values args = list_until(")", live, &named);
         if (!live) return {};
+        if (const auto text = env_->call_macro(function, args, named)) return charged(*text);
         if (function == "raise_exception") throw raised("it refuses a plain conversation");
         if (function == "namespace" && args.empty()) return named;
         if (function == "strftime_now" && args.size() == 1) {

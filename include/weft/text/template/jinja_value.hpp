@@ -137,9 +137,16 @@ inline bool apply_test(std::string_view name, const value& v) {
     lacks("the test ", excerpt(name));
 }
 
-inline value apply_filter(std::string_view name, const value& v, const values& args) {
+inline value apply_filter(std::string_view name, const value& v, const values& args, const value& named) {
+    if (!named.empty() && name != "map") lacks("the filter ", excerpt(name), " with named arguments");
     if (name == "default" && args.size() == 1) return is_defined(v) ? v : args[0];
-    if (name == "selectattr" && args.size() == 3 && (args[1] == "equalto" || args[1] == "==")) {
+    if (name == "default" && args.size() == 2) return (truth(args[1]) ? truth(v) : is_defined(v)) ? v : args[0];
+    if (name == "map" && args.empty() && named.size() == 1 && named.contains("attribute")) {
+        values items = items_of(v);
+        for (value& item : items) item = item_of(item, named["attribute"]);
+        return items;
+    }
+    if (name == "selectattr" && args.size() == 3 && (args[1] == "equalto" || args[1] == "eq" || args[1] == "==")) {
         values items = items_of(v);
         std::erase_if(items, [&](const value& item) { return item_of(item, args[0]) != args[2]; });
         return items;
@@ -166,6 +173,12 @@ inline value split_text(std::string_view text, std::string_view separator) {
 inline value apply_method(std::string_view name, const value& v, const values& args) {
     if (name == "get" && v.is_object() && !args.empty())
         return v.contains(text_of(args[0])) ? item_of(v, args[0]) : args.size() > 1 ? args[1] : value();
+    if (name == "replace" && args.size() == 2 && !text_of(args[0]).empty() &&
+        text_of(args[1]).size() <= text_of(args[0]).size()) {  // so that the text cannot grow
+        std::string text;
+        append_replaced(text, text_of(v), text_of(args[0]), text_of(args[1]));
+        return text;
+    }
     if (!v.is_string() || args.size() > 1) lacks("the method ", excerpt(name));
     std::string_view text = text_of(v);
     const std::string_view arg = args.empty() ? std::string_view() : text_of(args[0]);

@@ -34,7 +34,7 @@ public:
     bpe(const vocabulary& vocab, const piece_index& index) : vocab_(&vocab), index_(&index) {
         find_byte_tokens();
         index_merges();
-        cuts_at_spaces_ = no_merge_crosses_a_space();
+        find_cuts();
     }
 
     /// Appends the tokens of a word, which is valid UTF-8 of under 4 GiB.
@@ -46,7 +46,7 @@ public:
             if (whole != no_token) return out.push_back(whole);
         }
         while (!word.empty()) {
-            const std::size_t cut = cuts_at_spaces_ ? first_inner_space(word) : std::string_view::npos;
+            const std::size_t cut = cuts_at_spaces_ ? first_cut(word) : std::string_view::npos;
             const std::string_view part = word.substr(0, cut);
             work.symbols.clear();
             work.symbols.reserve(part.size());
@@ -74,21 +74,29 @@ private:
         return type == token_type::normal || type == token_type::user_defined ? id : no_token;
     }
 
-    /// Where a space mark first follows something else, or npos.
-    static std::size_t first_inner_space(std::string_view text) {
-        std::size_t at = 0;
+    /// Where a space mark next follows something else, from `at` on, or npos.
+    static std::size_t next_inner_space(std::string_view text, std::size_t at) {
         while (text.substr(at).starts_with(space_mark)) at += space_mark.size();
         return text.find(space_mark, at);
     }
 
-    /// SentencePiece takes a whole text for one word. Most vocabularies let it be cut before each run of spaces with
-    /// no change, which is faster. Fusing or dropping unknown characters must not reach across a cut either.
-    [[nodiscard]] bool no_merge_crosses_a_space() const {
-        if (byte_level() || !vocab_->unknown || find_text(space_mark) == no_token) return false;
-        for (std::size_t id = 0; id < vocab_->types.size(); ++id)
-            if (!is_control(vocab_->types[id]) && first_inner_space(vocab_->pieces[id]) != std::string_view::npos)
-                return false;
-        return true;
+    [[nodiscard]] std::size_t first_cut(std::string_view text) const {
+        std::size_t at = next_inner_space(text, 0);
+        while (at != std::string_view::npos && joins_space_[byte_at(text, at - 1)]) at = next_inner_space(text, at);
+        return at;
+    }
+
+    /// SentencePiece takes a whole text for one word. Cutting it before a run of spaces is faster, and changes nothing
+    /// unless a piece has the same byte before a space. Dropping unknown characters must not reach across a cut either.
+    void find_cuts() {
+        cuts_at_spaces_ =
+            vocab_->kind == vocabulary::scheme::sentencepiece && vocab_->unknown && find_text(space_mark) != no_token;
+        for (std::size_t id = 0; id < vocab_->types.size() && cuts_at_spaces_; ++id) {
+            if (is_control(vocab_->types[id])) continue;
+            const std::string_view piece = vocab_->pieces[id];
+            for (std::size_t at = next_inner_space(piece, 0); at != piece.npos; at = next_inner_space(piece, at))
+                joins_space_[byte_at(piece, at - 1)] = true;
+        }
     }
 
     void find_byte_tokens() {
@@ -195,6 +203,7 @@ private:
     std::vector<std::uint32_t> group_starts_;  // by left token, into rules_
     std::vector<merge_rule> rules_;
     bool cuts_at_spaces_ = false;
+    std::array<bool, 256> joins_space_{};  // the bytes that some piece has before a space mark
 };
 
 }  // namespace weft::detail

@@ -8,6 +8,8 @@
 #include <weft/text/tokenizer/prefix_matcher.hpp>
 #include <weft/text/tokenizer/spelling.hpp>
 #include <weft/text/tokenizer/splitter.hpp>
+#include <weft/text/tokenizer/unigram/text_steps.hpp>
+#include <weft/text/tokenizer/unigram/unigram.hpp>
 #include <weft/text/tokenizer/vocabulary.hpp>
 #include <weft/text/tokenizer/vocabulary_check.hpp>
 #include <weft/text/tokenizer/wordpiece.hpp>
@@ -43,7 +45,10 @@ class encoder {
 public:
     /// Throws file_error or unsupported_error.
     explicit encoder(vocabulary source)
-        : vocab_(checked(std::move(source))), index_(vocab_.pieces), bpe_(vocab_, index_) {
+        : vocab_(checked(std::move(source))),
+          index_(vocab_.pieces),
+          bpe_(vocab_, index_),
+          character_map_(vocab_.character_map, vocab_.source) {
         for (const auto& rule : vocab_.split_patterns) splitters_.emplace_back(rule, vocab_.source);
         vocabulary::piece_list raw;
         vocabulary::piece_list normalized;
@@ -53,11 +58,12 @@ public:
             // A piece with a score is spelled as normalised text already.
             std::string storage;
             const std::string_view sought = added.normalized ? piece : "";
-            normalized.push_back(vocab_.scores.empty() ? normalize(sought, storage) : sought);
+            normalized.push_back(follows_sentencepiece(vocab_) ? sought : normalize(sought, storage));
         }
         raw_added_ = prefix_matcher(std::move(raw));
         normalized_added_ = prefix_matcher(std::move(normalized));
         if (vocab_.kind == scheme::wordpiece) wordpiece_.emplace(vocab_, index_);
+        if (vocab_.kind == scheme::unigram) unigram_.emplace(vocab_);
         if (vocab_.kind != scheme::longest_match) return;
         vocabulary::piece_list plain;
         for (std::size_t id = 0; id < vocab_.pieces.size(); ++id)
@@ -77,12 +83,23 @@ public:
         return found == vocab_.added.end() ? nullptr : &*found;
     }
 
+    /// Where a text spells added tokens, control tokens among them.
+    [[nodiscard]] std::vector<marker> added_ranges(std::string_view text) const {
+        std::vector<marker> ranges;
+        for (std::size_t at = 0; at < text.size();) {
+            const std::size_t size = raw_added_.longest(text.substr(at)).size;
+            if (size > 0) ranges.push_back({at, size});
+            at += std::max<std::size_t>(size, 1);
+        }
+        return ranges;
+    }
+
     /// Appends the tokens of `text`. Throws value_error.
     void encode(std::string_view text, const encode_rules& rules, std::vector<token>& out) const {
         if (text.size() > limits::text_bytes)
             fail<value_error>("encode: the text has ", text.size(), " bytes, but the limit is ", limits::text_bytes);
         require_utf8(text, "encode: the text");
-        job work{rules, out, true, {}, {}};
+        job work{rules, out, true, {}, {}, {}};
         const auto encode_part = [&](std::string_view part) {
             cut_added(part, raw_added_, work, [&](std::string_view stretch) { encode_stretch(stretch, work); });
         };
@@ -107,6 +124,7 @@ private:
         bool at_start;
         splitter::workspace splitting;
         bpe::workspace merging;
+        unigram::workspace paths;
 
         [[nodiscard]] bool reserves(token id) const {
             return std::binary_search(rules.reserved.begin(), rules.reserved.end(), id);
@@ -149,11 +167,12 @@ private:
         if (done < text.size()) encode_plain(text.substr(done));
     }
 
-    [[nodiscard]] std::string_view space() const { return vocab_.kind == scheme::sentencepiece ? space_mark : " "; }
+    [[nodiscard]] std::string_view space() const { return marks_spaces(vocab_) ? space_mark : " "; }
 
     /// A prefix that depends on the text is added, and spaces are marked, only after normalised tokens are cut out.
     [[nodiscard]] bool marks_spaces_late() const {
-        return vocab_.prefix == space_prefix::if_missing || vocab_.prefix == space_prefix::first_if_missing;
+        return vocab_.prefix == space_prefix::if_missing || vocab_.prefix == space_prefix::first_if_missing ||
+               vocab_.splits_at_white_space;
     }
 
     [[nodiscard]] std::string mark_spaces(std::string_view prefix, std::string_view text) const {
@@ -168,11 +187,15 @@ private:
     std::string_view normalize(std::string_view text, std::string& storage) const {
         if (vocab_.kind == scheme::wordpiece) return storage = wordpiece_normalizer::run(text, vocab_.wordpiece);
         if (vocab_.nfc) text = storage = to_nfc(text);
+        for (const auto step : vocab_.text_steps) text = storage = apply_text_step(step, text, character_map_);
+        if (follows_sentencepiece(vocab_) && !vocab_.character_map.empty()) {
+            const auto own_symbol = [&](std::string_view rest) { return normalized_added_.longest(rest).size; };
+            text = storage = character_map_.apply(text, own_symbol);
+        }
         if (vocab_.collapse_spaces) text = storage = collapse_spaces(text);
         if (text.empty() || marks_spaces_late()) return text;
         const bool prefixed = vocab_.prefix == space_prefix::always;
-        if (prefixed || vocab_.kind == scheme::sentencepiece)
-            text = storage = mark_spaces(prefixed ? space() : "", text);
+        if (prefixed || marks_spaces(vocab_)) text = storage = mark_spaces(prefixed ? space() : "", text);
         return text;
     }
 
@@ -192,10 +215,20 @@ private:
         std::string storage;
         cut_added(normalize(stretch, storage), normalized_added_, work, [&](std::string_view text) {
             if (!marks_spaces_late()) return encode_words(text, 0, work);
-            const bool wanted = vocab_.prefix == space_prefix::if_missing || work.at_start;
-            const bool missing = !text.starts_with(' ') && !text.starts_with(space());
-            encode_words(mark_spaces(wanted && missing ? space() : "", text), 0, work);
+            if (!vocab_.splits_at_white_space) return mark_and_encode(text, work);
+            for (text = trim_start(text, is_space); !text.empty() && work.out.size() < work.rules.enough;) {
+                const std::string_view rest = trim_start(text, [](char32_t code) { return !is_space(code); });
+                mark_and_encode(text.substr(0, text.size() - rest.size()), work);
+                text = trim_start(rest, is_space);
+            }
         });
+    }
+
+    void mark_and_encode(std::string_view text, job& work) const {
+        const bool wanted = vocab_.prefix == space_prefix::if_missing ||
+                            (vocab_.prefix == space_prefix::first_if_missing && work.at_start);
+        const bool missing = !text.starts_with(' ') && !text.starts_with(space());
+        encode_words(mark_spaces(wanted && missing ? space() : "", text), 0, work);
     }
 
     /// Splits `text` by the patterns from `level` on, and encodes each word.
@@ -205,6 +238,8 @@ private:
                                     [&](std::string_view word) { encode_words(word, level + 1, work); });
         else if (wordpiece_)
             wordpiece_->encode(text, work.out);
+        else if (unigram_)
+            unigram_->encode(text, work.paths, work.out);
         else if (vocab_.kind == scheme::longest_match)
             encode_longest(text, work.out);
         else
@@ -243,7 +278,9 @@ private:
     vocabulary vocab_;
     piece_index index_;
     bpe bpe_;
+    character_map character_map_;
     std::optional<wordpiece> wordpiece_;
+    std::optional<unigram> unigram_;
     std::vector<splitter> splitters_;
     prefix_matcher raw_added_, normalized_added_;  // indexed as vocab_.added
     prefix_matcher plain_pieces_;                  // indexed by id, for scheme::longest_match

@@ -24,6 +24,7 @@ struct vocabulary {
         sentencepiece,  ///< BPE over characters, with U+2581 for a space and `<0xNN>` for a byte
         longest_match,  ///< raw bytes, and always the longest piece that fits, as in RWKV World
         wordpiece,      ///< the longest piece that fits, with a mark such as `##` before those that go on with a word
+        unigram,        ///< the pieces with the highest sum of scores, spelled as for `sentencepiece`
     };
 
     /// What a token is for. The numbers are those of GGUF and SentencePiece.
@@ -35,6 +36,17 @@ struct vocabulary {
         always,            ///< before every stretch
         if_missing,        ///< before every stretch that does not start with one
         first_if_missing,  ///< only at the very start, and only if the text does not start with one
+    };
+
+    /// A normaliser of a tokenizer.json for Unigram. A run is two or more spaces.
+    enum class text_step : std::uint8_t {
+        map_characters,
+        compose,
+        lower,
+        strip_start,
+        strip_end,
+        runs_to_space,
+        runs_to_mark
     };
 
     /// Strings stored end to end.
@@ -113,17 +125,22 @@ struct vocabulary {
     scheme kind = scheme::byte_level;
     piece_list pieces;               ///< by id
     std::vector<token_type> types;   ///< by id
-    std::vector<float> scores;       ///< by id, if neighbours join highest score first; otherwise empty
+    std::vector<float> scores;       ///< by id, for Unigram or if neighbours join highest score first; otherwise empty
     std::vector<merge> merges;       ///< in the order of joining, if there are no scores
     std::vector<added_token> added;  ///< control and unknown ones are found only on request
 
     bool nfc = false;              ///< text is first put in Unicode normal form C
+    std::string character_map;     ///< SentencePiece's precompiled one, or empty
     bool collapse_spaces = false;  ///< runs of spaces shrink to one, and those at the ends go
     space_prefix prefix = space_prefix::none;
     std::vector<split_rule> split_patterns;  ///< applied in turn
     bool ignore_merges = false;              ///< a word that is a piece is one token, whatever the merges say
     bool fuse_unknown = false;               ///< a run of unknown characters gives one unknown token
     wordpiece_rules wordpiece;
+
+    bool from_tokenizer_json = false;    ///< of Unigram: it is run as the `tokenizers` library does, by these two
+    std::vector<text_step> text_steps;   ///< applied in turn
+    bool splits_at_white_space = false;  ///< all white space goes, and each word is a stretch
 
     std::vector<input_part> pair_layout;    ///< how two texts make one input, or empty if the files do not say
     std::optional<std::size_t> max_length;  ///< the most tokens that an input should have
@@ -150,6 +167,16 @@ inline std::string_view piece_of(const vocabulary& vocab, token id) { return voc
 inline token_type type_of(const vocabulary& vocab, token id) { return vocab.types[index_of(id)]; }
 inline bool has_id(const vocabulary& vocab, token id) { return id >= 0 && index_of(id) < vocab.pieces.size(); }
 
+/// Whether pieces spell a space as U+2581.
+inline bool marks_spaces(const vocabulary& vocab) {
+    return vocab.kind == vocabulary::scheme::sentencepiece || vocab.kind == vocabulary::scheme::unigram;
+}
+
+/// Whether its rules are SentencePiece's own, and not those of the `tokenizers` library.
+inline bool follows_sentencepiece(const vocabulary& vocab) {
+    return !vocab.scores.empty() && !vocab.from_tokenizer_json;
+}
+
 /// The first token with this spelling, by a pass over all.
 inline std::optional<token> search_pieces(const vocabulary& vocab, std::string_view piece) {
     for (std::size_t id = 0; id < vocab.pieces.size() && !piece.empty(); ++id)
@@ -171,6 +198,12 @@ inline std::vector<vocabulary::input_part> single_layout(const vocabulary& vocab
 inline std::vector<vocabulary::input_part> separated_pair() {
     using enum vocabulary::input_part::content;
     return {{bos, 0}, {first_text, 0}, {eos, 0}, {second_text, 1}, {eos, 1}};
+}
+
+/// `<s> first </s> </s> second </s>`, as RoBERTa has it, in which all have type 0.
+inline std::vector<vocabulary::input_part> doubly_separated_pair() {
+    using enum vocabulary::input_part::content;
+    return {{bos}, {first_text}, {eos}, {eos}, {second_text}, {eos}};
 }
 
 /// The number of tokens before those that only pad the vocabulary. It is at least 1 unless there are none.

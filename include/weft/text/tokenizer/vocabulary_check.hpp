@@ -3,6 +3,7 @@
 
 #include <weft/core/error.hpp>
 #include <weft/text/tokenizer/spelling.hpp>
+#include <weft/text/tokenizer/unigram/character_map.hpp>
 #include <weft/text/tokenizer/vocabulary.hpp>
 #include <weft/text/utf8.hpp>
 
@@ -40,11 +41,12 @@ inline void check_vocabulary(const vocabulary& vocab) {
     check_count(vocab.merges.size(), limits::merges, "merges");
     check_count(vocab.split_patterns.size(), limits::split_patterns, "split patterns");
     if (vocab.types.size() != size) refuse("there are ", vocab.types.size(), " token types for ", size, " tokens");
-    if (!vocab.scores.empty()) {
+    if (!vocab.scores.empty() || vocab.kind == vocabulary::scheme::unigram) {
         if (vocab.scores.size() != size) refuse("there are ", vocab.scores.size(), " scores for ", size, " tokens");
-        if (vocab.kind != vocabulary::scheme::sentencepiece || !vocab.merges.empty())
+        if (!marks_spaces(vocab) || !vocab.merges.empty())
             refuse("scores belong to a SentencePiece vocabulary with no merges");
     }
+    static_cast<void>(character_map(vocab.character_map, vocab.source));
     for (std::size_t id = 0; id < size; ++id) check_piece(vocab, id);
     for (const auto& pair : vocab.merges) {
         check_id(pair.left, "a merge");

@@ -72,7 +72,7 @@ class config_token_reader {
 public:
     /// `opener` may be null.
     config_token_reader(vocabulary& vocab, const tokenizer_class* opener)
-        : vocab_(vocab), editor_(vocab), scored_(!vocab.scores.empty()), opener_(opener) {}
+        : vocab_(vocab), editor_(vocab), scored_(follows_sentencepiece(vocab)), opener_(opener) {}
 
     /// tokenizer_config.json's `added_tokens_decoder`, whose flags replace the tokenizer's.
     void read_decoder(const json_field& decoder) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <weft/core/error.hpp>
+#include <weft/io/files/text_file.hpp>
 #include <weft/io/gguf.hpp>
 #include <weft/text/generation_config.hpp>
 #include <weft/text/tokenizer/files/gguf_end_tokens.hpp>
@@ -25,10 +26,16 @@
 namespace weft::detail {
 
 /// The values of tokenizer.ggml.model, in the order of vocabulary::scheme.
-inline constexpr auto gguf_scheme_names = std::to_array<std::string_view>({"gpt2", "llama", "rwkv", "bert"});
+inline constexpr auto gguf_scheme_names = std::to_array<std::string_view>({"gpt2", "llama", "rwkv", "bert", "t5"});
 
-/// weft's own key, which llama.cpp ignores.
+/// The model that is spelled as SentencePiece's, and has merges in place of scores.
+inline constexpr std::string_view gguf_merged_scheme = "gemma4";
+
+inline constexpr std::string_view gguf_character_map_key = "tokenizer.ggml.precompiled_charsmap";
+
+/// weft's own keys, which llama.cpp ignores.
 inline constexpr std::string_view gguf_max_length_key = "tokenizer.model_max_length";
+inline constexpr std::string_view gguf_stripping_key = "tokenizer.rstrip_token_ids";
 
 inline void read_gguf_splitting(const gguf_metadata& keys, vocabulary& vocab) {
     const auto name = keys.find<std::string_view>("tokenizer.ggml.pre");
@@ -73,8 +80,7 @@ inline void read_gguf_pieces(const gguf_file& file, vocabulary& vocab) {
         auto type = static_cast<token_type>(types[id]);
         if (piece.starts_with("[PAD") && piece == message("[PAD", id, ']'))
             type = token_type::unused;  // older files say user-defined
-        if (type == token_type::normal && vocab.kind == vocabulary::scheme::sentencepiece && byte_of_piece(piece))
-            type = token_type::byte;
+        if (type == token_type::normal && marks_spaces(vocab) && byte_of_piece(piece)) type = token_type::byte;
         if (type == token_type::control && vocab.kind != vocabulary::scheme::longest_match) type = special_type(piece);
         vocab.types.push_back(type);
         if (vocab.kind == vocabulary::scheme::wordpiece) {
@@ -141,15 +147,20 @@ inline void read_gguf_ends(const gguf_metadata& keys, vocabulary& vocab) {
 }
 
 inline void read_gguf_roles(const gguf_metadata& keys, vocabulary& vocab) {
-    const bool scored = vocab.kind == vocabulary::scheme::sentencepiece;
+    const bool scored = vocab.kind == vocabulary::scheme::sentencepiece && !vocab.scores.empty();
     const bool world = vocab.kind == vocabulary::scheme::longest_match;
     vocab.bos = read_gguf_role(keys, "bos", vocab);
     vocab.eos = read_gguf_role(keys, "eos", vocab);
-    if (scored) vocab.unknown = read_gguf_role(keys, "unknown", vocab);  // byte-level BPE drops what it lacks
+    if (marks_spaces(vocab))
+        vocab.unknown = read_gguf_role(keys, "unknown", vocab);  // byte-level BPE drops what it lacks
     if (scored && vocab.pieces.size() > 2) {
         vocab.unknown = vocab.unknown.value_or(0);
         vocab.bos = vocab.bos.value_or(1);
         vocab.eos = vocab.eos.value_or(2);
+    }
+    if (vocab.kind == vocabulary::scheme::unigram && vocab.pieces.size() > 2) {
+        vocab.unknown = vocab.unknown.value_or(2);
+        vocab.eos = vocab.eos.value_or(1);
     }
     if (world) vocab.eos = vocab.eos.value_or(0);
     if (vocab.eos) add_stop_token(vocab.stop_tokens, *vocab.eos);
@@ -159,7 +170,7 @@ inline void read_gguf_roles(const gguf_metadata& keys, vocabulary& vocab) {
         fail<file_error>(vocab.source, ": key tokenizer.ggml.eos_token_id is ", eos, ", but there are only ",
                          vocab.pieces.size(), " tokens");
     vocab.add_bos = vocab.bos && keys.find<bool>("tokenizer.ggml.add_bos_token").value_or(vocab.add_bos);
-    vocab.add_eos = vocab.eos && keys.find<bool>("tokenizer.ggml.add_eos_token").value_or(false);
+    vocab.add_eos = vocab.eos && keys.find<bool>("tokenizer.ggml.add_eos_token").value_or(vocab.add_eos);
 }
 
 inline void read_gguf_sentencepiece(const gguf_file& file, vocabulary& vocab) {
@@ -175,6 +186,48 @@ inline void read_gguf_sentencepiece(const gguf_file& file, vocabulary& vocab) {
     vocab.collapse_spaces = keys.find<bool>("tokenizer.ggml.remove_extra_whitespaces").value_or(false);
     vocab.fuse_unknown = true;
     vocab.add_bos = true;
+}
+
+/// llama.cpp cuts text at line ends first, which changes nothing: no piece has a line end beside anything else.
+inline void read_gguf_merged(const gguf_metadata& keys, vocabulary& vocab) {
+    read_gguf_merges(keys, vocab);
+    read_gguf_roles(keys, vocab);
+    vocab.fuse_unknown = true;
+    vocab.add_bos = vocab.bos.has_value();  // whatever the key says, as in llama.cpp: the first files had it wrong
+}
+
+inline void read_gguf_unigram(const gguf_file& file, vocabulary& vocab) {
+    const gguf_metadata& keys = file.metadata;
+    vocab.scores = read_gguf_per_token(file, "tokenizer.ggml.scores", vocab.pieces.size(), 0.0f);
+    // The bytes may be stored as signed or unsigned.
+    for (const std::int16_t byte :
+         keys.find<std::vector<std::int16_t>>(gguf_character_map_key).value_or(std::vector<std::int16_t>()))
+        vocab.character_map += static_cast<char>(byte);
+    vocab.nfc = keys.find<bool>("tokenizer.ggml.normalizer.nfc").value_or(false);
+    vocab.collapse_spaces = keys.find<bool>("tokenizer.ggml.remove_extra_whitespaces").value_or(false);
+    // When it collapses spaces, llama.cpp puts one before every word.
+    if (vocab.collapse_spaces || keys.find<bool>("tokenizer.ggml.add_space_prefix").value_or(false))
+        vocab.prefix = vocabulary::space_prefix::always;
+    vocab.fuse_unknown = vocab.add_eos = true;
+    read_gguf_roles(keys, vocab);
+    if (!vocab.add_bos || !vocab.add_eos) return;
+    // Files from before there was a key for it were all joined with the separator.
+    vocab.pair_layout = doubly_separated_pair();
+    if (!keys.find<bool>("tokenizer.ggml.add_sep_token").value_or(true))
+        vocab.pair_layout.erase(vocab.pair_layout.begin() + 2);
+}
+
+/// Phi-3's markers swallow the white space after them. GGUF has no key for that, so llama.cpp goes by the model's name.
+inline void read_gguf_stripping(const gguf_metadata& keys, vocabulary& vocab) {
+    auto listed = keys.find<std::vector<token>>(gguf_stripping_key).value_or(std::vector<token>());
+    std::ranges::sort(listed);
+    const std::string name = lower_case(keys.find<std::string_view>("general.name").value_or(""));
+    const bool by_name = name.find("phi-3") != name.npos || name.find("phi3") != name.npos;
+    for (vocabulary::added_token& added : vocab.added) {
+        const std::string_view piece = piece_of(vocab, added.id);
+        added.strip_right = std::ranges::binary_search(listed, added.id) ||
+                            (by_name && piece != "<unk>" && piece != "<s>" && piece != "<|endoftext|>");
+    }
 }
 
 /// llama.cpp puts a start token and a separator around every text, whatever the keys for adding them say.
@@ -200,7 +253,6 @@ inline void read_gguf_wordpiece(const gguf_metadata& keys, vocabulary& vocab) {
     vocab.stop_tokens = {end};
     vocab.add_bos = vocab.add_eos = true;
     vocab.pair_layout = separated_pair();
-    if (const auto most = keys.find<std::uint32_t>(gguf_max_length_key); most > 0U) vocab.max_length = most;
 }
 
 /// Throws file_error or unsupported_error.
@@ -208,21 +260,27 @@ inline vocabulary read_gguf_vocabulary(const gguf_file& file) {
     using scheme = vocabulary::scheme;
     const gguf_metadata& keys = file.metadata;
     const auto model = keys.get<std::string_view>("tokenizer.ggml.model");
-    const auto known = std::ranges::find(gguf_scheme_names, model);
+    const auto pre = keys.find<std::string_view>("tokenizer.ggml.pre").value_or("");
+    const bool merged = model == gguf_merged_scheme || (model == "gpt2" && pre == gguf_merged_scheme);
+    const auto known = std::ranges::find(gguf_scheme_names, merged ? "llama" : model);
     if (known == gguf_scheme_names.end())
         fail<unsupported_error>(file.path(), ": key tokenizer.ggml.model is ", excerpt(model),
-                                ", but only gpt2, llama, rwkv and ", gguf_scheme_names.back(), " are supported");
+                                ", but only gpt2, llama, gemma4, t5, rwkv and bert are supported");
     vocabulary vocab;
     vocab.source = file.path();
     vocab.kind = static_cast<scheme>(known - gguf_scheme_names.begin());
     read_gguf_pieces(file, vocab);
-    if (vocab.kind == scheme::sentencepiece) read_gguf_sentencepiece(file, vocab);
+    if (vocab.kind == scheme::sentencepiece && !merged) read_gguf_sentencepiece(file, vocab);
     if (vocab.kind == scheme::byte_level) {
         read_gguf_splitting(keys, vocab);
         read_gguf_merges(keys, vocab);
     }
     if (vocab.kind == scheme::wordpiece)
         read_gguf_wordpiece(keys, vocab);
+    else if (vocab.kind == scheme::unigram)
+        read_gguf_unigram(file, vocab);
+    else if (merged)
+        read_gguf_merged(keys, vocab);
     else
         read_gguf_roles(keys, vocab);
     for (token id = 0; has_id(vocab, id) && vocab.kind != scheme::longest_match; ++id) {
@@ -230,6 +288,8 @@ inline vocabulary read_gguf_vocabulary(const gguf_file& file) {
         if (type_of(vocab, id) == token_type::user_defined)
             vocab.added.push_back({.id = id, .normalized = vocab.kind == scheme::wordpiece});
     }
+    read_gguf_stripping(keys, vocab);
+    if (const auto most = keys.find<std::uint32_t>(gguf_max_length_key); most > 0U) vocab.max_length = most;
     vocab.chat_template = keys.find<std::string>("tokenizer.chat_template").value_or("");
     vocab.defaults = read_generation_defaults(keys, file.path());
     return vocab;

@@ -33,12 +33,13 @@ public:
             write_merges();
         }
         if (vocab.kind == sentencepiece) write_sentencepiece();
+        if (vocab.kind == vocabulary::scheme::unigram) write_unigram();
         if (vocab.kind == vocabulary::scheme::wordpiece) write_wordpiece();
         write_roles();
         for (const std::string& name : write_generation_defaults(vocab.defaults, keys))
             note(message("there is no key for the generation setting ", name));
-        if (std::ranges::any_of(vocab.added, [](const auto& one) { return one.strip_left || one.strip_right; }))
-            note("its added tokens will no longer swallow the white space beside them");
+        write_stripping();
+        if (vocab.max_length) keys.set(gguf_max_length_key, static_cast<std::uint32_t>(*vocab.max_length));
         if (std::ranges::any_of(vocab.added, &vocabulary::added_token::single_word))
             note("its added tokens will be found inside words too");
         if (vocab.template_bos || vocab.template_eos)
@@ -118,8 +119,10 @@ private:
 
     void write_sentencepiece() {
         using enum vocabulary::space_prefix;
-        if (vocab_.nfc || !vocab_.split_patterns.empty() || vocab_.ignore_merges)
-            refuse("it is SentencePiece's kind, but with NFC, splitting or ignore_merges");
+        if (vocab_.nfc || !vocab_.character_map.empty() || !vocab_.split_patterns.empty() || vocab_.ignore_merges)
+            refuse("it is SentencePiece's kind, but with NFC, a character map, splitting or ignore_merges");
+        // Older releases of llama.cpp lack the model that has merges, so only the vocabulary that it is for gets it.
+        if (vocab_.scores.empty() && vocab_.prefix == none && search_pieces(vocab_, "<|turn>")) return write_merged();
         if (vocab_.prefix != none && vocab_.prefix != always)
             note("a space will be put before all text, also where it starts with one or follows an added token");
         const auto is_sought_late = [&](const vocabulary::added_token& one) {
@@ -134,6 +137,54 @@ private:
         keys_.set("tokenizer.ggml.scores", scores);
         keys_.set("tokenizer.ggml.add_space_prefix", vocab_.prefix != none);
         if (vocab_.collapse_spaces) keys_.set("tokenizer.ggml.remove_extra_whitespaces", true);
+    }
+
+    void write_merged() {
+        keys_.set("tokenizer.ggml.model", gguf_merged_scheme);
+        keys_.set("tokenizer.ggml.add_space_prefix", false);
+        write_merges();
+        if (vocab_.bos && !vocab_.add_bos) note("plain text will get a start token");
+    }
+
+    void write_unigram() {
+        using enum vocabulary::text_step;
+        const auto has = [&](vocabulary::text_step step) { return std::ranges::count(vocab_.text_steps, step) > 0; };
+        const bool collapses =
+            vocab_.collapse_spaces || vocab_.splits_at_white_space || has(runs_to_space) || has(runs_to_mark);
+        const bool prefixed = vocab_.prefix != vocabulary::space_prefix::none;
+        if (has(lower)) refuse("it is Unigram, and puts text in lower case");
+        if (collapses && !prefixed) refuse("it is Unigram, and collapses spaces but puts none before text");
+        if (vocab_.from_tokenizer_json && !vocab_.splits_at_white_space &&
+            (has(strip_start) != collapses || has(strip_end) != collapses))
+            note(collapses ? "spaces at both ends of a text will be dropped" : "white space will not be stripped");
+        std::vector<float> scores = vocab_.scores;
+        scores.resize(size_);
+        keys_.set("tokenizer.ggml.pre", "default");
+        keys_.set("tokenizer.ggml.scores", scores);
+        keys_.set("tokenizer.ggml.add_space_prefix", prefixed);
+        keys_.set("tokenizer.ggml.remove_extra_whitespaces", collapses);
+        if (vocab_.nfc || has(compose)) keys_.set("tokenizer.ggml.normalizer.nfc", true);
+        if (const std::string& map = vocab_.character_map; !map.empty())
+            keys_.set(gguf_character_map_key, std::vector<std::uint8_t>(map.begin(), map.end()));
+        if (vocab_.cuts_start) note("a text that is too long will lose its end, not its start");
+        if (!vocab_.pair_layout.empty() && vocab_.pair_layout != doubly_separated_pair())
+            note("a pair will be joined as <s> first </s> second </s>, with one token type");
+        keys_.set("tokenizer.ggml.add_sep_token", vocab_.pair_layout == doubly_separated_pair());
+        write_role("seperator", vocab_.eos.value_or(no_token));
+        write_role("padding", search_pieces(vocab_, "<pad>").value_or(no_token));
+    }
+
+    /// Where each word gets one space anyway, it is the same whether a token swallows those beside it.
+    void write_stripping() {
+        if (vocab_.splits_at_white_space) return;
+        std::vector<token> ids;
+        for (const vocabulary::added_token& one : vocab_.added)
+            if (one.strip_right) ids.push_back(one.id);
+        if (!ids.empty()) keys_.set(gguf_stripping_key, ids);
+        if (std::ranges::any_of(vocab_.added, &vocabulary::added_token::strip_left))
+            note("its added tokens will no longer swallow the white space before them");
+        else if (!ids.empty())
+            note("llama.cpp will not let its added tokens swallow the white space after them, as weft does");
     }
 
     void write_wordpiece() {
@@ -153,8 +204,6 @@ private:
         keys_.set("tokenizer.ggml.pre", "default");
         keys_.set("tokenizer.ggml.normalizer.lowercase", rules.lowercase);
         keys_.set("tokenizer.ggml.normalizer.strip_accents", rules.strips_accents());
-        if (vocab_.max_length)
-            keys_.set(std::string(gguf_max_length_key), static_cast<std::uint32_t>(*vocab_.max_length));
         write_role("seperator", vocab_.eos.value_or(no_token));
         // Without these keys llama.cpp assumes ids, which may be those of words or past the end.
         const token stand_in = vocab_.unknown.value_or(no_token);

@@ -1,4 +1,4 @@
-// Reads SentencePiece's tokenizer.model, a protocol buffer, for BPE models.
+// Reads SentencePiece's tokenizer.model, a protocol buffer, for BPE and Unigram models.
 #pragma once
 
 #include <weft/core/error.hpp>
@@ -96,9 +96,13 @@ inline void read_sentencepiece_trainer(std::string_view bytes, const piece_index
         if (field.number == 46) bos = field.bytes;
         if (field.number == 47) eos = field.bytes;
     });
-    if (type != 2)
-        fail<unsupported_error>(where, ".model_type is ", type == 1 ? "UNIGRAM" : message(type),
-                                ", but only BPE is supported");
+    if (type != 1 && type != 2)
+        fail<unsupported_error>(where, ".model_type is ",
+                                type == 3   ? "WORD"
+                                : type == 4 ? "CHAR"
+                                            : message(type),
+                                ", but only BPE and UNIGRAM are supported");
+    if (type == 1) vocab.kind = vocabulary::scheme::unigram;
     const auto control_token = [&](std::string_view piece) {
         const token id = index.find(piece);
         return id != no_token && type_of(vocab, id) == token_type::control ? std::optional(id) : std::nullopt;
@@ -110,13 +114,10 @@ inline void read_sentencepiece_trainer(std::string_view bytes, const piece_index
 
 inline void read_sentencepiece_normalizer(std::string_view bytes, vocabulary& vocab) {
     const std::string where = vocab.source + ": normalizer_spec";
-    std::string_view name;
     vocab.prefix = vocabulary::space_prefix::always;
     vocab.collapse_spaces = true;
     for_each_proto_field(bytes, where, [&](const proto_field& field) {
-        if (field.number == 1) name = field.bytes;
-        if (field.number == 2 && !field.bytes.empty())
-            fail<unsupported_error>(where, ".precompiled_charsmap (", excerpt(name), ") is not supported");
+        if (field.number == 2) vocab.character_map = field.bytes;
         if (field.number == 3 && field.value == 0) vocab.prefix = vocabulary::space_prefix::none;
         if (field.number == 4) vocab.collapse_spaces = field.value != 0;
         if (field.number == 5 && field.value == 0)
@@ -161,7 +162,7 @@ inline vocabulary read_sentencepiece_model(std::string_view bytes, const std::st
     const piece_index index(vocab.pieces);
     read_sentencepiece_trainer(*trainer, index, vocab);
     read_sentencepiece_normalizer(*normalizer, vocab);
-    refuse_reachable_unused(vocab, index);
+    if (vocab.kind != vocabulary::scheme::unigram) refuse_reachable_unused(vocab, index);
     return vocab;
 }
 

@@ -27,25 +27,29 @@ inline constexpr auto tokenizer_classes = std::to_array<tokenizer_class>({
     {"GPT2Tokenizer", vocabulary::scheme::byte_level, "<|endoftext|>", "<|endoftext|>", gpt2_pattern},
     {"GPTNeoXTokenizer", vocabulary::scheme::byte_level, "<|endoftext|>", "<|endoftext|>", gpt2_pattern, true},
     {"Qwen2Tokenizer", vocabulary::scheme::byte_level, "", "<|endoftext|>", qwen2_pattern, true},
+    {"Qwen3_5Tokenizer", vocabulary::scheme::byte_level, "", "<|endoftext|>", qwen35_pattern, true},
+    {"XLMRobertaTokenizer", vocabulary::scheme::unigram, "<s>", "</s>"},
     {usual_wordpiece_class, vocabulary::scheme::wordpiece, "", ""},
     {"ElectraTokenizer", vocabulary::scheme::wordpiece, "", ""},
 });
 
 inline bool is_mistral(const json_field& model) {
     const auto type = model["model_type"].value_or<std::string_view>("");
-    return type == "mistral" || type == "ministral";
+    return type == "mistral" || type == "ministral" || type == "mistral3" || type == "ministral3";
 }
 
 /// The name of the class that AutoTokenizer picks, from tokenizer_config.json and config.json. It may be empty.
 inline std::string_view tokenizer_class_name(const json_field& config, const json_field& model) {
     const auto type = model["model_type"].value_or<std::string_view>("");
-    if (type == "qwen2")
-        return "Qwen2Tokenizer";  // for this type and Mistral's, the class that is named is not trusted
-    if (is_mistral(model)) return "";
-    const std::string_view usual = type == "qwen3"  ? "Qwen2Tokenizer"
-                                   : type == "gpt2" ? "GPT2Tokenizer"
-                                   : type == "rwkv" ? "GPTNeoXTokenizer"
-                                                    : "";
+    // For these types, the class that is named is not trusted.
+    if (type == "qwen2") return "Qwen2Tokenizer";
+    if (type.starts_with("qwen3_5")) return "Qwen3_5Tokenizer";
+    if (is_mistral(model) || type == "phi3") return "";
+    const std::string_view usual = type.starts_with("qwen3") ? "Qwen2Tokenizer"
+                                   : type == "xlm-roberta"   ? "XLMRobertaTokenizer"
+                                   : type == "gpt2"          ? "GPT2Tokenizer"
+                                   : type == "rwkv"          ? "GPTNeoXTokenizer"
+                                                             : "";
     std::string_view name = config["tokenizer_class"].value_or(model["tokenizer_class"].value_or(usual));
     if (name.ends_with("Fast")) name.remove_suffix(4);
     return name;

@@ -89,7 +89,7 @@ inline std::string read_chat_template(const tokenizer_configs& configs) {
 inline void read_space_prefix(const tokenizer_configs& configs, vocabulary& vocab) {
     using enum vocabulary::space_prefix;
     const tokenizer_class* opener = configs.opener(vocab.kind);
-    if (vocab.kind == vocabulary::scheme::wordpiece || (opener == nullptr && vocab.scores.empty())) return;
+    if (vocab.kind == vocabulary::scheme::wordpiece || (opener == nullptr && !follows_sentencepiece(vocab))) return;
     const json_field wanted = configs.config["add_prefix_space"];
     const json_field legacy = configs.config["legacy"];
     if (!wanted.value_or(vocab.prefix != none)) {
@@ -97,6 +97,8 @@ inline void read_space_prefix(const tokenizer_configs& configs, vocabulary& voca
     } else if (vocab.kind == vocabulary::scheme::byte_level) {
         if (wanted && opener != nullptr && opener->pattern != gpt2_pattern) refuse_setting(wanted);  // before each word
         vocab.prefix = if_missing;
+    } else if (vocab.kind == vocabulary::scheme::unigram) {
+        if (vocab.prefix == none) vocab.prefix = always;
     } else if (!legacy.value_or(vocab.prefix == always || vocab.prefix == if_missing)) {
         vocab.prefix = first_if_missing;
     } else if (vocab.prefix != always) {
@@ -208,6 +210,8 @@ inline void read_wordpiece_config(const tokenizer_configs& configs, vocabulary& 
 
 /// Completes a vocabulary from the documents beside it. Throws file_error or unsupported_error.
 inline void apply_configs(const tokenizer_configs& configs, vocabulary& vocab) {
+    if (vocab.kind == vocabulary::scheme::unigram && configs.opener(vocab.kind) != nullptr)
+        take_xlm_roberta_rules(vocab);
     read_config_tokens(configs, vocab);
     read_config_ids(configs, vocab);
     read_space_prefix(configs, vocab);

@@ -1,4 +1,4 @@
-// Reads the tokenizer.json of Hugging Face's `tokenizers`, for BPE and WordPiece models.
+// Reads the tokenizer.json of Hugging Face's `tokenizers`, for BPE, Unigram and WordPiece models.
 #pragma once
 
 #include <weft/core/error.hpp>
@@ -6,12 +6,14 @@
 #include <weft/text/tokenizer/files/loading.hpp>
 #include <weft/text/tokenizer/files/tokenizer_json_scan.hpp>
 #include <weft/text/tokenizer/files/tokenizer_json_steps.hpp>
+#include <weft/text/tokenizer/files/unigram_files.hpp>
 #include <weft/text/tokenizer/files/wordpiece_files.hpp>
 #include <weft/text/tokenizer/piece_index.hpp>
 #include <weft/text/tokenizer/spelling.hpp>
 #include <weft/text/tokenizer/split_patterns.hpp>
 #include <weft/text/tokenizer/vocabulary.hpp>
 
+#include <algorithm>
 #include <cstddef>
 #include <string>
 #include <string_view>
@@ -20,9 +22,12 @@
 
 namespace weft::detail {
 
+/// The steps of Unigram come before those that mark spaces.
 inline void read_normalizer(const json_field& stage, vocabulary& vocab) {
     for (const json_field& step : steps_of(stage, "normalizers")) {
         const auto type = step["type"].as<std::string_view>();
+        const bool marked = vocab.prefix != vocabulary::space_prefix::none || marks_spaces(vocab);
+        if (vocab.from_tokenizer_json && !marked && read_text_step(step, vocab)) continue;
         if (type == "NFC") {
             vocab.nfc = true;
         } else if (type == "Prepend" && vocab.prefix == vocabulary::space_prefix::none) {
@@ -92,7 +97,9 @@ inline void read_pre_tokenizer(const json_field& stage, vocabulary& vocab) {
         } else if (type == "Digits") {
             const bool singly = step["individual_digits"].as<bool>();
             vocab.split_patterns.push_back({std::string(singly ? digit_pattern : digits_pattern)});
-        } else if (type == "Metaspace" && first) {
+        } else if (type == "WhitespaceSplit" && first && vocab.from_tokenizer_json && !marks_spaces(vocab)) {
+            vocab.splits_at_white_space = true;
+        } else if (type == "Metaspace" && &step == &steps[vocab.splits_at_white_space ? 1 : 0]) {
             read_metaspace(step, vocab);
         } else if (type == "ByteLevel" && &step == &steps.back() && vocab.kind == vocabulary::scheme::byte_level) {
             if (!first) require_setting(step["add_prefix_space"], false);
@@ -142,9 +149,26 @@ inline void read_bpe_settings(const json_field& model, vocabulary& vocab) {
     vocab.fuse_unknown = model["fuse_unk"].value_or(false);
 }
 
+/// Its steps are read as for SentencePiece's BPE, which spells pieces in the same way.
+inline void read_unigram_steps(const json_field& root, vocabulary& vocab) {
+    if (!root["model"]["vocab"].raw().is_array()) root["model"]["vocab"].refuse("must list pieces and their scores");
+    vocab.from_tokenizer_json = true;
+    read_normalizer(root["normalizer"], vocab);
+    read_pre_tokenizer(root["pre_tokenizer"], vocab);
+    const bool by_marks = std::ranges::all_of(
+        vocab.split_patterns, [](const vocabulary::split_rule& rule) { return rule.pattern == space_mark_pattern; });
+    if (!marks_spaces(vocab) || !by_marks)
+        root["pre_tokenizer"].refuse<unsupported_error>("must be Metaspace for Unigram, perhaps after WhitespaceSplit");
+    if (vocab.splits_at_white_space && vocab.prefix == vocabulary::space_prefix::first_if_missing)
+        root["pre_tokenizer"].refuse<unsupported_error>(
+            "has the prepend_scheme first after WhitespaceSplit, which is not supported");
+    vocab.kind = vocabulary::scheme::unigram;
+    vocab.fuse_unknown = true;
+}
+
 /// Marks the byte tokens and the unknown token.
 inline void read_fallbacks(const json_field& model, const piece_index& index, vocabulary& vocab) {
-    if (model["byte_fallback"].value_or(false) && vocab.kind == vocabulary::scheme::sentencepiece) {
+    if (model["byte_fallback"].value_or(false) && marks_spaces(vocab)) {
         for (std::size_t id = 0; id < vocab.types.size(); ++id)
             if (vocab.types[id] == token_type::normal && byte_of_piece(vocab.pieces[id]))
                 vocab.types[id] = token_type::byte;
@@ -154,6 +178,12 @@ inline void read_fallbacks(const json_field& model, const piece_index& index, vo
         if (id == no_token) unknown.refuse("is ", excerpt(unknown.as<std::string_view>()), ", which is not a token");
         vocab.unknown = id;
         if (type_of(vocab, id) == token_type::control) vocab.types[index_of(id)] = token_type::unknown;
+    }
+    if (const json_field unknown = model["unk_id"]; unknown && vocab.kind == vocabulary::scheme::unigram) {
+        const auto id = unknown.as<token>();
+        if (!has_id(vocab, id)) unknown.refuse("is ", id, ", but there are only ", vocab.pieces.size(), " tokens");
+        vocab.unknown = id;
+        vocab.types[index_of(id)] = token_type::unknown;
     }
 }
 
@@ -168,6 +198,9 @@ inline vocabulary read_tokenizer_json(std::string_view text, const std::string& 
     if (is_wordpiece_model(root["model"])) {
         read_wordpiece_steps(root, vocab);
         vocab.wordpiece.own_pieces = scan.pieces.size();
+    } else if (is_unigram_model(root["model"])) {
+        read_unigram_steps(root, vocab);
+        vocab.scores = std::move(scan.scores);
     } else {
         read_bpe_settings(root["model"], vocab);
         read_normalizer(root["normalizer"], vocab);

@@ -76,10 +76,10 @@ inline void read_post_processor(const json_field& stage, vocabulary& vocab) {
         if (type == "TemplateProcessing") {
             read_single_template(step, vocab);
             vocab.pair_layout = read_pair_template(step, vocab);
-        } else if (type == "BertProcessing" && !vocab.bos && !vocab.eos) {
+        } else if ((type == "BertProcessing" || type == "RobertaProcessing") && !vocab.bos && !vocab.eos) {
             vocab.bos = step["cls"].at(1).as<token>();
             vocab.eos = step["sep"].at(1).as<token>();
-            vocab.pair_layout = separated_pair();
+            vocab.pair_layout = type == "BertProcessing" ? separated_pair() : doubly_separated_pair();
         } else {
             refuse_setting(step["type"]);
         }

@@ -5,6 +5,7 @@
 #include <weft/text/tokenizer/files/gguf_vocabulary_writer.hpp>
 #include <weft/text/tokenizer/files/merge_order.hpp>
 #include <weft/text/tokenizer/files/tokenizer_class.hpp>
+#include <weft/text/tokenizer/files/unigram_files.hpp>
 #include <weft/text/tokenizer/files/wordpiece_files.hpp>
 
 #include <algorithm>
@@ -48,7 +49,8 @@ inline std::string sentencepiece_model_bytes(const vocabulary& vocab) {
         if (id) trainer += number(field - 5, index_of(*id)) + nested(field, piece_of(vocab, *id));
     const bool prefixed = vocab.prefix != vocabulary::space_prefix::none;
     return model + nested(2, trainer) +
-           nested(3, nested(1, "identity") + number(3, prefixed) + number(4, vocab.collapse_spaces));
+           nested(3, nested(1, vocab.character_map.empty() ? "identity" : "user_defined") +
+                         nested(2, vocab.character_map) + number(3, prefixed) + number(4, vocab.collapse_spaces));
 }
 
 /// The part of the model that lists its pieces.
@@ -131,9 +133,11 @@ inline nlohmann::json post_processor_json(const vocabulary& vocab) {
 }
 
 inline nlohmann::json tokenizer_json(const vocabulary& vocab) {
-    nlohmann::json root{
-        {"version", "1.0"}, {"model", pieces_json(vocab)}, {"post_processor", post_processor_json(vocab)}};
-    if (vocab.kind == vocabulary::scheme::wordpiece) {
+    nlohmann::json root{{"version", "1.0"}, {"post_processor", post_processor_json(vocab)}};
+    if (vocab.kind != vocabulary::scheme::unigram) root["model"] = pieces_json(vocab);
+    if (vocab.kind == vocabulary::scheme::unigram) {
+        add_unigram_steps(root, vocab);
+    } else if (vocab.kind == vocabulary::scheme::wordpiece) {
         add_wordpiece_steps(root, vocab);
     } else {
         add_bpe_settings(root["model"], vocab);
@@ -191,6 +195,7 @@ inline std::string tokenizer_config_text(const vocabulary& vocab, std::string_vi
     }
     if (vocab.kind == vocabulary::scheme::wordpiece && vocab.pair_layout == separated_pair())
         add_wordpiece_config(config, vocab);
+    if (vocab.kind == vocabulary::scheme::unigram && search_pieces(vocab, "<pad>")) config["pad_token"] = "<pad>";
     if (vocab.max_length) config["model_max_length"] = *vocab.max_length;
     if (vocab.cuts_start) config["truncation_side"] = "left";
     if (!vocab.chat_template.empty()) config["chat_template"] = vocab.chat_template;
@@ -211,9 +216,11 @@ inline std::string generation_config_text(const vocabulary& vocab) {
 inline std::map<std::string, std::string> tokenizer_file_contents(const vocabulary& vocab) {
     if (vocab.kind == vocabulary::scheme::longest_match)
         return {{"rwkv_vocab_v20230424.txt", world_vocabulary_text(vocab)}};
-    const char* name = vocab.collapse_spaces ? "tokenizer.model" : "tokenizer.json";  // only the first can say so
-    return {{name, vocab.collapse_spaces ? sentencepiece_model_bytes(vocab)
-                                         : json_file_text(tokenizer_json(vocab), vocab.source, -1)},
+    const bool only_as_model =
+        vocab.kind == vocabulary::scheme::sentencepiece && (vocab.collapse_spaces || !vocab.character_map.empty());
+    const char* name = only_as_model ? "tokenizer.model" : "tokenizer.json";
+    return {{name, only_as_model ? sentencepiece_model_bytes(vocab)
+                                 : json_file_text(tokenizer_json(vocab), vocab.source, -1)},
             {"tokenizer_config.json", tokenizer_config_text(vocab, name)}};
 }
 
