@@ -61,7 +61,7 @@ inline exit_code embed(const arguments& given) {
     const weft::any_model model = open_any_model(given);
     inputs.add_model(model.info().path);
     inputs.refuse_as_output(given.output);
-    if (!model.is_encoder() || (model.info().embedding.reranks && given.pooling.empty())) refuse_model(given, model);
+    if (!model.reads_texts() || (model.info().embedding.reranks && given.pooling.empty())) refuse_model(given, model);
 
     weft::embedder_options options{
         .normalize = given.normalize, .width = given.width, .context = given.context, .executor = make_executor(given)};
@@ -121,7 +121,7 @@ inline exit_code rerank(const arguments& given) {
     const std::string query = text_of_argument(given.query, "QUERY");
     const stored_lines lines(given, given.text_file);
     const weft::any_model model = open_any_model(given);
-    if (!model.is_encoder() || model.info().encoder->labels == 0) refuse_model(given, model);
+    if (!model.reads_texts() || model.info().encoder->labels == 0) refuse_model(given, model);
 
     weft::reranker_options options{.context = given.context, .executor = make_executor(given)};
     if (!given.score.empty())

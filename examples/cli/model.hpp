@@ -18,7 +18,7 @@ weft::any_model open_any_model(const arguments& given);
     const weft::embedding_settings& settings = model.info().embedding;
     if (!settings.unsupported.empty()) weft::detail::fail<weft::unsupported_error>(settings.unsupported);
     std::string_view kind = "a decoder, which generates text; use weft run or weft chat";
-    if (model.is_encoder()) kind = "an embedding model, which turns texts into vectors; use weft embed";
+    if (model.reads_texts()) kind = "an embedding model, which turns texts into vectors; use weft embed";
     if (settings.reranks) kind = "a reranker, which scores documents for a query; use weft rerank";
     weft::detail::fail<weft::unsupported_error>(given.model, ": is ", kind);
 }

@@ -72,15 +72,18 @@ public:
         if (rows == 0) gpu.synchronize();  // so that a failure is this call's
     }
 
-    void encode([[maybe_unused]] activation_dtype activations, [[maybe_unused]] std::span<const encoder_input> batch,
-                [[maybe_unused]] encoder_output what, [[maybe_unused]] const view<f32, dyn, dyn>& out) const override {
-        if constexpr (encoder_model<Model>) {
-            const std::lock_guard turn(mutex_);
-            use_own_device();
-            device_tensor<f32, dyn, dyn> result(out.shape());
+    void encode(activation_dtype activations, std::span<const encoder_input> batch,
+                [[maybe_unused]] encoder_output what, const view<f32, dyn, dyn>& out) const override {
+        const std::lock_guard turn(mutex_);
+        use_own_device();
+        device_tensor<f32, dyn, dyn> result(out.shape());
+        if constexpr (encoder_model<Model>)
             model_.run(executor_for(activations), batch, what, result.as_view());
-            download(out, result.data());
-        }
+        else if constexpr (requires { model_.output_norm; })
+            model_.final_states(executor_for(activations), batch, result.as_view());
+        else
+            fail<unsupported_error>("the model has no `output_norm`, so it cannot embed or rerank");
+        download(out, result.data());
     }
 
     [[nodiscard]] any_state state_to_host(const any_state& from) const override {

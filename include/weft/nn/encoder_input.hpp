@@ -13,12 +13,13 @@ struct encoder_input {
     std::span<const token> types = {};  ///< which part of a pair each token is in; with none, all are 0
 };
 
-/// The sizes of an encoder.
+/// The sizes of an encoder, or of a decoder that was trained to embed or rerank.
 struct encoder_info {
     std::size_t width = 0;    ///< the floats for each token
     std::size_t context = 0;  ///< the most tokens in a text
     std::size_t labels = 0;   ///< the outputs of its classifier, or 0 if it has none
     std::size_t types = 1;    ///< token types are below this
+    bool generates = false;   ///< it is such a decoder, and has the head to continue text too
 };
 
 namespace detail {

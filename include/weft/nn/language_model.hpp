@@ -8,6 +8,7 @@
 
 #include <array>
 #include <span>
+#include <vector>
 
 namespace weft {
 
@@ -88,12 +89,7 @@ public:
         detail::check_batch(batch, model().vocab_size());
         if constexpr (requires(const State& state) { model().check_state(state); })
             for (const auto& one : batch) model().check_state(*one.state);
-        std::size_t finished = 0;
-        try {
-            run_steps(exec, batch, false, finished);
-        } catch (const detail::cut_sequence_error&) {  // nothing is committed yet, so the sequences can start again
-            run_steps(exec, batch, true, finished);
-        }
+        run_batch(exec, batch, result::logits);
         if constexpr (requires { model().finish_logits(exec, batch.front().logits); })
             for (const auto& one : batch)
                 if (one.logits.extent(0) > 0) model().finish_logits(exec, one.logits);
@@ -128,7 +124,31 @@ public:
             forward(exec, std::array{sequence<State>{tokens, &state, to}});
     }
 
+    /// Internal: sets `states`, [all tokens, width], to the output of the last norm for checked texts, end to end.
+    /// Their caches are f32, as an encoder's keys and values are.
+    template <executor Executor, class Text>
+    void final_states(Executor& exec, std::span<const Text> texts,
+                      const basic_view<f32, memory, dyn, dyn>& states) const {
+        std::vector<State> held;
+        std::vector<sequence<State>> batch;
+        held.reserve(texts.size());
+        std::size_t row = 0;
+        for (const Text& text : texts) {
+            if (text.tokens.empty()) continue;
+            state_options options;
+            options.context = text.tokens.size();
+            options.kv = kv_dtype::float32;
+            held.push_back(model().make_state(options));
+            batch.push_back({text.tokens, &held.back(), slice(states, row, row + text.tokens.size())});
+            row += text.tokens.size();
+        }
+        run_batch(exec, batch, result::states);
+    }
+
 private:
+    /// What the `logits` of a batch's sequences are to get.
+    enum class result { logits, states };
+
     // Enough rows to share out the weights' cost, and few enough for the activations to stay in cache.
     static constexpr std::size_t most_rows = []() -> std::size_t {
         if constexpr (requires { memory::step_rows; })
@@ -143,6 +163,7 @@ private:
         std::array<sequence_rows<State>, most_sequences> sequences;
         std::array<const sequence<State>*, most_sequences> origins;
         std::size_t count = 0, rows = 0;
+        result wanted = result::logits;
 
         [[nodiscard]] bool full() const { return rows >= most_rows || count == most_sequences; }
 
@@ -188,12 +209,24 @@ private:
             one.state->prepare(one.tokens.size());
     }
 
+    template <class Executor>
+    void run_batch(Executor& exec, std::span<const sequence<State>> batch, result wanted) const {
+        std::size_t finished = 0;
+        try {
+            run_steps(exec, batch, wanted, false, finished);
+        } catch (const detail::cut_sequence_error&) {  // nothing is committed yet, so the sequences can start again
+            run_steps(exec, batch, wanted, true, finished);
+        }
+    }
+
     /// Runs the sequences from `finished` on, and counts there those that need no further step.
     template <class Executor>
-    void run_steps(Executor& exec, std::span<const sequence<State>> batch, bool whole, std::size_t& finished) const {
+    void run_steps(Executor& exec, std::span<const sequence<State>> batch, result wanted, bool whole,
+                   std::size_t& finished) const {
         whole = whole || std::ranges::any_of(batch, [](const auto& one) { return !is_causal(*one.state); });
         for (const auto& one : batch.subspan(finished)) prepare(one, whole);
         pending_step next;
+        next.wanted = wanted;
         const auto run_next = [&] {
             run(exec, next);
             const std::size_t last = next.count - 1;
@@ -258,6 +291,7 @@ private:
         if constexpr (requires { exec.is_observed(); })
             if (exec.is_observed()) now.first_read_row = 0;
         model().hidden_states(exec, now, ids.as_view(), x.as_view());
+        if (next.wanted == result::states) return write_states(exec, next, x.as_view());
 
         std::array<i32, most_logit_rows> wanted;
         std::array<wanted_row, most_logit_rows> targets;
@@ -279,6 +313,21 @@ private:
             }
         }
         if (found > 0) write_found();
+    }
+
+    template <class Executor>
+    void write_states([[maybe_unused]] Executor& exec, [[maybe_unused]] const pending_step& next,
+                      [[maybe_unused]] const basic_view<f32, memory, dyn, dyn>& x) const {
+        if constexpr (requires { model().output_norm(x); }) {
+            for (std::size_t s = 0; s < next.count; ++s) {
+                const std::size_t from = next.sequences[s].first_row, to = next.first_token(s);
+                const std::size_t rows = next.sequences[s].rows;
+                slice(next.origins[s]->logits, to, to + rows).on(exec) =
+                    model().output_norm(slice(x, from, from + rows));
+            }
+        } else {
+            detail::fail<unsupported_error>("the model has no `output_norm`, so it cannot embed or rerank");
+        }
     }
 
     template <class Executor, class Logits>

@@ -4,6 +4,7 @@
 
 #include <weft/io/files/output_folder.hpp>
 #include <weft/io/gguf.hpp>
+#include <weft/llm/checkpoint/embedding_documents.hpp>
 #include <weft/llm/checkpoint/embedding_files.hpp>
 #include <weft/llm/checkpoint/embedding_keys.hpp>
 

@@ -1,4 +1,4 @@
-// Reads and writes embedding_settings as the files of sentence-transformers, by its rules.
+// Reads embedding_settings from the files of sentence-transformers, by its rules.
 #pragma once
 
 #include <weft/core/limits.hpp>
@@ -6,6 +6,7 @@
 #include <weft/io/json.hpp>
 #include <weft/io/shards.hpp>
 #include <weft/llm/checkpoint/checkpoint.hpp>
+#include <weft/llm/checkpoint/decoder_task.hpp>
 #include <weft/llm/checkpoint/embedding_keys.hpp>
 #include <weft/llm/checkpoint/embedding_settings.hpp>
 
@@ -21,7 +22,6 @@
 
 namespace weft::detail {
 
-inline constexpr std::string_view module_list_file = "modules.json";
 inline constexpr std::string_view pipeline_file = "config_sentence_transformers.json";
 inline constexpr std::string_view first_module_file = "sentence_bert_config.json";  // whatever the model's family
 
@@ -60,6 +60,12 @@ public:
             settings_.unsupported = problem.what();
         }
         return std::move(settings_);
+    }
+
+    /// The same for a decoder, which may also rerank by its logits, and ask in the words of its chat template.
+    embedding_settings read_for_decoder() && {
+        decoder_ = true;
+        return std::move(*this).read();
     }
 
 private:
@@ -102,6 +108,9 @@ private:
         constexpr std::string_view package = "sentence_transformers.";
         if (modules.size() == 0) modules.refuse("lists no module");
         bool encoded = false, pooled = false;
+        const json_field last = modules.at(modules.size() - 1);
+        by_logits_ =
+            decoder_ && settings_.reranks && class_name(last["type"].value_or(std::string_view())) == "LogitScore";
         for (const json_field& module : modules.elements()) {
             const auto type = module["type"].as<std::string_view>();
             const std::string_view kind = type.starts_with(package) ? class_name(type) : "";
@@ -116,6 +125,11 @@ private:
                 require(config["module_input_name"], "sentence_embedding");
                 require(config["module_output_name"], "sentence_embedding");
                 settings_.normalize = true;
+            } else if (kind == "LogitScore" && encoded && by_logits_ && settings_.scoring.answers.empty()) {
+                const json_field config = read_json(folder_of_module(module["path"]) / "config.json");
+                settings_.scoring.answers.push_back(config["true_token_id"].as<std::size_t>());
+                if (const json_field no = config["false_token_id"])
+                    settings_.scoring.answers.push_back(no.as<std::size_t>());
             } else if (kind != "Dropout") {  // which acts only in training
                 module["type"].refuse<unsupported_error>("is ", printable(type), ", but weft runs only a Transformer",
                                                          settings_.reranks ? "" : ", then Pooling, then Normalize");
@@ -143,8 +157,10 @@ private:
         if (const auto name = path.as<std::string_view>(); !name.empty() && name != ".")
             path.refuse<unsupported_error>("is ", printable(name), ", but weft runs the model beside this file");
         const json_field config = first_module_config();
-        require(config["transformer_task"], settings_.reranks ? "sequence-classification" : "feature-extraction");
-        require(config["module_output_name"], settings_.reranks ? "scores" : "token_embeddings");
+        const char* const task = by_logits_ ? "text-generation" : "sequence-classification";
+        const char* const output = by_logits_ ? "causal_logits" : "scores";
+        require(config["transformer_task"], settings_.reranks ? task : "feature-extraction");
+        require(config["module_output_name"], settings_.reranks ? output : "token_embeddings");
         require(config["modality_config"]["text"]["method_output_name"],
                 settings_.reranks ? "logits" : "last_hidden_state");
         settings_.context = size_in(config["max_seq_length"]);
@@ -153,8 +169,9 @@ private:
         const auto refuse = [](const json_field& field) {
             field.refuse<unsupported_error>("is set, which is not supported");
         };
-        for (const json_field& field : {config["tokenizer_name_or_path"], config["modality_config"]["message"]})
-            if (field) refuse(field);
+        if (config["tokenizer_name_or_path"]) refuse(config["tokenizer_name_or_path"]);
+        if (const json_field chat = config["modality_config"]["message"]; chat && !(decoder_ && settings_.reranks))
+            refuse(chat);
         for (const std::string_view group :
              {"processor_kwargs", "tokenizer_args", "processing_kwargs", "config_kwargs", "config_args"}) {
             const bool of_tokenizer = group == "processor_kwargs" || group == "tokenizer_args";
@@ -202,68 +219,21 @@ private:
     std::filesystem::path folder_;
     json_field config_;
     std::size_t labels_;
+    bool decoder_ = false, by_logits_ = false;
     embedding_settings settings_;
 };
 
 /// An encoder's settings, from any format. `labels` is the width of its classifier, or 0. Throws file_error, and
 /// unsupported_error for a GGUF key whose value is unknown.
 inline embedding_settings read_embedding_settings(const checkpoint& file, std::size_t labels) {
-    const std::filesystem::path folder = is_folder(file.path) ? std::filesystem::path(file.path) : folder_of(file.path);
     embedding_settings settings{.reranks = labels > 0};
     if (file.gguf) settings = read_embedding_keys(*file.gguf, file.settings_path(), labels);
-    if (file.config) settings = embedding_folder_reader(folder, *file.config, labels).read();
+    if (file.config) settings = embedding_folder_reader(folder_of_model(file), *file.config, labels).read();
     if (settings.reranks && labels == 0 && settings.unsupported.empty())
         settings.unsupported = file.path + ": is said to be a reranker, but has no classifier that weft runs";
     return settings;
 }
 
-/// A Pooling module's config, for states of this width. It has both spellings, since many programs read only one.
-inline nlohmann::json pooling_json(const embedding_settings& settings, std::size_t width) {
-    nlohmann::json config{{"word_embedding_dimension", width}, {"include_prompt", settings.include_prompt}};
-    for (const std::string_view name : pooling_switches) config[std::string(name)] = false;
-    nlohmann::json names;
-    for (const pooling_mode mode : settings.pooling) {
-        config[std::string(pooling_switches[static_cast<std::size_t>(mode)])] = true;
-        names.push_back(name_of(mode));
-    }
-    config["pooling_mode"] = names.size() == 1 ? names[0] : names;
-    return config;
-}
-
-/// The documents that give a folder these settings, by their paths in it. A classifier's activation goes into
-/// `config`, its config.json. Throws unsupported_error if a step of the model would be lost.
-inline std::map<std::string, nlohmann::json> embedding_documents(const embedding_settings& settings, std::size_t width,
-                                                                 std::size_t labels, nlohmann::json& config) {
-    if (!settings.unsupported.empty()) fail<unsupported_error>(settings.unsupported);
-    std::map<std::string, nlohmann::json> files;
-    const auto add_module = [&](std::string_view kind, std::string_view path) {
-        nlohmann::json& modules = files[std::string(module_list_file)];
-        modules.push_back({{"idx", modules.size()},
-                           {"name", message(modules.size())},
-                           {"path", path},
-                           {"type", message("sentence_transformers.models.", kind)}});
-    };
-    add_module("Transformer", "");
-    nlohmann::json& first = files[std::string(first_module_file)];
-    first["do_lower_case"] = settings.lower_case;
-    if (settings.context > 0) first["max_seq_length"] = settings.context;
-    if (settings.reranks) {
-        first["transformer_task"] = "sequence-classification";
-    } else {
-        add_module("Pooling", "1_Pooling");
-        files["1_Pooling/config.json"] = pooling_json(settings, width);
-        if (settings.normalize) add_module("Normalize", "2_Normalize");
-    }
-
-    nlohmann::json& pipeline = files[std::string(pipeline_file)];
-    pipeline["model_type"] = settings.reranks ? "CrossEncoder" : "SentenceTransformer";
-    pipeline["prompts"] = settings.prompts;
-    if (settings.default_prompt) pipeline["default_prompt_name"] = *settings.default_prompt;
-    if (settings.width > 0) pipeline["truncate_dim"] = settings.width;
-    if (labels > 0)
-        config["sentence_transformers"]["activation_fn"] =
-            activation_classes[static_cast<std::size_t>(settings.activation)];
-    return files;
-}
-
 }  // namespace weft::detail
+
+#include <weft/llm/checkpoint/embedding_documents.hpp>

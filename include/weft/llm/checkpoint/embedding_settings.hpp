@@ -27,6 +27,23 @@ enum class pooling_mode {
 /// What turns a reranker's logits into scores.
 enum class score_activation { identity, sigmoid, tanh };
 
+/// How a decoder reranks: it reads a question about a query and a document, and its last state gives the scores.
+struct decoder_scoring {
+    std::string question{};              ///< `{query}` and `{document}` stand for the texts
+    std::string prompted_question{};     ///< with `{prompt}` too; if it is empty, a prompt goes before the query
+    std::vector<float> classifier{};     ///< [labels, width]
+    std::vector<std::size_t> answers{};  ///< if that is one token's row of the head, less another's: their ids
+
+    /// The question to ask when there is a prompt.
+    [[nodiscard]] std::string with_prompt() const {
+        const std::size_t at = question.find("{query}");
+        if (!prompted_question.empty() || at == std::string::npos) return prompted_question;
+        return std::string(question).insert(at, "{prompt}");
+    }
+
+    bool operator==(const decoder_scoring&) const = default;
+};
+
 /// What `any_model::info().embedding` holds. The defaults are sentence-transformers' for a folder without its files.
 struct embedding_settings {
     bool reranks = false;  ///< whether the files describe a reranker, and not an embedder
@@ -41,6 +58,7 @@ struct embedding_settings {
     score_activation activation = score_activation::identity;
     /// If the files ask for a step that weft lacks, the message with which embedding, reranking and converting fail.
     std::string unsupported{};
+    decoder_scoring scoring{};  ///< empty but for a decoder that reranks
 
     bool operator==(const embedding_settings&) const = default;
 };
@@ -51,6 +69,23 @@ namespace detail {
 inline constexpr auto pooling_names =
     std::to_array<std::string_view>({"cls", "max", "mean", "mean_sqrt_len_tokens", "weightedmean", "lasttoken"});
 inline constexpr auto score_activation_names = std::to_array<std::string_view>({"identity", "sigmoid", "tanh"});
+
+inline constexpr std::string_view query_slot = "{query}", document_slot = "{document}", prompt_slot = "{prompt}";
+
+/// Calls visit(part, is_slot) for each slot of a question, and for each stretch of its own words.
+template <class Visit>
+void for_each_question_part(std::string_view question, Visit visit) {
+    std::size_t done = 0;
+    for (std::size_t at = question.find('{'); at != std::string_view::npos; at = question.find('{', at + 1)) {
+        for (const std::string_view slot : {query_slot, document_slot, prompt_slot}) {
+            if (!question.substr(at).starts_with(slot)) continue;
+            if (at > done) visit(question.substr(done, at - done), false);
+            visit(slot, true);
+            done = at + slot.size();
+        }
+    }
+    if (done < question.size()) visit(question.substr(done), false);
+}
 
 /// The enumerator whose place `name` has among `names`. Otherwise throws an Error whose message starts with `field`.
 template <class Enum, class Error = value_error, std::size_t Count>

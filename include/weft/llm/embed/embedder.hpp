@@ -37,7 +37,7 @@ struct embed_result {
 class embedder {
 public:
     /// Throws what `model.tokenizer()` does, and value_error for an option that is out of range. Throws
-    /// unsupported_error for a decoder, for a step that weft lacks, and for a reranker unless `pooling` is given.
+    /// unsupported_error for a plain decoder, for a step that weft lacks, and for a reranker unless `pooling` is given.
     WEFT_API explicit embedder(const any_model& model, const embedder_options& options = {});
 
     /// The elements in a vector.

@@ -40,12 +40,13 @@ struct rerank_result {
 class reranker {
 public:
     /// Throws what `model.tokenizer()` does, and value_error for an option that is out of range. Throws
-    /// unsupported_error for a model that is no encoder with a classifier, and for a step that weft lacks.
+    /// unsupported_error for a model that gives no scores, and for a step that weft lacks.
     WEFT_API explicit reranker(const any_model& model, const reranker_options& options = {});
 
     /// The scores that each document gets. Most rerankers give one.
     [[nodiscard]] WEFT_API std::size_t labels() const;
-    /// The most tokens of a query and a document that count. The longer of the two loses its end first.
+    /// The most tokens of a query and a document that count. An encoder cuts the longer of the two first,
+    /// and a decoder the document.
     [[nodiscard]] WEFT_API std::size_t context() const;
 
     /// Each document's scores, with the same bits as it would have alone. No text becomes a control token.

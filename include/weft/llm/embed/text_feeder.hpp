@@ -21,8 +21,9 @@ namespace weft::detail::inline WEFT_ISA {
 /// The settings of a model that `user`, "embedder" or "reranker", can run. Throws unsupported_error for any other.
 inline const embedding_settings& usable_settings(const any_model& model, std::string_view user) {
     const model_info& info = model.info();
-    if (!model.is_encoder())
-        fail<unsupported_error>(user, ": the model is a decoder, which generates text, but an encoder is needed");
+    if (!model.reads_texts())
+        fail<unsupported_error>(user, ": the model is a decoder, which generates text, and its files describe no ",
+                                user);
     if (!info.embedding.unsupported.empty()) fail<unsupported_error>(info.embedding.unsupported);
     return info.embedding;
 }

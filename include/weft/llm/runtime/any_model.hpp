@@ -65,9 +65,12 @@ public:
         forward(cpu, std::array{sequence<any_state>{tokens, &state, reshape(logits, 1, logits.size())}});
     }
 
-    /// Whether it reads whole texts. An encoder has no state and no `forward`, and any other model no `encode` or
-    /// `classify`: those throw unsupported_error.
-    [[nodiscard]] bool is_encoder() const { return info().encoder.has_value(); }
+    /// Whether it has `encode` and `classify`, which otherwise throw unsupported_error. An encoder has, and so has a
+    /// decoder whose files describe an embedder or a reranker.
+    [[nodiscard]] bool reads_texts() const { return info().encoder.has_value(); }
+
+    /// Whether that is all it does. Then `make_state` and `forward` throw unsupported_error.
+    [[nodiscard]] bool is_encoder() const { return self_->only_encodes(); }
 
     /// Sets `states`, [all tokens, width], to the last layer's output for the texts, end to end. Each text gets the
     /// bits that it would get alone. Throws context_error for one that is too long, and value_error for an id out of

@@ -14,6 +14,7 @@
 #include <exception>
 #include <memory_resource>
 #include <mutex>
+#include <numeric>
 #include <optional>
 #include <span>
 #include <utility>
@@ -42,6 +43,24 @@ struct erased_model {
     /// For calibration: see detail::single_pass.
     virtual head_input single_pass(cpu_executor& cpu, std::span<const std::span<const token>> texts) const = 0;
 
+    [[nodiscard]] bool only_encodes() const { return info.encoder && !info.encoder->generates; }
+
+    /// The product of a decoder's classifier with each text's last state.
+    void classify_last_states(cpu_executor& cpu, std::span<const encoder_input> batch, const encoder_info& sizes,
+                              const view<f32, dyn, dyn>& scores) const {
+        const shape<2> all = checked_output_shape(batch, encoder_output::states, sizes, vocab_size());
+        std::vector<float> states(all[0] * all[1]);
+        encode(cpu, batch, encoder_output::states, view<f32, dyn, dyn>(states.data(), all[0], all[1]));
+        const float* end = states.data();
+        for (std::size_t text = 0; text < batch.size(); ++text) {
+            end += batch[text].tokens.size() * sizes.width;
+            for (std::size_t label = 0; label < sizes.labels; ++label) {
+                const float* row = info.embedding.scoring.classifier.data() + label * sizes.width;
+                scores(text, label) = static_cast<float>(std::inner_product(end - sizes.width, end, row, 0.0));
+            }
+        }
+    }
+
     std::optional<tokenizer> words;
     std::exception_ptr why_no_words;
     model_info info;
@@ -54,11 +73,11 @@ struct model_holder final : erased_model {
     [[nodiscard]] std::size_t vocab_size() const override { return model.vocab_size(); }
     [[nodiscard]] any_state make_state(const state_options& options) const override {
         if constexpr (language_model<Model>)
-            if (!info.encoder) return any_state(model.make_state(options));
+            if (!only_encodes()) return any_state(model.make_state(options));
         refuse_as_encoder();
     }
     void forward(cpu_executor& cpu, std::span<const sequence<any_state>> batch) const override {
-        if (info.encoder) refuse_as_encoder();
+        if (only_encodes()) refuse_as_encoder();
         if constexpr (accelerated)
             model.forward(cpu, batch);
         else if constexpr (language_model<Model>)
@@ -67,8 +86,15 @@ struct model_holder final : erased_model {
 
     void encode(cpu_executor& cpu, std::span<const encoder_input> batch, encoder_output what,
                 const view<f32, dyn, dyn>& out) const override {
-        if constexpr (requires { model.run(cpu, batch, what, out); })
-            if (info.encoder) return model.run(cpu, batch, what, out);
+        if (info.encoder) {
+            check_encoder_batch(batch, what, *info.encoder, vocab_size(), out.shape());
+            if (what == encoder_output::scores && !info.embedding.scoring.classifier.empty())
+                return classify_last_states(cpu, batch, *info.encoder, out);
+            if constexpr (requires { model.run(cpu, batch, what, out); })
+                return model.run(cpu, batch, what, out);
+            else if constexpr (requires { model.output_norm; })
+                return model.final_states(cpu, batch, out);
+        }
         fail<unsupported_error>(subject(), " continues text, and is no encoder");
     }
 

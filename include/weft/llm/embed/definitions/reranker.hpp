@@ -1,6 +1,7 @@
 // Defines `reranker`, and the order of its results.
 #pragma once
 
+#include <weft/llm/embed/pair_question.hpp>
 #include <weft/llm/embed/reranker.hpp>
 #include <weft/llm/embed/text_feeder.hpp>
 
@@ -8,6 +9,7 @@
 #include <cmath>
 #include <memory>
 #include <numeric>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -18,10 +20,17 @@ namespace weft::inline WEFT_ISA {
 
 struct reranker::parts {
     parts(const any_model& model, embedding_settings settings, const reranker_options& options)
-        : feeder(model, std::move(settings), options, special_tokens(model.tokenizer())),
+        : question(question_of(model.tokenizer(), settings.scoring)),
+          feeder(model, std::move(settings), options, special_tokens(model.tokenizer())),
           labels(model.info().encoder->labels) {}
 
-    static std::size_t special_tokens(const tokenizer& words) {
+    static std::optional<detail::pair_question> question_of(const tokenizer& words, const decoder_scoring& scoring) {
+        if (scoring.question.empty()) return std::nullopt;
+        return detail::pair_question(words, scoring);
+    }
+
+    [[nodiscard]] std::size_t special_tokens(const tokenizer& words) const {
+        if (question) return question->encode("", "", "", detail::most_context).tokens.size();
         return words.encode_pair("", "", detail::most_context).tokens.size();
     }
 
@@ -46,10 +55,13 @@ struct reranker::parts {
     [[nodiscard]] rerank_result rerank(std::string_view query, std::span<const std::string> documents,
                                        const embed_options& options) const {
         detail::require_utf8(query, "the query");
-        const std::string asked = feeder.prepared(feeder.prompt(options), query);
+        const std::string prompt = feeder.prompt(options);
+        const std::string asked = feeder.prepared(question ? "" : prompt, query);
         tensor<f32, dyn, dyn> scores(documents.size(), labels);
         const auto encode = [&](std::string_view document) {
-            return feeder.words.encode_pair(asked, feeder.prepared("", document), feeder.context);
+            const std::string text = feeder.prepared("", document);
+            return question ? question->encode(prompt, asked, text, feeder.context)
+                            : feeder.words.encode_pair(asked, text, feeder.context);
         };
         const auto run = [&](std::size_t first, std::span<const encoder_input> batch, std::size_t /*tokens*/) {
             feeder.model.classify(*feeder.executor, batch, slice(scores, first, first + batch.size()));
@@ -59,6 +71,7 @@ struct reranker::parts {
         return {std::move(scores), std::move(counted.cut), counted.tokens};
     }
 
+    std::optional<detail::pair_question> question;  // a decoder's
     detail::text_feeder feeder;
     std::size_t labels;
 };
