@@ -150,6 +150,19 @@ class Fp4:
         return {"_packed": codes, "_scale": scales, "_global_scale": 1 / factor.reshape(1)}, decoded
 
 
+class Gptq:
+    """Groups of 32 with zeros of 8. test_packed.py holds the layout to AutoGPTQ's."""
+
+    def config(self):
+        return {"quant_method": "gptq", "bits": 4, "group_size": 32, "checkpoint_format": "gptq_v2"}
+
+    def __call__(self, values):
+        tensors, decoded = Integers(scale_dtype=torch.float16)(values)
+        scales = tensors["_scale"].T
+        zeros = torch.full((len(scales), len(values) // 8), 0x88888888 - 2**32, dtype=torch.int32)
+        return {".qweight": tensors["_packed"].T, ".scales": scales, ".qzeros": zeros}, decoded
+
+
 def is_projection(name, values):
     return "proj" in name and values.ndim > 1 and not name.endswith("bias")
 

@@ -9,7 +9,7 @@ from family_checks import EXACT, error, randomised, saved_with_all_tokens
 from llama_cpp_converter import their_gguf
 from llama_models import TOKENS, Weft, load_float32, reference_logits, torch, transformers
 from mpi_jobs import Ranks
-from quantised_folders import FP8, Fp4, Fp8, Integers, quantised
+from quantised_folders import FP8, Fp4, Fp8, Gptq, Integers, quantised
 from safetensors.torch import load_file, save_file
 from test_convert import gguf_tensors
 
@@ -181,6 +181,55 @@ def test_stacked_experts_keep_their_fp8(weft, model, source, tile, dtype, input_
     folder, decoded = quantised(source, Fp8(tile))
     assert held(weft, folder)[UP]["dtype"] == dtype
     assert error(weft.logits(folder, PROMPT, *EXACT), weft.logits(decoded, PROMPT, *EXACT)) < 1e-4
+
+
+# Families whose parameters are parts of a tensor: ranges of its rows, their transposes, and reordered heads in GGUF.
+COMMON = {"hidden_size": 128, "intermediate_size": 192, "num_hidden_layers": 1, "vocab_size": 301, "pad_token_id": 0}
+IN_PARTS = {
+    "phi3": {"num_attention_heads": 4, "num_key_value_heads": 2},
+    "glm4_moe_lite": {
+        "num_attention_heads": 4,
+        "num_key_value_heads": 4,
+        "kv_lora_rank": 192,
+        "q_lora_rank": 64,
+        "qk_nope_head_dim": 96,
+        "qk_rope_head_dim": 16,
+        "v_head_dim": 32,
+        "mlp_layer_types": ["dense"],
+    },
+    "qwen3_5_text": {
+        "layer_types": ["linear_attention"],
+        "linear_num_key_heads": 2,
+        "linear_num_value_heads": 8,
+        "linear_key_head_dim": 64,
+        "linear_value_head_dim": 64,
+    },
+}
+PART_SCHEMES = {
+    "fp8": (Fp8(), "--weights", "f32"),
+    "fp8-by-tensor": (Fp8((None, None)),),
+    "w4a16": (Integers(group=64),),
+    "w4a16-act-order": (Integers(symmetric=False, shuffled=True), "--weights", "f32"),
+    "gptq": (Gptq(), "--weights", "f32"),
+    "modelopt": (Fp4("modelopt"),),
+}
+
+
+@pytest.mark.parametrize("name", PART_SCHEMES)
+@pytest.mark.parametrize("family", IN_PARTS)
+def test_parts_of_a_quantised_tensor_load_and_convert(weft, bin_dir, tmp_path, family, name):
+    config = transformers.AutoConfig.for_model(family, **COMMON, **IN_PARTS[family])
+    model = randomised(transformers.AutoModelForCausalLM.from_config(config, dtype=torch.float32))
+    scheme, *flags = PART_SCHEMES[name]
+    folder, decoded = quantised(saved_with_all_tokens(model, tmp_path / "source"), scheme)
+    right = logits_of(decoded)
+    assert error(weft.logits(folder, PROMPT, *EXACT), right) < 1e-4
+    if name == "fp8":
+        assert error(Ranks(bin_dir, tmp_path, 2).logits(folder, PROMPT, *EXACT), right) < 1e-4
+    if family == "glm4_moe_lite":  # llama.cpp reads no factors for its attention, and kv_b changes its axes
+        flags = ("--weights", "f32")
+    weft.run("convert", folder, tmp_path / "model.gguf", *flags)
+    assert error(weft.logits(tmp_path / "model.gguf", PROMPT, *EXACT), right) < 1e-4
 
 
 def test_a_dtype_with_no_encoder_is_refused_as_a_target(weft, source, tmp_path):
