@@ -129,10 +129,11 @@ inline bundles packed() {
     const auto config = [](std::string_view settings) {
         return llama_json(32, "llama", message(R"(,"quantization_config":)", settings));
     };
+    const std::string decoded = bundle_part("weights", "f32");  // the fuzzer has no kernels for these dtypes
     return {config(R"({"quant_method":"gptq","bits":4,"group_size":16,"desc_act":true})") + packed_llama(4, false),
-            config(R"({"quant_method":"fp8","weight_block_size":[16,32]})") + scaled_llama(fp8_tensors),
-            config(R"({"quant_method":"mxfp4"})") + scaled_llama(mxfp4_tensors),
-            config(R"({"quant_method":"modelopt"})") + scaled_llama(nvfp4_tensors),
+            config(R"({"quant_method":"fp8","weight_block_size":[16,32]})") + scaled_llama(fp8_tensors) + decoded,
+            config(R"({"quant_method":"mxfp4"})") + scaled_llama(mxfp4_tensors) + decoded,
+            config(R"({"quant_method":"modelopt"})") + scaled_llama(nvfp4_tensors) + decoded,
             config(R"({"quant_method":"compressed-tensors","config_groups":{"a":{"weights":{"group_size":16}}}})") +
                 scaled_llama(w4a16_tensors),
             config(R"({"quant_method":"awq","bits":4,"group_size":32,"version":"gemm"})") + packed_llama(4, true),

@@ -198,7 +198,11 @@ IN_PARTS = {
         "mlp_layer_types": ["dense"],
     },
     "qwen3_5_text": {
-        "layer_types": ["linear_attention"],
+        "num_hidden_layers": 2,
+        "layer_types": ["linear_attention", "full_attention"],
+        "num_attention_heads": 2,
+        "num_key_value_heads": 2,
+        "head_dim": 64,
         "linear_num_key_heads": 2,
         "linear_num_value_heads": 8,
         "linear_key_head_dim": 64,
@@ -218,7 +222,7 @@ PART_SCHEMES = {
 @pytest.mark.parametrize("name", PART_SCHEMES)
 @pytest.mark.parametrize("family", IN_PARTS)
 def test_parts_of_a_quantised_tensor_load_and_convert(weft, bin_dir, tmp_path, family, name):
-    config = transformers.AutoConfig.for_model(family, **COMMON, **IN_PARTS[family])
+    config = transformers.AutoConfig.for_model(family, **COMMON | IN_PARTS[family])
     model = randomised(transformers.AutoModelForCausalLM.from_config(config, dtype=torch.float32))
     scheme, *flags = PART_SCHEMES[name]
     folder, decoded = quantised(saved_with_all_tokens(model, tmp_path / "source"), scheme)

@@ -149,6 +149,7 @@ inline parameter_source source_of(pieced_matrix matrix, const tensor_part& part,
     matrix.rows = part.rows.count;
     parameter_source source = source_of(std::move(matrix));
     source.transposed = transposed;
+    if (transposed) source.tensor.dtype = dtype_name<f32>;  // its groups would run down the columns
     return source;
 }
 
