@@ -157,6 +157,28 @@ class TestGemma4(FamilyChecks):
         rest = weft.logits(tmp_path / "model.gguf", TOKENS[15:20], "--load-state", tmp_path / "state")
         assert np.array_equal(rest, whole[15:])
 
+    def test_a_large_per_layer_table_stays_in_its_file(self, weft, first_folder, tmp_path):
+        """It gains 800 MB of rows, which are a hole in the file."""
+        command = ("logits", first_folder, "--tokens", "3,300,7", "-o", tmp_path / "logits.npy")
+        small = weft.peak_bytes(*command)
+        right = np.load(tmp_path / "logits.npy")
+        name, rows = "model.embed_tokens_per_layer.weight", 2**21
+        tensors = load_file(first_folder / "model.safetensors")
+        header, data = {}, b""
+        for key in sorted(tensors, key=name.__eq__):
+            shape = [rows, tensors[key].shape[1]] if key == name else list(tensors[key].shape)
+            end = len(data) + 4 * int(np.prod(shape))
+            header[key] = {"dtype": "F32", "shape": shape, "data_offsets": [len(data), end]}
+            data += tensors[key].numpy().tobytes()
+        text = json.dumps(header).encode()
+        text += b" " * (-len(text) % 8)
+        with open(first_folder / "model.safetensors", "wb") as file:
+            file.write(len(text).to_bytes(8, "little") + text + data)
+            file.truncate(8 + len(text) + end)
+        edit_config(first_folder, vocab_size_per_layer_input=rows)
+        assert weft.peak_bytes(*command) < small + 100e6
+        assert np.array_equal(np.load(tmp_path / "logits.npy"), right)
+
     def test_more_ranks_than_a_global_layer_has_kv_heads(self, bin_dir, first_folder, tmp_path):
         right = self.made("everything")[1]
         assert error(Ranks(bin_dir, tmp_path, 3).logits(first_folder, TOKENS[:20], *EXACT), right[:20]) < 1e-4
