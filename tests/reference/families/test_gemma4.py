@@ -172,7 +172,7 @@ class TestGemma4(FamilyChecks):
             data += tensors[key].numpy().tobytes()
         text = json.dumps(header).encode()
         text += b" " * (-len(text) % 8)
-        with open(first_folder / "model.safetensors", "wb") as file:
+        with (first_folder / "model.safetensors").open("wb") as file:
             file.write(len(text).to_bytes(8, "little") + text + data)
             file.truncate(8 + len(text) + end)
         edit_config(first_folder, vocab_size_per_layer_input=rows)
