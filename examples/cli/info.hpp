@@ -71,7 +71,7 @@ inline exit_code info(const arguments& given) {
     if (facts.mapped_bytes > 0) report["mapped_bytes"] = facts.mapped_bytes;
     if (!model.is_encoder()) describe_memory(model, given, report);
     describe_text(model, report);
-    if (model.is_encoder()) describe_embedding(model, report);
+    if (model.reads_texts()) describe_embedding(model, report);
     report["device"] = device_of(model);
     report["instruction_set"] = weft::instruction_set;
     if (const std::string_view best = weft::best_instruction_set(); best != weft::instruction_set)

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <weft/io/files/input_set.hpp>
-#include <weft/llm/checkpoint/embedding_files.hpp>
+#include <weft/llm/checkpoint/embedding_model.hpp>
 #include <weft/llm/checkpoint/model_vocabulary.hpp>
 #include <weft/llm/runtime/loading/load_share.hpp>
 #include <weft/llm/runtime/opening.hpp>
@@ -28,7 +28,7 @@ WEFT_API any_model open_with(std::span<const model_opener> openers, const std::f
         if (!options.tokenizer.empty()) throw;
         parts.why_none = std::current_exception();
     }
-    if (plan.family.is_encoder) parts.info.embedding = read_embedding_settings(file, plan.settings->sizes().labels);
+    describe_text_settings(file, plan, parts.info.embedding, parts.info.encoder);
     load_share(file, plan, options, opener.maker);
     inputs.check_unchanged();
 
