@@ -33,6 +33,10 @@ if(WEFT_OPTIMISED_PARTS)
   foreach(part IN LISTS WEFT_OPTIMISED_PARTS)
     set_property(SOURCE ${CMAKE_CURRENT_LIST_DIR}/compiled/${part}.cpp PROPERTY COMPILE_OPTIONS -O1)
   endforeach()
+else()
+  # These two hold no arithmetic: they make models, and read and write files. -O2 would double their time.
+  set_property(SOURCE ${CMAKE_CURRENT_LIST_DIR}/compiled/families.cpp ${CMAKE_CURRENT_LIST_DIR}/compiled/files.cpp
+    PROPERTY COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-O1>)
 endif()
 
 # weft_add_program(NAME SOURCES file... LINK target... [GROUP target]): building the GROUP builds the program.

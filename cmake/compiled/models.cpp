@@ -1,8 +1,8 @@
-// Part of weft::compiled: the built-in models.
+// Part of weft::compiled: the arithmetic of the built-in models.
 #include <weft/llm/runtime/open_model.hpp>
 
 namespace weft::detail::inline WEFT_ISA {
 
-template any_model open_on_cpu(default_families, const std::filesystem::path&, const load_options&, dtype_table);
+template std::vector<model_passes> passes_of_each(default_families);
 
 }  // namespace weft::detail::inline WEFT_ISA

@@ -2,8 +2,6 @@
 #pragma once
 
 #include <weft/nn.hpp>
-#include <weft/nn/family/layer_kinds.hpp>
-#include <weft/nn/layers/per_layer_embeddings.hpp>
 
 #include <array>
 #include <cmath>

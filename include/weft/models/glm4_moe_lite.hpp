@@ -2,7 +2,6 @@
 #pragma once
 
 #include <weft/nn.hpp>
-#include <weft/nn/layers/attention/latent.hpp>
 
 #include <algorithm>
 #include <array>

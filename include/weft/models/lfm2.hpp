@@ -2,8 +2,6 @@
 #pragma once
 
 #include <weft/nn.hpp>
-#include <weft/nn/family/hybrid_table.hpp>
-#include <weft/nn/layers/mixers/short_conv.hpp>
 
 #include <array>
 #include <optional>

@@ -3,7 +3,6 @@
 
 #include <weft/models/nemotron_h/table.hpp>
 #include <weft/nn.hpp>
-#include <weft/nn/layers/mixers/mamba2.hpp>
 
 #include <array>
 #include <optional>

@@ -3,7 +3,6 @@
 #pragma once
 
 #include <weft/nn.hpp>
-#include <weft/nn/layers/mixers/delta_net.hpp>
 
 #include <algorithm>
 #include <array>

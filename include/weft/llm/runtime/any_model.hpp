@@ -25,7 +25,13 @@ public:
                                                                  model_info info = {},
                                                                  const std::exception_ptr& why_none = nullptr) {
         if constexpr (detail::encoder_model<Model>) info.encoder = model.sizes();
-        std::shared_ptr<detail::erased_model> held = std::make_shared<detail::model_holder<Model>>(std::move(model));
+        *this = any_model(detail::erase_model(std::move(model), detail::passes_of<Model>()), std::move(words),
+                          std::move(info), why_none);
+    }
+
+    /// Internal.
+    any_model(std::shared_ptr<detail::erased_model> held, std::optional<weft::tokenizer> words, model_info info,
+              const std::exception_ptr& why_none) {
         held->words = std::move(words);
         held->why_no_words = why_none;
         held->info = std::move(info);

@@ -6,18 +6,37 @@
 #include <weft/models/families.hpp>
 #include <weft/text/open_tokenizer.hpp>
 
-#include <array>
 #include <filesystem>
+#include <vector>
 
 namespace weft {
 
 namespace detail::inline WEFT_ISA {
 
 template <class... Families>
-any_model open_on_cpu(family_list<Families...> /*list*/, const std::filesystem::path& path, const load_options& options,
+std::vector<model_passes> passes_of_each(family_list<Families...> /*list*/) {
+    return {passes_of<opened_model<Families>>()...};
+}
+
+#ifdef WEFT_COMPILED
+extern template std::vector<model_passes> passes_of_each(default_families);
+#endif
+
+struct hold_on_cpu {
+    model_passes passes;
+
+    template <class Model>
+    std::shared_ptr<erased_model> operator()(Model model, model_info& /*info*/) const {
+        return erase_model(std::move(model), passes);
+    }
+};
+
+template <class... Families>
+any_model open_on_cpu(family_list<Families...> list, const std::filesystem::path& path, const load_options& options,
                       dtype_table dtypes) {
-    const auto hold = [](auto model, model_info& /*info*/) { return model; };
-    const std::array openers{opener_of<typename Families::template model<spec_of<Families>>>(dtypes, {}, hold)...};
+    const std::vector<model_passes> passes = passes_of_each(list);
+    std::vector<model_opener> openers;
+    (openers.push_back(opener_of<opened_model<Families>>(dtypes, {}, hold_on_cpu{passes[openers.size()]})), ...);
     return open_with(openers, path, options);
 }
 

@@ -37,15 +37,13 @@ public:
     }
     [[nodiscard]] const device_model& on_device() const { return *running_; }
 
-    [[nodiscard]] detail::fingerprint fingerprint() const { return fingerprint_of(description_, probes()); }
-    [[nodiscard]] model_identity identity() const { return identity_of(description_, probes()); }
-
-private:
+    [[nodiscard]] const model_description& description() const { return description_; }
     [[nodiscard]] matrix_probes probes() const {
         return {std::bind_front(&device_model::rows_of, running_.get()),
                 std::bind_front(&device_model::probe, running_.get())};
     }
 
+private:
     std::shared_ptr<const void> staged_;
     model_description description_;
     std::size_t vocab_;
@@ -58,9 +56,10 @@ any_model open_on_device(family_list<Families...> /*list*/, const std::filesyste
     const matrix_packer pack = accelerator_access::packer(device);
     const auto hold = [&]<class Model>(Model model, model_info& info) {
         info.device = device.name();
-        return accelerated_model(std::make_shared<const Model>(std::move(model)), device);
+        return erase_model(accelerated_model(std::make_shared<const Model>(std::move(model)), device),
+                           passes_of<accelerated_model>());
     };
-    const std::array openers{opener_of<typename Families::template model<spec_of<Families>>>(dtypes, pack, hold)...};
+    const std::array openers{opener_of<opened_model<Families>>(dtypes, pack, hold)...};
     return open_with(openers, path, options);
 }
 

@@ -6,7 +6,6 @@
 #include <weft/llm/runtime/loading/load_options.hpp>
 #include <weft/llm/runtime/loading/model_maker.hpp>
 
-#include <exception>
 #include <filesystem>
 #include <functional>
 #include <memory>
@@ -16,16 +15,10 @@
 
 namespace weft::detail::inline WEFT_ISA {
 
-/// All of an any_model but the model.
-struct model_parts {
-    std::optional<tokenizer> words;
-    model_info info;
-    std::exception_ptr why_none;
-};
-
 struct model_opener {
     model_maker maker;
-    std::function<any_model(model_parts)> finish;  // once the model has its values
+    /// Once the model has its values. It fills in what follows from them.
+    std::function<std::shared_ptr<erased_model>(model_info&)> finish;
 };
 
 /// Opens the checkpoint with the first opener whose family knows it.
@@ -36,14 +29,16 @@ WEFT_API any_model open_with(std::span<const model_opener> openers, const std::f
 template <class Model, class Hold>
 model_opener opener_of(dtype_table dtypes, const matrix_packer& pack, const Hold& hold) {
     const auto made = std::make_shared<std::optional<Model>>();
-    const auto finish = [made, hold](model_parts parts) {
-        Model model = std::move(made->value());
-        measure_model(model, parts.info);
-        auto held = hold(std::move(model), parts.info);
-        return any_model(std::move(held), std::move(parts.words), std::move(parts.info), parts.why_none);
+    const auto finish = [made, hold](model_info& info) {
+        measure_model(made->value(), info);
+        return hold(std::move(made->value()), info);
     };
     return {maker_of(*made, dtypes, pack), finish};
 }
+
+/// The type in which a family's models are opened.
+template <class Family>
+using opened_model = typename Family::template model<spec_of<Family>>;
 
 }  // namespace weft::detail::inline WEFT_ISA
 

@@ -7,6 +7,7 @@
 #include <weft/llm/runtime/loading/load_share.hpp>
 #include <weft/llm/runtime/opening.hpp>
 
+#include <exception>
 #include <vector>
 
 namespace weft::detail::inline WEFT_ISA {
@@ -21,23 +22,26 @@ WEFT_API any_model open_with(std::span<const model_opener> openers, const std::f
     const model_opener& opener = openers[plan.choice.index];
 
     // The tokenizer goes first, so that the memory for parsing it is not needed on top of the weights.
-    model_parts parts;
+    std::optional<tokenizer> words;
+    std::exception_ptr why_none;
+    model_info info;
     try {
-        parts.words = open_model_tokenizer(file, plan.family, plan.settings->sizes().vocab, options.tokenizer);
+        words = open_model_tokenizer(file, plan.family, plan.settings->sizes().vocab, options.tokenizer);
     } catch (const error&) {
         if (!options.tokenizer.empty()) throw;
-        parts.why_none = std::current_exception();
+        why_none = std::current_exception();
     }
-    describe_text_settings(file, plan, parts.info.embedding, parts.info.encoder);
+    describe_text_settings(file, plan, info.embedding, info.encoder);
     load_share(file, plan, options, opener.maker);
     inputs.check_unchanged();
 
-    parts.info.path = file.path;
-    parts.info.files = inputs.opened();
-    parts.info.format = format_name(file.format);
-    parts.info.architecture = plan.architecture(file);
-    parts.info.settings = plan.settings->list().sizes;
-    return opener.finish(std::move(parts));
+    info.path = file.path;
+    info.files = inputs.opened();
+    info.format = format_name(file.format);
+    info.architecture = plan.architecture(file);
+    info.settings = plan.settings->list().sizes;
+    std::shared_ptr<erased_model> held = opener.finish(info);
+    return {std::move(held), std::move(words), std::move(info), why_none};
 }
 
 }  // namespace weft::detail::inline WEFT_ISA

@@ -99,7 +99,7 @@ model_description describe_model(const Model& model) {
     if constexpr (lists_parameters<Model>)
         all.members = members_of(model);
     else
-        fail<unsupported_error>("a state file needs a model that lists its parameters in visit()");
+        fail<unsupported_error>("state files and observers need a model that lists its parameters in visit()");
     if constexpr (requires { model.config(); }) add_settings(all.settings, model.config());
     if constexpr (requires { typename Model::family; })
         for (const auto& [name, values] : list_settings<typename Model::family>(model.config()).identity)
