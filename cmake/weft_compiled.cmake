@@ -71,7 +71,7 @@ function(weft_detail_add_compiled)
     return()
   endif()
 
-  set(sources kernels models families files text)
+  set(sources kernels models text families files)
   list(TRANSFORM sources REPLACE ".+" "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/compiled/\\0.cpp")
   if(NOT TARGET weft_compiled_plain)
     foreach(objects weft_compiled_plain weft_compiled_native)
