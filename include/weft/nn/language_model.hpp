@@ -236,6 +236,7 @@ private:
         };
         for (const auto& one : batch.subspan(finished)) {
             if (whole && next.rows > 0 && next.rows + one.tokens.size() > most_rows) run_next();
+            if (next.rows > 0 && detail::is_short(one.state) != detail::is_short(next.sequences[0].state)) run_next();
             for (std::size_t done = 0; done < one.tokens.size();) {
                 const std::size_t left = one.tokens.size() - done;
                 const std::size_t taken = whole ? left : std::min(left, most_rows - next.rows);
