@@ -32,7 +32,14 @@ inline std::vector<std::string> tokenizer_json() {
 "pre_tokenizer":{"type":"Metaspace","replacement":"▁","prepend_scheme":"first","split":true},
 "post_processor":{"type":"TemplateProcessing","single":[{"SpecialToken":{"id":"<s>"}},{"Sequence":{"id":"A"}}],
 "special_tokens":{"<s>":{"ids":[1]}}},"model":{"unk_token":"<unk>","fuse_unk":true,"byte_fallback":true,
-"vocab":{"<unk>":0,"<s>":1,"<0x0A>":2,"▁":3,"a":4,"▁a":5},"merges":[["▁","a"]]}})")};
+"vocab":{"<unk>":0,"<s>":1,"<0x0A>":2,"▁":3,"a":4,"▁a":5},"merges":[["▁","a"]]}})"),
+            sample_text() + bundle_part("tokenizer.json", R"({"added_tokens":[{"id":1,"content":"<s>","special":true}],
+"normalizer":{"type":"Sequence","normalizers":[{"type":"Precompiled",
+"precompiled_charsmap":"MAAAAAAEAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAACACgUAACAA"},
+{"type":"Strip","strip_left":false,"strip_right":true},{"type":"Replace","pattern":{"Regex":" {2,}"},"content":" "}]},
+"pre_tokenizer":{"type":"Sequence","pretokenizers":[{"type":"WhitespaceSplit"},{"type":"Metaspace","replacement":"▁"}]},
+"model":{"type":"Unigram","unk_id":0,"byte_fallback":true,
+"vocab":[["<unk>",0],["<s>",0.0],["<0x31>",0],["▁",-1],["a",-2.5],["▁ab",-3]]}})")};
 }
 
 inline std::vector<std::string> sentencepiece() {
@@ -80,6 +87,10 @@ inline std::vector<std::string> gguf_vocabulary() {
                   "token_type [i32 1 1 1 1 3 4", "eos_token_id i32 4", "bos_token_id i32 4", "add_bos_token bool 1"}),
             file({"model str llama", "tokens [str <unk> <s> </s> <0x62> ▁ a ▁a", "scores [f32 0 0 0 0 -1 -2 -3",
                   "token_type [i32 2 3 3 6 1 1 1", "add_space_prefix bool 1", "remove_extra_whitespaces bool 0"}),
+            file({"model str t5", "tokens [str <s> </s> <unk> ▁ a ▁a", "scores [f32 0 0 0 -1 -2 -3",
+                  "token_type [i32 3 3 2 1 1 1", "bos_token_id i32 0", "add_bos_token bool 1"}),
+            file({"model str gemma4", "tokens [str <unk> <eos> <0x62> ▁ a ▁a", "merges [str ▁~a",
+                  "token_type [i32 3 3 6 1 1 1", "eos_token_id i32 1", "unknown_token_id i32 0"}),
             file({"model str bert", "tokens [str [UNK] [CLS] [SEP] ▁a b", "token_type [i32 3 3 3 1 1",
                   "seperator_token_id i32 2", "normalizer.lowercase bool 0"}),
             file({"model str rwkv", "tokens [str <s> a b \\x20 ab <s >", "token_type [i32 3 1 1 1 1 1 1"})};
@@ -91,6 +102,7 @@ inline std::vector<std::string> chat_templates() {
     return {file(R"({% for m in messages %}{{ '<|im_start|>' + m['role'] + '\n' + m.content + '<|im_end|>\n' }})"
                  R"({% endfor %}{% if add_generation_prompt %}{{ '<|im_start|>assistant\n' }}{% endif %})"),
             file(R"({#- a note -#}
+{%- macro same(text, tail='') %}{{ text | default('', true) ~ tail }}{% endmacro %}
 {%- set ns = namespace(last=messages|length - 1) %}
 {%- if tools is defined and tools is not none or messages[-1].role not in ['user', 'x'] %}
     {{- raise_exception('no ' ~ 1) }}
@@ -99,7 +111,7 @@ inline std::vector<std::string> chat_templates() {
 {%- endif %}
 {%- for m in messages[0:] %}
     {%- set ns.last = loop.index0 % 2 if loop.first or loop.last else 0 %}
-    {{- "<|im_start|>" + m.role + "\n" + m.content + "<|im_end|>\n" }}
+    {{- "<|im_start|>" + m.role + "\n" + same(m.content) + "<|im_end|>\n" }}
 {%- endfor %}
 {{- '<|im_start|>assistant\n' if not ns.last > 2 else eos_token }})")};
 }

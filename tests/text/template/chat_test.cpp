@@ -1,3 +1,4 @@
+#include <weft/llm/generate/continuation.hpp>
 #include <weft/text/chat_format.hpp>
 
 #include <doctest/doctest.h>
@@ -83,6 +84,31 @@ TEST_CASE("Qwen3 drops earlier reasoning, and can be told not to reason") {
         format.render(messages{{"user", "U"}, {"assistant", "<think>\nR\n</think>\n\nA"}, {"user", "V"}});
     CHECK(text.ends_with(
         "assistant\nA<|im_end|>\n<|im_start|>user\nV<|im_end|>\n<|im_start|>assistant\n<think>\n\n</think>\n\n"));
+}
+
+TEST_CASE("a Harmony reply shows its channels, and only the final one comes back in the next prompt") {
+    const tokenizer words(test::byte_vocabulary({"<|start|>", "<|end|>", "<|channel|>", "<|message|>", "<|return|>"}));
+    const chat_format format(words, {.format = "harmony"});
+    const std::string written = "<|channel|>analysis<|message|>R<|end|><|start|>assistant<|channel|>final<|message|>A";
+    detail::continuation reply = detail::continue_chat(words, format, messages{{"user", "U"}}, {}, 1000);
+    for (const token id : words.encode(written + "<|return|>", {.parse_control = true})) {
+        std::vector<float> logits(words.size());
+        logits[detail::index_of(id)] = 100;
+        reply.advance(logits);
+    }
+    CHECK(reply.finished());
+    CHECK(reply.result.text == written);
+    CHECK(format.render(messages{{"user", "U"}, {"assistant", written}, {"user", "V"}})
+              .ends_with("U<|end|><|start|>assistant<|channel|>final<|message|>A<|end|><|start|>user<|message|>V<|end|>"
+                         "<|start|>assistant"));
+}
+
+TEST_CASE("a template may call macros, but not without end") {
+    const std::string macro = "{% macro same(text, tail='') %}{{ text ~ tail ~ m }}{% endmacro %}";
+    const std::string calling = macro + edited(chatml, "m.content", "same(m.content)");  // the macro sees no m
+    CHECK(std::string(chat_format(with_template(calling)).name()) == "chatml");
+    check_template_refusal(edited(calling, "same(m.content)", "same(m.content, tail='!')"), "differently");
+    check_template_refusal("{% macro f() %}{{ f() }}{% endmacro %}{{ f() }}", "macros nested");
 }
 
 TEST_CASE("a prompt has one start token, first, though the tokenizer offers one too") {

@@ -101,7 +101,8 @@ private:
         const std::string reasoned = "<think>\nWhy\n</think>\n\nBecause";
         const messages twice{
             {"user", "A"}, {"assistant", reasoned}, {"user", "B"}, {"assistant", reasoned}, {"user", "C"}};
-        if (!agrees(style, twice, settings_)) return false;
+        const messages tool{{"user", "A"}, {"assistant", "B"}, {"user", "<tool_response>C</tool_response>"}};
+        if (!agrees(style, twice, settings_) || !agrees(style, tool, settings_)) return false;
 
         auto texts = program_.strings();
         texts.insert({"", " \n Padded\r\n\n\nand spaced \t\n", reasoned});
