@@ -20,8 +20,9 @@ inline constexpr auto tokenizer_names = std::to_array<tokenizer_name>({
     {2, "vocab.json", "merges.txt"},
     {3, "rwkv_vocab_v20230424.txt"},
     {3, "20B_tokenizer.json"},
-    {4, "vocab.txt", "tokenizer_config.json"},
-    {5, "vocab.txt", "config.json"},
+    {4, "sentencepiece.bpe.model", "config.json"},
+    {5, "vocab.txt", "tokenizer_config.json"},
+    {6, "vocab.txt", "config.json"},
 });
 
 /// The files beside a tokenizer that belong to it.

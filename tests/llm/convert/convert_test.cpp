@@ -109,12 +109,12 @@ TEST_CASE("KV scales, and keys that weft has no use for, pass from one file to t
     const test::temp_dir dir, input;
     const auto source = input.write(
         "a.gguf", test::small_model().gguf({test::gguf_key("general.license", 8, test::gguf_string("mit")),
-                                            test::gguf_key("tokenizer.ggml.model", 8, test::gguf_string("t5"))}));
+                                            test::gguf_key("tokenizer.ggml.model", 8, test::gguf_string("plamo2"))}));
     test::write_byte_tokenizer(input);
     const kv_layer_scales scales{{0.1F, 0.2F}, {0.3F, 0.4F}};
     convert(source, dir / "b.gguf", {.kv = scales, .threads = 1});
     CHECK(read_gguf(dir / "b.gguf").metadata.get<std::string>("general.license") == "mit");
-    CHECK(read_gguf(dir / "b.gguf").metadata.get<std::string>("tokenizer.ggml.model") == "t5");
+    CHECK(read_gguf(dir / "b.gguf").metadata.get<std::string>("tokenizer.ggml.model") == "plamo2");
     CHECK_THROWS_AS(convert(dir / "b.gguf", dir / "folder"), unsupported_error);
 
     std::filesystem::create_directory(dir / "folder");

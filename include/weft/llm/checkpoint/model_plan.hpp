@@ -1,6 +1,7 @@
 // A checkpoint as a family's settings and parameters, checked against each other before anything is allocated.
 #pragma once
 
+#include <weft/llm/checkpoint/decoder_task.hpp>
 #include <weft/llm/checkpoint/family_choice.hpp>
 #include <weft/llm/checkpoint/settings/cache_scales.hpp>
 #include <weft/llm/checkpoint/settings/reading.hpp>
@@ -69,6 +70,9 @@ public:
         reader->finish(family.is_encoder);
         for (const std::string& sentence : reader->notes) notes.push_back(message(file.path, ": ", sentence));
 
+        reads_texts_ = !family.is_encoder && decoder_reads_texts(file);
+        if (const stored_tensor* rows = reads_texts_ ? decoder_classifier(file) : nullptr)
+            reader->tensors_read.insert(rows->name);
         unused_tensors others(finder, family, choice, std::move(reader->tensors_read), std::move(reader->unread));
         find_parameters(finder, others);
         others.check(notes, skipped);
@@ -92,7 +96,7 @@ private:
 
     void find_parameters(tensor_finder& finder, unused_tensors& others) {
         bool* tied = settings->tied();
-        const bool may_tie = tied != nullptr && std::exchange(*tied, false);
+        const bool may_tie = tied != nullptr && (std::exchange(*tied, false) || reads_texts_);
         const std::vector<nn::listed_parameter> listed =
             naming_file(finder.file().settings_path(), [&] { return settings->parameters(); });
         for (const nn::listed_parameter& one : listed) finder.claim(one.name);
@@ -133,6 +137,7 @@ private:
         return true;
     }
 
+    bool reads_texts_ = false;        // a decoder that embeds or reranks, and so may lack a head
     std::vector<std::string> vital_;  // the stored embedding, last norm and head, which every logit passes through
 };
 

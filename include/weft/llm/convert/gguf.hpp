@@ -2,6 +2,7 @@
 #pragma once
 
 #include <weft/io/gguf_writer.hpp>
+#include <weft/llm/convert/embedding.hpp>
 #include <weft/llm/convert/gguf_factors.hpp>
 #include <weft/text/tokenizer/files/gguf_vocabulary_writer.hpp>
 
@@ -32,7 +33,7 @@ inline std::uint32_t gguf_file_type(std::string_view dtype) {
 
 class gguf_conversion {
 public:
-    explicit gguf_conversion(conversion& job) : job_(job), model_(job.model) {
+    explicit gguf_conversion(conversion& job) : job_(job), model_(job.model), embedding_(job) {
         const auto settings = settings_in<gguf_settings_writer>(job, nn::dialect::gguf);
         architecture_ = settings->name.gguf;
         keys_ = std::move(settings->keys);
@@ -44,9 +45,7 @@ public:
         keys_.set("general.quantization_version", std::uint32_t{2});
         if (model_.file.gguf) copy_keys(*model_.file.gguf);
         if (!model_.embeds_vocabulary() || !job.options.tokenizer.empty()) set_vocabulary();
-        if (model_.text_settings)
-            for (const std::string& sentence : set_embedding_keys(*model_.text_settings, architecture_, keys_))
-                job.note(sentence);
+        embedding_.add_to_gguf(architecture_, keys_);
         if (job.kv.keys.empty()) return;
         keys_.set(gguf_key_scales, job.kv.keys);
         keys_.set(gguf_value_scales, job.kv.values);
@@ -100,6 +99,7 @@ private:
 
     conversion& job_;
     const source_model& model_;
+    embedding_output embedding_;
     std::string architecture_;
     gguf_keys keys_;
     std::set<std::string> names_;                  // of the tensors

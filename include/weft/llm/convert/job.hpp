@@ -128,6 +128,8 @@ public:
     /// After the last tensor it checks all the inputs. A writer that takes them in another order must do that itself.
     void stream(const output_tensor& tensor, const sink& write) {
         const dtype_entry& to = built_in_dtype(tensor.header.dtype);
+        if (const std::size_t unread = tensor.parts.front().start(); unread > 0)  // rows that are no parameter's
+            write(std::vector<std::byte>(unread / to.block_values * to.block_bytes));
         if (std::ranges::all_of(tensor.parts, &output_part::is_contiguous))
             for (const output_part& part : tensor.parts) stream(part, to, write);
         else

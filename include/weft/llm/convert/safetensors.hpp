@@ -3,6 +3,7 @@
 
 #include <weft/io/files/output_folder.hpp>
 #include <weft/io/safetensors.hpp>
+#include <weft/llm/convert/embedding.hpp>
 #include <weft/llm/convert/outputs.hpp>
 #include <weft/llm/convert/tokenizer.hpp>
 
@@ -18,12 +19,13 @@ namespace weft::detail::inline WEFT_ISA {
 
 class safetensors_conversion {
 public:
-    explicit safetensors_conversion(conversion& job) : job_(job), model_(job.model) {
+    explicit safetensors_conversion(conversion& job) : job_(job), model_(job.model), embedding_(job) {
         const bool one_file = lower_case(job.output.extension().string()) == ".safetensors" && !is_folder(job.output);
         const family_choice& choice = model_.plan.choice;
         keeps_config_ = choice.by_config && choice.name.section.empty();
         name_ = keeps_config_ ? choice.name : settings_in<json_settings_writer>(job, nn::dialect::transformers)->name;
         plan_tensors();
+        embedding_.add_folder_tensors();
         if (one_file && !is_known_alone())
             fail<value_error>(job.output.string(), ": this model needs its config.json too, so name a folder, with no ",
                               "\".safetensors\"");
@@ -92,15 +94,13 @@ private:
             files_["generation_config.json"] = read_plain_text(sampling);
         }
         if (!job_.kv.keys.empty()) config["weft"]["kv_scales"] = {{"keys", job_.kv.keys}, {"values", job_.kv.values}};
-        if (const auto& settings = model_.text_settings)
-            for (const auto& [name, document] :
-                 embedding_documents(*settings, model_.sizes.dim, model_.sizes.labels, config))
-                files_[name] = json_file_text(document, model_.file.path);
+        embedding_.add_to_folder(config, files_);
         files_["config.json"] = json_file_text(config, model_.file.path);
     }
 
     conversion& job_;
     const source_model& model_;
+    embedding_output embedding_;
     bool keeps_config_ = false;
     nn::family_name name_;
     std::map<std::string, std::string> files_;  // all but the weights; none if those are the whole output

@@ -1,7 +1,7 @@
 // A model as a conversion sees it: its settings, its vocabulary, and where each parameter lies in its files.
 #pragma once
 
-#include <weft/llm/checkpoint/embedding_files.hpp>
+#include <weft/llm/checkpoint/embedding_model.hpp>
 #include <weft/llm/checkpoint/model_plan.hpp>
 #include <weft/llm/checkpoint/model_vocabulary.hpp>
 #include <weft/llm/convert/options.hpp>
@@ -40,7 +40,7 @@ public:
     const nn::transformer_settings* transformer;  // null unless it is a decoder with such settings
     std::vector<source_parameter> parameters;
     std::string_view embedding, head;                 // the same name if they are tied
-    std::optional<embedding_settings> text_settings;  // an encoder's
+    std::optional<embedding_settings> text_settings;  // an embedder's or a reranker's
 
     source_model(const std::filesystem::path& path, std::span<const family_entry> families)
         : file(open_checkpoint(path)),
@@ -55,7 +55,7 @@ public:
             parameters.push_back({one.listed.name.text, rows, element_count(extents) / rows, one.listed.is_matrix,
                                   one.source, &stored_dtype_entry(one.source.tensor), &one.listed, one.form});
         }
-        if (plan.family.is_encoder) text_settings = read_embedding_settings(file, sizes.labels);
+        text_settings = read_text_settings(file, plan);
     }
     source_model(const source_model&) = delete;
     source_model& operator=(const source_model&) = delete;

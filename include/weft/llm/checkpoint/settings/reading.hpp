@@ -183,7 +183,6 @@ public:
 
     void finish(bool is_encoder) const override {
         if (!keys_read_.contains("attention.causal")) keys_.require("attention.causal", !is_encoder);
-        if (!is_encoder) keys_.require("pooling_type", std::size_t{0});
         for (const char* key : {"expert_count", "expert_used_count", "nextn_predict_layers"})
             if (!keys_read_.contains(key)) keys_.require(key, std::size_t{0});
         for (const std::string_view key : all_.keys())
