@@ -53,11 +53,13 @@ std::vector<std::byte> random_blocks(const detail::dtype_entry& type, std::size_
 void time_linear(cpu_executor& cpu, const bench::limits& limit, const detail::dtype_entry& type) {
     constexpr std::size_t width = 2048, tokens = 512;
     const std::vector<std::byte> some = random_blocks(type, 16, width);
-    weight_packer packer(cpu);
+    detail::weight_memory memory;
+    const auto fill = [&](std::size_t row, std::span<std::byte> to) {
+        std::memcpy(to.data(), &some[row % 16 * to.size()], to.size());
+    };
     const auto repeated = [&](std::size_t rows) {
-        return any_weights(type.pack(packer, rows, width, [&](std::size_t row, std::span<std::byte> to) {
-            std::memcpy(to.data(), &some[row % 16 * to.size()], to.size());
-        }));
+        const detail::executor_access engine(cpu);
+        return any_weights(detail::pack_weights(*engine, memory, *type.format, rows, width, some.size() / 16, fill));
     };
     const any_weights square = repeated(width);
     const auto start = std::chrono::steady_clock::now();
@@ -70,7 +72,7 @@ void time_linear(cpu_executor& cpu, const bench::limits& limit, const detail::dt
     const auto seconds =
         bench::median_seconds({[&] { y.on(cpu) = linear(prompt, square); }, [&] { z.on(cpu) = linear(one, tall); }});
     const std::string name = "linear, " + std::string(type.name);
-    const bool on_bytes = detail::format_of(square.storage()).with_int8.input != detail::float_activations;
+    const bool on_bytes = type.format->with_int8.input != detail::float_activations;
     report(name + ", 512 x 2048 x 2048", tokens * width * width, seconds[0],
            on_bytes ? limit.int8_multiply_adds : limit.float_multiply_adds, "G/s ");
     report(name + ", one token", static_cast<double>(tall.bytes()), seconds[1], limit.bytes, "GB/s");
