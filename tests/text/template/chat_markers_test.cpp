@@ -22,6 +22,7 @@ using type = vocabulary::token_type;
 constexpr token first_marker = 256;
 constexpr auto markers = std::to_array<std::string_view>({"<s>",
                                                           "</s>",
+                                                          "<SPECIAL_11>",
                                                           "<|im_start|>",
                                                           "<|im_end|>",
                                                           "<|start_header_id|>",
@@ -40,8 +41,7 @@ constexpr auto markers = std::to_array<std::string_view>({"<s>",
                                                           "<|end_of_text|>",
                                                           "<|assistant|>",
                                                           "<|start|>",
-                                                          "<|turn>",
-                                                          "<SPECIAL_11>"});
+                                                          "<|turn>"});
 
 /// Every marker has the given type, and merges lead up to each from its letters.
 vocabulary with_markers(type flag) {
