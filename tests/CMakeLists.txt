@@ -86,6 +86,7 @@ weft_add_program_per_file(*/*_driver.cpp "" LINK weft::compiled test_support GRO
 # These hold no kernels, and are not worth the time that -O2 takes.
 file(GLOB io_drivers io/*_driver.cpp text/*_driver.cpp)
 set_source_files_properties(${io_drivers} PROPERTIES COMPILE_OPTIONS "${weft_light_optimisation}")
+set_source_files_properties(llm/family_driver.cpp llm/draft_driver.cpp PROPERTIES COMPILE_OPTIONS -O0)
 
 # --- Checks that run the compiler or CMake
 

@@ -44,6 +44,7 @@ class FamilyChecks:
     shape = {}  # the config, in which every count differs from every other
     variants = {"plain": {}}  # changes to it; the first also gets the slower checks, so it should use every layer
     not_in_gguf = {}  # variants that GGUF cannot hold, with a part of weft's refusal
+    other_in_llama_cpp = {}  # variants that llama.cpp runs in another way, with a part of weft's note
     llama_cpp_distance = 2e-3  # it has tables of f16, and weft's own logits are held to 1e-4
 
     @classmethod
@@ -94,10 +95,12 @@ class FamilyChecks:
         if variant in self.not_in_gguf:
             assert self.not_in_gguf[variant] in weft.refusal("convert", folder, packed)
             return
-        weft.run("convert", folder, packed)
+        notes = weft.run("convert", folder, packed).stderr.decode()
         assert error(weft.logits(packed, TOKENS, *EXACT), right) < 1e-4
         tokens, theirs = llama_cpp_run(llama_cpp, packed)
-        assert distance(theirs, reference_logits(model, tokens)) < self.llama_cpp_distance
+        agrees = distance(theirs, reference_logits(model, tokens)) < self.llama_cpp_distance
+        assert agrees == (variant not in self.other_in_llama_cpp)
+        assert agrees or self.other_in_llama_cpp[variant] in notes
         weft.run("convert", packed, tmp_path / "again")
         assert error(reference_logits(load_float32(tmp_path / "again"), TOKENS), right) < 1e-4
 

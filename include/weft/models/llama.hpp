@@ -17,16 +17,18 @@ inline nn::self_attention_options with_query_growth(nn::self_attention_options o
     return options;
 }
 
+inline void note_ignored_window(const llama_config& s, nn::setting_table& f) {
+    if (f.writing() && f.in(nn::dialect::gguf) && s.window_of(0) > 0 && s.window_of(0) < s.context)
+        f.note(message("llama.cpp ignores the sliding window, so its logits will differ after ", s.window_of(0),
+                       " tokens"));
+}
+
 /// The rows of a relative with no biases and no norms of heads, whose sliding window llama.cpp ignores. A config that
 /// names no window has `usual_window`, or with 0 none.
 inline void plain_llama_rows(llama_config& s, nn::setting_table& f, std::size_t usual_window = 0) {
     f.fixed("norms of heads", s.qk_norm, false);
     for (bool* bias : {&s.qkv_bias, &s.out_bias, &s.ffn_bias}) f.fixed("biases", *bias, false);
-    if (f.writing() && f.in(nn::dialect::gguf))
-        for (const std::size_t window : s.windows)
-            if (window > 0 && window < s.context)
-                f.lacks(message("sliding window, so its logits would differ after ", window,
-                                " tokens; a config.json whose sliding_window is null converts"));
+    note_ignored_window(s, f);
     nn::window_rows(s, f, {.size = usual_window});
 }
 
@@ -176,9 +178,7 @@ private:
             nn::window_rows(s, f, {});
         else if (f.writing())
             f.lacks("key for a sliding window");
-        if (f.writing())
-            f.note("llama.cpp ignores the sliding window, so its logits will differ after " +
-                   std::to_string(s.windows.front()) + " tokens");
+        detail::note_ignored_window(s, f);
     }
 };
 

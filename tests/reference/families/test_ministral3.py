@@ -48,7 +48,7 @@ class TestMinistral3(FamilyChecks):
         "devstral": yarn(mscale_all_dim=0.0, llama_4_scaling_beta=0.0),
         "window": yarn() | {"sliding_window": 21},
     }
-    not_in_gguf = {"window": "has no sliding window"}
+    other_in_llama_cpp = {"window": "llama.cpp ignores the sliding window"}
 
     @pytest.fixture
     def llama_cpp_source(self, llama_cpp_source, monkeypatch):

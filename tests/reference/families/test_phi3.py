@@ -36,7 +36,7 @@ class TestPhi3(FamilyChecks):
         "phi-4": {"rope_parameters": {"rope_type": "default", "rope_theta": 250000.0}},
         "window": {"sliding_window": 21},
     }
-    not_in_gguf = {"window": "has no sliding window"}
+    other_in_llama_cpp = {"window": "llama.cpp ignores the sliding window"}
 
     def test_the_gguf_of_llama_cpps_converter_gives_them_too(self, weft, llama_cpp_source, tmp_path):
         """The converter computes the attention factor from the two contexts alone, whatever `factor` is."""
