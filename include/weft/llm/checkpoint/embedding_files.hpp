@@ -235,5 +235,3 @@ inline embedding_settings read_embedding_settings(const checkpoint& file, std::s
 }
 
 }  // namespace weft::detail
-
-#include <weft/llm/checkpoint/embedding_documents.hpp>
