@@ -56,7 +56,7 @@ inline bool is_unigram_model(const json_field& model) {
 inline bool read_text_step(const json_field& step, vocabulary& vocab) {
     using enum vocabulary::text_step;
     const auto type = step["type"].as<std::string_view>();
-    if (vocab.text_steps.size() > limits::split_patterns) step.refuse("is past the limit of normalisers");
+    if (vocab.text_steps.size() >= limits::split_patterns) step.refuse("is past the limit of normalisers");
     if (type == "Precompiled" && vocab.character_map.empty()) {
         vocab.character_map = from_base64(step["precompiled_charsmap"]);
         vocab.text_steps.push_back(map_characters);
