@@ -11,7 +11,7 @@ fuzz_dictionary() {
         turbomind) sources=(io/turbomind/*) ;;
         npy | calibration_cache) sources=(io/{npy,stored_dtype,calibration_cache}.hpp) ;;
         state) sources=(llm/runtime/states/{,definitions/}*.hpp io/stored_dtype.hpp) ;;
-        *) sources=(io/{stored_dtype,pth,safetensors,gguf}.hpp llm/checkpoint/{,*/}*.hpp models/{,rwkv/}*.hpp nn/family/*) ;;
+        *) sources=(io/{stored_dtype,pth,safetensors,gguf}.hpp llm/checkpoint/{,*/}*.hpp models/{,rwkv/}*.hpp nn/family/* nn/layers/*/*) ;;
     esac
     grep -ohE '"[][A-Za-z0-9_.<>|/{}%#=!~+*-]{2,48}"' "${sources[@]}" | sort -u
     printf '"%s"\n' 0 1 -1 31 33 1024 65536 1048576 16777216 2147483648 4294967296 18446744073709551615 1e38 null \

@@ -2,11 +2,13 @@
 
 import copy
 import functools
+import json
 import os
 import shutil
 import subprocess
 from pathlib import Path
 
+import gguf
 import numpy as np
 import pytest
 import tokenizers
@@ -37,6 +39,16 @@ def saved_with_all_tokens(model, folder):
     words.add_tokens([f"<{n}>" for n in range(words.get_vocab_size(), model.config.get_text_config().vocab_size)])
     words.save(str(folder / "tokenizer.json"))
     return folder
+
+
+def wrong_counts(count):
+    return (0, count + 1)
+
+
+def assert_runs_or_refuses(weft, model, what):
+    command = weft.command("logits", model, "--tokens", "1,2,3", "-t", 1, "-o", weft.scratch / "damaged.npy")
+    done = subprocess.run(command, capture_output=True, text=True, timeout=300)
+    assert done.returncode == 0 or (done.returncode == 2 and model.name in done.stderr), (what, done.stderr)
 
 
 class FamilyChecks:
@@ -113,6 +125,25 @@ class FamilyChecks:
         whole = weft.logits(first_folder, TOKENS[:90])
         weft.logits(first_folder, TOKENS[:80], "--save-state", state)
         assert np.array_equal(weft.logits(first_folder, TOKENS[80:90], "--load-state", state), whole[80:])
+
+    def test_a_wrong_count_runs_or_is_refused_by_the_files_name(self, weft, first_folder, tmp_path):
+        packed, path = tmp_path / "model.gguf", first_folder / "config.json"
+        if next(iter(self.variants)) not in self.not_in_gguf:
+            weft.run("convert", first_folder, packed)
+            for key, field in gguf.GGUFReader(packed, "r+").fields.items():
+                if field.types[-1:] != [gguf.GGUFValueType.UINT32] or key.startswith(("GGUF", "general", "tokenizer")):
+                    continue
+                value = field.parts[field.data[0]]
+                count = int(value[0])
+                for wrong in wrong_counts(count):
+                    value[0] = wrong
+                    assert_runs_or_refuses(weft, packed, (key, wrong))
+                value[0] = count
+        config = json.loads(path.read_text())
+        for key, count in config.items():
+            for wrong in wrong_counts(count) if type(count) is int else ():
+                path.write_text(json.dumps(config | {key: wrong}))
+                assert_runs_or_refuses(weft, first_folder, (key, wrong))
 
     def test_two_ranks_give_the_logits_of_one(self, bin_dir, first_folder, tmp_path):
         right = self.made(next(iter(self.variants)))[1]
