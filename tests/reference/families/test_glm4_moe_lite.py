@@ -2,11 +2,14 @@
 
 import json
 
+import gguf
 import numpy as np
+import pytest
 import safetensors.numpy
 from family_checks import EXACT, FamilyChecks, error, saved_with_all_tokens
 from llama_cpp_converter import their_gguf
 from llama_models import TOKENS, torch
+from quantised_folders import Fp8, quantised
 
 
 def yarn(mscale):
@@ -91,6 +94,34 @@ class TestGlm4MoeLite(FamilyChecks):
         for path in (folder, packed, tmp_path / "own.gguf", tmp_path / "again"):
             assert error(weft.logits(path, TOKENS, *EXACT), right) < 1e-4, path
 
+    def test_an_older_gguf_with_one_tensor_for_the_heads_opens(self, weft, first_folder, tmp_path):
+        model, right = self.made("published")
+        weft.run("convert", first_folder, tmp_path / "own.gguf")
+        own = gguf.GGUFReader(tmp_path / "own.gguf")
+        out = gguf.GGUFWriter(tmp_path / "older.gguf", "deepseek2")
+        changed = {"head_count_kv": 5, "key_length": 14 + 8, "value_length": 18}
+        for key, field in own.fields.items():
+            if key.startswith("deepseek2.") and not key.endswith("_mla"):
+                out.add_key_value(key, changed.get(key.split(".")[-1], field.contents()), field.types[0])
+        for tensor in own.tensors:
+            if not tensor.name.endswith(("attn_k_b.weight", "attn_v_b.weight")):
+                out.add_tensor(tensor.name, tensor.data)
+        for index, layer in enumerate(model.model.layers):
+            out.add_tensor(f"blk.{index}.attn_kv_b.weight", layer.self_attn.kv_b_proj.weight.detach().numpy())
+        out.write_header_to_file()
+        out.write_kv_data_to_file()
+        out.write_tensors_to_file()
+        out.close()
+        assert error(weft.logits(tmp_path / "older.gguf", TOKENS, *EXACT), right) < 1e-4
+
+    def test_calibration_gives_the_latent_an_i8_cache(self, weft, first_folder, tmp_path):
+        letters = np.random.default_rng(0).integers(32, 127, 1500)  # as varied as TOKENS, or its range would clip them
+        (tmp_path / "text").write_text("".join(map(chr, letters)))
+        calibration = ("--calibrate", tmp_path / "text", "--calibrate-tokens", 1024)
+        weft.run("convert", first_folder, tmp_path / "own.gguf", "--weights", "q8_0", *calibration)
+        exact, rounded = (weft.logits(tmp_path / "own.gguf", TOKENS, "--kv", kv) for kv in ("f32", "i8"))
+        assert 0 < np.median(np.abs(rounded - exact)) < 0.05
+
     def test_quantised_heads_are_read_and_written(self, weft, llama_cpp_source, tmp_path):
         model, _ = self.made("blocks")
         folder = saved_with_all_tokens(model, tmp_path / "source")
@@ -102,3 +133,9 @@ class TestGlm4MoeLite(FamilyChecks):
         for path, *options in [(tmp_path / "own.gguf",), (folder, "--weights", "q8_0")]:
             # Rounding changes a few choices of experts, so most rows must be near, and not all.
             assert np.median(np.abs(weft.logits(path, TOKENS, *EXACT, *options) - got)) < 0.03, path
+
+    @pytest.mark.parametrize("scheme", [Fp8((32, 32))], ids=["fp8"])
+    def test_a_quantised_folder_gives_the_logits_of_its_decoded_weights(self, weft, tmp_path, scheme):
+        source = saved_with_all_tokens(self.made("blocks")[0], tmp_path / "source")
+        packed, decoded = quantised(source, scheme, lambda name, values: "proj" in name and values.shape[-1] % 32 == 0)
+        assert error(weft.logits(packed, TOKENS[:20], *EXACT), weft.logits(decoded, TOKENS[:20], *EXACT)) < 1e-4

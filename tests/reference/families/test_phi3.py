@@ -3,8 +3,10 @@
 import json
 
 import numpy as np
-from family_checks import EXACT, FamilyChecks, error
+import pytest
+from family_checks import EXACT, FamilyChecks, error, saved_with_all_tokens
 from llama_models import TOKENS, load_float32, reference_logits
+from quantised_folders import Fp8, Integers, quantised
 from test_convert import saved
 
 
@@ -78,3 +80,9 @@ class TestPhi3(FamilyChecks):
         ]:
             (folder / "config.json").write_text(json.dumps(config | change))
             assert cause in weft.refusal("logits", folder, "--tokens", "1", "--output", tmp_path / "out.npy")
+
+    @pytest.mark.parametrize("scheme", [Fp8((32, 32)), Integers()], ids=["fp8", "w4a16"])
+    def test_a_quantised_folder_gives_the_logits_of_its_decoded_weights(self, weft, tmp_path, scheme):
+        source = saved_with_all_tokens(self.made("phi-4")[0], tmp_path / "source")
+        packed, decoded = quantised(source, scheme, lambda name, values: "proj" in name and values.shape[-1] % 32 == 0)
+        assert error(weft.logits(packed, TOKENS[:20], *EXACT), weft.logits(decoded, TOKENS[:20], *EXACT)) < 1e-4
