@@ -9,7 +9,7 @@ import safetensors.numpy
 from family_checks import EXACT, FamilyChecks, error, saved_with_all_tokens
 from llama_cpp_converter import their_gguf
 from llama_models import TOKENS, torch
-from quantised_folders import Fp8, quantised
+from quantised_folders import Fp8, Integers, quantised
 
 
 def yarn(mscale):
@@ -134,7 +134,7 @@ class TestGlm4MoeLite(FamilyChecks):
             # Rounding changes a few choices of experts, so most rows must be near, and not all.
             assert np.median(np.abs(weft.logits(path, TOKENS, *EXACT, *options) - got)) < 0.03, path
 
-    @pytest.mark.parametrize("scheme", [Fp8((32, 32))], ids=["fp8"])
+    @pytest.mark.parametrize("scheme", [Fp8((32, 32)), Integers()], ids=["fp8", "w4a16"])
     def test_a_quantised_folder_gives_the_logits_of_its_decoded_weights(self, weft, tmp_path, scheme):
         source = saved_with_all_tokens(self.made("blocks")[0], tmp_path / "source")
         packed, decoded = quantised(source, scheme, lambda name, values: "proj" in name and values.shape[-1] % 32 == 0)
