@@ -17,6 +17,10 @@
 
 namespace weft::detail::inline WEFT_ISA {
 
+template <class T>
+concept has_half_scale_alone =
+    packed_dtype<T> && std::same_as<typename packed_traits<T>::scale_type, f16> && !packed_traits<T>::has_offset;
+
 /// Whether no value in these blocks is NaN or infinite.
 template <dtype T>
 bool all_finite(std::span<const std::byte> blocks) {
@@ -27,6 +31,8 @@ bool all_finite(std::span<const std::byte> blocks) {
             faults |= (read_bytes<std::uint16_t>(block) & 0x7c00) == 0x7c00;
         else if constexpr (std::same_as<T, mxfp4>)  // from 253 up, the greatest code overflows
             faults |= read_bytes<std::uint8_t>(block) > 252;
+        else if constexpr (has_half_scale_alone<T>)
+            faults |= (dtype_traits<T>::scale(read_bytes<block_t<T>>(block)).bits & 0x7c00) == 0x7c00;
         else  // a packed block's first value shows its scale and its offset
             faults |= !std::isfinite(decode_one<T>(read_bytes<block_t<T>>(block), 0));
         if constexpr (requires { requires std::same_as<typename dtype_traits<T>::code_dtype, f8_e4m3>; }) {
