@@ -1,4 +1,4 @@
-// Part of weft::compiled: tokenizers, chat formats, generation and embedding, on one rank or several.
+// Part of weft::compiled: tokenizers, chat formats, constraints, generation and embedding, on one rank or several.
 #include <weft/llm/embed/definitions/embedder.hpp>
 #include <weft/llm/embed/definitions/reranker.hpp>
 #include <weft/llm/generate/definitions/generation.hpp>
@@ -8,3 +8,4 @@
 #include <weft/text/definitions/chat_format.hpp>
 #include <weft/text/definitions/open_tokenizer.hpp>
 #include <weft/text/definitions/tokenizer.hpp>
+#include <weft/text/grammar/definitions/constraint.hpp>

@@ -39,6 +39,8 @@ struct arguments {
     std::optional<std::string> prompt, system;
     std::string prompt_file, prompts_file, chat_format;
     bool raw = false, no_thinking = false;
+    std::optional<std::string> regex;
+    std::string schema_file, grammar_file;
     weft::generation_options generation;
     std::size_t prompts_at_once = 16;
 

@@ -138,6 +138,10 @@ void add_generation_options(CLI::App* command, arguments& given) {
     add_named(command, "--system", given.system, "The system message, which may be empty");
     command->add_option("--chat-format", given.chat_format, "A chat format, in place of the model's template");
     command->add_flag("--no-thinking", given.no_thinking, "Have a reasoning model answer at once");
+    CLI::Option* schema = add_file(command, "--json-schema", given.schema_file, "Reply in JSON that fits this schema");
+    CLI::Option* regex = add_named(command, "--regex", given.regex, "Reply with a match of this regular expression");
+    add_file(command, "--grammar", given.grammar_file, "Reply with a text of this GBNF grammar")
+        ->excludes(schema, regex->excludes(schema));
     command->add_flag_callback(
         "--no-speculation", [&given] { given.generation.speculate = false; },
         "Do not guess tokens from the earlier text");

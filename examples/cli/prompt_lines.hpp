@@ -116,6 +116,7 @@ inline void refuse_foreign_settings(line_fields& fields) {
                                         "response_format",
                                         "json_schema",
                                         "grammar",
+                                        "regex",
                                         "suffix",
                                         "images",
                                         "raw",

@@ -44,13 +44,30 @@ inline weft::session open_session(const weft::any_model& model, const std::optio
     return weft::session(model, options);
 }
 
-inline json describe(const weft::generation_result& result) {
-    return {{"reply", result.text},
-            {"stop_reason", name_of(result.reason)},
-            {"prompt_tokens", result.prompt_tokens},
-            {"reused_tokens", result.reused_tokens},
-            {"generated_tokens", result.generated_tokens},
-            {"seed", result.seed}};
+/// The arguments with their constraint compiled, so that a bad one is refused before the model is loaded.
+inline arguments with_constraint(arguments given) {
+    if (given.regex) given.generation.constraint = weft::constraint::regex(text_of_argument(*given.regex, "--regex"));
+    const bool is_schema = !given.schema_file.empty();
+    const std::string& path = is_schema ? given.schema_file : given.grammar_file;
+    if (path.empty()) return given;
+    const std::string text = read_prompt(path);
+    try {
+        given.generation.constraint = is_schema ? weft::constraint::json_schema(text) : weft::constraint::grammar(text);
+    } catch (const weft::error& problem) {
+        fail<weft::file_error>(source_name(path), ": ", problem.what());
+    }
+    return given;
+}
+
+inline json describe(const weft::generation_result& result, const arguments& given) {
+    json fields{{"reply", result.text},
+                {"stop_reason", name_of(result.reason)},
+                {"prompt_tokens", result.prompt_tokens},
+                {"reused_tokens", result.reused_tokens},
+                {"generated_tokens", result.generated_tokens},
+                {"seed", result.seed}};
+    if (given.generation.constraint) fields["incomplete"] = result.incomplete;
+    return fields;
 }
 
 /// Writes the text that `start` begins to stdout as it comes, and then how it went to stderr.
@@ -67,7 +84,7 @@ inline void stream(const arguments& given, const std::stop_token& stop,
     const weft::generation_result& result = text.result();
     auto piece = text.begin();
     bar.wipe();
-    if (given.json) return print_json(describe(text.finish()));
+    if (given.json) return print_json(describe(text.finish(), given));
     for (; piece != text.end(); ++piece) print(*piece);
     print('\n');
 
@@ -77,6 +94,8 @@ inline void stream(const arguments& given, const std::stop_token& stop,
     if (result.reason == weft::stop_reason::max_tokens && !given.generation.max_tokens.named())
         tell("weft: the model's own settings end a reply at ", result.generated_tokens,
              " tokens; -n sets another limit");
+    if (result.incomplete)
+        tell("weft: the reply was cut by ", name_of(result.reason), " before it could fit the constraint");
     if (result.decode_seconds > 0)
         tell("[prompt: ", result.prompt_tokens - result.reused_tokens, " tokens in ",
              decimal(1000 * result.prompt_seconds), " ms; reply: ", result.generated_tokens, " tokens at ",
@@ -120,7 +139,7 @@ inline exit_code run_prompts(const arguments& given) {
     std::size_t written = 0;
     const auto report = [&](std::size_t index, const weft::generation_result& result) {
         if (result.reason != weft::stop_reason::cancelled)
-            waiting.emplace(index, with_data(describe(result), lines[index].data));
+            waiting.emplace(index, with_data(describe(result, given), lines[index].data));
         for (; waiting.contains(written); ++written) print_json(waiting.extract(written).mapped());
     };
     if (given.raw)
@@ -147,7 +166,8 @@ inline std::string named_prompt(const arguments& given) {
     return text;
 }
 
-inline exit_code run(const arguments& given) {
+inline exit_code run(const arguments& typed) {
+    const arguments given = with_constraint(typed);
     check_ranges(given.generation);
     if (!given.prompts_file.empty()) return run_prompts(given);
     const std::optional<std::string> system = system_message(given);
@@ -184,7 +204,8 @@ inline std::optional<exit_code> take_turn(weft::session& talk, line_reader& line
     return std::nullopt;
 }
 
-inline exit_code chat(const arguments& given) {
+inline exit_code chat(const arguments& typed) {
+    const arguments given = with_constraint(typed);
     check_ranges(given.generation);
     const std::optional<std::string> system = system_message(given);
     line_reader lines(given);

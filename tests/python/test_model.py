@@ -259,3 +259,22 @@ def test_a_name_is_found_in_the_cache_and_a_partial_download_is_resumed(data, tm
     assert not asked
     with pytest.raises(weft.FileError, match="someone/else: is not a file, and could not be downloaded: no such"):
         weft.Model("someone/else")
+
+
+def test_constraints_hold_with_speculation_and_in_batches(stories):
+    schema = {"type": "array", "items": {"enum": ["Lily", "Tom"]}, "minItems": 9, "maxItems": 9}
+    alone = stories.generate("Once", json_schema=schema, temperature=0).finish()
+    assert (len(json.loads(alone.text)), alone.incomplete) == (9, False)
+    assert stories.generate("Once", json_schema=schema, temperature=0, speculate=False).finish().text == alone.text
+    assert stories.generate_all(["Tom", "Once"], json_schema=json.dumps(schema), temperature=0)[1].text == alone.text
+    assert stories.generate("Once", grammar='root ::= "a"{50}', max_tokens=2).finish().incomplete
+
+
+def test_a_reply_keeps_or_lifts_its_sessions_constraint(stories):
+    session = weft.Session(stories, chat_format="llama2", regex=r"\d{3}", max_tokens=8, temperature=0)
+    assert re.fullmatch(r"\d{3}", session.reply("Hi").finish().text)
+    assert session.reply("Hi", regex=None).finish().generated_tokens == 8
+    with pytest.raises(ValueError, match="regex and grammar cannot go together"):
+        session.reply("Hi", regex="a", grammar='root ::= "a"')
+    with pytest.raises(weft.UnsupportedError, match="uniqueItems"):
+        session.reply("Hi", json_schema={"uniqueItems": True})

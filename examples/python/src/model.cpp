@@ -254,7 +254,7 @@ generation generate(const model& self, nb::handle prompt, const weft::generation
 nb::tuple fields_of(const weft::generation_result& result) {
     return nb::make_tuple(result.text, weft::name_of(result.reason), result.prompt_tokens, result.reused_tokens,
                           result.generated_tokens, result.guessed_tokens, result.prompt_seconds, result.decode_seconds,
-                          result.seed);
+                          result.seed, result.incomplete);
 }
 
 std::vector<std::string> strings_of(const std::vector<nb::str>& texts) {
@@ -425,6 +425,14 @@ void bind_generation(nb::module_& module) {
     add("stop_strings", &options::stop_strings);
     add("stop_tokens", &options::stop_tokens);
     add("speculate", &options::speculate);
+    const auto add_constraint = [&](const char* name, weft::constraint (*compile)(std::string_view)) {
+        settings.def(name,
+                     [compile](options& self, const nb::str& source) { self.constraint = compile(utf8_of(source)); });
+    };
+    add_constraint("set_json_schema", weft::constraint::json_schema);
+    add_constraint("set_regex", weft::constraint::regex);
+    add_constraint("set_grammar", weft::constraint::grammar);
+    settings.def("lift_constraint", [](options& self) { self.constraint = weft::constraint(); });
     const auto add_sampling = [&]<class Value>(const char* name, weft::defaulted<Value> sampling::*member) {
         settings.def_prop_rw(
             name, [member](const options& self) { return (self.sampling.*member).value(); },

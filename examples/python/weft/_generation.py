@@ -1,9 +1,10 @@
 """A text that is generated as it is read, and its options."""
 
+import json
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal, Self, TypeAlias, TypedDict
+from typing import Any, Literal, Self, TypeAlias, TypedDict
 
 from weft import _core
 
@@ -29,6 +30,31 @@ class GenerationOptions(TypedDict, total=False):
     stop_tokens: Sequence[int]
     edit_logits: EditLogits | None
     speculate: bool
+    json_schema: Mapping[str, Any] | str | type | None
+    regex: str | None
+    grammar: str | None
+
+
+_CONSTRAINTS = ("json_schema", "regex", "grammar")
+
+
+def _constrain(options: _core.Options, given: Mapping[str, Any]) -> None:
+    """None in place of a constraint lifts the session's."""
+    named = [name for name in _CONSTRAINTS if given.get(name) is not None]
+    if len(named) > 1:
+        raise ValueError(f"{' and '.join(named)} cannot go together")
+    if not named:
+        if any(name in given for name in _CONSTRAINTS):
+            options.lift_constraint()
+        return
+    name, source = named[0], given[named[0]]
+    if name == "json_schema" and hasattr(source, "model_json_schema"):  # a Pydantic model
+        source = source.model_json_schema()
+    if name == "json_schema" and isinstance(source, Mapping):
+        source = json.dumps(dict(source))
+    if not isinstance(source, str):
+        raise TypeError(f"{name} cannot be {source!r}")
+    getattr(options, f"set_{name}")(source)
 
 
 def native_options(given: GenerationOptions) -> tuple[_core.Options, EditLogits | None]:
@@ -39,7 +65,7 @@ def native_options(given: GenerationOptions) -> tuple[_core.Options, EditLogits 
             raise TypeError(f"there is no option {name}; choose from {', '.join(GenerationOptions.__annotations__)}")
         if value is None and name == "max_tokens":
             value = sys.maxsize  # no limit, whatever the model's own is
-        if value is None and name in ("seed", "edit_logits"):
+        if name in _CONSTRAINTS or (value is None and name in ("seed", "edit_logits")):
             continue
         if name == "edit_logits":
             if not callable(value):
@@ -50,6 +76,7 @@ def native_options(given: GenerationOptions) -> tuple[_core.Options, EditLogits 
         except TypeError:
             out_of_range = isinstance(value, int) and type(getattr(options, name)) is int
             raise (ValueError if out_of_range else TypeError)(f"{name} cannot be {value!r}") from None
+    _constrain(options, given)
     return options, given.get("edit_logits")
 
 
@@ -66,6 +93,7 @@ class GenerationResult:
     prompt_seconds: float
     decode_seconds: float
     seed: int = 0
+    incomplete: bool = False  # there is a constraint, and the text does not fit it yet
 
     @property
     def decode_speed(self) -> float:

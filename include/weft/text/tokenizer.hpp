@@ -27,6 +27,25 @@ namespace detail {
 class encoder;
 inline const encoder& encoder_of(const tokenizer& words);
 inline const vocabulary& vocabulary_of(const tokenizer& words);
+
+/// Whether encoding puts a space before a text, which decoding then drops.
+inline bool adds_first_space(const vocabulary& vocab) {
+    return marks_spaces(vocab) && vocab.prefix != vocabulary::space_prefix::none;
+}
+
+/// Appends the bytes that a token stands for, in any scheme but WordPiece.
+inline void append_token_bytes(std::string& bytes, const vocabulary& vocab, token id) {
+    const std::string_view piece = piece_of(vocab, id);
+    const token_type type = type_of(vocab, id);
+    if (type == token_type::byte)
+        bytes += static_cast<char>(byte_of_piece(piece).value_or(0));
+    else if (marks_spaces(vocab) && !is_control(type))
+        append_replaced(bytes, piece, space_mark, " ");
+    else if (vocab.kind == vocabulary::scheme::byte_level && type == token_type::normal)
+        append_byte_level_bytes(bytes, piece);
+    else
+        bytes += piece;
+}
 }  // namespace detail
 
 /// How `tokenizer::encode` treats special tokens.
@@ -127,8 +146,7 @@ public:
           shown_(options.shown),
           show_control_(options.show_control),
           follows_text_(options.continuation),
-          drops_space_(!options.continuation && detail::marks_spaces(vocab()) &&
-                       vocab().prefix != detail::vocabulary::space_prefix::none) {}
+          drops_space_(!options.continuation && detail::adds_first_space(vocab())) {}
 
     /// The characters that this token completes, which may be none. The view lasts until the next call.
     /// Throws value_error for an id outside the vocabulary.
@@ -162,14 +180,8 @@ private:
         if (detail::is_control(type) && !show_control_ && std::ranges::find(shown_, id) == shown_.end()) return;
         if (vocab().kind == scheme::wordpiece)
             append_word_part(piece);
-        else if (type == detail::token_type::byte)
-            pending_ += static_cast<char>(detail::byte_of_piece(piece).value_or(0));
-        else if (detail::marks_spaces(vocab()) && !detail::is_control(type))
-            detail::append_replaced(pending_, piece, detail::space_mark, " ");
-        else if (vocab().kind == scheme::byte_level && type == detail::token_type::normal)
-            detail::append_byte_level_bytes(pending_, piece);
         else
-            pending_ += piece;
+            detail::append_token_bytes(pending_, vocab(), id);
     }
 
     /// WordPiece keeps no white space, so one space goes between words. A first piece is written as it is spelled.

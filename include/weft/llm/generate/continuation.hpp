@@ -4,6 +4,7 @@
 #include <weft/llm/generate/generation_options.hpp>
 #include <weft/llm/generate/option_layers.hpp>
 #include <weft/text/chat_format.hpp>
+#include <weft/text/grammar/constraint.hpp>
 #include <weft/text/sampler.hpp>
 #include <weft/text/stop_filter.hpp>
 #include <weft/text/tokenizer.hpp>
@@ -46,6 +47,15 @@ public:
             fail<context_error>("the context is full: the prompt has ", prompt.size(), " tokens, but it holds at most ",
                                 context);
         for (const token id : words.stop_tokens()) options_.stop_tokens.push_back(id);
+        if (options_.constraint) {
+            matcher_.emplace(options_.constraint, words,
+                             matcher_options{.stop_tokens = options_.stop_tokens,
+                                             .prompt = prompt,
+                                             .may_reason = start != text_start::continues,
+                                             .continuation = start != text_start::fresh,
+                                             .drops_space = drops_space_});
+            result.incomplete = !matcher_->complete();
+        }
         // Room for a long reply. Past it, the buffers double as the cache does.
         const std::size_t room = std::min<std::size_t>({options_.max_tokens, context - prompt.size() + 1, 4096});
         tokens_.reserve(prompt.size() + room);
@@ -72,7 +82,12 @@ public:
             if (std::cmp_less(id, logits.size()))
                 logits[static_cast<std::size_t>(id)] = -std::numeric_limits<float>::infinity();
         if (options_.edit_logits) options_.edit_logits(logits, tokens_);
+        if (matcher_) matcher_->mask(logits);
         const token id = sampler_.sample(logits, tokens_);
+        if (matcher_) {
+            matcher_->accept(id);
+            result.incomplete = !matcher_->complete();
+        }
         tokens_.push_back(id);
         ++result.generated_tokens;
         if (std::find(options_.stop_tokens.begin(), options_.stop_tokens.end(), id) != options_.stop_tokens.end())
@@ -81,7 +96,9 @@ public:
         if (!piece.empty() && std::exchange(drops_space_, false) && piece.front() == ' ') piece.remove_prefix(1);
         result.text += filter_.push(piece);
         if (filter_.stopped())
-            result.reason = stop_reason::stop_string;
+            end_with(stop_reason::stop_string);
+        else if (matcher_ && matcher_->finished())
+            finish(stop_reason::stop_token);
         else if (result.generated_tokens == options_.max_tokens)
             finish(stop_reason::max_tokens);
         else if (tokens_.size() > context_)
@@ -90,7 +107,7 @@ public:
 
     /// Leaves the text as it was last seen.
     void cancel() noexcept {
-        if (!finished()) result.reason = stop_reason::cancelled;
+        if (!finished()) end_with(stop_reason::cancelled);
     }
 
     generation_result result;
@@ -101,9 +118,16 @@ private:
         return options;
     }
 
+    void end_with(stop_reason reason) noexcept {
+        result.reason = reason;
+        // These two leave out text that the matcher has seen.
+        if (matcher_ && (reason == stop_reason::stop_string || reason == stop_reason::cancelled))
+            result.incomplete = true;
+    }
+
     void finish(stop_reason reason) {
         result.text += filter_.push(decoder_.finish());
-        result.reason = filter_.stopped() ? stop_reason::stop_string : reason;
+        end_with(filter_.stopped() ? stop_reason::stop_string : reason);
         result.text += filter_.finish();
     }
 
@@ -111,6 +135,7 @@ private:
     sampler sampler_;
     stream_decoder decoder_;
     stop_filter filter_;
+    std::optional<constraint_matcher> matcher_;
     std::vector<token> banned_, tokens_;
     std::size_t context_;
     bool drops_space_;

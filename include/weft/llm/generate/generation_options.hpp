@@ -2,6 +2,7 @@
 #pragma once
 
 #include <weft/core/defaulted.hpp>
+#include <weft/text/grammar/constraint.hpp>
 #include <weft/text/sampling_options.hpp>
 #include <weft/text/token.hpp>
 
@@ -38,12 +39,14 @@ struct generation_options {
     defaulted<std::stop_token> stop = defaulted<std::stop_token>::unnamed();
     /// With a KV cache, check guesses from the earlier text beside each token. It changes only the speed.
     defaulted<bool> speculate = defaulted<bool>::unnamed(true);
+    /// The shape that the text must have, after any reasoning. It masks the logits after `edit_logits`.
+    defaulted<weft::constraint> constraint = defaulted<weft::constraint>::unnamed();
 };
 
 /// Why a text ended.
 enum class stop_reason {
     none,          ///< it is still going
-    stop_token,    ///< one of the model's, the chat format's or the options'
+    stop_token,    ///< one of the model's, the chat format's or the options'; or the constraint allows no more
     stop_string,   ///< one of the chat format's or the options'
     max_tokens,    ///< it has as many as the options allow
     context_full,  ///< the state has no room for another token
@@ -75,6 +78,8 @@ struct generation_result {
     double prompt_seconds = 0, decode_seconds = 0;
     /// The seed that was named, or the random one. Given as `sampling.seed` with the same prompt, it repeats the text.
     std::uint64_t seed = 0;
+    /// There is a constraint, and the text does not fit it yet. Once the text has ended, `reason` says what cut it.
+    bool incomplete = false;
 
     /// Tokens a second after the first, or 0 if none were timed.
     [[nodiscard]] double decode_speed() const {

@@ -26,6 +26,7 @@ inline generation_options laid_over(generation_options options, const generation
     fill_in(options.progress, below.progress);
     fill_in(options.stop, below.stop);
     fill_in(options.speculate, below.speculate);
+    fill_in(options.constraint, below.constraint);
     return options;
 }
 

@@ -18,6 +18,8 @@
 #include <algorithm>
 #include <cstddef>
 #include <limits>
+#include <memory>
+#include <mutex>
 #include <optional>
 #include <span>
 #include <string>
@@ -26,6 +28,10 @@
 #include <vector>
 
 namespace weft::detail {
+
+namespace grammar {
+class token_trie;
+}  // namespace grammar
 
 /// A range of a text that is to be one added token, if the vocabulary has one with that spelling.
 struct marker {
@@ -113,6 +119,13 @@ public:
         }
         encode_part(text.substr(done));
     }
+
+    /// The tokens as constraints need them, made when the first one does.
+    struct lazy_trie {
+        std::mutex turn;
+        std::shared_ptr<const grammar::token_trie> made;
+    };
+    mutable lazy_trie trie;
 
 private:
     using scheme = vocabulary::scheme;
