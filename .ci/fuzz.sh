@@ -10,10 +10,11 @@ fuzz_dictionary() {
         tokenizer_json | sentencepiece | wordpiece | world | gguf_vocabulary) sources=(text/tokenizer/{spelling.hpp,files/*}) ;;
         turbomind) sources=(io/turbomind/*) ;;
         npy | calibration_cache) sources=(io/{npy,stored_dtype,calibration_cache}.hpp) ;;
+        json_schema | regex | gbnf) sources=(text/grammar/{regex.hpp,gbnf.hpp,json/*}) ;;
         state) sources=(llm/runtime/states/{,definitions/}*.hpp io/stored_dtype.hpp) ;;
         *) sources=(io/{stored_dtype,pth,safetensors,gguf}.hpp llm/checkpoint/{,*/}*.hpp models/{,rwkv/}*.hpp nn/family/* nn/layers/*/*) ;;
     esac
-    grep -ohE '"[][A-Za-z0-9_.<>|/{}%#=!~+*-]{2,48}"' "${sources[@]}" | sort -u
+    grep -ohE '"[][A-Za-z0-9_.<>|/{}%#=!~+*$-]{2,48}"' "${sources[@]}" | sort -u
     printf '"%s"\n' 0 1 -1 31 33 1024 65536 1048576 16777216 2147483648 4294967296 18446744073709551615 1e38 null \
         true false '\x0a@@ ' '\x0aT ' '\x0aK ' '\xff\xff\xff\x7f' '\xef\xbb\xbf'
 }

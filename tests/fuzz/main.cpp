@@ -3,6 +3,7 @@
 //   fuzzer --target=NAME --seeds=DIR   writes the target's seeds, and fails unless each sound one runs to its end
 //   fuzzer --target=NAME [ARGUMENTS]   fuzzes, with libFuzzer's own arguments
 #define DOCTEST_CONFIG_DISABLE  // the samples are the tests' own, but there is no test runner here
+#include "fuzz/constraints.hpp"
 #include "fuzz/model_seeds.hpp"
 #include "fuzz/mutations.hpp"
 #include "fuzz/targets.hpp"
@@ -86,7 +87,13 @@ const std::map<std::string, target>& targets() {
     const auto jinja = [](const path& /*at*/, file_set& files) { run_jinja(files["chat_template.jinja"]); };
     const auto only_path = [](auto run) { return [run](const path& at, file_set& /*files*/) { run(at); }; };
     const auto folder = [](const path& at, file_set& files) { run_model(at, files["weights"].substr(0, 8)); };
+    const auto constrained = [](auto compile) {
+        return [compile](const path& /*at*/, file_set& files) { run_constraint(compile(files["main"])); };
+    };
     static const std::map<std::string, target> all{
+        {"json_schema", {seeds::schemas, constrained(constraint::json_schema)}},
+        {"regex", {seeds::regexes, constrained(constraint::regex)}},
+        {"gbnf", {seeds::grammars, constrained(constraint::grammar)}},
         {"gguf", {seeds::gguf, model}},
         {"safetensors",
          {seeds::safetensors,

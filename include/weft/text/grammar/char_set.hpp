@@ -1,8 +1,10 @@
 // Sets of Unicode characters.
 #pragma once
 
+#include <weft/core/error.hpp>
+
 #include <algorithm>
-#include <initializer_list>
+#include <cstddef>
 #include <string_view>
 #include <utility>
 #include <vector>
@@ -36,7 +38,14 @@ public:
             low = std::min(low, last->low);
             high = std::max(high, last->high);
         }
-        ranges_.insert(ranges_.erase(first, last), range{low, high});
+        if (first != last) {
+            *first = {low, high};
+            ranges_.erase(first + 1, last);
+            return;
+        }
+        if (ranges_.size() == most_ranges)
+            fail<value_error>("a class of characters passes the limit of ", most_ranges, " ranges");
+        ranges_.insert(first, range{low, high});
     }
 
     [[nodiscard]] const std::vector<range>& ranges() const { return ranges_; }
@@ -70,6 +79,8 @@ public:
     char_set operator&(const char_set& other) const { return ~(~*this | ~other); }
 
 private:
+    static constexpr std::size_t most_ranges = 32768;  // since adding one may move all the others
+
     /// The first range that ends at `c` or later.
     [[nodiscard]] std::vector<range>::const_iterator reaching(char32_t c) const {
         return std::partition_point(ranges_.begin(), ranges_.end(), [c](const range& part) { return part.high < c; });

@@ -125,6 +125,12 @@ public:
     void define(expr name, expr body) { all_[name].parts = {body}; }
     expr shared(expr body) { return all_[body].is == rule ? body : add({rule, {body}}); }
 
+    /// Counts work towards the limit, so that a source cannot repeat what is costly and leaves little behind.
+    void charge(std::size_t parts) {
+        size_ += parts;
+        if (size_ > most_nodes) fail_too_large();
+    }
+
 private:
     [[nodiscard]] bool is_small(expr part) const {
         const expression& e = all_[part];
@@ -132,8 +138,7 @@ private:
     }
 
     expr add(expression made) {
-        size_ += 1 + made.edges.size() + (made.parts.size() + made.chars.ranges().size()) / 8;
-        if (size_ > most_nodes) fail_too_large();
+        charge(1 + made.edges.size() + (made.parts.size() + made.chars.ranges().size()) / 8);
         all_.push_back(std::move(made));
         return static_cast<expr>(all_.size() - 1);
     }

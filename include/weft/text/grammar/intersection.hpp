@@ -15,6 +15,7 @@ class intersection {
 public:
     intersection(builder& out, std::span<const expr> patterns) : out_(out), steps_(1) {
         for (const expr pattern : patterns) starts_.push_back(unroll(pattern, done));
+        out.charge((unrolled_ + steps_.size()) / 4);
     }
 
     /// `spell` gives the expression that writes any character of a set. If a bound on the length would take too many

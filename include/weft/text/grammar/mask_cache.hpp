@@ -10,6 +10,7 @@
 #include <limits>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -67,7 +68,7 @@ public:
             if (s < token_trie::plain_lengths.size() && token_trie::plain_lengths[s] <= free_length)
                 for (std::size_t w = 0; w < mask.size(); ++w) mask[w] |= part.tokens[w];
             else
-                walk(part.branches, from, mask);
+                walk(part, from, mask);
         }
         mask.back() &= (std::uint64_t{1} << (trie->size() % 64)) - 1;
         mask_bytes_ += 8 * mask.size();
@@ -83,6 +84,7 @@ private:
 
     struct knowledge {
         token_bits mask;
+        std::optional<unsigned> loops;
         state_list after_plain;  // where plain characters lead; just `dead` if any of them leads there
     };
 
@@ -91,18 +93,36 @@ private:
         return known_[at];
     }
 
-    void walk(std::span<const token_trie::branch> branches, state from, token_bits& mask) {
+    /// The bits of the common ranges whose bytes all lead from `at` back to it.
+    unsigned loops_of(state at) {
+        if (about(at).loops) return *known_[at].loops;
+        unsigned loops = 0;
+        for (const std::string_view range : common_ranges) {
+            std::uint8_t byte = byte_at(range, 0);
+            while (byte <= byte_at(range, 1) && states.next(at, byte) == at) ++byte;
+            if (byte > byte_at(range, 1)) loops |= range_bit(range[0]);
+        }
+        known_[at].loops = loops;
+        return loops;
+    }
+
+    void walk(const token_trie::slice& part, state from, token_bits& mask) {
+        constexpr std::size_t worth_asking = 8;  // nodes
+        const std::span<const token_trie::branch> branches = part.branches;
         path_[0] = from;
         for (std::size_t i = 0; i < branches.size();) {
             const token_trie::branch& at = branches[i];
-            const state to = states.next(path_[at.depth], static_cast<std::uint8_t>(at.byte));
+            const state to = states.next(path_[at.depth], at.byte);
             if (to == automaton::dead) {
                 i = at.end;
-                continue;
+            } else if (at.end - i > worth_asking && (at.below & ~loops_of(to)) == 0) {  // as inside [a-z]+
+                for (std::size_t t = part.firsts[i]; t < part.firsts[at.end]; ++t) set_bit(mask, part.ids[t]);
+                i = at.end;
+            } else {
+                path_[at.depth + 1U] = to;
+                set_bit(mask, at.id);
+                ++i;
             }
-            path_[at.depth + 1U] = to;
-            set_bit(mask, at.id);
-            ++i;
         }
     }
 

@@ -137,8 +137,7 @@ private:
         const bool opposite = letter < 'a';
         const char32_t small = letter | 0x20;
         const char_set set = small == 'p' ? read_category() : shorthand_chars(small, opposite != excluded);
-        ranges_read_ += set.ranges().size();
-        if (ranges_read_ > most_nodes) fail_too_large();
+        out_.charge(set.ranges().size() / 8);
         return opposite ? ~set : set;
     }
 
@@ -176,8 +175,6 @@ private:
         if ((c | 0x20) >= 'a' && (c | 0x20) <= 'z') lack(message("the escape \\", static_cast<char>(c)));
         return c;
     }
-
-    std::size_t ranges_read_ = 0;
 };
 
 inline expr read_regex(builder& out, std::string_view text) {

@@ -20,6 +20,15 @@ inline void set_bit(token_bits& bits, std::size_t id) { bits[id / 64] |= std::ui
 /// Plain characters are those that a JSON string holds as they are.
 inline bool is_plain(char32_t c) { return c >= 0x20 && c != '"' && c != '\\' && c != 0x7f; }
 
+/// Ranges of bytes, as their ends, that patterns often repeat. Each has a bit, and all other bytes share one more.
+inline constexpr std::array<std::string_view, 4> common_ranges{"az", "AZ", "09", "  "};
+
+inline std::uint8_t range_bit(char byte) {
+    std::size_t r = 0;
+    while (r < common_ranges.size() && (byte < common_ranges[r][0] || byte > common_ranges[r][1])) ++r;
+    return static_cast<std::uint8_t>(1U << r);
+}
+
 /// Most tokens are a few plain characters, and inside a string all of those are allowed. So they are kept apart, in
 /// slices by their length, and a slice that is allowed as a whole is never walked. The idea is llguidance's.
 class token_trie {
@@ -28,11 +37,15 @@ public:
     struct branch {
         std::uint32_t end;  // the first node that is not under this one
         std::uint32_t id;   // the token that ends here, or size() for none
-        std::uint32_t depth : 24, byte : 8;
+        std::uint16_t depth;
+        std::uint8_t byte;
+        std::uint8_t below;  // the range_bit of each byte under this node
     };
     struct slice {
         std::vector<branch> branches;
         token_bits tokens;
+        std::vector<std::uint32_t> ids;     // in the order of their nodes
+        std::vector<std::uint32_t> firsts;  // for each node, and for the end, how many of those come before it
     };
     /// The most characters of a token in each slice. One more slice has all the other tokens.
     static constexpr std::array<std::size_t, 4> plain_lengths{3, 6, 12, 32};
@@ -93,13 +106,18 @@ private:
             climb_to(depth);
             for (; depth < text.size(); ++depth) {
                 path.push_back(static_cast<std::uint32_t>(part.branches.size()));
-                part.branches.push_back({0, size_, static_cast<std::uint16_t>(depth), byte_at(text, depth)});
+                part.branches.push_back({0, size_, static_cast<std::uint16_t>(depth), byte_at(text, depth), 0});
+                part.firsts.push_back(static_cast<std::uint32_t>(part.ids.size()));
             }
+            for (std::uint8_t below = 0; depth-- > 0; below |= range_bit(text[depth]))
+                part.branches[path[depth]].below |= below;
+            part.ids.push_back(id);
             part.branches.back().id = id;
             set_bit(part.tokens, id);
             last = text;
         }
         climb_to(0);
+        part.firsts.push_back(static_cast<std::uint32_t>(part.ids.size()));
     }
 
     std::uint32_t size_;

@@ -74,6 +74,8 @@ public:
         return found;
     }
 
+    [[nodiscard]] bool has_branches() const { return !all("anyOf").empty() || !all("oneOf").empty(); }
+
     [[nodiscard]] count at_least(const std::string& keyword) const {
         count least = 0;
         for (const json* value : all(keyword)) least = std::max(least, count_of(*value));
@@ -132,6 +134,10 @@ public:
                 names.push_back(name.get<std::string>());
             }
         }
+        // Pydantic cannot read a tagged union without its tag, though a tag with a default is not listed as required.
+        for (const json* union_of : all("discriminator"))
+            if (const json* tag = member_of(*union_of, "propertyName"); tag != nullptr && tag->is_string())
+                names.push_back(tag->get<std::string>());
         return names;
     }
 

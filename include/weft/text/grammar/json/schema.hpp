@@ -5,6 +5,8 @@
 #include <weft/text/grammar/json/scalars.hpp>
 
 #include <algorithm>
+#include <array>
+#include <bit>
 #include <deque>
 #include <memory>
 #include <set>
@@ -135,12 +137,42 @@ private:
             {out_.character(opening), space_, may_be_empty ? out_.optional(inside) : inside, out_.character(closing)});
     }
 
+    /// Items from a short enum, none of them twice. A state has a bit for each value that is used up.
+    expr distinct_items(const conjunction& schema, const json& keyword, count least, count most) {
+        constexpr std::size_t most_values = 12;
+        const auto refuse = [&] {
+            document_.lack(keyword, message("unless the items are an enum of up to ", most_values));
+        };
+        const json_list items = schema.all("items");
+        for (const json* one : items)
+            if (one->is_array()) refuse();
+        const conjunction item = schema.of(items);
+        const std::optional<json_list> listed = item.values();
+        if (!listed || listed->size() > most_values || item.has_branches() || !schema.all("prefixItems").empty())
+            refuse();
+        std::vector<std::array<expr, 2>> texts;  // as the first item, and as a later one
+        for (auto one = listed->begin(); one != listed->end(); ++one) {
+            if (std::any_of(listed->begin(), one, [&](const json* earlier) { return *earlier == **one; })) continue;
+            const expr text = literals(item, {*one});
+            texts.push_back({text, out_.shared(out_.in_turn({comma_, text}))});
+        }
+        std::vector<edge> edges;
+        const std::uint32_t states = 1U << texts.size();
+        for (std::uint32_t used = 0; used < states; ++used) {
+            const auto size = static_cast<count>(std::popcount(used));
+            if (size > 0 && size >= least) edges.push_back({used, builder::empty, edge::out});
+            for (std::size_t i = 0; i < texts.size() && size < most; ++i)
+                if ((used >> i & 1) == 0) edges.push_back({used, texts[i][size == 0 ? 0 : 1], used | 1U << i});
+        }
+        return enclosed('[', out_.network(std::move(edges), states), least == 0, ']');
+    }
+
     expr array(const conjunction& schema) {
         const count least = schema.at_least("minItems");
         const count most = schema.at_most("maxItems");
         if (least > most) return builder::never;
         for (const json* unique : schema.all("uniqueItems"))
-            if (unique->get<bool>() && most > 1) document_.lack(*unique);
+            if (unique->get<bool>() && most > 1) return distinct_items(schema, *unique, least, most);
         // Before 2020, a list in `items` was the prefix, and `additionalItems` the rest.
         const auto prefix_of = [](const json& part) {
             const json* items = member_of(part, "items");
@@ -211,8 +243,7 @@ private:
             return out_.in_turn({value(keys), colon_, value(values)});
         }
         const conjunction key = schema.of(keys);
-        if (key.values() || !key.all("anyOf").empty() || !key.all("oneOf").empty() ||
-            (key.types() & json_types::string) == 0)
+        if (key.values() || key.has_branches() || (key.types() & json_types::string) == 0)
             document_.lack(*keys[0], "beside patternProperties, but for a length, a format or a pattern");
         return out_.in_turn({scalars_.string(key, patterns), colon_, value(values)});
     }

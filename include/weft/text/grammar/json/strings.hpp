@@ -44,6 +44,7 @@ inline std::optional<std::string> format_pattern(std::string_view name) {
         const std::string some = message("(", group, "(:", group, "){0,2})?");
         return message(group, "(:", group, "){7}|", some, "::", some);
     }
+    if (name == "ipvanyaddress") return message(*format_pattern("ipv4"), "|", *format_pattern("ipv6"));
     if (name == "uri" || name == "uri-reference" || name == "iri" || name == "url")
         return message("https?://(", host, "|localhost)(:[1-9][0-9]{0,3})?(/", in_path, "(\\?", in_path, ")?(#",
                        in_path, ")?)?");
