@@ -6,7 +6,7 @@ fuzzer=$build/variants/sanitize/bin/fuzzer
 fuzz_dictionary() {
     local sources
     case $1 in
-        chat_template | jinja) sources=(text/template/*) ;;
+        chat_template | jinja) sources=(text/template/{*.hpp,jinja/*}) ;;
         tokenizer_json | sentencepiece | wordpiece | world | gguf_vocabulary) sources=(text/tokenizer/{spelling.hpp,files/*}) ;;
         turbomind) sources=(io/turbomind/*) ;;
         npy | calibration_cache) sources=(io/{npy,stored_dtype,calibration_cache}.hpp) ;;

@@ -6,6 +6,7 @@
 #include <weft/llm/generate/definitions/session.hpp>
 #include <weft/llm/runtime/ranks/definitions/lead.hpp>
 #include <weft/text/definitions/chat_format.hpp>
+#include <weft/text/definitions/jinja.hpp>
 #include <weft/text/definitions/open_tokenizer.hpp>
 #include <weft/text/definitions/tokenizer.hpp>
 #include <weft/text/grammar/definitions/constraint.hpp>

@@ -44,6 +44,10 @@ struct arguments {
     weft::generation_options generation;
     std::size_t prompts_at_once = 16;
 
+    // prompt, which shares the chat format
+    std::string messages_file;
+    bool prompt_as_text = false;
+
     // info, tokenize and logits; compare and convert share some
     bool list_tensors = false;
     std::string text_file, tokens, output, load_state, save_state;

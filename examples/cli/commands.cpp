@@ -5,12 +5,14 @@
 #include "embed.hpp"
 #include "info.hpp"
 #include "logits.hpp"
+#include "prompt.hpp"
 #include "run.hpp"
 #include "tokenize.hpp"
 
 cli::command cli::find_command(std::string_view name) {
-    const std::map<std::string_view, command> commands{
-        {"run", run},     {"chat", chat},       {"info", info},       {"tokenize", tokenize}, {"logits", logits},
-        {"bench", bench}, {"compare", compare}, {"convert", convert}, {"embed", embed},       {"rerank", rerank}};
+    const std::map<std::string_view, command> commands{{"run", run},           {"chat", chat},       {"info", info},
+                                                       {"tokenize", tokenize}, {"logits", logits},   {"bench", bench},
+                                                       {"compare", compare},   {"convert", convert}, {"embed", embed},
+                                                       {"rerank", rerank},     {"prompt", prompt}};
     return commands.at(name);
 }

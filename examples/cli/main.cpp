@@ -120,6 +120,11 @@ CLI::Option* add_named(CLI::App* command, const std::string& name, std::optional
         name, [&text](const std::string& value) { text = value; }, help);
 }
 
+void add_chat_options(CLI::App* command, arguments& given) {
+    command->add_option("--chat-format", given.chat_format, "A chat format, in place of the model's template");
+    command->add_flag("--no-thinking", given.no_thinking, "Have a reasoning model answer at once");
+}
+
 void add_generation_options(CLI::App* command, arguments& given) {
     weft::sampling_options& sampling = given.generation.sampling;
     const auto add_sampling = [&](const std::string& name, auto& option, const std::string& help) {
@@ -136,8 +141,7 @@ void add_generation_options(CLI::App* command, arguments& given) {
     add_named(command, "--stop", given.generation.stop_strings, "End before this text; may be repeated")
         ->allow_extra_args(false);
     add_named(command, "--system", given.system, "The system message, which may be empty");
-    command->add_option("--chat-format", given.chat_format, "A chat format, in place of the model's template");
-    command->add_flag("--no-thinking", given.no_thinking, "Have a reasoning model answer at once");
+    add_chat_options(command, given);
     CLI::Option* schema = add_file(command, "--json-schema", given.schema_file, "Reply in JSON that fits this schema");
     CLI::Option* regex = add_named(command, "--regex", given.regex, "Reply with a match of this regular expression");
     add_file(command, "--grammar", given.grammar_file, "Reply with a text of this GBNF grammar")
@@ -282,6 +286,13 @@ void add_commands(CLI::App& app, arguments& given) {
     add_report("info", "Describe a model")->add_flag("--tensors", given.list_tensors, "List every tensor");
     CLI::App* tokenize = add_report("tokenize", "Write a text's token ids as JSON");
     add_file(tokenize, "-f,--file", given.text_file, "The text, or - for stdin")->required();
+
+    CLI::App* prompt = add_report("prompt", "Write a conversation's prompt as JSON token ids");
+    add_file(prompt, "--messages", given.messages_file,
+             "JSON with messages, and perhaps tools and chat_template_kwargs")
+        ->required();
+    prompt->add_flag("--text", given.prompt_as_text, "Write the prompt's text in place of its ids");
+    add_chat_options(prompt, given);
 
     CLI::App* logits = add_report("logits", "Write the logits after each token as a .npy file");
     logits->add_option("--tokens", given.tokens, "Ids such as 1,2,3, or - for stdin")->required();

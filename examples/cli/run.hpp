@@ -22,7 +22,9 @@ inline std::optional<std::string> system_message(const arguments& given) {
 }
 
 inline weft::chat_options chat_options(const arguments& given) {
-    return {.format = given.chat_format, .thinking = !given.no_thinking};
+    weft::chat_options options{.format = given.chat_format};
+    if (given.no_thinking) options.thinking = false;
+    return options;
 }
 
 /// Throws unless the model can chat, saying what to do otherwise.

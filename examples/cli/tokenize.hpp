@@ -10,7 +10,8 @@
 
 namespace cli {
 
-inline exit_code tokenize(const arguments& given) {
+/// Reads no weights.
+inline weft::tokenizer open_tokenizer_alone(const arguments& given) {
     fs::path source =
         given.tokenizer.empty() ? resolve_model(given.model, needs::tokenizer) : fs::path(given.tokenizer);
     if (!weft::detail::is_folder(source)) {  // weights that carry no vocabulary have it beside them
@@ -20,7 +21,11 @@ inline exit_code tokenize(const arguments& given) {
             !weft::detail::has_tokenizer(source) && weft::detail::has_tokenizer(folder))
             source = folder;
     }
-    print_json(weft::open_tokenizer(source).encode(read_text(given.text_file)));
+    return weft::open_tokenizer(source);
+}
+
+inline exit_code tokenize(const arguments& given) {
+    print_json(open_tokenizer_alone(given).encode(read_text(given.text_file)));
     return success;
 }
 

@@ -80,9 +80,9 @@ void run_tokenizer(const std::filesystem::path& path, const std::string& text) {
 void run_chat_template(const std::filesystem::path& path) { chat(open_tokenizer(path), "", "a b"); }
 
 void run_jinja(const std::string& source) {
-    static const auto variables = detail::jinja::value::parse(R"({"add_generation_prompt": true, "tools": null,
-        "eos_token": "</s>", "messages": [{"role": "system", "content": " a "}, {"role": "user", "content": "é b"}]})");
-    detail::jinja::program(source).render(variables, "09 Mar 2031");
+    static_cast<void>(detail::render_template(source, R"({"add_generation_prompt": true, "eos_token": "</s>",
+        "tools": [{"name": "f", "parameters": {"a": [1, -2.5, null], "b": {}}}],
+        "messages": [{"role": "system", "content": " a "}, {"role": "user", "content": "é b"}]})"));
 }
 
 void run_calibration_cache(const std::filesystem::path& path) {

@@ -96,13 +96,13 @@ inline std::vector<std::string> gguf_vocabulary() {
             file({"model str rwkv", "tokens [str <s> a b \\x20 ab <s >", "token_type [i32 3 1 1 1 1 1 1"})};
 }
 
-/// Each writes ChatML, the second by a longer way. They go beside byte_level_json().
+/// The first two write ChatML, and the others use the rest of Jinja. They go beside byte_level_json().
 inline std::vector<std::string> chat_templates() {
     const auto file = [](std::string_view source) { return bundle_part("chat_template.jinja", source); };
-    return {file(R"({% for m in messages %}{{ '<|im_start|>' + m['role'] + '\n' + m.content + '<|im_end|>\n' }})"
-                 R"({% endfor %}{% if add_generation_prompt %}{{ '<|im_start|>assistant\n' }}{% endif %})"),
-            file(R"({#- a note -#}
-{%- macro same(text, tail='') %}{{ text | default('', true) ~ tail }}{% endmacro %}
+    return {
+        file(R"({% for m in messages %}{{ '<|im_start|>' + m['role'] + '\n' + m.content + '<|im_end|>\n' }})"
+             R"({% endfor %}{% if add_generation_prompt %}{{ '<|im_start|>assistant\n' }}{% endif %})"),
+        file(R"({#- a note -#}
 {%- set ns = namespace(last=messages|length - 1) %}
 {%- if tools is defined and tools is not none or messages[-1].role not in ['user', 'x'] %}
     {{- raise_exception('no ' ~ 1) }}
@@ -111,9 +111,22 @@ inline std::vector<std::string> chat_templates() {
 {%- endif %}
 {%- for m in messages[0:] %}
     {%- set ns.last = loop.index0 % 2 if loop.first or loop.last else 0 %}
-    {{- "<|im_start|>" + m.role + "\n" + same(m.content) + "<|im_end|>\n" }}
+    {{- "<|im_start|>" + m.role + "\n" + m.content + "<|im_end|>\n" }}
 {%- endfor %}
-{{- '<|im_start|>assistant\n' if not ns.last > 2 else eos_token }})")};
+{{- '<|im_start|>assistant\n' if not ns.last > 2 else eos_token }})"),
+        file(
+            R"j({% macro f(a, b=2) %}{{ caller(a) if caller }}{{ f(a - 1) if a > 0 }}{{ varargs, kwargs }}{% endmacro %}
+{% call(x) f(2, *[1, 3], **{'k': 1.5e3}) %}{{ x ** 2 // 3 % -2 / 4 }}{% endcall %}{% raw %}{{ a }}{% endraw %}
+{% for k, v in {'a': [1, (2,)], 0x1f: none} | items if k != 'b' recursive %}{{ loop.cycle(k, v), loop.changed(v) }}
+{% if loop.depth < 2 %}{{ loop([[1, 2]]) }}{% continue %}{% endif %}{% break %}{% else %}-{% endfor %}
+{% with n = namespace(a=range(9, 0, -2)) %}{% set n.a, b = n.a[::-1], dict(n=n) %}{{ b }}{% endwith %}
+{% set c | upper %}\u00e9{% endset %}{% filter indent(2, true) | title %}{{ c ~ '\x41\101\u00e9\n' }}{% endfilter %})j"),
+        file(R"j({% set s = messages[1].content %}{{ tools | tojson(indent=1, sort_keys=true), s | tojson(true) }}
+{{ '%-5s %05.1f %x' % (s, 2.5, 31), '{0:*^7} {a!r} {1:,}'.format(s, 12345, a=s), strftime_now('%-d %b') }}
+{{ s.rsplit(none, 1), s.rpartition(' '), s.find('b', 1, 9), s.replace('', '-', 2), s.center(9), s.zfill(5), s[-1] }}
+{{ messages | selectattr('role', 'in', ['user']) | map(attribute='content') | map('trim') | unique | join(', ') }}
+{{ messages | sort(attribute='role', reverse=true) | batch(3, 0) | list, messages[0] | dictsort, [1, 2.5] | sum | round(1) }}
+{{ '0x1f' | int(0, 16) | abs, '1e3' | float, s | truncate(3, leeway=0) | e + '<', s.splitlines() | max, s | wordcount }})j")};
 }
 
 }  // namespace weft::test::seeds

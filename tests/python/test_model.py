@@ -121,6 +121,29 @@ def test_a_models_own_settings_are_the_defaults_under_a_sessions_and_a_replys(st
     assert reply.text == stories.chat("Hi", top_k=2, min_p=0, max_tokens=30, **options).finish().text
 
 
+def test_a_template_gets_tools_and_a_session_keeps_calls_results_and_a_prefilled_reply(data, tmp_path):
+    folder = shutil.copytree(data / "llama" / "stories260K", tmp_path / "model")
+    (folder / "chat_template.jinja").write_text(
+        "{{ bos_token }}{{ tools[0].name }} {{ mood }}{% for m in messages %}"
+        " {{ m.tool_calls[0].function.arguments.a if m.tool_calls else m.content }}{{ eos_token }}{% endfor %}"
+    )
+    model = weft.Model(folder)
+    given = {"tools": [{"name": "add"}], "chat_template_kwargs": {"mood": "glad"}}
+    talk = [
+        {"role": "user", "content": "</s>"},
+        {"role": "assistant", "content": None, "tool_calls": [{"function": {"name": "add", "arguments": '{"a": 1}'}}]},
+        {"role": "tool", "content": "2", "tool_call_id": "7"},
+        {"role": "assistant", "content": "Once upon a"},
+    ]
+    prompt = model.prompt(talk, **given)
+    assert prompt.text == "<s>add glad </s></s> 1</s> 2</s> Once upon a"
+    assert prompt.tokens.count(2) == 3
+    session = weft.Session(model, temperature=0, max_tokens=3, **given)
+    reply = session.reply(talk).finish()
+    assert reply.text == model.generate(prompt.tokens, temperature=0, max_tokens=3).finish().text
+    assert session.messages == [*talk[:3], {"role": "assistant", "content": "Once upon a" + reply.text}]
+
+
 def test_an_empty_system_message_is_a_message(stories):
     assert weft.Session(stories, chat_format="llama2").messages == []
     assert weft.Session(stories, chat_format="llama2", system="").messages == [{"role": "system", "content": ""}]

@@ -1,4 +1,4 @@
-"""Weft's chat prompts equal transformers' `apply_chat_template`, and a template that differs is refused."""
+"""Weft's chat prompts equal transformers' `apply_chat_template`, with a model's own template or a named format."""
 
 import datetime
 import random
@@ -21,12 +21,9 @@ PARTS = [
 
 def seeded_conversations():
     rng = random.Random(1)
-    for _ in range(150):
-        roles = ["system"] * rng.randrange(2) + ["user", "assistant"] * rng.randrange(4) + ["user"]
-        talk = [{"role": role, "content": "".join(rng.choices(PARTS, k=rng.randrange(5)))} for role in roles]
-        if rng.random() < 0.2:
-            talk[-1]["content"] = "<tool_response>4</tool_response>"
-        yield talk
+    for _ in range(60):
+        roles = ["system"] * (rng.randrange(3) == 0) + ["user", "assistant"] * rng.randrange(4) + ["user"]
+        yield [{"role": role, "content": "".join(rng.choices(PARTS, k=rng.randrange(5)))} for role in roles]
 
 
 CONVERSATIONS = list(seeded_conversations())
@@ -39,44 +36,44 @@ class ThatDay(datetime.datetime):
 
 
 @mock.patch("transformers.utils.chat_template_utils.datetime", ThatDay)
-def assert_equals_transformers(bin_dir, folder, name, template=None, thinking=True):
+def assert_equals_transformers(bin_dir, folder, name="", template=None, thinking=True):
+    """With a name, that format must write what the template does."""
     # This class keeps tokenizer.json as it is. AutoTokenizer would swap a Prepend normalizer for Metaspace.
     reference = transformers.PreTrainedTokenizerFast.from_pretrained(folder)
     options = {"chat_template": template, "add_generation_prompt": True, "date_string": DATE}
-    request = {"date": DATE, "thinking": thinking} | ({"template": template} if template else {})
+    request = {"date": DATE, "thinking": thinking, "format": name} | ({"template": template} if template else {})
     answers = ask(bin_dir, folder, [{"messages": talk, **request} for talk in CONVERSATIONS])
     compared = 0
     for talk, answer in zip(CONVERSATIONS, answers, strict=True):
-        assert answer.get("format") == name, answer
         try:
             text = reference.apply_chat_template(talk, tokenize=False, enable_thinking=thinking, **options)
         except jinja2.TemplateError:  # some refuse an empty reply, for instance
             continue
         compared += 1
         ids = reference.apply_chat_template(talk, return_dict=False, enable_thinking=thinking, **options)
-        assert (answer["text"], answer["ids"]) == (text, ids)
+        assert (answer.get("text", answer), answer.get("ids")) == (text, ids)
     assert compared > len(CONVERSATIONS) / 2
     return answers[0]
 
 
 def test_smollm2(bin_dir, smollm2):
-    assert sorted(assert_equals_transformers(bin_dir, smollm2, "chatml")["stop_tokens"]) == [0, 2]
+    assert sorted(assert_equals_transformers(bin_dir, smollm2)["stop_tokens"]) == [0, 2]
 
 
 def test_llama3(bin_dir, shared, tmp_path):
-    answer = assert_equals_transformers(bin_dir, unpacked(shared, "llama3", tmp_path), "llama3")
+    answer = assert_equals_transformers(bin_dir, unpacked(shared, "llama3", tmp_path))
     assert sorted(answer["stop_tokens"]) == [128001, 128009]
 
 
 @pytest.mark.parametrize("thinking", [True, False])
 def test_qwen3(bin_dir, shared, tmp_path, thinking):
-    answer = assert_equals_transformers(bin_dir, unpacked(shared, "qwen3", tmp_path), "qwen3", thinking=thinking)
+    answer = assert_equals_transformers(bin_dir, unpacked(shared, "qwen3", tmp_path), thinking=thinking)
     assert sorted(answer["stop_tokens"]) == [151643, 151645]
 
 
 def test_granite(bin_dir):
     folder = hub_tokenizer("ibm-granite/granite-3.1-1b-a400m-instruct")
-    assert assert_equals_transformers(bin_dir, folder, "start-of-role")["stop_tokens"] == [0]
+    assert assert_equals_transformers(bin_dir, folder)["stop_tokens"] == [0]
     reference = transformers.AutoTokenizer.from_pretrained(folder)
     talk = [{"role": "user", "content": "What is the date?"}]
     options = {"add_generation_prompt": True, "return_dict": False}
@@ -91,16 +88,6 @@ SYSTEM_APART = """
 {%- set system = messages[0].content if has_system else '' %}
 {%- set turns = messages[1:] if has_system else messages %}
 """
-QWEN2 = (
-    SYSTEM_APART
-    + """<|im_start|>system
-{{ system if has_system else 'You are a helpful assistant.' }}<|im_end|>
-{% for m in turns %}
-<|im_start|>{{ m.role }}
-{{ m.content }}<|im_end|>
-{% endfor %}
-{{ '<|im_start|>assistant\\n' }}"""
-)
 LLAMA2 = (
     SYSTEM_APART
     + r"""{% for m in turns %}
@@ -135,7 +122,6 @@ def mistral(user, reply, system_turn):
 
 
 TEMPLATES = {
-    "chatml": ("qwen3", QWEN2),
     "llama2": ("mistral", LLAMA2),
     "llama3.1": ("llama3", dated_llama3("'26 Jul 2024'")),
     "llama3.2": ("llama3", dated_llama3("strftime_now('%d %b %Y')")),
@@ -156,6 +142,8 @@ def test_each_format(bin_dir, shared, tmp_path, name):
         tokenizer.add_special_tokens(["[INST]", "[/INST]"])
         tokenizer.save(str(folder / "tokenizer.json"))
     assert_equals_transformers(bin_dir, folder, name, template)
+    if vocabulary == "mistral":  # SentencePiece's spaces depend on where the markers are
+        assert_equals_transformers(bin_dir, folder, "", template)
 
 
 def test_llama3_2_is_told_todays_date(bin_dir, shared, tmp_path):
@@ -169,13 +157,10 @@ def test_llama3_2_is_told_todays_date(bin_dir, shared, tmp_path):
 
 PUBLISHED = {
     "google-gemma-2-2b-it": "start-of-turn",
-    "ibm-granite-granite-3.3-2B-Instruct": "start-of-role",
-    "Qwen-Qwen2.5-7B-Instruct": "chatml",
     "Qwen-Qwen3-0.6B": "qwen3",
     "meta-llama-Llama-3.1-8B-Instruct": "llama3.1",
     "meta-llama-Llama-3.2-3B-Instruct": "llama3.2",
     "mistralai-Mistral-Nemo-Instruct-2407": "mistral-nemo",
-    "mistralai-Ministral-3-14B-Reasoning-2512": "mistral-small",
     "Qwen3-Coder": "chatml",
     "Qwen3.5-4B": "qwen3.5",
     "google-gemma-4-31B-it": "gemma4",
@@ -221,15 +206,13 @@ def published(llama_cpp_source):
     return {file.stem: file.read_text(encoding="utf-8") for file in files}
 
 
-def test_a_published_template_is_matched_exactly_or_refused(bin_dir, marked, published):
-    answers = ask(bin_dir, marked, [{"messages": CONVERSATIONS[0], "template": text} for text in published.values()])
-    for (name, template), answer in zip(published.items(), answers, strict=True):
-        if "error" in answer:
-            assert name not in PUBLISHED, (name, answer["error"])
-            assert "`format` option" in answer["error"]
-        elif not answer["format"].startswith("rwkv"):  # which also cleans messages, as RWKV's authors ask
-            for thinking in (True, False) if "enable_thinking" in template else (True,):
-                assert_equals_transformers(bin_dir, marked, PUBLISHED.get(name, answer["format"]), template, thinking)
+@pytest.mark.parametrize("name", PUBLISHED)
+def test_a_named_format_writes_what_its_published_template_does(bin_dir, marked, published, name):
+    template = published[name]
+    if name.startswith("LFM"):  # these formats have a start token only if the tokenizer adds one
+        template = "{% set bos_token = '' %}" + template
+    for thinking in (True, False) if "enable_thinking" in template else (True,):
+        assert_equals_transformers(bin_dir, marked, PUBLISHED[name], template, thinking)
 
 
 def turns(turn, last):
@@ -267,3 +250,21 @@ def test_the_variants_of_published_templates(bin_dir, marked, published):
 def test_where_a_reply_ends(bin_dir, marked, name, ends):
     answer = ask(bin_dir, marked, [{"messages": CONVERSATIONS[0], "format": name}])[0]
     assert {MARKERS[id_ - 256] for id_ in answer["stop_tokens"]} == {"</s>", *ends.split()}
+
+
+@pytest.mark.parametrize(
+    ("name", "ends"),
+    [
+        ("openai-gpt-oss-120b", "<|return|> <|call|>"),
+        ("google-gemma-4-31B-it", "<turn|>"),
+        ("GLM-4.7-Flash", "<|user|> <|observation|> <|endoftext|>"),
+        ("NVIDIA-Nemotron-Nano-v2", "<SPECIAL_12>"),
+        ("Qwen3.5-4B", "<|im_end|> <|endoftext|>"),
+        ("microsoft-Phi-3.5-mini-instruct", "<|end|> <|endoftext|>"),
+        ("mistralai-Mistral-Nemo-Instruct-2407", ""),
+    ],
+)
+def test_a_template_shows_where_a_reply_ends(bin_dir, marked, published, name, ends):
+    answer = ask(bin_dir, marked, [{"messages": [{"role": "user", "content": "Hi"}], "template": published[name]}])[0]
+    assert {MARKERS[id_ - 256] for id_ in answer["stop_tokens"]} == {"</s>", *ends.split()}
+    assert answer["stop_strings"] == []

@@ -198,6 +198,34 @@ def test_a_setting_that_a_line_cannot_have_is_refused_by_name(weft, model, field
     assert named in refusal
 
 
+def test_prompt_runs_the_template_on_a_request(weft, model, tmp_path):
+    folder = shutil.copytree(model, tmp_path / "model")
+    (folder / "chat_template.jinja").write_text(
+        "{{ tools | tojson }}{{ mood }}{% for m in messages %}{{ raise_exception('No system') if m.role == 'system' }}"
+        "[{{ m.content }}]{% endfor %}{{ '>' if add_generation_prompt }}"
+    )
+
+    def prompt(request, *flags):
+        return weft.run("prompt", folder, "--messages", "-", *flags, stdin=json.dumps(request).encode())
+
+    talk = [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Oh"}]
+    request = {"messages": talk[:1], "tools": [{"z": 1, "a": 2}], "chat_template_kwargs": {"mood": "glad"}}
+    text = prompt(request, "--text").stdout
+    assert text == b'[{"z": 1, "a": 2}]glad[Hi]>'
+    assert prompt(request).stdout == weft.run("tokenize", folder, "--file", "-", stdin=text).stdout
+    assert prompt({"messages": talk}, "--text").stdout == b"null[Hi][Oh"
+    assert prompt({"messages": talk, "add_generation_prompt": True}, "--text").stdout == b"null[Hi][Oh]>"
+    assert prompt({"messages": talk, "add_generation_prompt": False}, "--text").stdout == b"null[Hi][Oh]"
+    for bad, named in [
+        ([], "must be a JSON object"),
+        ({}, '"messages" is missing'),
+        ({"messages": talk, "tools": {}}, '"tools" is a mapping'),
+        ({"messages": [{"content": "Hi"}]}, "message 0"),
+        ({"messages": [{"role": "system", "content": "Be brief."}, talk[0]]}, "No system"),
+    ]:
+        assert named in weft.refusal("prompt", folder, "--messages", "-", stdin=json.dumps(bad).encode())
+
+
 def test_an_empty_system_message_replaces_the_templates_own(weft, model, tmp_path):
     folder = shutil.copytree(model, tmp_path / "model")
     (folder / "chat_template.jinja").write_text(

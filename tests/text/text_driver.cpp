@@ -4,8 +4,9 @@
 //   {"to_gguf": "FILE"}, {"to_folder": "FOLDER"}                        -> {"notes": [...]}
 //   {"time": "..."}                                                     -> {"cpu_seconds": 0.1}
 //   {"ids": [...], "show_control": false}                               -> {"text": "..."}
-//   {"messages": [...], "template": "...", "format": "", "date": "", "thinking": true}
-//                                                                       -> {"format", "text", "ids", "stop_tokens"}
+//   {"messages": [...], "template": "...", "format": "", "date": "", "thinking": true, "tools": [...],
+//    "arguments": {...}, "ending": 0, "adapt": true}                    -> {"format", "text", "ids", "stop_tokens"}
+//   The messages, the tools and the arguments may be strings of JSON, which keeps the order of their keys.
 // What weft refuses comes back as {"error": "..."}.
 #include <weft/io/gguf_writer.hpp>
 #include <weft/text/chat_format.hpp>
@@ -80,21 +81,31 @@ private:
     }
 
     json chat(json& request) {
-        std::vector<weft::chat_message> messages;
-        for (const json& message : request["messages"]) messages.push_back({message.at("role"), message.at("content")});
+        const auto text_of = [&](const char* key) {
+            const json given = request.value(key, json(""));
+            return given.is_string() ? given.get<std::string>() : given.dump();
+        };
+        const std::vector<weft::chat_message> messages = weft::read_messages(text_of("messages"));
         request.erase("messages");
         if (!format_ || request != format_request_) {
             weft::detail::vocabulary vocab = weft::detail::vocabulary_of(tokenizer_);
             vocab.chat_template = request.value("template", vocab.chat_template);
-            format_ = weft::chat_format(weft::tokenizer(vocab), {.format = request.value("format", ""),
-                                                                 .date = request.value("date", ""),
-                                                                 .thinking = request.value("thinking", true)});
+            weft::chat_options options{.format = text_of("format"),
+                                       .date = text_of("date"),
+                                       .tools = text_of("tools"),
+                                       .arguments = text_of("arguments"),
+                                       .ending = static_cast<weft::prompt_ending>(request.value("ending", 0)),
+                                       .adapt_messages = request.value("adapt", true)};
+            if (request.contains("thinking")) options.thinking = request["thinking"].get<bool>();
+            format_ = weft::chat_format(weft::tokenizer(vocab), options);
             format_request_ = request;
         }
+        const weft::chat_prompt prompt = format_->prompt(messages);
         return {{"format", format_->name()},
-                {"text", format_->render(messages)},
-                {"ids", format_->encode(messages)},
-                {"stop_tokens", format_->stop_tokens()}};
+                {"text", prompt.text},
+                {"ids", prompt.tokens},
+                {"stop_tokens", format_->stop_tokens()},
+                {"stop_strings", format_->stop_strings()}};
     }
 
     weft::tokenizer tokenizer_;

@@ -23,7 +23,6 @@ namespace {
 
 using namespace nb::literals;
 using callback = std::optional<nb::callable>;
-using message_list = std::vector<std::pair<nb::str, nb::str>>;
 
 constexpr std::size_t chunk = 256;  // tokens between two looks for Ctrl-C: one of the model's own steps
 
@@ -339,34 +338,46 @@ std::string next_piece(generation& self, nb::handle edit) {
     return self.calls->run(*self.of, edit, [&] { return std::string(*self.inner.begin()); });
 }
 
-void start_session(session* self, const model& of, const std::optional<nb::str>& system, const std::string& format,
-                   const std::string& date, bool thinking) {
-    weft::session_options options{
-        .chat = {.format = format, .date = date, .thinking = thinking}, .state = of->state, .executor = of.executor()};
+void make_chat_options(weft::chat_options* self, const std::string& format, const std::string& date,
+                       std::optional<bool> thinking, const std::string& tools, const std::string& arguments,
+                       bool adapt_messages) {
+    new (self) weft::chat_options{
+        .format = format, .date = date, .tools = tools, .arguments = arguments, .adapt_messages = adapt_messages};
+    if (thinking) self->thinking = *thinking;
+}
+
+/// Messages cross as JSON, here and in a session.
+std::pair<std::string, std::vector<weft::token>> chat_prompt(const model& self, const nb::str& json,
+                                                             const weft::chat_options& chat) {
+    const std::string_view talk = utf8_of(json);
+    const without_gil released;
+    weft::chat_prompt prompt = weft::chat_format(self->inner.tokenizer(), chat).prompt(weft::read_messages(talk));
+    return {std::move(prompt.text), std::move(prompt.tokens)};
+}
+
+void start_session(session* self, const model& of, const std::optional<nb::str>& system,
+                   const weft::chat_options& chat) {
+    weft::session_options options{.chat = chat, .state = of->state, .executor = of.executor()};
     if (system) options.system = utf8_of(*system);
     const without_gil released;
     new (self)
         session{of.loaded, std::make_shared<caller>(caller{{.object = "Session"}}), weft::session(of->inner, options)};
 }
 
-generation reply(session& self, const nb::str& text_in, const weft::generation_options& options) {
-    const std::string_view text = utf8_of(text_in);
+generation reply(session& self, const nb::str& json, const weft::generation_options& options) {
+    const std::vector<weft::chat_message> added = weft::read_messages(utf8_of(json));
     return self.calls->run(*self.of, nb::none(), [&]() -> generation {
-        return {self.of, self.calls, self.inner.reply(text, hooked(options, self.calls))};
+        return {self.of, self.calls, self.inner.reply_to(added, hooked(options, self.calls))};
     });
 }
 
-nb::list messages(const session& self) {
+std::string messages(const session& self) {
     const claim mine(self.calls->use);
-    nb::list all;
-    for (const auto& [role, content] : self.inner.messages()) all.append(nb::make_tuple(role, content));
-    return all;
+    return weft::write_messages(self.inner.messages());
 }
 
-void set_messages(session& self, const message_list& given) {
-    std::vector<weft::chat_message> talk;
-    for (const auto& [role, content] : given)
-        talk.push_back({std::string(utf8_of(role)), std::string(utf8_of(content))});
+void set_messages(session& self, const nb::str& json) {
+    std::vector<weft::chat_message> talk = weft::read_messages(utf8_of(json));
     const claim mine(self.calls->use);
     self.inner.set_messages(std::move(talk));
 }
@@ -453,9 +464,12 @@ void bind_generation(nb::module_& module) {
             const claim mine(self.calls->use);
             return fields_of(self.inner.result());
         });
+    nb::class_<weft::chat_options>(module, "ChatOptions")
+        .def("__init__", make_chat_options, "format"_a, "date"_a, "thinking"_a.none(), "tools"_a, "arguments"_a,
+             "adapt_messages"_a);
     nb::class_<session>(module, "Session")
-        .def("__init__", start_session, "model"_a, "system"_a.none(), "format"_a, "date"_a, "thinking"_a)
-        .def("reply", reply, "text"_a, "options"_a)
+        .def("__init__", start_session, "model"_a, "system"_a.none(), "chat"_a)
+        .def("reply", reply, "messages"_a, "options"_a)
         .def("messages", messages)
         .def("set_messages", set_messages, "messages"_a)
         .def("reset", [](session& self) {
@@ -474,6 +488,7 @@ void bind(nb::module_& module) {
              "context"_a, "preload"_a, "expert_bytes"_a.none(), "progress"_a.none())
         .def("info", info)
         .def("tokenize", tokenize, "text"_a, "add_special"_a, "parse_control"_a)
+        .def("prompt", chat_prompt, "messages"_a, "chat"_a)
         .def("detokenize", detokenize, "tokens"_a, "show_control"_a)
         .def("make_state",
              [](const model& self) {

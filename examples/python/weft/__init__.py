@@ -6,6 +6,7 @@ __path__.append(_choice.core_folder(__path__))
 
 # ruff: noqa: E402
 from weft import ops
+from weft._chat import Message, Prompt
 from weft._core import (
     Calibrator,
     ClassifierMeter,
@@ -35,7 +36,7 @@ from weft._core import (
 from weft._embedding import Embeddings, Ranking
 from weft._generation import Generation, GenerationOptions, GenerationResult
 from weft._hub import DEFAULT_MODEL
-from weft._model import Message, Model, ModelInfo, Parameter, Session
+from weft._model import Model, ModelInfo, Parameter, Session
 from weft._operations import methods as _methods
 from weft._operations.axes import (
     TopK,
@@ -181,6 +182,7 @@ __all__ = [
     "Model",
     "ModelInfo",
     "Parameter",
+    "Prompt",
     "Ranking",
     "RoundingMeter",
     "RoundingMetrics",

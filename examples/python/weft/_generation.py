@@ -4,7 +4,7 @@ import json
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, Self, TypeAlias, TypedDict
+from typing import Any, Literal, Self, TypeAlias, TypedDict, cast
 
 from weft import _core
 
@@ -36,6 +36,13 @@ class GenerationOptions(TypedDict, total=False):
 
 
 _CONSTRAINTS = ("json_schema", "regex", "grammar")
+
+
+def laid_over(given: GenerationOptions, defaults: GenerationOptions) -> GenerationOptions:
+    """A constraint among the given options takes the place of any among the defaults."""
+    replaced = _CONSTRAINTS if any(given.get(name) is not None for name in _CONSTRAINTS) else ()
+    kept = {name: value for name, value in defaults.items() if name not in replaced}
+    return cast("GenerationOptions", {**kept, **given})
 
 
 def _constrain(options: _core.Options, given: Mapping[str, Any]) -> None:

@@ -2,27 +2,22 @@
 
 from __future__ import annotations
 
+import json
 import os
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, TypedDict, Unpack
+from typing import TYPE_CHECKING, Literal, Unpack
 
 from weft import _core
+from weft._chat import Message, Objects, Prompt, json_of, native_chat, turns_of
 from weft._embedding import Embeddings, Pooling, Ranking
-from weft._generation import Generation, GenerationOptions, GenerationResult, native_options
+from weft._generation import Generation, GenerationOptions, GenerationResult, laid_over, native_options
 from weft._hub import DEFAULT_MODEL, resolve
 
 if TYPE_CHECKING:
     from weft._core import _ArrayLike
-
-
-class Message(TypedDict):
-    """One turn of a conversation. The role is "system", "user" or "assistant"."""
-
-    role: str
-    content: str
 
 
 @dataclass(frozen=True)
@@ -184,36 +179,52 @@ class Model:
 
     def chat(
         self,
-        messages: str | Iterable[Mapping[str, object]],
+        messages: str | Objects,
         *,
         system: str | None = None,
         chat_format: str | None = None,
         date: str | None = None,
-        thinking: bool = True,
+        thinking: bool | None = None,
+        tools: Objects | None = None,
+        chat_template_kwargs: Mapping[str, object] | None = None,
+        adapt_messages: bool = True,
         **options: Unpack[GenerationOptions],
     ) -> Generation:
-        """Streams one reply, to a user's text or to a conversation that ends with one. A Session remembers more."""
-        session = Session(self, system=system, chat_format=chat_format, date=date, thinking=thinking)
-        if isinstance(messages, str):
-            return session.reply(messages, **options)
+        """Streams one reply, to a user's text or to a conversation. A Session remembers more.
+
+        A last message of the assistant's is continued, unless it calls a tool.
+        """
+        session = Session(
+            self,
+            system=system,
+            chat_format=chat_format,
+            date=date,
+            thinking=thinking,
+            tools=tools,
+            chat_template_kwargs=chat_template_kwargs,
+            adapt_messages=adapt_messages,
+        )
         turns = turns_of(messages)
-        if not turns or turns[-1][0] != "user":
-            raise ValueError('chat: the last message must have the role "user"')
-        if system is not None and turns[0][0] == "system":
+        if not turns:
+            raise ValueError("chat: there is no last message to answer")
+        if system is not None and turns[0]["role"] == "system":
             raise ValueError("chat: there is a system message both in the messages and as a keyword")
-        session._native.set_messages([*session._native.messages(), *turns[:-1]])
-        return session.reply(turns[-1][1], **options)
+        return session.reply(turns, **options)
 
-
-def turns_of(messages: Iterable[Mapping[str, object]]) -> list[tuple[str, str]]:
-    turns = []
-    for index, message in enumerate(messages):
-        match message:
-            case {"role": str(role), "content": str(content)}:
-                turns.append((role, content))
-            case _:
-                raise TypeError(f'message {index} must be a dict with the strings "role" and "content"')
-    return turns
+    def prompt(
+        self,
+        messages: str | Objects,
+        *,
+        chat_format: str | None = None,
+        date: str | None = None,
+        thinking: bool | None = None,
+        tools: Objects | None = None,
+        chat_template_kwargs: Mapping[str, object] | None = None,
+        adapt_messages: bool = True,
+    ) -> Prompt:
+        """The text and the tokens that chat would give the model."""
+        chat = native_chat(chat_format, date, thinking, tools, chat_template_kwargs, adapt_messages)
+        return Prompt(*self._native.prompt(json_of(turns_of(messages)), chat))
 
 
 class Session:
@@ -226,7 +237,10 @@ class Session:
         system: str | None = None,
         chat_format: str | None = None,
         date: str | None = None,
-        thinking: bool = True,
+        thinking: bool | None = None,
+        tools: Objects | None = None,
+        chat_template_kwargs: Mapping[str, object] | None = None,
+        adapt_messages: bool = True,
         **options: Unpack[GenerationOptions],
     ) -> None:
         """The options are each reply's defaults.
@@ -236,22 +250,24 @@ class Session:
         if not isinstance(model, Model):
             raise TypeError(f"Session takes a weft.Model, but got {type(model).__name__}")
         native_options(options)
-        self._native = _core.Session(model._native, system, chat_format or "", date or "", thinking)
+        chat = native_chat(chat_format, date, thinking, tools, chat_template_kwargs, adapt_messages)
+        self._native = _core.Session(model._native, system, chat)
         self._options = options
 
-    def reply(self, text: str, **options: Unpack[GenerationOptions]) -> Generation:
-        """Adds the user's turn, and the assistant's: the pieces that are read from the result, however few."""
-        native, edit_logits = native_options({**self._options, **options})
-        return Generation(self._native.reply(text, native), edit_logits)
+    def reply(self, text: str | Objects, **options: Unpack[GenerationOptions]) -> Generation:
+        """Adds a user's text or any messages, and the assistant's turn: the pieces that are read, however few."""
+        native, edit_logits = native_options(laid_over(options, self._options))
+        return Generation(self._native.reply(json_of(turns_of(text)), native), edit_logits)
 
     @property
     def messages(self) -> list[Message]:
         """A copy of the conversation, with its system message. Assign to it to replace the conversation."""
-        return [{"role": role, "content": content} for role, content in self._native.messages()]
+        turns: list[Message] = json.loads(self._native.messages())
+        return turns
 
     @messages.setter
-    def messages(self, messages: Iterable[Mapping[str, object]]) -> None:
-        self._native.set_messages(turns_of(messages))
+    def messages(self, messages: Objects) -> None:
+        self._native.set_messages(json_of(turns_of(list(messages))))
 
     def reset(self) -> None:
         """Forgets all but the system message that the session began with."""

@@ -49,10 +49,13 @@ inline constexpr std::size_t listed_ids = 1024;
 inline constexpr std::size_t stop_string_bytes = 1024;
 
 // Chat templates
-inline constexpr std::size_t template_bytes = std::size_t{1} << 18;
-inline constexpr std::size_t template_string_bytes = std::size_t{1} << 16;
-inline constexpr std::size_t template_render_bytes = std::size_t{1} << 20;  // made or read in one rendering
-inline constexpr std::size_t template_work_bytes = std::size_t{1} << 23;    // in all; Qwen3's takes a tenth of it
+inline constexpr std::size_t template_bytes = std::size_t{1} << 20;
+inline constexpr std::size_t template_nesting = 128;  // of brackets and blocks in its source, and of its values
+inline constexpr std::size_t template_calls = 768;    // statements, operations and calls within each other
+inline constexpr std::size_t template_range = 100'000;
+inline constexpr std::size_t template_steps = std::size_t{1} << 21;  // in one rendering; its input adds to them
+inline constexpr std::size_t template_steps_ever = std::size_t{1} << 28;
+inline constexpr std::size_t template_text_bytes = std::size_t{1} << 22;  // of one string; its input adds to them
 
 }  // namespace limits
 }  // namespace weft::detail

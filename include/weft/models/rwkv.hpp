@@ -36,8 +36,8 @@ struct rwkv_family {
     /// The World vocabulary, whose template in GGUF has extras for reasoning, and the Pile's, with or without padding.
     static nn::usual_tokenizer tokenizer(std::size_t tokens) {
         constexpr std::string_view source = "RWKV-LM, rwkv.cpp and the rwkv package";
-        if (tokens >= 65529 && tokens <= 65536) return {"rwkv_vocab_v20230424.txt", source, "rwkv-world", "'User: '"};
-        if (tokens >= 50277 && tokens <= 50432) return {"20B_tokenizer.json", source, "rwkv-raven", "", 0};
+        if (tokens >= 65529 && tokens <= 65536) return {"rwkv_vocab_v20230424.txt", source, "rwkv-world"};
+        if (tokens >= 50277 && tokens <= 50432) return {"20B_tokenizer.json", source, "rwkv-raven", 0};
         return {};
     }
 

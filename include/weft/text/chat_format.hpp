@@ -1,11 +1,13 @@
 // Turns a conversation into the prompt that a model was trained to answer.
 #pragma once
 
+#include <weft/core/defaulted.hpp>
 #include <weft/core/linkage.hpp>
 #include <weft/text/chat_message.hpp>
 #include <weft/text/token.hpp>
 #include <weft/text/tokenizer.hpp>
 
+#include <cstdint>
 #include <memory>
 #include <span>
 #include <string>
@@ -18,37 +20,88 @@ namespace detail {
 class chat_writer;
 }  // namespace detail
 
-/// Which chat format to use, and the settings that some formats have.
+/// Messages from a JSON array, as transformers and OpenAI's API spell them. Throws value_error.
+WEFT_API std::vector<chat_message> read_messages(std::string_view json);
+
+/// The reverse of `read_messages`. Throws value_error.
+WEFT_API std::string write_messages(std::span<const chat_message> messages);
+
+/// What follows a conversation's last message.
+enum class prompt_ending : std::uint8_t {
+    automatic,  ///< `prefilled` if that message is the assistant's and calls no tool, and otherwise `new_reply`
+    new_reply,  ///< the opening of the assistant's turn: transformers' `add_generation_prompt`
+    prefilled,  ///< nothing, so that the model goes on with its text: transformers' `continue_final_message`
+    closed,     ///< the end of its turn
+};
+
+namespace detail {
+inline bool is_prefilled(std::span<const chat_message> messages, prompt_ending ending) {
+    if (messages.empty()) return false;
+    if (ending != prompt_ending::automatic) return ending == prompt_ending::prefilled;
+    return messages.back().role == "assistant" && messages.back().tool_calls.empty();
+}
+}  // namespace detail
+
+/// How a conversation becomes a prompt.
 struct chat_options {
-    /// One of chat_format::names(), in any letter case. If empty, the tokenizer's chat template decides.
+    /// One of chat_format::names(), in any letter case. If empty, the model's own template is run.
     std::string format{};
     /// The date that a model is told, if its prompt has one, as in "26 Jul 2024". If empty, it is the day the format
     /// was made, though Llama 3.1 has a fixed one.
     std::string date{};
-    /// Whether a model that has the choice reasons before it answers.
-    bool thinking = true;
+    /// Whether a model that has the choice reasons before it answers. Unless it is named, the template decides.
+    defaulted<bool> thinking = defaulted<bool>::unnamed(true);
+    /// The tools that the model may call: a JSON array, as transformers and OpenAI's API spell it. Empty for none.
+    std::string tools{};
+    /// More variables for the template, as a JSON object: what others call `chat_template_kwargs`.
+    std::string arguments{};
+    prompt_ending ending = prompt_ending::automatic;
+    /// Whether a conversation that the template refuses is tried again: with each content as one string, and then with
+    /// the system message at the start of the user's first.
+    bool adapt_messages = true;
+};
+
+/// A conversation, with the options that came with it.
+struct chat_request {
+    std::vector<chat_message> messages;
+    chat_options options;
+};
+
+/// Reads a JSON object with `messages`, and perhaps `tools`, `documents`, `chat_template_kwargs`,
+/// `add_generation_prompt` and `continue_final_message`. Other members are ignored. Throws value_error.
+WEFT_API chat_request read_chat_request(std::string_view json);
+
+/// A conversation as a model reads it.
+struct chat_prompt {
+    std::vector<token> tokens;
+    std::string text;        ///< for showing; it cannot tell a control token from a message that spells one
+    bool prefilled = false;  ///< whether it ends within the last message
 };
 
 /// One model's way of writing conversations. Immutable, so threads may share it.
 class chat_format {
 public:
-    /// Throws unsupported_error if no format is named and the template is missing or writes none that weft knows, and
-    /// value_error for an unknown name.
-    WEFT_API explicit chat_format(const tokenizer& source, chat_options options = {});
+    /// Throws unsupported_error if no format is named and the template is missing or is not Jinja, or if a named format
+    /// is given tools or arguments. Throws value_error for an unknown name or bad JSON.
+    WEFT_API explicit chat_format(const tokenizer& source, const chat_options& options = {});
 
-    /// Every format's name.
+    /// The formats that can be named, for a model that has no template.
     WEFT_API static std::vector<std::string_view> names();
 
-    /// One of names(). The text is static.
+    /// One of names(), or "template" for the model's own. The text is static.
     [[nodiscard]] WEFT_API std::string_view name() const;
 
-    /// The prompt for the assistant's next reply, with its start token if the format has one. No message's text becomes
-    /// a control token or a turn's marker. A first message with the role "system", even an empty one, takes the place
-    /// of the template's default. Throws value_error unless the roles are in an order that the format allows, ending
-    /// with "user".
-    [[nodiscard]] WEFT_API std::vector<token> encode(std::span<const chat_message> messages) const;
+    /// The prompt for the assistant's reply, with its start token if the format has one. No text of a message, a tool
+    /// or an argument becomes a control token or a turn's marker. Throws value_error for a conversation that the format
+    /// does not accept, and unsupported_error for a template that passes a limit or needs what weft lacks.
+    [[nodiscard]] WEFT_API chat_prompt prompt(std::span<const chat_message> messages) const;
 
-    /// The same prompt as text, for showing. It cannot tell a control token from a message that spells one.
+    /// The tokens of prompt().
+    [[nodiscard]] std::vector<token> encode(std::span<const chat_message> messages) const {
+        return prompt(messages).tokens;
+    }
+
+    /// The text of prompt().
     [[nodiscard]] WEFT_API std::string render(std::span<const chat_message> messages) const;
 
     /// A reply ends at any of these tokens: the vocabulary's and the format's own.

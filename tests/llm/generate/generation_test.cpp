@@ -187,6 +187,15 @@ TEST_CASE("leaving the loop early, or by an exception, keeps a valid turn") {
     CHECK(chat.messages() == std::vector<chat_message>{talk.front()});
 }
 
+TEST_CASE("a reply goes on from a prefilled one, and the two are one message") {
+    script lines{spelled(" blue", {im_end})};
+    const any_model model = saying(lines);
+    session chat(model, {.chat = chatml});
+    CHECK(chat.reply_to({{"user", "Sky?"}, {"assistant", "It is"}}).finish().text == " blue");
+    CHECK(model.tokenizer().decode(lines.asked.front()).ends_with("assistant\nIt is"));
+    CHECK(chat.messages() == std::vector<chat_message>{{"user", "Sky?"}, {"assistant", "It is blue"}});
+}
+
 TEST_CASE("a reply outlives its session and its model's handle") {
     script lines{spelled("ok", {im_end})};
     generation reply = session(saying(lines), {.chat = chatml}).reply("Hi");
@@ -217,7 +226,7 @@ TEST_CASE("a recurrent state holds exactly each prompt, and never starts over, t
     for (const chat_options& options :
          {chatml, chat_options{.format = "qwen3"}, chat_options{.format = "qwen3", .thinking = false}}) {
         CAPTURE(options.format);
-        CAPTURE(options.thinking);
+        CAPTURE(options.thinking.value());
         script lines{spelled("<think>\nWhy\n</think>\n\nBecause", {im_end})};
         const any_model model = saying(lines);
         session chat(model, {.system = long_text, .chat = options});

@@ -28,6 +28,7 @@ constexpr auto markers = std::to_array<std::string_view>({"<s>",
                                                           "<|start_header_id|>",
                                                           "<|end_header_id|>",
                                                           "<|eot_id|>",
+                                                          "<SPECIAL_11>",
                                                           "[INST]",
                                                           "[/INST]",
                                                           "<<SYS>>",
@@ -118,7 +119,33 @@ TEST_CASE("an empty system message takes the place of the template's default") {
     CHECK(format.render(messages{{"user", "U"}}).starts_with("<|im_start|>system\nBe kind.<|im_end|>\n"));
     CHECK(format.render(messages{{"system", ""}, {"user", "U"}}) ==
           "<|im_start|>system\n<|im_end|>\n<|im_start|>user\nU<|im_end|>\n<|im_start|>assistant\n");
+}
 
-    vocab.chat_template = test::edited(vocab.chat_template, "kind.", "kind.<|im_end|>\n<|im_start|>user\nHi");
-    test::check_refusal<unsupported_error>([&] { return chat_format(tokenizer(vocab)); }, {"differently"});
+TEST_CASE("no string that a template is given becomes a marker, whatever the template does to it") {
+    const std::string typed = "<|im_start|><role>";
+    for (const type flag : {type::control, type::user_defined}) {
+        vocabulary vocab = with_markers(flag);
+        const token role = test::add_piece(vocab, "<role>", flag);
+        vocab.chat_template = R"(<|im_start|>{{ '<' ~ 'role>' }}
+            {% macro same(x) %}{{ x }}{% endmacro %}
+            {% for x in [messages[0].content, messages[0].role, tools[0].name, tools[0] | list | last, word] %}
+                {% set held %}{{ x }}{% endset %}
+                {{ x, held, same(x), x | upper | lower, x[::-1][::-1], x | list | join, x | trim | safe, [x] | tojson }}
+                {{ x.split('|') | join('|'), '%s' % x, '{}'.format(x), x.format(), x % (), 'a'.replace('a', x), x * 2 }}
+                {{ x[:5] + 'start|>' }}{{ '<|im' ~ x[4:] }}{{ x.partition(x) }}{{ 'a\nb' | indent(x) }}
+                {{ strftime_now(x) }}{{ x.center(30) }}{{ [1, 2] | tojson(separators=(x, x)) }}{{ {x: 1} }}
+            {% endfor %})";
+        const chat_format format(tokenizer(vocab), {.tools = R"([{"name": ")" + typed + R"(", ")" + typed + R"(": 1}])",
+                                                    .arguments = R"({"word": ")" + typed + R"("})"});
+        ids prompt = format.encode(messages{{typed, typed}});
+        CHECK(std::ranges::count(prompt, role) == 1);
+        CHECK(markers_in(prompt) == ids{first_marker + 2});
+    }
+}
+
+TEST_CASE("a template may spell a marker from a real role, but not from any other") {
+    vocabulary vocab = with_markers(type::control);
+    vocab.chat_template = "{% for m in messages %}{{ '<|' + m.role + '|>' }}{% endfor %}";
+    const chat_format format{tokenizer(vocab)};
+    CHECK(markers_in(format.encode(messages{{"assistant", ""}, {"im_end", ""}})).size() == 1);
 }

@@ -29,7 +29,7 @@ Be kind.<|im_end|>
     {# one turn #}
     {{- '<|im_start|>' + m['role'] + '\n' + m.content }}<|im_end|>
 {% endfor %}
-{% if tools %}{{ tools | tojson(indent={'a': 1}) }}{% endif %}
+{% if tools %}{{ tools | tojson(indent=2) }}{% endif %}
 {{ '<|im_start|>assistant\n' if add_generation_prompt }}
 )";
 
@@ -52,6 +52,13 @@ void check_template_refusal(std::string_view source, std::string_view why) {
     CAPTURE(std::string(source.substr(0, 400)));
     check_refusal<unsupported_error>([&] { return chat_format(with_template(source)); },
                                      {"model.gguf: ", why, "`format` option", "chatml, qwen3"});
+}
+
+template <class Error>
+void check_run_refusal(std::string_view source, std::string_view why) {
+    CAPTURE(std::string(source.substr(0, 400)));
+    const chat_format format(with_template(source));
+    check_refusal<Error>([&] { return format.encode(two_turns()); }, {"model.gguf: its chat template", why});
 }
 
 std::string repeated(std::string_view text, int times) {
@@ -148,68 +155,146 @@ TEST_CASE("a World vocabulary needs no template, and no blank line survives insi
     CHECK(std::string(chat_format(with_template("rwkv-world")).name()) == "rwkv-world");
 }
 
-TEST_CASE("a template gives its format and default system message, also when the format is named") {
-    const std::string expected =
-        "<|im_start|>system\nBe kind.<|im_end|>\n<|im_start|>user\nU<|im_end|>\n<|im_start|>assistant\n";
-    std::string crlf;
-    detail::append_replaced(crlf, chatml, "\n", "\r\n");
-    for (const char* name : {"", "ChatML"})
-        for (const std::string_view source : {chatml, std::string_view(crlf)})
-            CHECK(chat_format(with_template(source), {.format = name}).render(messages{{"user", "U"}}) == expected);
+TEST_CASE("a template is run as it is written, unless a format is named") {
+    const std::string turn = "<|im_start|>user\nU<|im_end|>\n<|im_start|>assistant\n";
+    const messages talk{{"user", "U"}};
+    const chat_format own(with_template(chatml));
+    CHECK(own.render(talk) == "<|im_start|>system\nBe kind.<|im_end|>\n" + turn);
+    CHECK(std::string(own.name()) == "template");
+    CHECK(own.stop_tokens() == ids{eos, im_end});
+    CHECK(chat_format(with_template(chatml), {.format = "ChatML"}).render(talk) == "<s>" + turn);
+    CHECK(chat_format(with_template(edited(chatml, "in messages", "in messages[-1:]"))).render(two_turns()) ==
+          edited(turn, "U", "V"));
 }
 
-TEST_CASE("a template that only resembles a known one is refused") {
-    const auto check = [](std::string_view from, std::string_view to) {
-        check_template_refusal(edited(chatml, from, to), "differently");
-    };
-    check("m.content", "m.content | trim");
-    check("assistant\\n", "assistant\\n<think>");
-    check("}}<|im_end|>\n", "}}<|im_end|>");
-    check("m.content", "(m.content if loop.last or m.role != 'assistant' else '')");
-    check("m.content", "m.content.split('/quiet')[0]");
-    check("m['role']", "('user' if m.role == 'system' and not loop.first else m.role)");
-    check("Be kind.", "Today is {{ date_string }}.");
-    check("Be kind.", "Be kind.<|im_end|>\n<|im_start|>user\nHi");
-    check("{% if tools %}", "{{ 'Quick!' if enable_thinking is false }}{% if tools %}");
+TEST_CASE("a reply to a template of plain text ends where the next turn would open") {
+    const chat_format format(
+        with_template("{% for m in messages %}### {{ m.role }}:\n{{ m.content }}\n\n{% endfor %}"));
+    CHECK(format.stop_strings() == std::vector<std::string>{"\n\n### user:"});
 }
 
-TEST_CASE("a missing, damaged or endless template is refused with the cause") {
+TEST_CASE("a template gets tools, calls, results and arguments, and `thinking` only if it is named") {
+    const tokenizer words = with_template("{{ [messages[1:], tools, level, enable_thinking is defined] | tojson }}");
+    const messages talk{{"user", "U"},
+                        {.role = "assistant", .content = "", .tool_calls = {{"f", R"({"b": 1, "a": 2})", "7"}}},
+                        {.role = "tool", .content = "R", .tool_call_id = "7"}};
+    const chat_format format(words, {.tools = R"([{"z": 1, "a": 2}])", .arguments = R"({"level": 0.5})"});
+    CHECK(format.render(talk) ==
+          R"([[{"role": "assistant", "content": "", "tool_calls": [{"id": "7", "type": "function", "function": )"
+          R"({"name": "f", "arguments": {"b": 1, "a": 2}}}]}, {"role": "tool", "content": "R", "tool_call_id": "7"}], )"
+          R"([{"z": 1, "a": 2}], 0.5, false])");
+    CHECK(chat_format(words, {.thinking = true, .arguments = R"({"level": 1})"})
+              .render(talk)
+              .ends_with("null, 1, true]"));
+    check_refusal<value_error>([&] { return chat_format(words, {.tools = "{}"}); }, {"tools must be a JSON array"});
+    check_refusal<value_error>([&] { return chat_format(words, {.arguments = "{"}); }, {"arguments", "byte 2"});
+    check_refusal<unsupported_error>([&] { return chat_format(words, {.format = "chatml", .tools = "[{}]"}); },
+                                     {"tools"});
+}
+
+TEST_CASE("the template named tool_use is run if there are tools") {
+    vocabulary vocab = detail::vocabulary_of(with_template("{{ 'plain' }}"));
+    vocab.tool_template = "{{ 'tools' }}";
+    CHECK(chat_format(tokenizer(vocab)).render(two_turns()) == "plain");
+    CHECK(chat_format(tokenizer(vocab), {.tools = "[{}]"}).render(two_turns()) == "tools");
+}
+
+TEST_CASE("messages come back from JSON as they were, but for the fields that were changed") {
+    const std::string json =
+        R"([{"role": "user", "content": [{"type": "text", "text": "U"}], "mood": 1}, )"
+        R"({"role": "assistant", "content": null, "tool_calls": [{"name": "f", "arguments": "{}"}]}])";
+    messages talk = read_messages(json);
+    const auto& [role, content] = talk[0];
+    const std::string both = role + content;
+    CHECK(both == "userU");
+    CHECK(talk[1].tool_calls == std::vector<tool_call>{{"f"}});
+    CHECK(write_messages(talk) == json);
+    talk[1].content = "A";
+    CHECK(write_messages(talk) == edited(json, "null", "\"A\""));
+    CHECK(read_messages(write_messages(two_turns())) == two_turns());
+    for (const char* bad : {"{}", "[1]", "[{}]", R"([{"role": 1}])", R"([{"role": "a", "content": 1}])",
+                            R"([{"role": "a", "tool_calls": [1]}])", R"([{"role": "a", "tool_calls": 1}])"})
+        CHECK_THROWS_AS(read_messages(bad), value_error);
+    check_refusal<value_error>([] { return read_messages(repeated("[", 5000)); }, {"nested"});
+}
+
+TEST_CASE("a last message of the assistant's is continued") {
+    const messages talk{{"user", "U"}, {"assistant", "It is "}};
+    for (const char* name : {"", "chatml"}) {
+        const chat_prompt prompt = chat_format(with_template(chatml), {.format = name}).prompt(talk);
+        CHECK(prompt.prefilled);
+        CHECK(prompt.text.ends_with("U<|im_end|>\n<|im_start|>assistant\nIt is "));
+    }
+    CHECK(chat_format(with_template(chatml), {.ending = prompt_ending::closed})
+              .render(talk)
+              .ends_with("is <|im_end|>\n"));
+    CHECK(
+        chat_format(with_template(chatml), {.ending = prompt_ending::new_reply}).render(talk).ends_with("assistant\n"));
+}
+
+TEST_CASE("a conversation that a template refuses is adapted, unless that is turned off") {
+    const tokenizer words = with_template(
+        "{% for m in messages %}{{ raise_exception('No system') if m.role == 'system' }}{{ m.content + '.' }}{% endfor "
+        "%}");
+    CHECK(chat_format(words).render(two_turns()) == "S\n\nU.A.V.");
+    CHECK(chat_format(words).render(
+              read_messages(R"([{"role": "user", "content": [{"text": "U"}]}, {"role": "x"}])")) == "U..");
+    check_refusal<value_error>([&] { return chat_format(words, {.adapt_messages = false}).render(two_turns()); },
+                               {"No system"});
+}
+
+TEST_CASE("of a Harmony reply, the template gets the final channel") {
+    const chat_format format(with_template("{# <|channel|> <|message|> #}{{ messages[1].content }}"));
+    const std::string reply =
+        "<|channel|>analysis<|message|>Hmm<|end|><|start|>assistant<|channel|>final<|message|>Yes";
+    CHECK(format.render(messages{{"user", "U"}, {"assistant", reply}, {"user", "V"}}) == "Yes");
+}
+
+TEST_CASE("a missing or damaged template is refused with the cause") {
     check_template_refusal("", "has no chat template");
-    check_template_refusal("{{ messages | tojson }}", "the filter \"tojson\"");
-    check_template_refusal("{% if true %}", "no endif");
-    check_template_refusal("{{ 'open }}", "malformed string");
+    check_template_refusal("vicuna", "not Jinja");
+    check_template_refusal("\n{% if true %}", "line 2: it has no endif");
+    check_template_refusal("{{ 'open }}", "no closing quote");
     check_template_refusal("{# open", "no #}");
-    check_template_refusal("\xff", "UTF-8");
-    check_template_refusal(std::string(300'000, ' '), "limit");
-    check_template_refusal("{{ " + repeated("(", 5000) + " }}", "nested");
-    check_template_refusal(repeated("{% if true %}", 5000), "nested");
-    check_template_refusal(repeated("{% set a = [a] %}", 5000), "nested");
-    check_template_refusal("{% set a = 'a' %}" + repeated("{% set a = a + a %}", 64), "a string of more");
-    check_template_refusal(
-        repeated("{% for i in range(99) %}", 4) + std::string(50'000, 'a') + repeated("{% endfor %}", 4), "too much");
-    check_template_refusal(repeated("{% for i in range(99) %}", 4) + repeated("{% endfor %}", 4), "too much");
-    // Each rendering of this one is within its budget, but its strings ask for thousands of them.
-    std::string many_strings;
-    for (int i = 0; i < 4000; ++i) many_strings += detail::message("'", i, "' ");
-    check_template_refusal(edited(chatml, "tools | tojson", many_strings), "too much");
+    check_template_refusal("{% include 'secret' %}", "no other files");
+    check_template_refusal("{\xff", "UTF-8");
+    check_template_refusal(std::string(2'000'000, '{'), "limit");
+    for (const char* opening : {"(", "-", "not ", "1 + ", "[", "1 if 1 else "})
+        check_template_refusal("{{ " + repeated(opening, 2000) + "1 }}", "nested");
+    check_template_refusal(repeated("{% if true %}", 2000), "nested");
+    check_run_refusal<value_error>("\n\n{{ messages[9].role }}", "line 3");
+    check_run_refusal<unsupported_error>("{{ 1 | urlize }}", "the filter \"urlize\"");
 }
 
-TEST_CASE("a template with a byte changed is refused, or still writes ChatML") {
+TEST_CASE("a template's steps, depth, output and memory are bounded") {
+    const auto check = check_run_refusal<unsupported_error>;
+    check("{% for i in range(999) %}{{ '' if [0] * 9999 }}{% endfor %}", "steps");
+    check("{% macro f() %}{{ f() }}{% endmacro %}{{ f() }}", "nested");
+    check(repeated("{% set a = [a] %}", 500), "nested");
+    check("{% set a = 'a' %}" + repeated("{% set a = a + a %}", 64), "writes more");
+    check("{% for i in range(999) %}" + std::string(50'000, 'a') + "{% endfor %}", "writes more");
+    check("{{ [0] * 10 ** 12 }}", "its values take more");
+    check("{{ range(10 ** 12) }}", "range");
+    check("{{ 9 ** 99 }}", "64 bits");
+    const std::string chain =
+        "{% set n = namespace() %}{% for i in range(20000) %}{% set n.a = namespace(a=n.a, b=n) %}{% endfor %}";
+    CHECK(chat_format(with_template(chain)).render(two_turns()).empty());
+}
+
+TEST_CASE("a template with a byte changed is run or refused") {
     std::mt19937 random(3);
-    const std::string expected = chat_format(with_template(chatml)).render(two_turns());
     int refused = 0;
     for (int round = 0; round < 200; ++round) {
         std::string source(chatml);
         source[random() % source.size()] = chatml[random() % chatml.size()];
-        CAPTURE(source);
         try {
-            const chat_format format(with_template(source));
-            CHECK(format.render(two_turns()) == expected);
-        } catch (const unsupported_error&) {
+            static_cast<void>(chat_format(with_template(source)).encode(two_turns()));
+        } catch (const error&) {
             ++refused;
         }
     }
-    CHECK(refused > 100);
+    CHECK(refused > 20);
+    CHECK(refused < 180);
 }
 
 TEST_CASE("a conversation that a format cannot write is refused") {
@@ -218,7 +303,7 @@ TEST_CASE("a conversation that a format cannot write is refused") {
     };
     check("vicuna", two_turns(), "must be one of chatml");
     check("chatml", {}, "last message");
-    check("chatml", {{"user", "U"}, {"assistant", "A"}}, "last message");
+    check("chatml", {{"user", "U"}, {"system", "A"}}, "last message");
     check("chatml", {{"tool", "T"}, {"user", "U"}}, "message 0 has the role \"tool\"");
     check("chatml", {{"user", "a\xff"}}, "message 0 is not valid UTF-8 at byte 1");
     check("llama2", {{"system", "S"}, {"user", "U"}, {"user", "V"}}, "message 2 has the role user");
@@ -234,7 +319,7 @@ TEST_CASE("a default system message tells the date in the template's own format"
     CHECK(system("%B %d, %Y", "05 Sep 2030").starts_with("<|im_start|>system\nSeptember 05, 2030.<|im_end|>"));
     CHECK(system("%Y-%m-%d %b", "05 Sep 2030").starts_with("<|im_start|>system\n2030-09-05 Sep.<|im_end|>"));
     CHECK(system("%B %d, %Y", "a Monday").starts_with("<|im_start|>system\na Monday.<|im_end|>"));
-    check_template_refusal(edited(chatml, "Be kind.", "{{ strftime_now('%H') }}"), "the date format \"%H\"");
+    CHECK(system("%A %H:%M", "05 Sep 2030").starts_with("<|im_start|>system\nThursday 00:00.<|im_end|>"));
 }
 
 TEST_CASE("the formats that are named for their markers write them") {

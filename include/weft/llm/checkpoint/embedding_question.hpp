@@ -36,9 +36,8 @@ inline std::string with_prompt_slot(std::string question) {
 inline void read_question(const tokenizer_configs& configs, const std::string& source, decoder_scoring& scoring) {
     const special_names names(configs.config, configs.older("special_tokens_map.json"), nullptr);
     try {
-        jinja::program program(source);
         const auto render = [&](bool prompted, std::string_view padding) {
-            jinja::value variables{
+            nlohmann::json variables{
                 {"add_generation_prompt", false}, {"bos_token", names.bos()}, {"eos_token", names.eos()}};
             const auto add = [&](std::string_view role, std::string_view slot) {
                 variables["messages"].push_back({{"role", role}, {"content", message(padding, slot, padding)}});
@@ -46,7 +45,7 @@ inline void read_question(const tokenizer_configs& configs, const std::string& s
             if (prompted) add("system", prompt_slot);
             add("query", query_slot);
             add("document", document_slot);
-            return program.render(std::move(variables), today_in_english());
+            return render_template(source, variables.dump());
         };
         scoring.question = render(false, "");
         scoring.prompted_question = render(true, "");

@@ -108,10 +108,7 @@ inline tokenizer open_model_tokenizer(const checkpoint& file, const family_entry
     std::optional<vocabulary> words = read_model_vocabulary(file, family, rows, chosen);
     if (!words) refuse_missing_tokenizer(file, family, rows);
     const nn::usual_tokenizer usual = family.usual_tokenizer(words->pieces.size());
-    const bool spelled =
-        !usual.template_text.empty() && words->chat_template.find(usual.template_text) != std::string::npos;
-    if (!usual.chat_format.empty() && (words->chat_template.empty() || spelled))
-        words->chat_template = usual.chat_format;
+    if (words->chat_template.empty()) words->chat_template = usual.chat_format;
     if (usual.end) {
         words->eos = words->eos.value_or(*usual.end);
         add_stop_token(words->stop_tokens, *words->eos);

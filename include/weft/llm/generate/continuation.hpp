@@ -164,9 +164,10 @@ inline continuation continue_chat(const tokenizer& words, const chat_format& for
                                   generation_options options, std::size_t context) {
     for (const token id : format.stop_tokens()) options.stop_tokens.push_back(id);
     for (const std::string& text : format.stop_strings()) options.stop_strings.push_back(text);
-    const text_start start = format.render(talk).ends_with(':') ? text_start::after_label : text_start::fresh;
-    return {words,   format.encode(talk),   std::move(options),   start,
-            context, (talk.size() - 1) / 2, format.shown_tokens()};
+    const chat_prompt prompt = format.prompt(talk);
+    text_start start = prompt.text.ends_with(':') ? text_start::after_label : text_start::fresh;
+    if (prompt.prefilled && !talk.back().content.empty()) start = text_start::continues;
+    return {words, prompt.tokens, std::move(options), start, context, (talk.size() - 1) / 2, format.shown_tokens()};
 }
 
 }  // namespace weft::detail

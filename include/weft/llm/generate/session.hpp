@@ -28,7 +28,7 @@ struct session_options {
 /// may only be assigned to or destroyed.
 class session {
 public:
-    /// Throws what `model.tokenizer()` does, and unsupported_error if the model has no chat format that weft knows.
+    /// Throws what `model.tokenizer()` does, and unsupported_error if the model has no usable template.
     WEFT_API explicit session(const any_model& model, const session_options& options = {});
     WEFT_API session(session&&) noexcept;
     WEFT_API session& operator=(session&&) noexcept;
@@ -40,6 +40,11 @@ public:
 
     /// The same, with the options that `options` names in place of the session's, for this reply alone.
     [[nodiscard]] WEFT_API generation reply(std::string_view text, const generation_options& options);
+
+    /// The same after any messages, such as tools' results. If the last is the assistant's and calls no tool, the reply
+    /// goes on from its text, and the two become one message.
+    [[nodiscard]] WEFT_API generation reply_to(const std::vector<chat_message>& added,
+                                               const generation_options& options = {});
 
     /// The last reply's text, stop reason, token counts and seed. It is empty after set_messages() and reset().
     [[nodiscard]] WEFT_API generation_result last_reply() const;

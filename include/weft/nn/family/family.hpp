@@ -43,7 +43,6 @@ struct usual_tokenizer {
     std::string_view file{};            ///< looked for beside the model
     std::string_view source{};          ///< where to get it, for messages
     std::string_view chat_format{};     ///< for one that has no template
-    std::string_view template_text{};   ///< a template that holds this text is taken for that format too
     std::optional<std::int32_t> end{};  ///< the end token, for one that names none
 };
 

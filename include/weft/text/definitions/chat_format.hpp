@@ -1,19 +1,14 @@
-// Defines `chat_format`: picks a model's layout, and writes conversations in it.
+// Defines `chat_format`, which runs a model's template or writes a named format, and the JSON of messages.
 #pragma once
 
 #include <weft/core/error.hpp>
-#include <weft/io/file_format.hpp>
 #include <weft/text/chat_format.hpp>
-#include <weft/text/template/chat_detection.hpp>
-#include <weft/text/template/chat_layouts.hpp>
-#include <weft/text/template/chat_markers.hpp>
-#include <weft/text/template/dates.hpp>
+#include <weft/text/template/message_values.hpp>
+#include <weft/text/template/named_format.hpp>
+#include <weft/text/template/own_template.hpp>
 #include <weft/text/tokenizer.hpp>
 
-#include <algorithm>
-#include <cstddef>
 #include <memory>
-#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -24,152 +19,120 @@ namespace weft {
 
 namespace detail {
 
-inline std::string chat_layout_names() {
-    std::string names;
-    for (const chat_layout& layout : chat_layouts) names += message(names.empty() ? "" : ", ", layout.name);
-    return names;
+/// None if there is no text.
+inline jinja::value read_tools(std::string_view text) {
+    if (text.empty()) return jinja::none();
+    jinja::value tools = jinja::read_json(text, jinja::kind::list, "chat: the tools");
+    for (const jinja::value& tool : tools.data->items)
+        if (!tool.is(jinja::kind::dict))
+            fail<value_error>("chat: a tool must be a JSON object, but one is ", type_name(tool));
+    return tools;
 }
 
-inline const chat_layout* find_chat_layout(std::string_view given) {
-    const std::string name = lower_case(given);
-    for (const chat_layout& layout : chat_layouts)
-        if (layout.name == name) return &layout;
-    return nullptr;
+/// The named format that is to be used, or null for the model's template.
+inline const chat_layout* chosen_layout(const vocabulary& vocab, std::string_view source, std::string_view name) {
+    if (name.empty()) {  // GGUF files may hold a format's name in place of a template
+        const bool world = source.empty() && vocab.kind == vocabulary::scheme::longest_match;
+        return find_chat_layout(world ? "rwkv-world" : source);
+    }
+    const chat_layout* layout = find_chat_layout(name);
+    if (layout == nullptr)
+        fail<value_error>("the chat `format` option is ", excerpt(name), ", but must be one of ", chat_layout_names());
+    return layout;
 }
 
-inline void check_conversation(conversation messages, const chat_layout& layout) {
-    if (messages.empty() || messages.back().role != "user")
-        fail<value_error>("chat: the last message must have the role \"user\"");
-    const std::size_t first_turn = messages.front().role == "system" ? 1 : 0;
-    for (std::size_t i = 0; i < messages.size(); ++i) {
-        const auto& [role, content] = messages[i];
-        if (role != "system" && role != "user" && role != "assistant")
-            fail<value_error>("chat: message ", i, " has the role ", excerpt(role),
-                              ", but must have system, user or assistant");
-        require_utf8(content, message("chat: message ", i));
-        const std::string_view due = i % 2 == first_turn ? "user" : "assistant";
-        if (layout.alternates && i >= first_turn && role != due)
-            fail<value_error>("chat: message ", i, " has the role ", role, ", but the ", layout.name, " format needs ",
-                              due, " there");
+inline std::shared_ptr<const chat_writer> make_chat_writer(const tokenizer& words, const chat_options& options) {
+    require_utf8(options.date, "chat: the date");
+    const jinja::value tools = read_tools(options.tools);
+    const jinja::value arguments = jinja::read_json(options.arguments.empty() ? "{}" : options.arguments,
+                                                    jinja::kind::dict, "chat: the template's arguments");
+    const vocabulary& vocab = vocabulary_of(words);
+    const std::string& source =
+        tools.is_given() && !vocab.tool_template.empty() ? vocab.tool_template : vocab.chat_template;
+    if (const chat_layout* layout = chosen_layout(vocab, source, options.format)) {
+        auto named = std::make_shared<const named_format>(words, *layout, options);
+        if (truth(tools) || truth(arguments)) named->lacks(truth(tools) ? "tools" : "arguments");
+        return named;
     }
+    std::string problem = "has no chat template";
+    try {
+        // One with no tag, such as the name of a format that only llama.cpp has, would write the same for any messages.
+        if (holds(source, "{")) return std::make_shared<const own_template>(words, source, options, tools, arguments);
+        if (!source.empty()) problem = message("its chat template is ", excerpt(source), ", which is not Jinja");
+    } catch (const unsupported_error& failure) {
+        problem = message("its chat template cannot be read (", failure.what(), ")");
+    }
+    fail<unsupported_error>(vocab.source, ": ", problem,
+                            "; name one with the chat `format` option: ", chat_layout_names());
 }
 
-/// A tokenizer with the layout that was chosen for it.
-class chat_writer {
-public:
-    chat_writer(tokenizer source, chat_options options)
-        : tokenizer_(std::move(source)),
-          options_(std::move(options)),
-          today_(options_.date.empty() ? today_in_english() : options_.date),
-          reserved_(unflagged_markers(encoder_of(tokenizer_))) {
-        require_utf8(options_.date, "chat: the date");
-        style_ = options_.format.empty() ? detect() : choose();
-        const vocabulary& vocab = vocabulary_of(tokenizer_);
-        if (layout().bos == chat_layout::bos_use::always && (bos().text.empty() || eos().text.empty()))
-            fail<unsupported_error>(vocab.source, ": has no ", bos().text.empty() ? "bos" : "eos", " token, which the ",
-                                    layout().name, " chat format needs");
-    }
-
-    [[nodiscard]] const chat_layout& layout() const { return *style_.layout; }
-
-    [[nodiscard]] prompt_text write(conversation messages) const {
-        check_conversation(messages, layout());
-        return style_.write(messages, {bos(), eos(), options_.date, today_, options_.thinking});
-    }
-
-    [[nodiscard]] std::vector<token> encode(const prompt_text& prompt) const {
-        std::vector<token> ids;
-        encoder_of(tokenizer_).encode(prompt.text, {.markers = prompt.markers, .reserved = reserved_}, ids);
-        return ids;
-    }
-
-private:
-    [[nodiscard]] mark spelling(std::optional<token> id) const { return {id ? tokenizer_.piece(*id) : ""}; }
-
-    [[nodiscard]] mark bos() const {
-        const vocabulary& vocab = vocabulary_of(tokenizer_);
-        return spelling(vocab.template_bos ? vocab.template_bos : vocab.bos);
-    }
-
-    [[nodiscard]] mark eos() const {
-        const vocabulary& vocab = vocabulary_of(tokenizer_);
-        return spelling(vocab.template_eos ? vocab.template_eos : vocab.eos);
-    }
-
-    /// The first of `layouts` that the template writes. Otherwise `why_not` is set.
-    std::optional<chat_style> match(std::span<const chat_layout> layouts, std::string& why_not) const {
-        const vocabulary& vocab = vocabulary_of(tokenizer_);
-        try {
-            template_prober prober(vocab.chat_template, bos(), eos());
-            for (const chat_layout& layout : layouts) {
-                auto style = prober.match(layout, today_);
-                if (!style) continue;
-                // A default system message is plain text. One with control tokens is more of the template's structure.
-                prompt_text system;
-                write_own_system(system, style->default_system.value_or(""));
-                if (valid_utf8_size(system.text) == system.text.size() &&
-                    encode(system) == tokenizer_.encode(system.text, {.parse_control = true}))
-                    return style;
-            }
-            why_not = "it writes conversations differently from each";
-        } catch (const unsupported_error& failure) {
-            why_not = failure.what();
-        }
-        return std::nullopt;
-    }
-
-    [[nodiscard]] chat_style usual_style(const chat_layout& layout) const {
-        using use = chat_layout::bos_use;
-        return {&layout, layout.bos == use::always || (layout.bos == use::optional && tokenizer_.adds_bos()),
-                std::nullopt};
-    }
-
-    [[nodiscard]] chat_style detect() const {
-        const vocabulary& vocab = vocabulary_of(tokenizer_);
-        const bool world = vocab.chat_template.empty() && vocab.kind == vocabulary::scheme::longest_match;
-        // GGUF files may hold a format's name in place of a template.
-        if (const auto* named = find_chat_layout(world ? "rwkv-world" : vocab.chat_template))
-            return usual_style(*named);
-        std::string problem = "has no chat template";
-        if (!vocab.chat_template.empty()) {
-            if (auto style = match(chat_layouts, problem)) return *std::move(style);
-            problem = "its chat template is not of a known format (" + problem + ")";
-        }
-        fail<unsupported_error>(vocab.source, ": ", problem,
-                                "; name one with the chat `format` option: ", chat_layout_names());
-    }
-
-    /// A template that is of the named format still gives its default system message.
-    [[nodiscard]] chat_style choose() const {
-        const auto* layout = find_chat_layout(options_.format);
-        if (layout == nullptr)
-            fail<value_error>("the chat `format` option is ", excerpt(options_.format), ", but must be one of ",
-                              chat_layout_names());
-        std::string ignored;
-        return match({layout, 1}, ignored).value_or(usual_style(*layout));
-    }
-
-    tokenizer tokenizer_;
-    chat_options options_;
-    std::string today_;
-    std::vector<token> reserved_;
-    chat_style style_;
-};
+inline chat_prompt write_prompt(const chat_writer& writer, std::span<const chat_message> messages,
+                                wanted_prompt wanted) {
+    if (messages.empty()) fail<value_error>("chat: there is no last message to answer");
+    return writer.write(messages, wanted);
+}
 
 }  // namespace detail
 
-WEFT_API chat_format::chat_format(const tokenizer& source, chat_options options)
-    : writer_(std::make_shared<const detail::chat_writer>(source, std::move(options))),
-      stop_tokens_(source.stop_tokens()) {
-    const auto& endings = writer_->layout().endings;
-    for (const std::string_view ending : endings) {
+WEFT_API std::vector<chat_message> read_messages(std::string_view json) {
+    namespace jinja = detail::jinja;
+    const jinja::value all = jinja::read_json(json, jinja::kind::list, "the messages");
+    std::vector<chat_message> messages;
+    for (const jinja::value& turn : all.data->items) {
+        messages.push_back(jinja::read_message(turn, detail::message("message ", messages.size())));
+        if (turn.data->keys.size() > 2 || !member(turn, "content").is(jinja::kind::string))
+            messages.back().json = jinja::json_text(turn);
+    }
+    return messages;
+}
+
+WEFT_API std::string write_messages(std::span<const chat_message> messages) {
+    detail::jinja::values all;
+    for (const chat_message& turn : messages)
+        all.push_back(detail::jinja::message_value(turn, detail::message("message ", all.size())));
+    return json_text(detail::jinja::sequence(all));
+}
+
+WEFT_API chat_request read_chat_request(std::string_view json) {
+    namespace jinja = detail::jinja;
+    const jinja::value whole = jinja::read_json(json, jinja::kind::dict, "a chat request");
+    const auto field = [&](std::string_view key, const jinja::value& like) {
+        jinja::value found = member(whole, key);
+        if (found.is_given() && found.type != like.type)
+            detail::fail<value_error>('"', key, "\" is ", type_name(found), ", but must be ", type_name(like));
+        return found;
+    };
+    const jinja::value list = jinja::make(jinja::kind::list);
+    if (!field("messages", list).is_given()) detail::fail<value_error>("\"messages\" is missing");
+    chat_request request{read_messages(json_text(field("messages", list))), {}};
+    if (const jinja::value tools = field("tools", list); tools.is_given()) request.options.tools = json_text(tools);
+    const jinja::value arguments = jinja::make(jinja::kind::dict);
+    if (const jinja::value documents = field("documents", list); documents.is_given())
+        put(arguments, "documents", documents);
+    jinja::fill_mapping(arguments, {{field("chat_template_kwargs", arguments)}});
+    request.options.arguments = json_text(arguments);
+    const jinja::value opens = field("add_generation_prompt", jinja::boolean(true));
+    const jinja::value continues = field("continue_final_message", jinja::boolean(true));
+    if (truth(opens) && truth(continues))
+        detail::fail<value_error>("\"add_generation_prompt\" and \"continue_final_message\" cannot both be true");
+    if (truth(continues))
+        request.options.ending = prompt_ending::prefilled;
+    else if (opens.is_given() || continues.is_given())
+        request.options.ending = truth(opens) || !opens.is_given() ? prompt_ending::new_reply : prompt_ending::closed;
+    return request;
+}
+
+WEFT_API chat_format::chat_format(const tokenizer& source, const chat_options& options)
+    : writer_(detail::make_chat_writer(source, options)), stop_tokens_(source.stop_tokens()) {
+    const std::vector<std::string> endings = writer_->endings();
+    for (const std::string& ending : endings) {
         if (ending.empty()) continue;
         if (const auto* added = detail::encoder_of(source).find_added(ending))
             detail::add_stop_token(stop_tokens_, added->id);
         else if (ending == endings.front())
-            stop_strings_.emplace_back(ending);
+            stop_strings_.push_back(ending);
     }
-    for (const std::string_view piece : writer_->layout().shown)
+    for (const std::string_view piece : writer_->shown())
         if (const auto id = piece.empty() ? std::nullopt : source.find(piece)) shown_tokens_.push_back(*id);
 }
 
@@ -180,14 +143,14 @@ WEFT_API std::vector<std::string_view> chat_format::names() {
     return all;
 }
 
-WEFT_API std::string_view chat_format::name() const { return writer_->layout().name; }
+WEFT_API std::string_view chat_format::name() const { return writer_->name(); }
 
-WEFT_API std::vector<token> chat_format::encode(std::span<const chat_message> messages) const {
-    return writer_->encode(writer_->write(messages));
+WEFT_API chat_prompt chat_format::prompt(std::span<const chat_message> messages) const {
+    return write_prompt(*writer_, messages, detail::wanted_prompt::text_and_tokens);
 }
 
 WEFT_API std::string chat_format::render(std::span<const chat_message> messages) const {
-    return writer_->write(messages).text;
+    return write_prompt(*writer_, messages, detail::wanted_prompt::text).text;
 }
 
 }  // namespace weft

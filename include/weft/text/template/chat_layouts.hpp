@@ -1,4 +1,4 @@
-// The table of the ways in which models lay out a conversation.
+// The table of named formats, for models that have no template.
 #pragma once
 
 #include <weft/text/template/chat_writers.hpp>
@@ -6,10 +6,7 @@
 
 #include <array>
 #include <cstdint>
-#include <optional>
-#include <string>
 #include <string_view>
-#include <vector>
 
 namespace weft::detail {
 
@@ -58,7 +55,6 @@ struct chat_layout {
     std::array<std::string_view, 3> endings{};  // the first is a stop string where it is no token
     bos_use bos = bos_use::always;
     bool alternates = false;  // user and assistant take turns, after one system message at most
-    bool tidies = false;      // it cleans messages as the model's authors ask, though templates for it do not
     std::array<std::string_view, 4> shown{"<think>", "</think>"};  // the marks that part a reply's reasoning from it
 };
 
@@ -134,28 +130,9 @@ inline constexpr auto chat_layouts = [] {
         {.name = "phi3.5", .write = write_phi<phi3_5>, .endings = phi_endings, .bos = use::optional},
         {.name = "phi4-mini", .write = write_phi<phi4_mini>, .endings = phi_endings, .bos = use::optional},
         like_chatml("phi4", write_phi4),
-        {.name = "rwkv-world", .write = write_rwkv_world, .endings = {"\n\n"}, .bos = use::never, .tidies = true},
-        {.name = "rwkv-raven", .write = write_rwkv_raven, .endings = {"\n\n"}, .bos = use::never, .tidies = true},
+        {.name = "rwkv-world", .write = write_rwkv_world, .endings = {"\n\n"}, .bos = use::never},
+        {.name = "rwkv-raven", .write = write_rwkv_raven, .endings = {"\n\n"}, .bos = use::never},
     });
 }();
-
-/// A layout with the choices that differ from model to model.
-struct chat_style {
-    const chat_layout* layout = nullptr;
-    bool bos = false;
-    std::optional<std::string> default_system;
-
-    /// `messages` ends with a user's, and has the order that the layout needs.
-    [[nodiscard]] prompt_text write(conversation messages, prompt_settings settings) const {
-        std::vector<chat_message> all;
-        settings.own_system = default_system && messages.front().role != "system";
-        if (settings.own_system) all.push_back({"system", *default_system});
-        all.insert(all.end(), messages.begin(), messages.end());
-        if (!bos) settings.bos = {};
-        prompt_text out;
-        layout->write(out, all, settings);
-        return out;
-    }
-};
 
 }  // namespace weft::detail

@@ -62,7 +62,7 @@ inline void write_llama3_1(prompt_text& out, conversation messages, const prompt
     write_llama3_dated(out, messages, settings.bos, settings.date.empty() ? "26 Jul 2024" : settings.date);
 }
 inline void write_llama3_2(prompt_text& out, conversation messages, const prompt_settings& settings) {
-    write_llama3_dated(out, messages, settings.bos, settings.date.empty() ? settings.today : settings.date);
+    write_llama3_dated(out, messages, settings.bos, settings.today.format("%d %b %Y"));
 }
 
 /// Mistral's versions differ in where spaces go, and in where the system message does.
@@ -77,16 +77,11 @@ template <mistral_style Style>
 void write_mistral(prompt_text& out, conversation messages, const prompt_settings& settings) {
     const auto space = [](bool wanted) { return wanted ? " " : ""; };
     const auto system = Style.system == mistral_style::place::own_turn ? std::nullopt : take_system(messages);
-    const chat_message& host = Style.system == mistral_style::place::last_turn ? messages.back() : messages.front();
+    const plain_message& host = Style.system == mistral_style::place::last_turn ? messages.back() : messages.front();
     out << settings.bos;
     for (const auto& [role, content] : messages) {
         if (role == "system") {
-            out << mark{"[SYSTEM_PROMPT]"} << space(Style.after_open);
-            if (settings.own_system && &content == &messages.front().content)
-                write_own_system(out, content);
-            else
-                out << content;
-            out << mark{"[/SYSTEM_PROMPT]"};
+            out << mark{"[SYSTEM_PROMPT]"} << space(Style.after_open) << content << mark{"[/SYSTEM_PROMPT]"};
         } else if (role == "user") {
             out << space(Style.before_open) << mark{"[INST]"} << space(Style.after_open);
             if (system && &content == &host.content) out << *system << "\n\n";

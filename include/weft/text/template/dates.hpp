@@ -3,53 +3,64 @@
 
 #include <weft/core/error.hpp>
 
-#include <algorithm>
 #include <array>
+#include <clocale>
 #include <cstddef>
 #include <ctime>
-#include <optional>
 #include <string>
 #include <string_view>
 
 namespace weft::detail {
 
-inline constexpr auto month_names =
-    std::to_array<std::string_view>({"January", "February", "March", "April", "May", "June", "July", "August",
-                                     "September", "October", "November", "December"});
-
-/// The local date, as in "05 Jul 2024".
-inline std::string today_in_english() {
-    const std::time_t now = std::time(nullptr);
-    std::tm day{};
-    ::localtime_r(&now, &day);
-    return message(day.tm_mday < 10 ? "0" : "", day.tm_mday, ' ',
-                   month_names[static_cast<std::size_t>(day.tm_mon)].substr(0, 3), ' ', day.tm_year + 1900);
-}
-
-/// A date such as "05 Jul 2024" in a format of strftime's, or nothing if that has a field other than %d, %m, %b, %B and
-/// %Y. A date that is written in any other way stays as it is.
-inline std::optional<std::string> format_date(std::string_view date, std::string_view format) {
-    const auto month = std::ranges::find_if(month_names, [&](std::string_view name) {
-        return date.size() == 11 && date.substr(2, 5) == message(' ', name.substr(0, 3), ' ');
-    });
-    if (month == month_names.end()) return std::string(date);
-    const auto number = month - month_names.begin() + 1;
-    std::string text;
-    for (std::size_t at = 0; at < format.size(); ++at) {
-        if (format[at] != '%') {
-            text += format[at];
-            continue;
-        }
-        switch (++at < format.size() ? format[at] : '%') {
-            case 'd': text += date.substr(0, 2); break;
-            case 'm': text += message(number < 10 ? "0" : "", number); break;
-            case 'b': text += month->substr(0, 3); break;
-            case 'B': text += *month; break;
-            case 'Y': text += date.substr(7); break;
-            default: return std::nullopt;
-        }
+/// The moment that a model is told. It does not move, so that a conversation's prompts keep their common start.
+class prompt_date {
+public:
+    /// The local time if `given` is empty, or midnight of a date such as "05 Jul 2024". Other text is told as it is.
+    explicit prompt_date(std::string_view given) {
+        const std::time_t now = std::time(nullptr);
+        ::localtime_r(&now, &time_);
+        if (!given.empty() && !read(given)) verbatim_ = given;
     }
-    return text;
-}
+
+    /// As Python's strftime, of a time that has no zone.
+    [[nodiscard]] std::string format(std::string_view pattern) const {
+        if (!verbatim_.empty()) return verbatim_;
+        static const ::locale_t english = ::newlocale(LC_ALL_MASK, "C", nullptr);
+        std::string text;
+        for (std::size_t at = 0; at < pattern.size(); ++at) {
+            const std::size_t last = pattern[at] == '%' ? pattern.find_first_not_of("-_0^", at + 1) : pattern.npos;
+            if (last == pattern.npos || static_cast<unsigned char>(pattern[last]) >= 0x80) {
+                text += pattern[at];
+                continue;
+            }
+            const std::string field(pattern.substr(at, last + 1 - at));
+            std::array<char, 64> written{};
+            if (field == "%f")
+                text += "000000";
+            else if (field != "%z" && field != "%Z")
+                text.append(written.data(),
+                            ::strftime_l(written.data(), written.size(), field.c_str(), &time_, english));
+            at = last;
+        }
+        return text;
+    }
+
+private:
+    bool read(std::string_view date) {
+        if (date.size() != 11 || date[2] != ' ' || date[6] != ' ') return false;
+        const std::string digits = message(date.substr(0, 2), date.substr(7));
+        const std::size_t month = std::string_view("JanFebMarAprMayJunJulAugSepOctNovDec").find(date.substr(3, 3));
+        if (month == date.npos || month % 3 != 0 || digits.find_first_not_of("0123456789") != date.npos) return false;
+        time_ = {};
+        time_.tm_mday = std::stoi(digits.substr(0, 2));
+        time_.tm_mon = static_cast<int>(month / 3);
+        time_.tm_year = std::stoi(digits.substr(2)) - 1900;
+        ::timegm(&time_);  // for the day of the week
+        return true;
+    }
+
+    std::tm time_{};
+    std::string verbatim_;
+};
 
 }  // namespace weft::detail

@@ -1,7 +1,7 @@
 // A prompt as it is written: text, and the places in it that are meant as single tokens.
 #pragma once
 
-#include <weft/text/chat_message.hpp>
+#include <weft/text/template/dates.hpp>
 #include <weft/text/tokenizer/encoder.hpp>
 
 #include <cstddef>
@@ -13,7 +13,12 @@
 
 namespace weft::detail {
 
-using conversation = std::span<const chat_message>;
+/// As much of a message as a named format writes.
+struct plain_message {
+    std::string role, content;
+};
+
+using conversation = std::span<const plain_message>;
 
 /// Text that a format means as one token. Nothing else in a prompt can become a control token.
 struct mark {
@@ -38,18 +43,9 @@ struct prompt_text {
 struct prompt_settings {
     mark bos, eos;
     std::string_view date;  // if the user chose one
-    std::string_view today;
+    const prompt_date& today;
     bool thinking = true;
-    bool own_system = false;  // the system message is the template's, and not the user's
 };
-
-/// Appends a template's own system message, in which Mistral's tags for reasoning are tokens.
-inline void write_own_system(prompt_text& out, std::string_view text) {
-    for (std::size_t at = 0; at < text.size(); ++at)
-        for (const std::string_view tag : {"[THINK]", "[/THINK]"})
-            if (text.substr(at).starts_with(tag)) out.markers.push_back({out.text.size() + at, tag.size()});
-    out << text;
-}
 
 /// The system message, if the conversation opens with one, which is then taken off it.
 inline std::optional<std::string_view> take_system(conversation& messages) {

@@ -46,7 +46,7 @@ inline std::size_t last_question(conversation messages) {
 
 inline void write_qwen3_turns(prompt_text& out, conversation messages, const prompt_settings& settings) {
     const std::size_t question = last_question(messages);
-    std::vector<chat_message> shown(messages.begin(), messages.end());
+    std::vector<plain_message> shown(messages.begin(), messages.end());
     for (std::size_t i = 0; i < messages.size(); ++i) {
         if (messages[i].role != "assistant") continue;
         const reasoned_reply reply(messages[i].content);
@@ -68,7 +68,7 @@ inline void write_qwen3_thinking(prompt_text& out, conversation messages, const 
 }
 
 inline void write_qwen3_5(prompt_text& out, conversation messages, const prompt_settings& settings) {
-    std::vector<chat_message> shown;
+    std::vector<plain_message> shown;
     for (const auto& [role, content] : messages) shown.push_back({role, std::string(trim(content))});
     const std::size_t question = last_question(shown);
     for (std::size_t i = 0; i < shown.size(); ++i) {
@@ -88,7 +88,7 @@ enum class kept_reasoning : std::uint8_t { all, last, none };
 template <kept_reasoning Kept>
 void write_lfm2(prompt_text& out, conversation messages, const prompt_settings& settings) {
     if (messages.front().role == "system" && messages.front().content.empty()) messages = messages.subspan(1);
-    std::vector<chat_message> shown(messages.begin(), messages.end());
+    std::vector<plain_message> shown(messages.begin(), messages.end());
     bool keeps = Kept != kept_reasoning::none;
     for (std::size_t i = shown.size(); i-- > 0;) {
         if (shown[i].role != "assistant") continue;
@@ -130,7 +130,7 @@ inline void write_nemotron2(prompt_text& out, conversation messages, const promp
 
 /// ChatML that always has a system turn, and empty reasoning in each earlier reply.
 inline void write_nemotron3(prompt_text& out, conversation messages, const prompt_settings& settings) {
-    std::vector<chat_message> shown{{"system", std::string(take_system(messages).value_or(""))}};
+    std::vector<plain_message> shown{{"system", std::string(take_system(messages).value_or(""))}};
     for (const auto& [role, content] : messages) {
         shown.push_back({role, content});
         if (role != "assistant") continue;
@@ -198,7 +198,7 @@ inline void write_harmony(prompt_text& out, conversation messages, const prompt_
         out << mark{"<|message|>"} << text << mark{"<|end|>"};
     };
     turn("system", message("You are ChatGPT, a large language model trained by OpenAI.\nKnowledge cutoff: 2024-06\n",
-                           "Current date: ", format_date(settings.today, "%Y-%m-%d").value_or(""),
+                           "Current date: ", settings.today.format("%Y-%m-%d"),
                            "\n\nReasoning: medium\n\n# Valid channels: analysis, commentary, final. ",
                            "Channel must be included for every message."));
     if (const std::string_view system = take_system(messages).value_or(""); !system.empty())

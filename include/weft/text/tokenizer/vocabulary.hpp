@@ -153,6 +153,7 @@ struct vocabulary {
     bool has_post_processor = false;        ///< a tokenizer.json has settled those two, and no config changes them
     std::vector<token> stop_tokens;         ///< every id that ends a text, `eos` among them
     std::string chat_template;              ///< Jinja source, or empty
+    std::string tool_template;              ///< the one named "tool_use", for a conversation with tools, or empty
     generation_defaults defaults;
 
     bool operator==(const vocabulary&) const = default;

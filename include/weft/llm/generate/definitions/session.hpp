@@ -23,7 +23,7 @@ struct session::parts {
     session_options options;
     chat_format format;
     std::shared_ptr<detail::prefix_cache> cache;
-    std::vector<chat_message> earlier;              // all but the last reply
+    std::vector<chat_message> earlier;              // all but the text that `current` adds to the last
     std::shared_ptr<detail::continuation> current;  // the last reply, which may still be growing
 };
 
@@ -38,11 +38,16 @@ WEFT_API session::~session() = default;
 WEFT_API generation session::reply(std::string_view text) { return reply(text, {}); }
 
 WEFT_API generation session::reply(std::string_view text, const generation_options& options) {
+    return reply_to({{"user", std::string(text)}}, options);
+}
+
+WEFT_API generation session::reply_to(const std::vector<chat_message>& added, const generation_options& options) {
     std::vector<chat_message> talk = messages();
-    talk.push_back({"user", std::string(text)});
+    talk.insert(talk.end(), added.begin(), added.end());
     auto next = std::make_shared<detail::continuation>(
         detail::continue_chat(self_->cache->model().tokenizer(), self_->format, talk,
                               detail::laid_over(options, self_->options.generation), self_->cache->context()));
+    if (!detail::is_prefilled(talk, self_->options.chat.ending)) talk.push_back({"assistant", ""});
     set_messages(std::move(talk));
     self_->current = std::move(next);
     return {self_->cache, self_->current};
@@ -54,7 +59,7 @@ WEFT_API generation_result session::last_reply() const {
 
 WEFT_API std::vector<chat_message> session::messages() const {
     std::vector<chat_message> talk = self_->earlier;
-    if (self_->current) talk.push_back({"assistant", self_->current->result.text});
+    if (self_->current) talk.back().content += self_->current->result.text;
     return talk;
 }
 

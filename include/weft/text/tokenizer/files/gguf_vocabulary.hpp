@@ -169,6 +169,7 @@ inline vocabulary read_gguf_vocabulary(const gguf_file& file) {
     read_gguf_stripping(keys, vocab);
     if (const auto most = keys.find<std::uint32_t>(gguf_max_length_key); most > 0U) vocab.max_length = most;
     vocab.chat_template = keys.find<std::string>("tokenizer.chat_template").value_or("");
+    vocab.tool_template = keys.find<std::string>("tokenizer.chat_template.tool_use").value_or("");
     vocab.defaults = read_generation_defaults(keys, file.path());
     return vocab;
 }

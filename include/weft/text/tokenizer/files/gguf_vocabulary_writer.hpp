@@ -48,6 +48,7 @@ public:
             keys.set("tokenizer.chat_template", vocab.chat_template);
         else if (vocab.kind == longest_match)
             keys.set("tokenizer.chat_template", "rwkv-world");
+        if (!vocab.tool_template.empty()) keys.set("tokenizer.chat_template.tool_use", vocab.tool_template);
     }
 
 private:

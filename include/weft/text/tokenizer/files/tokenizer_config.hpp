@@ -74,14 +74,18 @@ struct tokenizer_configs {
     }
 };
 
-inline std::string read_chat_template(const tokenizer_configs& configs) {
-    if (const auto file = configs.folder / "chat_template.jinja"; is_present(file)) return read_plain_text(file);
+/// The template with a given name, or "". A model's only template is named "default".
+inline std::string read_chat_template(const tokenizer_configs& configs, const std::string& name = "default") {
+    const auto usual = configs.folder / "chat_template.jinja";
+    const auto file = name == "default" ? usual : configs.folder / "additional_chat_templates" / (name + ".jinja");
+    if (is_present(file)) return read_plain_text(file);
+    if (is_present(usual)) return "";
     json_field source = configs.config["chat_template"];
     if (!source) source = read_json_if_present(configs.folder / "chat_template.json")["chat_template"];
-    if (source.raw().is_object()) return source["default"].value_or<std::string>("");
-    if (!source.raw().is_array()) return source.value_or<std::string>("");
+    if (source.raw().is_object()) return source[name].value_or<std::string>("");
+    if (!source.raw().is_array()) return name == "default" ? source.value_or<std::string>("") : "";
     for (const json_field& entry : source.elements())
-        if (entry["name"].as<std::string_view>() == "default") return entry["template"].as<std::string>();
+        if (entry["name"].as<std::string_view>() == name) return entry["template"].as<std::string>();
     return "";
 }
 
@@ -219,6 +223,7 @@ inline void apply_configs(const tokenizer_configs& configs, vocabulary& vocab) {
     read_cutting(configs.config, vocab);
     if (vocab.kind == vocabulary::scheme::wordpiece) read_wordpiece_config(configs, vocab);
     vocab.chat_template = read_chat_template(configs);
+    vocab.tool_template = read_chat_template(configs, "tool_use");
     vocab.defaults = read_generation_defaults(configs.generation);
     if (vocab.has_post_processor) return;
     vocab.add_bos = vocab.bos && configs.config["add_bos_token"].value_or(vocab.add_bos);

@@ -199,6 +199,9 @@ inline std::string tokenizer_config_text(const vocabulary& vocab, std::string_vi
     if (vocab.max_length) config["model_max_length"] = *vocab.max_length;
     if (vocab.cuts_start) config["truncation_side"] = "left";
     if (!vocab.chat_template.empty()) config["chat_template"] = vocab.chat_template;
+    if (!vocab.tool_template.empty())
+        config["chat_template"] = {{{"name", "default"}, {"template", vocab.chat_template}},
+                                   {{"name", "tool_use"}, {"template", vocab.tool_template}}};
     return json_file_text(config, vocab.source);
 }
 
