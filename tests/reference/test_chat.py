@@ -162,16 +162,6 @@ PUBLISHED = {
     "meta-llama-Llama-3.2-3B-Instruct": "llama3.2",
     "mistralai-Mistral-Nemo-Instruct-2407": "mistral-nemo",
     "Qwen3-Coder": "chatml",
-    "Qwen3.5-4B": "qwen3.5",
-    "google-gemma-4-31B-it": "gemma4",
-    "openai-gpt-oss-120b": "harmony",
-    "GLM-4.7-Flash": "glm4.7",
-    "LFM2-8B-A1B": "lfm2",
-    "LFM2.5-Instruct": "lfm2.5",
-    "LFM2.5-8B-A1B": "lfm2.5-moe",
-    "NVIDIA-Nemotron-3-Nano-30B-A3B-BF16": "nemotron3",
-    "NVIDIA-Nemotron-Nano-v2": "nemotron2",
-    "microsoft-Phi-3.5-mini-instruct": "phi3.5",
 }
 
 
@@ -209,47 +199,8 @@ def published(llama_cpp_source):
 @pytest.mark.parametrize("name", PUBLISHED)
 def test_a_named_format_writes_what_its_published_template_does(bin_dir, marked, published, name):
     template = published[name]
-    if name.startswith("LFM"):  # these formats have a start token only if the tokenizer adds one
-        template = "{% set bos_token = '' %}" + template
     for thinking in (True, False) if "enable_thinking" in template else (True,):
         assert_equals_transformers(bin_dir, marked, PUBLISHED[name], template, thinking)
-
-
-def turns(turn, last):
-    return (
-        "{% for m in messages %}"
-        + turn.replace("#", "{{ m.role }}").replace("@", "{{ m.content }}")
-        + "{% endfor %}"
-        + last
-    )
-
-
-def test_the_variants_of_published_templates(bin_dir, marked, published):
-    qwen3, gemma4 = published["Qwen-Qwen3-0.6B"], published["google-gemma-4-31B-it"]
-    for name, template in {
-        "phi3": turns("<|#|>\n@<|end|>\n", "{{ '<|assistant|>\\n' }}"),
-        "phi4": turns("<|im_start|>#<|im_sep|>@<|im_end|>", "<|im_start|>assistant<|im_sep|>"),
-        "phi4-mini": turns("<|#|>@<|end|>", "<|assistant|>"),
-        "qwen3-thinking": qwen3[: qwen3.rindex("{%- if enable_thinking")] + "{{- '<think>\\n' }}{% endif %}",
-        "gemma4-small": gemma4.replace("'<|channel>thought\\n<channel|>'", "''"),
-    }.items():
-        assert_equals_transformers(bin_dir, marked, name, template, thinking=False)
-
-
-@pytest.mark.parametrize(
-    ("name", "ends"),
-    [
-        ("harmony", "<|return|> <|call|>"),
-        ("gemma4", "<turn|>"),
-        ("glm4.7", "<|user|> <|observation|> <|endoftext|>"),
-        ("nemotron2", "<SPECIAL_12>"),
-        ("nemotron3", "<|im_end|> <|endoftext|>"),
-        ("phi3.5", "<|end|> <|endoftext|>"),
-    ],
-)
-def test_where_a_reply_ends(bin_dir, marked, name, ends):
-    answer = ask(bin_dir, marked, [{"messages": CONVERSATIONS[0], "format": name}])[0]
-    assert {MARKERS[id_ - 256] for id_ in answer["stop_tokens"]} == {"</s>", *ends.split()}
 
 
 @pytest.mark.parametrize(

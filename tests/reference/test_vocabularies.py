@@ -59,7 +59,7 @@ def test_gemma4_starts_a_text_decodes_it_and_chats(bin_dir, llama_cpp_source):
     path = vocabulary(llama_cpp_source, "gemma-4")
     plain, chat = ask(bin_dir, path, [{"text": text, "add_special": True}, {"messages": talk}])
     assert (plain["ids"][0], decode(bin_dir, path, [plain["ids"]])) == (2, [text])
-    assert (chat["format"], sorted(chat["stop_tokens"])) == ("gemma4-early", [1, 50, 106])
+    assert (chat["format"], sorted(chat["stop_tokens"])) == ("template", [1, 50, 106])
     assert 100 not in chat["ids"]  # the marker that the message spells
 
 

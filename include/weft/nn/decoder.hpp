@@ -127,28 +127,28 @@ public:
     template <executor Executor>
     void run_draft(Executor& exec, std::span<const token> next, typename base::rows hidden, state_type& state) const {
         if (!draft) detail::fail<value_error>("run_draft: the model has no drafting layer");
-        const std::size_t rows = next.size();
-        if (hidden.extent(0) != rows)
-            detail::fail<shape_error>("run_draft: there are ", rows, " tokens for the rows ", hidden.shape());
+        const std::size_t count = next.size();
+        if (hidden.extent(0) != count)
+            detail::fail<shape_error>("run_draft: there are ", count, " tokens for the rows ", hidden.shape());
         detail::check_batch<state_type>(std::array{sequence<state_type>{next, &state}}, config_.vocab);
         state.check_fits(draft_slots_);
-        if (rows == 0) return;
-        state.prepare(rows);
+        if (count == 0) return;
+        state.prepare(count);
 
-        std::vector<i32> counted(rows);
-        for (std::size_t row = 0; row < rows; ++row) counted[row] = static_cast<i32>(state.length() + row);
-        auto ids = exec.template scratch<i32, dyn>(rows);
-        auto positions = exec.template scratch<i32, dyn>(rows);
-        Spec::memory::upload(ids.data(), next.data(), rows * sizeof(i32));
-        Spec::memory::upload(positions.data(), counted.data(), rows * sizeof(i32));
-        const std::array one{sequence_rows<state_type>{&state, 0, rows, state.length()}};
+        std::vector<i32> counted(count);
+        for (std::size_t row = 0; row < count; ++row) counted[row] = static_cast<i32>(state.length() + row);
+        auto ids = exec.template scratch<i32, dyn>(count);
+        auto positions = exec.template scratch<i32, dyn>(count);
+        Spec::memory::upload(ids.data(), next.data(), count * sizeof(i32));
+        Spec::memory::upload(positions.data(), counted.data(), count * sizeof(i32));
+        const std::array one{sequence_rows<state_type>{&state, 0, count, state.length()}};
         const step<state_type, typename base::ranks_type> now{one, positions, this->ranks()};
 
-        auto embedded = exec.template scratch<f32, dyn, width_of<Spec>>(rows, config_.dim);
+        auto embedded = exec.template scratch<f32, dyn, width_of<Spec>>(count, config_.dim);
         embedded.on(exec) = this->embedded(ids.as_view(), now);
         draft->forward(exec, now, embedded.as_view(), hidden);
         if constexpr (requires { exec.check_appends(); }) exec.check_appends();
-        state.commit(rows);
+        state.commit(count);
     }
 
     void check_state(const state_type& state) const { state.check_fits(slots_); }

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <weft/text/template/chat_writers.hpp>
-#include <weft/text/template/reasoning_writers.hpp>
 
 #include <array>
 #include <cstdint>
@@ -55,7 +54,7 @@ struct chat_layout {
     std::array<std::string_view, 3> endings{};  // the first is a stop string where it is no token
     bos_use bos = bos_use::always;
     bool alternates = false;  // user and assistant take turns, after one system message at most
-    std::array<std::string_view, 4> shown{"<think>", "</think>"};  // the marks that part a reply's reasoning from it
+    std::array<std::string_view, 2> shown{"<think>", "</think>"};  // the marks that part a reply's reasoning from it
 };
 
 inline constexpr auto chat_layouts = [] {
@@ -63,17 +62,8 @@ inline constexpr auto chat_layouts = [] {
     using place = mistral_style::place;
     constexpr std::array<std::string_view, 3> chatml_endings{"<|im_end|>", "<|endoftext|>"};
     constexpr std::array<std::string_view, 3> llama3_endings{"<|eot_id|>", "<|end_of_text|>", "<|eom_id|>"};
-    constexpr std::array<std::string_view, 3> phi_endings{"<|end|>", "<|endoftext|>"};
-    constexpr phi_style phi3{}, phi3_5{.skips_empty_system = true}, phi4_mini{.line_ends = false};
     const auto like_chatml = [&](std::string_view name, decltype(chat_layout::write) write) {
         return chat_layout{.name = name, .write = write, .endings = chatml_endings, .bos = use::optional};
-    };
-    const auto like_gemma4 = [](std::string_view name, decltype(chat_layout::write) write) {
-        return chat_layout{.name = name,
-                           .write = write,
-                           .endings = {"<turn|>", "<|tool_response>"},
-                           .alternates = true,
-                           .shown = {"<|channel>", "<channel|>"}};
     };
     constexpr mistral_style v01{.after_open = true, .before_close = true, .after_reply = true};
     constexpr mistral_style v02{.after_open = true, .before_close = true};
@@ -87,17 +77,6 @@ inline constexpr auto chat_layouts = [] {
     return std::to_array<chat_layout>({
         like_chatml("chatml", write_chatml),
         like_chatml("qwen3", write_qwen3),
-        like_chatml("qwen3-thinking", write_qwen3_thinking),
-        like_chatml("qwen3.5", write_qwen3_5),
-        like_chatml("lfm2", write_lfm2<kept_reasoning::all>),
-        like_chatml("lfm2.5", write_lfm2<kept_reasoning::last>),
-        like_chatml("lfm2.5-moe", write_lfm2<kept_reasoning::none>),
-        like_chatml("nemotron3", write_nemotron3),
-        {.name = "nemotron2",
-         .write = write_nemotron2,
-         .endings = {"<SPECIAL_12>"},
-         .bos = use::never,
-         .alternates = true},
         {.name = "llama2", .write = write_llama2, .alternates = true},
         {.name = "llama3", .write = write_llama3, .endings = llama3_endings},
         {.name = "llama3.1", .write = write_llama3_1, .endings = llama3_endings},
@@ -111,25 +90,6 @@ inline constexpr auto chat_layouts = [] {
         {.name = "mistral-small", .write = write_mistral<small>, .shown = {"[THINK]", "[/THINK]"}},
         {.name = "start-of-turn", .write = write_start_of_turn, .endings = {"<end_of_turn>"}, .alternates = true},
         {.name = "start-of-role", .write = write_start_of_role, .endings = {"<|end_of_text|>"}, .bos = use::optional},
-        like_gemma4("gemma4", write_gemma4<gemma4_style{}>),
-        like_gemma4("gemma4-small", write_gemma4<gemma4_style{.empty_thought = false}>),
-        like_gemma4("gemma4-early", write_gemma4<gemma4_style{.line_after_think = false}>),
-        like_gemma4("gemma4-small-early",
-                    write_gemma4<gemma4_style{.empty_thought = false, .line_after_think = false}>),
-        {.name = "harmony",
-         .write = write_harmony,
-         .endings = {"<|return|>", "<|call|>"},
-         .bos = use::never,
-         .alternates = true,
-         .shown = {"<|channel|>", "<|message|>", "<|end|>", "<|start|>"}},
-        {.name = "glm4.7",
-         .write = write_glm4_7,
-         .endings = {"<|user|>", "<|observation|>", "<|endoftext|>"},
-         .bos = use::never},
-        {.name = "phi3", .write = write_phi<phi3>, .endings = phi_endings, .bos = use::optional},
-        {.name = "phi3.5", .write = write_phi<phi3_5>, .endings = phi_endings, .bos = use::optional},
-        {.name = "phi4-mini", .write = write_phi<phi4_mini>, .endings = phi_endings, .bos = use::optional},
-        like_chatml("phi4", write_phi4),
         {.name = "rwkv-world", .write = write_rwkv_world, .endings = {"\n\n"}, .bos = use::never},
         {.name = "rwkv-raven", .write = write_rwkv_raven, .endings = {"\n\n"}, .bos = use::never},
     });

@@ -9,6 +9,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace weft::detail {
 
@@ -117,29 +118,6 @@ inline void write_start_of_role(prompt_text& out, conversation messages, const p
     header("assistant");
 }
 
-struct phi_style {
-    bool line_ends = true;
-    bool skips_empty_system = false;
-};
-
-template <phi_style Style>
-void write_phi(prompt_text& out, conversation messages, const prompt_settings& settings) {
-    const std::string_view line_end = Style.line_ends ? "\n" : "";
-    out << settings.bos;
-    for (const auto& [role, content] : messages) {
-        if (Style.skips_empty_system && role == "system" && content.empty()) continue;
-        out << mark{message("<|", role, "|>")} << line_end << content << mark{"<|end|>"} << line_end;
-    }
-    out << mark{"<|assistant|>"} << line_end;
-}
-
-inline void write_phi4(prompt_text& out, conversation messages, const prompt_settings& settings) {
-    out << settings.bos;
-    for (const auto& [role, content] : messages)
-        out << mark{"<|im_start|>"} << role << mark{"<|im_sep|>"} << content << mark{"<|im_end|>"};
-    out << mark{"<|im_start|>"} << "assistant" << mark{"<|im_sep|>"};
-}
-
 /// A blank line ends a turn, so none may stand inside one.
 inline void write_rwkv(prompt_text& out, conversation messages, std::string_view user, std::string_view assistant) {
     for (const auto& [role, content] : messages) {
@@ -159,6 +137,50 @@ inline void write_rwkv_world(prompt_text& out, conversation messages, const prom
 }
 inline void write_rwkv_raven(prompt_text& out, conversation messages, const prompt_settings& /*settings*/) {
     write_rwkv(out, messages, "Bob", "Alice");
+}
+
+inline bool holds(std::string_view text, std::string_view part) { return text.find(part) != std::string_view::npos; }
+
+/// What follows the last `tag`, or all of a text that has none.
+inline std::string_view after_last(std::string_view text, std::string_view tag) {
+    return holds(text, tag) ? text.substr(text.rfind(tag) + tag.size()) : text;
+}
+
+/// The two parts of a reply such as `<think>why</think>what`. The first tag may have been the prompt's.
+struct reasoned_reply {
+    std::string_view reasoning, answer;
+
+    explicit reasoned_reply(std::string_view reply) : answer(reply) {
+        if (!holds(reply, "</think>")) return;
+        const auto is_line_end = [](char32_t c) { return c == '\n'; };
+        reasoning = after_last(reply.substr(0, reply.find("</think>")), "<think>");
+        reasoning = trim_end(trim_start(reasoning, is_line_end), is_line_end);
+        answer = trim_start(after_last(reply, "</think>"), is_line_end);
+    }
+};
+
+/// The index of the user's last message that is not a tool's result, or the number of messages.
+inline std::size_t last_question(conversation messages) {
+    for (std::size_t i = messages.size(); i-- > 0;) {
+        const auto& [role, content] = messages[i];
+        if (role == "user" && !(content.starts_with("<tool_response>") && content.ends_with("</tool_response>")))
+            return i;
+    }
+    return messages.size();
+}
+
+/// ChatML in which earlier replies lose their reasoning.
+inline void write_qwen3(prompt_text& out, conversation messages, const prompt_settings& settings) {
+    const std::size_t question = last_question(messages);
+    std::vector<plain_message> shown(messages.begin(), messages.end());
+    for (std::size_t i = 0; i < messages.size(); ++i) {
+        if (messages[i].role != "assistant") continue;
+        const reasoned_reply reply(messages[i].content);
+        const bool kept = i > question && !reply.reasoning.empty();
+        shown[i].content = message(kept ? message("<think>\n", reply.reasoning, "\n</think>\n\n") : "", reply.answer);
+    }
+    write_chatml(out, shown, settings);
+    if (!settings.thinking) out << mark{"<think>"} << "\n\n" << mark{"</think>"} << "\n\n";
 }
 
 }  // namespace weft::detail
