@@ -1,4 +1,4 @@
-// How each family of models that answer at once lays out a conversation.
+// How each named format lays out a conversation.
 #pragma once
 
 #include <weft/io/files/text_file.hpp>
