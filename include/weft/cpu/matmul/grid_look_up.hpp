@@ -70,7 +70,7 @@ WEFT_INLINE entry_vectors shuffle_entries(const index_vectors<T>& indices, unsig
     };
     const simd::ints own_bits(static_cast<std::int32_t>(0x01010101U << slice));
     const auto blend = [&](auto bit, simd::ints a, simd::ints b) WEFT_INLINE_LAMBDA {
-        return _mm512_mask_blend_epi8(_mm512_test_epi8_mask(indices.high[bit], own_bits), a, b);
+        return _mm512_mask_blend_epi8(_mm512_test_epi8_mask(indices.high[bit], own_bits), __m512i(a), __m512i(b));
     };
     const auto* planes = loaded_anew(grid_planes<grid, false>.data());
     return {choose_among<grid.size() / 256>(part_of(planes[0].data()), blend),
