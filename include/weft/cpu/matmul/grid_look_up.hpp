@@ -91,7 +91,8 @@ WEFT_INLINE entry_vectors shuffle_entries(const index_vectors<T>& indices, unsig
                 return _mm512_permutex2var_epi16(_mm512_loadu_si512(from), at, _mm512_loadu_si512(from + 32));
             },
             [&](std::size_t bit, simd::ints a, simd::ints b) WEFT_INLINE_LAMBDA {
-                return _mm512_mask_blend_epi16(_mm512_movepi16_mask(at << static_cast<int>(9 - bit)), a, b);
+                return _mm512_mask_blend_epi16(_mm512_movepi16_mask(at << static_cast<int>(9 - bit)), __m512i(a),
+                                               __m512i(b));
             });
     };
     const entry_vectors whole = indices.whole(slice);
