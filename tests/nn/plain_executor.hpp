@@ -7,6 +7,7 @@
 #include <weft/expr/normalise.hpp>
 #include <weft/expr/rope.hpp>
 #include <weft/expr/values/elementwise.hpp>
+#include <weft/expr/values/functions.hpp>
 
 #include <support/reference.hpp>
 
@@ -65,6 +66,8 @@ public:
         return all;
     }
 
+    static numbers compute(const detail::scalar& x) { return {double{x.value}}; }
+
     template <class Op, auto Extents, class... Args>
     static numbers compute(const detail::node<Op, Extents, Args...>& x) {
         const std::size_t rows = detail::element_count(x.shape()) / x.shape().back();
@@ -106,11 +109,32 @@ private:
         for (double& value : x) value /= 1 + std::exp(-value);
         return x;
     }
+    static numbers apply(detail::builtin_op<function::sigmoid> /*op*/, std::size_t /*rows*/, numbers x) {
+        for (double& value : x) value = 1 / (1 + std::exp(-value));
+        return x;
+    }
+    static numbers apply(detail::log1p_op /*op*/, std::size_t /*rows*/, numbers x) {
+        for (double& value : x) value = std::log1p(value);
+        return x;
+    }
+    static numbers apply(detail::floor_op /*op*/, std::size_t /*rows*/, numbers x) {
+        for (double& value : x) value = std::floor(value);
+        return x;
+    }
+    /// The shorter side, such as a scalar, has one value for each run of the longer one's.
     template <function F>
-    static numbers apply(detail::builtin_op<F> /*op*/, std::size_t /*rows*/, numbers a, const numbers& b) {
-        static_assert(F == function::add || F == function::multiply);
-        for (std::size_t i = 0; i < a.size(); ++i) a[i] = F == function::add ? a[i] + b.at(i) : a[i] * b.at(i);
-        return a;
+    static numbers apply(detail::builtin_op<F> /*op*/, std::size_t /*rows*/, const numbers& a, const numbers& b) {
+        static_assert(F == function::add || F == function::multiply || F == function::divide);
+        numbers out(std::max(a.size(), b.size()));
+        for (std::size_t i = 0; i < out.size(); ++i) {
+            const double left = a[i * a.size() / out.size()];
+            const double right = b[i * b.size() / out.size()];
+            if constexpr (F == function::divide)
+                out[i] = left / right;
+            else
+                out[i] = F == function::add ? left + right : left * right;
+        }
+        return out;
     }
     static numbers apply(const detail::rms_norm_op& op, std::size_t /*rows*/, const numbers& x, const numbers& gain) {
         return reference::rms_norm(x, gain, op.eps);
