@@ -92,7 +92,8 @@ class FamilyChecks:
         assert error(weft.logits(folder, TOKENS, *EXACT), self.made(variant)[1]) < 1e-4
 
     def test_the_gguf_of_llama_cpps_converter_gives_them_too(self, weft, llama_cpp_source, tmp_path):
-        self.check_their_gguf(weft, tmp_path, *(name for name in self.variants if name not in self.not_in_gguf))
+        lost = self.not_in_gguf | self.other_in_llama_cpp
+        self.check_their_gguf(weft, tmp_path, *(name for name in self.variants if name not in lost))
 
     def check_their_gguf(self, weft, tmp_path, *variants, **options):
         for variant in variants:

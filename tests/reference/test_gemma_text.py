@@ -111,4 +111,4 @@ def test_llama_cpp_reads_the_gguf_that_weft_writes(bin_dir, llama_cpp, folder, t
 def test_chat_equals_transformers(bin_dir, folder):
     assert_equals_transformers(bin_dir, folder, "start-of-turn", TEMPLATE)
     answer = ask(bin_dir, folder, [{"messages": CONVERSATIONS[0]}])[0]
-    assert (answer["format"], sorted(answer["stop_tokens"])) == ("start-of-turn", [1, 4, 6])
+    assert (answer["format"], sorted(answer["stop_tokens"])) == ("template", [1, 4, 6])

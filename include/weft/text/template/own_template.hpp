@@ -79,9 +79,9 @@ public:
 
     [[nodiscard]] std::vector<std::string_view> shown() const override {
         std::vector<std::string_view> marks{"<think>", "</think>"};
-        for (const chat_layout& layout : chat_layouts)
-            if (holds(source_, layout.shown.front()) && std::ranges::count(marks, layout.shown.front()) == 0)
-                marks.insert(marks.end(), layout.shown.begin(), layout.shown.end());
+        if (holds(source_, "[THINK]")) marks.insert(marks.end(), {"[THINK]", "[/THINK]"});
+        if (holds(source_, "<|channel>")) marks.insert(marks.end(), {"<|channel>", "<channel|>"});
+        if (has_channels_) marks.insert(marks.end(), {"<|channel|>", "<|message|>", "<|end|>", "<|start|>"});
         return marks;
     }
 

@@ -50,6 +50,10 @@ inline std::string_view turn_ending(const vocabulary& vocab, const template_mark
 
 /// An ending with those that go with it, such as the one after a tool call.
 inline std::vector<std::string> with_other_endings(std::string_view ending) {
+    if (ending == "<|return|>") return {"<|return|>", "<|call|>"};                      // gpt-oss
+    if (ending == "<turn|>") return {"<turn|>", "<|tool_response>"};                    // Gemma 4
+    if (ending == "<|user|>") return {"<|user|>", "<|observation|>", "<|endoftext|>"};  // GLM
+    if (ending == "<|end|>") return {"<|end|>", "<|endoftext|>"};                       // Phi
     for (const chat_layout& layout : chat_layouts)
         if (layout.endings.front() == ending) return {layout.endings.begin(), layout.endings.end()};
     return {std::string(ending)};
