@@ -60,13 +60,13 @@ def test_gemma4_starts_a_text_decodes_it_and_chats(bin_dir, llama_cpp_source):
     plain, chat = ask(bin_dir, path, [{"text": text, "add_special": True}, {"messages": talk}])
     assert (plain["ids"][0], decode(bin_dir, path, [plain["ids"]])) == (2, [text])
     assert (chat["format"], sorted(chat["stop_tokens"])) == ("template", [1, 50, 106])
-    assert 100 not in chat["ids"]  # the marker that the message spells
+    assert chat["ids"].count(100) == 1  # the template opens a thought, and the message only spells that marker
 
 
 def test_phi3s_markers_swallow_white_space_also_under_another_name(bin_dir, llama_cpp_source, tmp_path):
     path, again = vocabulary(llama_cpp_source, "phi-3"), tmp_path / "again.gguf"
     ask(bin_dir, path, [{"to_gguf": str(again)}])
-    request = [{"messages": [{"role": "user", "content": "Hi"}], "format": "phi3"}]
+    request = [{"messages": [{"role": "user", "content": "Hi"}]}]
     for file in (path, again):
         assert ask(bin_dir, file, request)[0]["ids"] == [1, 32010, 6324, 32007, 32001]
 
