@@ -4,4 +4,5 @@
 #include <weft/llm/runtime/definitions/opening.hpp>
 #include <weft/llm/runtime/loading/definitions/load.hpp>
 #include <weft/llm/runtime/loading/definitions/load_parameters.hpp>
+#include <weft/llm/runtime/states/definitions/session_file.hpp>
 #include <weft/llm/runtime/states/definitions/state_file.hpp>

@@ -3,6 +3,7 @@
 #include <weft/llm/embed/definitions/reranker.hpp>
 #include <weft/llm/generate/definitions/generation.hpp>
 #include <weft/llm/generate/definitions/generator.hpp>
+#include <weft/llm/generate/definitions/scheduler.hpp>
 #include <weft/llm/generate/definitions/session.hpp>
 #include <weft/llm/runtime/ranks/definitions/lead.hpp>
 #include <weft/text/definitions/chat_format.hpp>

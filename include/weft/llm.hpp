@@ -7,6 +7,7 @@
 #include <weft/llm/embed/embedder.hpp>
 #include <weft/llm/embed/reranker.hpp>
 #include <weft/llm/generate/generator.hpp>
+#include <weft/llm/generate/scheduler.hpp>
 #include <weft/llm/generate/session.hpp>
 #include <weft/llm/runtime/open_model.hpp>
 #include <weft/llm/runtime/open_on_device.hpp>

@@ -47,6 +47,7 @@ inline constexpr std::size_t split_patterns = 16, pattern_bytes = 8192;
 inline constexpr std::size_t match_steps = 100'000, match_steps_per_byte = 64;
 inline constexpr std::size_t listed_ids = 1024;
 inline constexpr std::size_t stop_string_bytes = 1024;
+inline constexpr std::size_t top_logprobs = 256;
 
 // Chat templates
 inline constexpr std::size_t template_bytes = std::size_t{1} << 20;

@@ -24,6 +24,14 @@ namespace detail {
 /// A number of tokens with no limit.
 inline constexpr std::size_t any_length = std::numeric_limits<std::size_t>::max();
 
+/// The memory of a state, in a form that can be added up over states that share pages.
+struct state_footprint {
+    const void* pool = nullptr;  // the same for a state and all its forks
+    std::size_t pooled = 0;      // the pages that any of those hold
+    std::size_t own = 0;         // what it shares with none
+    std::size_t growth = 0;      // what the tokens that were asked about would add
+};
+
 inline void check_room(std::size_t length, std::size_t context, std::size_t tokens) {
     if (tokens > context - length)
         fail<context_error>("the context is full: it holds ", length, " of at most ", context, " tokens, and ", tokens,
@@ -105,6 +113,18 @@ public:
         std::size_t total = (length > 0 ? 2 : 1) * values_.size();
         for (const table& pages : tables_) total += pages.bytes_at(length);
         return total;
+    }
+
+    /// Internal: for a scheduler's budget. The tokens come in steps of 256.
+    [[nodiscard]] detail::state_footprint footprint(std::size_t more_tokens) const {
+        detail::state_footprint use{.own = values_.size() + next_values_.size()};
+        if (more_tokens > 0) use.growth = values_.size() - next_values_.size();
+        for (const table& pages : tables_) {
+            use.pool = &pages.source();
+            use.pooled += pages.source().held_bytes();
+            use.growth += pages.bytes_to_hold(more_tokens, 256);
+        }
+        return use;
     }
 
     /// False if its layout says so, or once attention has let one of its rows see later ones. The tokens of one

@@ -106,6 +106,15 @@ public:
         return detail::piece_of(vocab, id);
     }
 
+    /// The bytes that a token stands for, which may be part of a character: " the" for "Ġthe". A control token gives
+    /// its spelling, and so does WordPiece. Throws as piece() does.
+    [[nodiscard]] std::string bytes(token id) const {
+        static_cast<void>(piece(id));
+        std::string text;
+        detail::append_token_bytes(text, *vocab_, id);
+        return text;
+    }
+
     /// The reverse of piece(), if a token has that spelling.
     [[nodiscard]] WEFT_API std::optional<token> find(std::string_view piece) const;
 

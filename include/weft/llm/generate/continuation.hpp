@@ -46,6 +46,10 @@ public:
         if (prompt.size() > context)
             fail<context_error>("the context is full: the prompt has ", prompt.size(), " tokens, but it holds at most ",
                                 context);
+        if (options_.top_logprobs > limits::top_logprobs)
+            fail<value_error>("top_logprobs is ", options_.top_logprobs.value(), ", but must be at most ",
+                              limits::top_logprobs);
+        if (options_.logprobs || options_.top_logprobs > 0) model_logits_.resize(words.size());
         for (const token id : words.stop_tokens()) options_.stop_tokens.push_back(id);
         if (options_.constraint) {
             matcher_.emplace(options_.constraint, words,
@@ -61,6 +65,7 @@ public:
         tokens_.reserve(prompt.size() + room);
         tokens_.assign(prompt.begin(), prompt.end());
         result.text.reserve(8 * room);
+        result.tokens.reserve(room);
         result.prompt_tokens = prompt.size();
         result.seed = sampler_.seed() - turn;
         if (options_.max_tokens == 0) result.reason = stop_reason::max_tokens;
@@ -74,10 +79,13 @@ public:
     [[nodiscard]] std::size_t guess_limit() const {
         return options_.speculate ? options_.max_tokens - result.generated_tokens - 1 : 0;
     }
+    [[nodiscard]] bool is_constrained() const { return static_cast<bool>(options_.constraint); }
     [[nodiscard]] bool finished() const { return result.reason != stop_reason::none; }
 
     /// Chooses the token that follows tokens(), and adds to the text what is now safe to show.
     void advance(std::span<float> logits) {
+        model_logits_.resize(std::min(model_logits_.size(), logits.size()));
+        std::copy_n(logits.begin(), model_logits_.size(), model_logits_.begin());
         for (const token id : banned_)
             if (std::cmp_less(id, logits.size()))
                 logits[static_cast<std::size_t>(id)] = -std::numeric_limits<float>::infinity();
@@ -89,7 +97,9 @@ public:
             result.incomplete = !matcher_->complete();
         }
         tokens_.push_back(id);
+        result.tokens.push_back(id);
         ++result.generated_tokens;
+        if (!model_logits_.empty()) result.logprobs.push_back(score_token(model_logits_, id, options_.top_logprobs));
         if (std::find(options_.stop_tokens.begin(), options_.stop_tokens.end(), id) != options_.stop_tokens.end())
             return finish(stop_reason::stop_token);
         std::string_view piece = decoder_.push(id);
@@ -137,6 +147,7 @@ private:
     stop_filter filter_;
     std::optional<constraint_matcher> matcher_;
     std::vector<token> banned_, tokens_;
+    std::vector<float> model_logits_;  // before any edit, if log-probabilities are wanted
     std::size_t context_;
     bool drops_space_;
 };

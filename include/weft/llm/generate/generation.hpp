@@ -6,22 +6,26 @@
 #include <weft/llm/generate/generation_options.hpp>
 
 #include <cstddef>
+#include <cstdint>
 #include <iterator>
 #include <memory>
+#include <optional>
+#include <string>
 #include <string_view>
-#include <utility>
 
 namespace weft::detail {
 class continuation;
+class job;
 inline namespace WEFT_ISA {
-class prefix_cache;
+class dispatcher;
 }  // namespace WEFT_ISA
 }  // namespace weft::detail
 
 namespace weft::inline WEFT_ISA {
 
 /// A range of pieces of text, to be read once. Each is whole characters, never empty, and lasts until the next. It
-/// keeps alive what it needs. It is cancelled when it is destroyed, and when its maker starts another.
+/// keeps alive what it needs, and is for one thread at a time. It is cancelled when it is destroyed, and when its
+/// session or generator starts another.
 class generation {
 public:
     /// An input iterator. Advancing it runs the model, and throws what that or `edit_logits` does.
@@ -58,19 +62,30 @@ public:
     /// Generates all that is left.
     WEFT_API generation_result finish();
 
+    /// Runs the model for one more token, and gives what that adds: text, reasoning or a tool call, if any. Once the
+    /// text has ended it gives nothing. Throws as an iterator does.
+    WEFT_API std::optional<generation_update> next();
+
+    /// Gives all that a scheduler's steps have added since it was last read, and runs nothing. Throws likewise.
+    WEFT_API generation_update poll();
+
+    /// For `scheduler::cancel`.
+    [[nodiscard]] std::uint64_t id() const { return id_; }
+
 private:
     friend class generator;
+    friend class scheduler;
     friend class session;
 
-    generation(std::shared_ptr<detail::prefix_cache> cache, std::shared_ptr<detail::continuation> run)
-        : cache_(std::move(cache)), run_(std::move(run)) {}
+    WEFT_API generation(std::shared_ptr<detail::dispatcher> dispatcher, detail::continuation text, std::string scope);
 
     [[nodiscard]] WEFT_API std::string_view piece() const;
     WEFT_API void advance();
-    WEFT_API void next_token();
+    WEFT_API void wait_for_token();
 
-    std::shared_ptr<detail::prefix_cache> cache_;
-    std::shared_ptr<detail::continuation> run_;
+    std::shared_ptr<detail::dispatcher> dispatcher_;
+    std::shared_ptr<detail::job> job_;
+    std::uint64_t id_;
     std::size_t piece_start_ = 0;
 };
 

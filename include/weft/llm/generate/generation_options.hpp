@@ -1,25 +1,25 @@
-// What a generation takes and gives.
+// What a generation takes.
 #pragma once
 
 #include <weft/core/defaulted.hpp>
+#include <weft/llm/generate/generation_result.hpp>
 #include <weft/text/grammar/constraint.hpp>
 #include <weft/text/sampling_options.hpp>
 #include <weft/text/token.hpp>
 
 #include <cstddef>
-#include <cstdint>
 #include <functional>
 #include <limits>
 #include <span>
 #include <stop_token>
 #include <string>
-#include <string_view>
 #include <vector>
 
 namespace weft {
 
 /// How one text is generated, and where it ends. An option that is not named keeps the session's value, or else the
-/// model's own, or else the default here. The callbacks run on the thread that reads the text.
+/// model's own, or else the default here. The callbacks run on the thread that reads the text or, where requests
+/// share a scheduler, on that of any of its readers.
 struct generation_options {
     using edit_function = std::function<void(std::span<float> logits, std::span<const token> tokens)>;
     using progress_function = std::function<void(std::size_t tokens_fed, std::size_t prompt_tokens)>;
@@ -41,50 +41,10 @@ struct generation_options {
     defaulted<bool> speculate = defaulted<bool>::unnamed(true);
     /// The shape that the text must have, after any reasoning. It masks the logits after `edit_logits`.
     defaulted<weft::constraint> constraint = defaulted<weft::constraint>::unnamed();
-};
-
-/// Why a text ended.
-enum class stop_reason {
-    none,          ///< it is still going
-    stop_token,    ///< one of the model's, the chat format's or the options'; or the constraint allows no more
-    stop_string,   ///< one of the chat format's or the options'
-    max_tokens,    ///< it has as many as the options allow
-    context_full,  ///< the state has no room for another token
-    cancelled,     ///< by a std::stop_token, by leaving the loop, or by an exception
-};
-
-/// The reason as the enum spells it, such as "max_tokens".
-constexpr std::string_view name_of(stop_reason reason) {
-    switch (reason) {
-        case stop_reason::stop_token: return "stop_token";
-        case stop_reason::stop_string: return "stop_string";
-        case stop_reason::max_tokens: return "max_tokens";
-        case stop_reason::context_full: return "context_full";
-        case stop_reason::cancelled: return "cancelled";
-        case stop_reason::none: break;
-    }
-    return "none";
-}
-
-/// A generated text, and what it cost.
-struct generation_result {
-    std::string text{};  ///< the pieces so far
-    stop_reason reason = stop_reason::none;
-    std::size_t prompt_tokens = 0;     ///< with the chat format's own, and all earlier turns
-    std::size_t reused_tokens = 0;     ///< those of the prompt that the state already held
-    std::size_t generated_tokens = 0;  ///< a stop token among them
-    std::size_t guessed_tokens = 0;    ///< those that were guessed right, and so needed no pass of their own
-    /// The time that the first token took, and all the others, without the reader's own. In a batch both are 0.
-    double prompt_seconds = 0, decode_seconds = 0;
-    /// The seed that was named, or the random one. Given as `sampling.seed` with the same prompt, it repeats the text.
-    std::uint64_t seed = 0;
-    /// There is a constraint, and the text does not fit it yet. Once the text has ended, `reason` says what cut it.
-    bool incomplete = false;
-
-    /// Tokens a second after the first, or 0 if none were timed.
-    [[nodiscard]] double decode_speed() const {
-        return decode_seconds > 0 ? static_cast<double>(generated_tokens - 1) / decode_seconds : 0;
-    }
+    /// Gives each token's log-probability, as the model has it before any bias, penalty, mask or temperature.
+    defaulted<bool> logprobs = defaulted<bool>::unnamed(false);
+    /// Gives them with so many of the likeliest tokens at each position, up to 256. Above 0 it implies `logprobs`.
+    defaulted<std::size_t> top_logprobs = defaulted<std::size_t>::unnamed(0);
 };
 
 }  // namespace weft

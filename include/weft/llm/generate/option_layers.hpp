@@ -19,6 +19,8 @@ inline generation_options laid_over(generation_options options, const generation
     fill_in(options.sampling.presence_penalty, below.sampling.presence_penalty);
     fill_in(options.sampling.penalty_window, below.sampling.penalty_window);
     fill_in(options.sampling.seed, below.sampling.seed);
+    fill_in(options.sampling.frequency_penalty, below.sampling.frequency_penalty);
+    fill_in(options.sampling.logit_bias, below.sampling.logit_bias);
     fill_in(options.max_tokens, below.max_tokens);
     fill_in(options.stop_strings, below.stop_strings);
     fill_in(options.stop_tokens, below.stop_tokens);
@@ -27,6 +29,8 @@ inline generation_options laid_over(generation_options options, const generation
     fill_in(options.stop, below.stop);
     fill_in(options.speculate, below.speculate);
     fill_in(options.constraint, below.constraint);
+    fill_in(options.logprobs, below.logprobs);
+    fill_in(options.top_logprobs, below.top_logprobs);
     return options;
 }
 

@@ -3,6 +3,7 @@
 
 #include <weft/nn/state.hpp>
 
+#include <algorithm>
 #include <any>
 #include <memory>
 #include <optional>
@@ -44,6 +45,10 @@ public:
     [[nodiscard]] std::size_t bytes() const { return self_->bytes(); }
     /// The memory that it would take if it held so many tokens.
     [[nodiscard]] std::size_t bytes_at(std::size_t tokens) const { return self_->bytes_at(tokens); }
+    /// Internal: for a scheduler's budget.
+    [[nodiscard]] detail::state_footprint footprint(std::size_t more_tokens) const {
+        return self_->footprint(more_tokens);
+    }
 
     /// False if the tokens of one `forward` call see each other, so that a prompt must not be fed in parts. A model
     /// that does not declare it shows it in its first call.
@@ -89,6 +94,7 @@ private:
         [[nodiscard]] virtual std::size_t context() const = 0;
         [[nodiscard]] virtual std::size_t bytes() const = 0;
         [[nodiscard]] virtual std::size_t bytes_at(std::size_t tokens) const = 0;
+        [[nodiscard]] virtual detail::state_footprint footprint(std::size_t more_tokens) const = 0;
         [[nodiscard]] virtual std::any mark() const = 0;
         [[nodiscard]] virtual std::any mark_at(std::size_t length) const = 0;
         [[nodiscard]] virtual bool is_causal() const = 0;
@@ -110,6 +116,12 @@ private:
                 return state.bytes_at(tokens);
             else
                 return state.bytes();
+        }
+        [[nodiscard]] detail::state_footprint footprint(std::size_t more_tokens) const override {
+            if constexpr (requires { state.footprint(more_tokens); })
+                return state.footprint(more_tokens);
+            else
+                return {.own = bytes(), .growth = std::max(bytes_at(length() + more_tokens), bytes()) - bytes()};
         }
         [[nodiscard]] std::any mark() const override { return state.mark(); }
         [[nodiscard]] std::any mark_at(std::size_t earlier) const override {

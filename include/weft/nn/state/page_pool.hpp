@@ -38,6 +38,12 @@ public:
 
     explicit page_pool(std::size_t page_bytes) : page_bytes_(page_bytes), stride_(stride_for(page_bytes)) {}
 
+    /// The bytes of the pages that someone holds.
+    [[nodiscard]] std::size_t held_bytes() const {
+        const std::lock_guard turn(mutex_);
+        return (pages_ - idle_.size()) * page_bytes_;
+    }
+
     /// The bytes that take(count, most) would allocate.
     [[nodiscard]] std::size_t bytes_to_take(std::size_t count, std::size_t most) const {
         const std::lock_guard turn(mutex_);

@@ -55,6 +55,14 @@ public:
         return checked_product(divide_up(length, page_positions) - kept, page_bytes_);
     }
 
+    /// The pool that it shares with its copies.
+    [[nodiscard]] const pool& source() const { return *pool_; }
+    /// The bytes of the pages that it would take from there, at most, to go `tokens` further in steps of `step_rows`.
+    [[nodiscard]] std::size_t bytes_to_hold(std::size_t tokens, std::size_t step_rows) const {
+        const std::size_t copies = must_copy_last_page(tokens) ? 1 : 0;
+        return checked_product(fresh_pages(tokens, step_rows) + copies, page_bytes_);
+    }
+
     /// The first position that a state of this length needs.
     [[nodiscard]] std::size_t needed_from(std::size_t length) const {
         return window_ == 0 ? 0 : length - std::min(length, window_);
@@ -98,8 +106,7 @@ public:
         keep_pages(filled_pages());
         const std::size_t all = pages_until(length_ + tokens);
         if (pages_.capacity() <= all) pages_.reserve(2 * all + 4);
-        if (tokens > 0 && length_ % page_positions != 0 && !pages_.empty() && pages_.back()->is_shared())
-            copy_last_page();
+        if (must_copy_last_page(tokens)) copy_last_page();
         if (const std::size_t fresh = fresh_pages(tokens, step_rows); fresh > 0) {
             published_end_ = 0;
             pool_->take(fresh, pages_to_come(), pages_);
@@ -159,6 +166,11 @@ private:
             published_end_ = 0;
         }
         repeats_ = 0;
+    }
+
+    [[nodiscard]] bool must_copy_last_page(std::size_t tokens) const {
+        return tokens > 0 && length_ % page_positions != 0 && filled_pages() > 0 &&
+               pages_[filled_pages() - 1]->is_shared();
     }
 
     void copy_last_page() {

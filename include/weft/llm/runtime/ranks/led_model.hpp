@@ -46,6 +46,8 @@ public:
     [[nodiscard]] std::size_t length() const { return own.length(); }
     [[nodiscard]] std::size_t context() const { return own.context(); }
     [[nodiscard]] std::size_t bytes() const { return own.bytes(); }
+    [[nodiscard]] std::size_t bytes_at(std::size_t tokens) const { return own.bytes_at(tokens); }
+    [[nodiscard]] state_footprint footprint(std::size_t more_tokens) const { return own.footprint(more_tokens); }
     [[nodiscard]] bool is_causal() const { return own.is_causal(); }
     [[nodiscard]] std::size_t rewind_reach() const { return own.rewind_reach(); }
 

@@ -4,6 +4,7 @@
 #include <weft/io/crc32.hpp>
 #include <weft/io/safetensors.hpp>
 #include <weft/llm/runtime/states/fingerprint.hpp>
+#include <weft/llm/runtime/states/state_notes.hpp>
 
 #include <charconv>
 #include <filesystem>
@@ -35,14 +36,10 @@ class state_writer {
 public:
     state_writer(const std::filesystem::path& path, const model_identity& model, std::string_view kind,
                  std::size_t length, std::vector<tensor_header> tensors,
-                 std::string_view version = version_of_alike_layers)
+                 std::string_view version = version_of_alike_layers, state_notes notes = {})
         : length_(message(length)),
           tensors_(with_common_tensors(model, std::move(tensors))),
-          out_(path, tensors_,
-               {{"format", std::string(state_format)},
-                {"version", std::string(version)},
-                {"kind", std::string(kind)},
-                {"length", length_}}) {
+          out_(path, tensors_, with_common_keys(std::move(notes), version, kind)) {
         tensors_.pop_back();
         for (const tensor_header& tensor : tensors_) checksums_[tensor.name] = 0;
         std::vector<sketch> sketches;
@@ -78,6 +75,14 @@ public:
     }
 
 private:
+    [[nodiscard]] state_notes with_common_keys(state_notes own, std::string_view version, std::string_view kind) const {
+        own["format"] = state_format;
+        own["version"] = version;
+        own["kind"] = kind;
+        own["length"] = length_;
+        return own;
+    }
+
     static std::vector<tensor_header> with_common_tensors(const model_identity& model, std::vector<tensor_header> own) {
         own.insert(own.begin(), {"bands", "f64", {count_bands(model.bands)}});
         own.insert(own.begin(), {"fingerprint", "f64", {model.print.size(), 2}});
@@ -106,8 +111,8 @@ public:
                                       version_without_bands, " to ", version_of_any_slots,
                                       " are supported; a newer weft may open it");
         if (field("kind") != kind)
-            refuse("is the state of another model: its kind is ", printable(field("kind")), ", but this model's is ",
-                   kind);
+            refuse<foreign_state_error>("is the state of another model: its kind is ", printable(field("kind")),
+                                        ", but this model's is ", kind);
         check_sums();
         check_fingerprint(model.print);
         if (has_bands()) check_bands(model.bands);
@@ -193,13 +198,14 @@ private:
     void check_fingerprint(const fingerprint& print) const {
         const std::vector<std::size_t>& sizes = file_.at("fingerprint").shape;
         if (sizes.size() == 2 && sizes[0] != print.size())
-            refuse("is the state of another model: its fingerprint has ", sizes[0], " entries, but this model's has ",
-                   print.size());
+            refuse<foreign_state_error>("is the state of another model: its fingerprint has ", sizes[0],
+                                        " entries, but this model's has ", print.size());
         const std::byte* saved = tensor("fingerprint", "f64", {print.size(), 2}).bytes.data();
         for (const auto& [name, expected] : print) {
             if (!expected.matches(read_bytes<sketch>(saved)))
-                refuse("is the state of another model, or of this one in another dtype: its fingerprint differs at ",
-                       name);
+                refuse<foreign_state_error>(
+                    "is the state of another model, or of this one in another dtype: its fingerprint differs at ",
+                    name);
             saved += sizeof(sketch);
         }
     }
@@ -209,8 +215,8 @@ private:
         for (const auto& [name, expected] : bands) {
             for (std::size_t i = 0; i < expected.size(); ++i, saved += sizeof(double))
                 if (!expected[i].matches(read_bytes<double>(saved)))
-                    refuse("is the state of another model: they differ in ", name, ", within ", band::rows,
-                           " rows from row ", i * band::rows);
+                    refuse<foreign_state_error>("is the state of another model: they differ in ", name, ", within ",
+                                                band::rows, " rows from row ", i * band::rows);
         }
     }
 

@@ -4,6 +4,7 @@
 #include <weft/core/linkage.hpp>
 #include <weft/llm/runtime/any_model.hpp>
 #include <weft/llm/runtime/states/moved_state.hpp>
+#include <weft/llm/runtime/states/state_notes.hpp>
 
 #include <concepts>
 #include <filesystem>
@@ -11,7 +12,15 @@
 namespace weft {
 namespace detail::inline WEFT_ISA {
 
-WEFT_API void write_state(const std::filesystem::path& path, const model_identity& model, const model_state& state);
+WEFT_API void write_state(const std::filesystem::path& path, const model_identity& model, const model_state& state,
+                          const state_notes& notes = {});
+
+/// `save_state`, with more metadata.
+WEFT_API void write_any_state(const any_model& model, const any_state& state, const std::filesystem::path& path,
+                              const state_notes& notes);
+
+/// Throws value_error if the model was read from `path`.
+WEFT_API void check_not_model_file(const any_model& model, const std::filesystem::path& path);
 
 /// A state with these slots, which were made with `options`. Its keys and values are in their dtype, or else the
 /// file's.

@@ -81,7 +81,8 @@ inline void write_kv_slot(state_writer& out, const model_state& state, std::size
     }
 }
 
-WEFT_API void write_state(const std::filesystem::path& path, const model_identity& model, const model_state& state) {
+WEFT_API void write_state(const std::filesystem::path& path, const model_identity& model, const model_state& state,
+                          const state_notes& notes) {
     const state_layout& slots = state.layout();
     bool any_slots = !has_alike_layers(slots) || slots.is_short();
     std::vector<tensor_header> tensors;
@@ -100,7 +101,7 @@ WEFT_API void write_state(const std::filesystem::path& path, const model_identit
     if (!scales.empty()) tensors.insert(tensors.begin(), {"scales", "f32", shape_of_scales(slots, any_slots)});
 
     state_writer out(path, model, slots.kind, state.length(), tensors,
-                     any_slots ? version_of_any_slots : version_of_alike_layers);
+                     any_slots ? version_of_any_slots : version_of_alike_layers, notes);
     out.write(std::as_bytes(std::span(scales)));
     for (const auto& [layer, slot] : slots.kv) write_kv_slot(out, state, layer, slot);
     out.write(std::as_bytes(std::span(state.values().data(), state.values().size())));
@@ -225,22 +226,31 @@ inline any_state fresh_host_state(const any_model& model, const state_options& o
     return model.make_state(options);
 }
 
+WEFT_API void check_not_model_file(const any_model& model, const std::filesystem::path& path) {
+    for (const std::string& file : model.info().files)
+        if (is_same_file(file, path))
+            fail<value_error>(path.string(), ": is one of the model's files; give the state another name");
+}
+
+WEFT_API void write_any_state(const any_model& model, const any_state& state, const std::filesystem::path& path,
+                              const state_notes& notes) {
+    check_not_model_file(model, path);
+    const device_model* device = internals_of(model).on_device();
+    const auto write = [&](const model_state& held) {
+        const any_state fresh = fresh_host_state(model, {.kv = kv_dtype::float32});
+        held.check_fits(savable_state(fresh).layout());
+        write_state(path, internals_of(model).identity(), held, notes);
+    };
+    if (device == nullptr) return write(savable_state(state));
+    write(savable_state(device->state_to_host(state)));
+}
+
 }  // namespace detail::inline WEFT_ISA
 
 inline namespace WEFT_ISA {
 
 WEFT_API void save_state(const any_model& model, const any_state& state, const std::filesystem::path& path) {
-    for (const std::string& file : model.info().files)
-        if (detail::is_same_file(file, path))
-            detail::fail<value_error>(path.string(), ": is one of the model's files; give the state another name");
-    const detail::device_model* device = internals_of(model).on_device();
-    const auto write = [&](const model_state& held) {
-        const any_state fresh = detail::fresh_host_state(model, {.kv = kv_dtype::float32});
-        held.check_fits(detail::savable_state(fresh).layout());
-        detail::write_state(path, internals_of(model).identity(), held);
-    };
-    if (device == nullptr) return write(detail::savable_state(state));
-    write(detail::savable_state(device->state_to_host(state)));
+    detail::write_any_state(model, state, path, {});
 }
 
 WEFT_API any_state load_state(const any_model& model, const std::filesystem::path& path, const state_options& options) {

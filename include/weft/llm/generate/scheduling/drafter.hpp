@@ -23,7 +23,9 @@ public:
             while (length < std::min(end, longest_match) &&
                    tokens[end - 1 - length] == tokens[tokens.size() - 1 - length])
                 ++length;
-            if (length > best) best = length, best_end = end;
+            if (length <= best) continue;
+            best = length;
+            best_end = end;
         }
         if (best < needed_match_) return {};
         return tokens.subspan(best_end, std::min({best - 2, most_tokens, tokens.size() - best_end}));
