@@ -29,6 +29,7 @@ struct arguments {
     std::size_t threads = 0, context = 0;
     bool json = false, preload = false;
     std::optional<std::size_t> expert_mebibytes;
+    std::vector<std::string> adapters;  // each is ADAPTER[:SCALE]
 
     // Under mpirun. The last two are not from the command line: run_on_ranks sets them.
     std::size_t rank_timeout = 120;

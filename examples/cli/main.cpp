@@ -65,6 +65,12 @@ CLI::Option* add_file(CLI::App* command, const std::string& name, std::string& p
     return command->add_option(name, path, help)->type_name("FILE");
 }
 
+CLI::Option* add_adapters(CLI::App* command, cli::arguments& given) {
+    return command->add_option("--lora", given.adapters, "A PEFT folder or a GGUF adapter; may be repeated")
+        ->type_name("ADAPTER[:SCALE]")
+        ->allow_extra_args(false);
+}
+
 CLI::App* add_model_command(CLI::App& app, const std::string& name, const std::string& summary, arguments& given) {
     CLI::App* command = app.add_subcommand(name, summary);
     const std::string group = "Model";
@@ -81,6 +87,7 @@ CLI::App* add_model_command(CLI::App& app, const std::string& name, const std::s
         ->check(at_least(0))
         ->group(group);
     add_file(command, "--tokenizer", given.tokenizer, "A tokenizer, in place of the model's own")->group(group);
+    add_adapters(command, given)->group(group);
     command->add_option("--device", given.device, "Where to run")->check(CLI::IsMember({"cpu", "cuda"}))->group(group);
     CLI::Option* preload =
         command->add_flag("--preload", given.preload, "Read large experts and tables now, and not at their first use")
@@ -231,6 +238,7 @@ void add_convert(CLI::App& app, arguments& given) {
         ->needs(text);
     convert->add_flag("--no-kv-scales", given.no_kv_scales, "Do not record its int8 KV scales")->needs(text);
     add_file(convert, "--tokenizer", given.tokenizer, "A tokenizer, in place of the model's own");
+    add_adapters(convert, given);
     convert->add_option("-t,--threads", given.threads, "0 takes the usable cores")->check(at_least(0));
     convert->add_flag("--force", given.force, "Replace a folder that is not empty, deleting all that it holds");
     convert->add_flag("--dry-run", given.dry_run, "Say what would be written, and write nothing");
