@@ -22,7 +22,6 @@ using type = vocabulary::token_type;
 constexpr token first_marker = 256;
 constexpr auto markers = std::to_array<std::string_view>({"<s>",
                                                           "</s>",
-                                                          "<SPECIAL_11>",
                                                           "<|im_start|>",
                                                           "<|im_end|>",
                                                           "<|start_header_id|>",

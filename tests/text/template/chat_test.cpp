@@ -118,9 +118,11 @@ TEST_CASE("a Harmony reply shows its channels, and only the final one comes back
 TEST_CASE("a template may call macros, but not without end") {
     const std::string macro = "{% macro same(text, tail='') %}{{ text ~ tail ~ m }}{% endmacro %}";
     const std::string calling = macro + edited(chatml, "m.content", "same(m.content)");  // the macro sees no m
-    CHECK(std::string(chat_format(with_template(calling)).name()) == "chatml");
-    check_template_refusal(edited(calling, "same(m.content)", "same(m.content, tail='!')"), "differently");
-    check_template_refusal("{% macro f() %}{{ f() }}{% endmacro %}{{ f() }}", "macros nested");
+    const auto text = [](std::string_view source) { return chat_format(with_template(source)).render(two_turns()); };
+    CHECK(text(calling) == text(chatml));
+    CHECK(text(edited(calling, "same(m.content)", "same(m.content, tail='!')")) ==
+          text(edited(chatml, "m.content", "m.content + '!'")));
+    check_run_refusal<unsupported_error>("{% macro f() %}{{ f() }}{% endmacro %}{{ f() }}", "nested deeper");
 }
 
 TEST_CASE("a prompt has one start token, first, though the tokenizer offers one too") {
