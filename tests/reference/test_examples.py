@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import rwkv_float64
+from conftest import hub_folder
 
 torch = pytest.importorskip("torch")
 transformers = pytest.importorskip("transformers")
@@ -49,6 +50,39 @@ def test_chat_and_static_llama_know_the_capital_of_france(bin_dir, smollm2, tmp_
     assert "Paris" in run(bin_dir / "example-static_llama", smollm2).stdout
 
 
+def test_search_answers_from_a_folder_as_people_have_it_and_names_its_sources(bin_dir, smollm2, tmp_path):
+    embedder = hub_folder("sentence-transformers/all-MiniLM-L6-v2", "modules.json", "1_Pooling/config.json")
+    command = (bin_dir / "example-search", embedder, hub_folder("cross-encoder/ms-marco-MiniLM-L6-v2"), smollm2)
+    assert "holds no text" in run(*command, tmp_path, code=2).stderr
+    assert "absent" in run(*command, tmp_path / "absent", code=2).stderr
+    chatter = "The committee met, read the minutes, and put off all decisions until its next meeting.\n\n"
+    files = {
+        "house/old notes/diary.txt": (chatter * 40 + "The spare key is hidden under the blue flowerpot.").encode(),
+        "cafe.txt": "The owner of Café Müller is Jürgen Weiß.".encode("latin-1"),
+        "unspaced.txt": ("a" + "世界" * 300).encode(),
+        "photo.png": b"\x89PNG\0The spare key is hidden in the shed.",
+        ".git/old": b"The spare key is hidden in the car.",
+        "empty.txt": b"",
+    }
+    files |= {f"bus/{n}.txt": f"Bus {n} leaves from stand {n + 3}.".encode() for n in range(20)}
+    for name, content in files.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_bytes(content)
+    os.mkfifo(tmp_path / "pipe")
+    (tmp_path / "broken").symlink_to("absent")
+    (tmp_path / "house/loop").symlink_to(tmp_path)
+    asked = "Where is the spare key hidden?\nWho is the owner of Café Müller?\nHow hot is the core of Jupiter?\n"
+    done = subprocess.run([*command, tmp_path], input=asked, capture_output=True, encoding="utf-8", check=True)
+    key, key_file, line, owner, owner_file, _, rest = re.split(r"\n  from (.*):(\d+)", done.stdout)
+    assert "flowerpot" in key
+    assert key_file == str(tmp_path / "house/old notes/diary.txt")
+    assert 81 - 2 * 700 // len(chatter) <= int(line) <= 81
+    assert "Jürgen" in owner
+    assert owner_file == str(tmp_path / "cafe.txt")
+    assert rest == "\nNothing in the folder answers that.\n"
+    assert "photo.png" in done.stderr
+
+
 def test_tensors_prints_what_numpy_computes(bin_dir):
     printed = [float(number) for number in re.findall(r"-?[0-9][0-9.e+-]*", run(bin_dir / "example-tensors").stdout)]
     a = np.arange(1.0, 7).reshape(2, 3)
@@ -76,7 +110,7 @@ def test_static_rwkv_continues_both_forks_as_float64_does(bin_dir, tmp_path):
         assert behind.max() < 0.05 * right[:, is_letter].std()  # 8-bit weights can turn a near tie
 
 
-@pytest.mark.parametrize(("name", "most_lines"), [("gpt2.cpp", 149), ("custom_dtype.cpp", 79)])
+@pytest.mark.parametrize(("name", "most_lines"), [("gpt2.cpp", 149), ("custom_dtype.cpp", 79), ("search.cpp", 89)])
 def test_an_extension_is_short_and_needs_only_the_public_interface(name, most_lines):
     text = (EXAMPLES / name).read_text()
     assert len(text.splitlines()) <= most_lines
