@@ -3,7 +3,7 @@
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/weft
 venv=${WEFT_VENV:-$cache/venv}
 cpp_packages=(g++ cmake ninja-build libxsimd-dev nlohmann-json3-dev libpcre2-dev libutf8proc-dev libcli11-dev
-    doctest-dev libeigen3-dev)
+    libedit-dev doctest-dev libeigen3-dev)
 mpi_packages=(libopenmpi-dev openmpi-bin iproute2)  # optional for a build; the stages that test ranks install them
 script_packages=(gguf huggingface_hub matplotlib numpy)  # what Python outside tests/ may import
 

@@ -38,15 +38,15 @@ struct arguments {
 
     // run and chat
     std::optional<std::string> prompt, system;
-    std::string prompt_file, prompts_file, chat_format;
+    std::string prompt_file, prompts_file, messages_file, tools_file, chat_format;
     bool raw = false, no_thinking = false;
     std::optional<std::string> regex;
     std::string schema_file, grammar_file;
     weft::generation_options generation;
+    std::vector<std::string> logit_bias;  // each is TOKEN=BIAS
     std::size_t prompts_at_once = 16;
 
-    // prompt, which shares the chat format
-    std::string messages_file;
+    // prompt, which shares the chat format and the messages
     bool prompt_as_text = false;
 
     // info, tokenize and logits; compare and convert share some

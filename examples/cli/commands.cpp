@@ -1,5 +1,6 @@
 // Compiles the commands together, and apart from both the argument parser and the models.
 #include "bench.hpp"
+#include "chat.hpp"
 #include "compare.hpp"
 #include "convert.hpp"
 #include "embed.hpp"

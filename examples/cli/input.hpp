@@ -2,6 +2,7 @@
 #pragma once
 
 #include "arguments.hpp"
+#include "interrupt.hpp"
 #include "line_editor.hpp"
 #include "terminal.hpp"
 
@@ -67,28 +68,12 @@ inline bool read_more(int descriptor, std::string& bytes, std::string_view name)
     return count > 0;
 }
 
-/// The text of a file or a pipe, or of stdin for "-", with its line ends as they are.
-inline std::string read_text(const std::string& path) {
-    const std::string name = source_name(path);
-    std::string bytes;
-    if (path == "-" && is_terminal(stdin)) {
-        line_editor typed;
-        for (std::string line; typed.next(line);) bytes += line + '\n';
-        return decoded(bytes, name);
-    }
-    const auto file = open_source(path);
-    while (read_more(::fileno(file.get()), bytes, name)) continue;
-    return decoded(bytes, name);
-}
-
 /// With plain lines, and without the newline that ends the text.
 inline std::string as_prompt(std::string text) {
     text = with_plain_lines(std::move(text));
     if (text.ends_with('\n')) text.pop_back();
     return text;
 }
-
-inline std::string read_prompt(const std::string& path) { return as_prompt(read_text(path)); }
 
 /// Under mpirun, stdin is a pipe from it, whatever it reads itself.
 inline bool mpirun_reads_a_terminal(const arguments& given) {
@@ -110,25 +95,56 @@ public:
     explicit line_reader(const arguments& given, const std::string& path = "-")
         : name_(source_name(path)),
           file_(open_source(path)),
-          may_be_cut_(path == "-" && mpirun_reads_a_terminal(given)) {
-        if (path == "-" && is_terminal(stdin)) typed_.emplace();
-    }
+          is_typed_(path == "-" && is_terminal(stdin)),
+          editor_(is_typed_ ? line_editor::open() : nullptr),
+          may_be_cut_(is_typed_ ? !editor_ : path == "-" && mpirun_reads_a_terminal(given)) {}
 
-    /// False at the end. Throws file_error if the source cannot be read. After a line that is not UTF-8, which throws
-    /// value_error, it can go on with the next.
+    /// False at the end. Throws file_error if the source cannot be read. After a line that is not UTF-8 or that a
+    /// terminal has cut, which throws value_error, it can go on with the next.
     bool next(std::string& line) {
         if (std::getline(unread_, line)) return true;
         const std::string name = message(name_, ':', ++number_);
         std::string bytes;
-        if (typed_ ? !typed_->next(bytes) : !next_bytes(bytes, name)) return false;
-        if (may_be_cut_ && bytes.size() == terminal_line_bytes)
-            fail<weft::file_error>(name, ": mpirun's terminal cut it at ", terminal_line_bytes, " bytes; pipe it in");
+        if (editor_ ? !editor_->next(bytes, "", {}) : !next_bytes(bytes, name)) return false;
+        if (may_be_cut_ && bytes.size() >= terminal_line_bytes)
+            fail<weft::value_error>(name, ": ", is_typed_ ? "the" : "mpirun's", " terminal cut it at ",
+                                    terminal_line_bytes, " bytes; pipe it in", is_typed_ ? ", or use libedit" : "");
+        if (editor_ && bytes.ends_with('\n')) bytes.pop_back();  // Enter after a paste of whole lines adds none
         const bool utf16 = is_utf16(bytes);
-        unread_ = std::istringstream(with_plain_lines(utf16 ? decoded(bytes, name_) : decoded(bytes, name) + '\n'));
+        unread_ =
+            std::istringstream(with_plain_lines(utf16 ? decoded(bytes, name_) : decoded_line(bytes, name) + '\n'));
         return next(line);
     }
 
+    /// The same, but a terminal shows `prompt`. With the editor, a paste stays whole, and Ctrl-C drops what has been
+    /// typed, or throws cancelled_error if that is nothing.
+    bool next_message(std::string& text, const char* prompt) {
+        if (!editor_) {
+            if (is_typed_) std::fputs(prompt, stderr);
+            return next(text);
+        }
+        const interruptible ctrl_c;
+        if (!editor_->next(text, prompt, ctrl_c.token())) return false;
+        if (ctrl_c.stopped()) tell("That was not sent. Ctrl-C again ends the chat.");
+        text = as_prompt(decoded_line(text, message(name_, ':', ++number_)));
+        return true;
+    }
+
+    [[nodiscard]] bool edits() const { return editor_ != nullptr; }
+
+    /// As line_editor::gather.
+    void gather() {
+        if (editor_) editor_->gather();
+    }
+
 private:
+    /// A slip of the keys spoils only its line, unlike a zero in a file.
+    [[nodiscard]] std::string decoded_line(std::string_view bytes, std::string_view name) const {
+        if (is_typed_ && bytes.find('\0') != bytes.npos)
+            fail<weft::value_error>(name, " holds a zero, which no text does");
+        return decoded(bytes, name);
+    }
+
     [[nodiscard]] bool is_utf16(std::string_view bytes) const {
         return number_ == 1 && weft::detail::starts_as_utf16(bytes);
     }
@@ -148,12 +164,29 @@ private:
 
     std::string name_;
     source_file file_;
-    std::optional<line_editor> typed_;
+    bool is_typed_;
+    std::unique_ptr<line_editor> editor_;
     bool may_be_cut_, ended_ = false;
     std::string waiting_;        // bytes that were read beyond the last line
     std::istringstream unread_;  // lines that were decoded with it
     std::size_t number_ = 0;
 };
+
+/// The text of a file or a pipe, or of stdin for "-", with its line ends as they are.
+inline std::string read_text(const std::string& path) {
+    std::string bytes;
+    if (path == "-" && is_terminal(stdin)) {
+        line_reader typed(arguments{});
+        for (std::string line; typed.next(line);) bytes += line + '\n';
+        return bytes;
+    }
+    const std::string name = source_name(path);
+    const auto file = open_source(path);
+    while (read_more(::fileno(file.get()), bytes, name)) continue;
+    return decoded(bytes, name);
+}
+
+inline std::string read_prompt(const std::string& path) { return as_prompt(read_text(path)); }
 
 inline bool is_blank(std::string_view line) { return weft::detail::trim(line).empty(); }
 

@@ -68,7 +68,8 @@ CLI::Option* add_file(CLI::App* command, const std::string& name, std::string& p
 CLI::Option* add_adapters(CLI::App* command, cli::arguments& given) {
     return command->add_option("--lora", given.adapters, "A PEFT folder or a GGUF adapter; may be repeated")
         ->type_name("ADAPTER[:SCALE]")
-        ->allow_extra_args(false);
+        ->allow_extra_args(false)
+        ->default_str("");
 }
 
 CLI::App* add_model_command(CLI::App& app, const std::string& name, const std::string& summary, arguments& given) {
@@ -132,6 +133,11 @@ void add_chat_options(CLI::App* command, arguments& given) {
     command->add_flag("--no-thinking", given.no_thinking, "Have a reasoning model answer at once");
 }
 
+CLI::Option* add_messages(CLI::App* command, arguments& given) {
+    return add_file(command, "--messages", given.messages_file,
+                    "JSON with messages, and perhaps tools and chat_template_kwargs");
+}
+
 void add_generation_options(CLI::App* command, arguments& given) {
     weft::sampling_options& sampling = given.generation.sampling;
     const auto add_sampling = [&](const std::string& name, auto& option, const std::string& help) {
@@ -144,6 +150,18 @@ void add_generation_options(CLI::App* command, arguments& given) {
     add_sampling("--min-p", sampling.min_p, "Drop tokens under this share of the likeliest");
     add_sampling("--repeat-penalty", sampling.repeat_penalty, "Divides the logits of recent tokens");
     add_named(command, "--presence-penalty", sampling.presence_penalty, "Is taken from the logits of recent tokens");
+    add_named(command, "--frequency-penalty", sampling.frequency_penalty, "The same, for each time that they occur");
+    command->add_option("--logit-bias", given.logit_bias, "Add to the logit of an id or a text; may be repeated")
+        ->type_name("TOKEN=BIAS")
+        ->allow_extra_args(false)
+        ->default_str("");
+    const auto ask_for_logprobs = [&given](std::size_t alternatives) {
+        given.generation.logprobs = true;
+        given.generation.top_logprobs = alternatives;
+        given.json = true;
+    };
+    command->add_option_function<std::size_t>("--logprobs", ask_for_logprobs,
+                                              "Write JSON with log-probabilities; a number adds so many alternatives");
     add_named(command, "--seed", sampling.seed, "Repeats a run; by default random");
     add_named(command, "--stop", given.generation.stop_strings, "End before this text; may be repeated")
         ->allow_extra_args(false);
@@ -177,15 +195,19 @@ void add_run(CLI::App& app, arguments& given) {
     add_named(run, "PROMPT", given.prompt, "The text, or - for stdin");
     CLI::Option* file =
         add_file(run, "-f,--file", given.prompt_file, "Read the prompt, or a document to put before PROMPT");
-    add_file(run, "--prompts", given.prompts_file, "Answer each JSON line of this file")->excludes(file);
+    CLI::Option* prompts =
+        add_file(run, "--prompts", given.prompts_file, "Answer each JSON line of this file")->excludes(file);
+    add_messages(run, given)->excludes(file, prompts);
+    add_file(run, "--tools", given.tools_file, "A JSON array of the tools that the model may call");
     run->add_option("--batch", given.prompts_at_once, "How many of --prompts to answer at once")->check(at_least(1));
     add_generation_options(run, given);
     run->add_flag("--raw", given.raw, "Continue plain text, with no chat format")
-        ->excludes("--system", "--chat-format", "--no-thinking");
+        ->excludes("--system", "--chat-format", "--no-thinking", "--messages", "--tools");
     run->callback([&given, first] {
-        if (!given.prompts_file.empty()) {
-            if (given.prompt) throw CLI::ValidationError("PROMPT", "cannot go with --prompts");
-            return;
+        if (!given.prompts_file.empty() || !given.messages_file.empty()) {
+            if (!given.prompt) return;
+            throw CLI::ValidationError(
+                "PROMPT", given.prompts_file.empty() ? "cannot go with --messages" : "cannot go with --prompts");
         }
         if (*first && !given.prompt) place_lone_argument(given);
         if (!given.prompt && given.prompt_file.empty()) throw CLI::RequiredError("PROMPT");
@@ -296,9 +318,7 @@ void add_commands(CLI::App& app, arguments& given) {
     add_file(tokenize, "-f,--file", given.text_file, "The text, or - for stdin")->required();
 
     CLI::App* prompt = add_report("prompt", "Write a conversation's prompt as JSON token ids");
-    add_file(prompt, "--messages", given.messages_file,
-             "JSON with messages, and perhaps tools and chat_template_kwargs")
-        ->required();
+    add_messages(prompt, given)->required();
     prompt->add_flag("--text", given.prompt_as_text, "Write the prompt's text in place of its ids");
     add_chat_options(prompt, given);
 
@@ -323,6 +343,20 @@ void add_commands(CLI::App& app, arguments& given) {
     bench->add_option("--batch", given.batch, "Sequences in each pass")->check(at_least(1));
 }
 
+/// The arguments, last first as CLI11 wants them, with the count that --logprobs may leave out. CLI11's own optional
+/// values would take any word that follows, even PROMPT.
+std::vector<std::string> words_to_parse(int argc, char** argv) {
+    const auto is_number = [](std::string_view word) {
+        return !word.empty() && word.find_first_not_of("0123456789", word.starts_with('-') ? 1 : 0) == word.npos &&
+               word != "-";
+    };
+    std::vector<std::string> words(argv + std::min(argc, 1), argv + argc);
+    for (std::size_t i = 0; i < words.size() && words[i] != "--"; ++i)
+        if (words[i] == "--logprobs" && (i + 1 == words.size() || !is_number(words[i + 1]))) words[i] += "=0";
+    std::ranges::reverse(words);
+    return words;
+}
+
 int parse_and_run(int argc, char** argv, const launch& started) {
     arguments given;
     CLI::App app("Runs, converts and compares language models.", "weft");
@@ -333,7 +367,7 @@ int parse_and_run(int argc, char** argv, const launch& started) {
     add_commands(app, given);
     check_values(app);
     try {
-        app.parse(argc, argv);
+        app.parse(words_to_parse(argc, argv));
     } catch (const CLI::ParseError& problem) {
         return started.rank > 0 || app.exit(problem) == 0 ? success : bad_input;
     }

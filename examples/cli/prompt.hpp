@@ -1,8 +1,8 @@
 // weft prompt: a conversation as the model reads it.
 #pragma once
 
-#include "input.hpp"
 #include "output.hpp"
+#include "request.hpp"
 #include "tokenize.hpp"
 
 #include <weft/text/chat_format.hpp>
@@ -11,16 +11,9 @@ namespace cli {
 
 inline exit_code prompt(const arguments& given) {
     const weft::tokenizer words = open_tokenizer_alone(given);
-    weft::chat_request request;
-    try {
-        request = weft::read_chat_request(read_text(given.messages_file));
-    } catch (const weft::value_error& problem) {
-        fail<weft::value_error>(given.messages_file == "-" ? "stdin" : given.messages_file, ": ", problem.what());
-    }
-    request.options.format = given.chat_format;
+    weft::chat_request request = read_request(read_text(given.messages_file), given);
     request.options.adapt_messages = false;
-    if (given.no_thinking) request.options.thinking = false;
-    const weft::chat_format format(words, request.options);
+    const weft::chat_format format(words, chat_options(given, request.options));
     if (given.prompt_as_text)
         print(format.render(request.messages));
     else

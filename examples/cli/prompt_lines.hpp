@@ -3,14 +3,14 @@
 
 #include "input.hpp"
 #include "output.hpp"
+#include "request.hpp"
 
 #include <weft/io/json.hpp>
 #include <weft/llm/generate/generation_options.hpp>
 #include <weft/text/chat_format.hpp>
-#include <weft/text/sampler.hpp>
-#include <weft/text/stop_filter.hpp>
 
 #include <algorithm>
+#include <limits>
 #include <map>
 #include <optional>
 #include <sstream>
@@ -19,12 +19,6 @@
 #include <vector>
 
 namespace cli {
-
-/// Throws value_error for an option that is out of range, which needs no model.
-inline void check_ranges(const weft::generation_options& options) {
-    const weft::sampler sampling(options.sampling);
-    const weft::stop_filter stops(options.stop_strings);
-}
 
 struct prompt_line {
     /// The conversation, which for --raw is one message.
@@ -70,6 +64,31 @@ private:
     std::vector<std::pair<std::string_view, weft::json_field>> unread_;
 };
 
+/// An object of ids and numbers, as in OpenAI's API.
+inline std::map<weft::token, float> read_bias(const weft::json_field& field) {
+    constexpr float ban = -std::numeric_limits<float>::infinity();
+    std::map<weft::token, float> biases;
+    if (field.raw().is_array() && field.raw().empty()) return biases;  // as llama.cpp spells none
+    for (const auto& [name, bias] : field.members()) {
+        const std::optional<weft::token> id = as_token_id(name);
+        if (!id) field.refuse("has the key ", weft::detail::excerpt(name), ", which is no token id");
+        biases[*id] = bias.raw() == ban ? ban : bias.as<float>();
+    }
+    return biases;
+}
+
+/// `logprobs` is a switch in OpenAI's chats, and the number of alternatives in its completions.
+inline void take_logprobs(line_fields& fields, weft::generation_options& options) {
+    const auto wanted = fields.take({"logprobs"});
+    const auto count = fields.take({"top_logprobs"});
+    const bool is_switch = wanted && wanted->raw().is_boolean();
+    if (wanted && !is_switch && count) count->refuse("cannot go with a number in ", wanted->name());
+    if (wanted) options.logprobs = !is_switch || wanted->as<bool>();
+    if (wanted && !is_switch) options.top_logprobs = wanted->as<std::size_t>();
+    if (wanted && !options.logprobs) options.top_logprobs = 0;
+    if (count) options.top_logprobs = count->as<std::size_t>();
+}
+
 inline void take_options(line_fields& fields, weft::generation_options& options) {
     fields.take({"max_tokens", "max_new_tokens", "max_completion_tokens", "n_predict"}, options.max_tokens);
     fields.take({"temperature", "temp"}, options.sampling.temperature);
@@ -78,6 +97,9 @@ inline void take_options(line_fields& fields, weft::generation_options& options)
     fields.take({"min_p"}, options.sampling.min_p);
     fields.take({"repeat_penalty", "repetition_penalty"}, options.sampling.repeat_penalty);
     fields.take({"presence_penalty"}, options.sampling.presence_penalty);
+    fields.take({"frequency_penalty"}, options.sampling.frequency_penalty);
+    if (const auto bias = fields.take({"logit_bias"})) options.sampling.logit_bias = read_bias(*bias);
+    take_logprobs(fields, options);
     fields.take({"penalty_window", "repeat_last_n"}, options.sampling.penalty_window);
     fields.take({"seed"}, options.sampling.seed);
     fields.take({"stop_tokens", "stop_token_ids"}, options.stop_tokens);
@@ -94,7 +116,6 @@ inline void refuse_foreign_settings(line_fields& fields) {
                                                                             {"best_of", 1},
                                                                             {"num_beams", 1},
                                                                             {"num_return_sequences", 1},
-                                                                            {"frequency_penalty", 0},
                                                                             {"length_penalty", 1},
                                                                             {"no_repeat_ngram_size", 0},
                                                                             {"typical_p", 1},
@@ -102,32 +123,16 @@ inline void refuse_foreign_settings(line_fields& fields) {
                                                                             {"min_tokens", 0},
                                                                             {"min_new_tokens", 0},
                                                                             {"ignore_eos", false},
-                                                                            {"logprobs", false},
                                                                             {"echo", false}})
         if (const auto field = fields.take({name}); field && field->raw() != neutral)
             field->refuse("is a setting", advice);
-    for (const std::string_view name : {"do_sample",
-                                        "max_length",
-                                        "logit_bias",
-                                        "top_logprobs",
-                                        "tools",
-                                        "tool_choice",
-                                        "functions",
-                                        "response_format",
-                                        "json_schema",
-                                        "grammar",
-                                        "regex",
-                                        "suffix",
-                                        "images",
-                                        "raw",
-                                        "chat_format",
-                                        "chat_template",
-                                        "chat_template_kwargs",
-                                        "enable_thinking",
-                                        "no_thinking",
-                                        "reasoning_effort",
-                                        "sampling_params",
-                                        "generation_config"})
+    for (const std::string_view name : {"do_sample",       "max_length",       "tools",
+                                        "tool_choice",     "functions",        "response_format",
+                                        "json_schema",     "grammar",          "regex",
+                                        "suffix",          "images",           "raw",
+                                        "chat_format",     "chat_template",    "chat_template_kwargs",
+                                        "enable_thinking", "no_thinking",      "reasoning_effort",
+                                        "sampling_params", "generation_config"})
         if (const auto field = fields.take({name}); field && !field->raw().empty())
             field->refuse("is a setting", advice);
 }

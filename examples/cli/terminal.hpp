@@ -13,6 +13,7 @@
 #include <chrono>
 #include <cmath>
 #include <cstdio>
+#include <cstdlib>
 #include <new>
 #include <span>
 #include <string>
@@ -29,6 +30,15 @@ using weft::detail::message;
 struct closed_pipe {};
 
 inline bool is_terminal(std::FILE* stream) { return ::isatty(::fileno(stream)) != 0; }
+
+/// Whether the terminal says that it knows no escape sequences.
+inline bool is_dumb_terminal() {
+    const char* name = std::getenv("TERM");
+    return name != nullptr && std::string_view(name) == "dumb";
+}
+
+/// All that a terminal in line mode keeps of a line.
+inline constexpr std::size_t terminal_line_bytes = 4095;
 
 /// `text` as it is, unless `stream` is a terminal. Then each control character but LF and tab is spelled as in JSON,
 /// since a model's reply or a file's field could otherwise rewrite the screen, the title or the clipboard.
@@ -49,13 +59,17 @@ inline std::string safe_for(std::FILE* stream, std::string text) {
     return shown;
 }
 
-/// Writes to stdout at once.
-template <class... Parts>
-void print(const Parts&... parts) {
-    const std::string text = safe_for(stdout, message(parts...));
+/// As `print`, for a text that is safe but for the program's own escape sequences.
+inline void print_as_it_is(std::string_view text) {
     if (std::fwrite(text.data(), 1, text.size(), stdout) == text.size() && std::fflush(stdout) == 0) return;
     if (errno == EPIPE) throw closed_pipe{};
     fail<weft::file_error>("stdout: cannot write it: ", std::generic_category().message(errno));
+}
+
+/// Writes to stdout at once.
+template <class... Parts>
+void print(const Parts&... parts) {
+    print_as_it_is(safe_for(stdout, message(parts...)));
 }
 
 /// Writes a line to stderr, with flags in place of the library's options.

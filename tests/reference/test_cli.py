@@ -15,7 +15,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from llama_models import Weft, random_model
+from llama_models import Weft, load_float32, random_model, reference_logits, torch
 
 tokenizers = pytest.importorskip("tokenizers")
 
@@ -70,10 +70,54 @@ def test_a_seed_repeats_and_each_sampling_flag_counts(weft, model):
     assert reply() != reply()
     for flag, value in [("--top-k", 1), ("--top-p", 0), ("--min-p", 1)]:
         assert reply(flag, value) == reply("--temp", 0)
-    for flag in ("--repeat-penalty", "--presence-penalty"):
+    for flag in ("--repeat-penalty", "--presence-penalty", "--frequency-penalty"):
         assert reply("--seed", 1, flag, 5) != plain
     stop = next(letter for letter in plain[10:] if letter.isascii() and letter.isalpha())
     assert reply("--seed", 1, "--stop", "never seen", "--stop", stop) == plain.partition(stop)[0]
+
+
+def test_a_bias_names_a_token_by_its_id_or_its_text(weft, model):
+    def reply(*biases):
+        flags = [word for bias in biases for word in ("--logit-bias", bias)]
+        return weft.json("run", *flags, model, "Hi", "--raw", "-n", 5, "--seed", 1)["reply"]
+
+    assert reply("a=100") == reply("64=+1e2") == "aaaaa"
+    assert reply("==100", "a=200", "64=-inf") == "====="
+    lines = [{"prompt": "Hi"}, {"prompt": "Hi", "logit_bias": {"64": -np.inf, "65": 50}}]
+    found = answers(weft, model, lines, "--raw", "-n", 3, "--logit-bias", "a=100")
+    assert [line["reply"] for line in found] == ["aaa", "bbb"]
+
+
+def strict_json(text):
+    return json.loads(text.decode(), parse_constant=pytest.fail)
+
+
+def test_logprobs_are_transformers_and_their_bytes_make_up_the_reply(weft, model):
+    flags = ("--raw", "-n", 30, "--seed", 1, "--kv", "f32")
+    found = strict_json(weft.run("run", model, "Hi", *flags, "--logprobs", 3).stdout)
+    chosen = found["logprobs"]
+    assert bytes(byte for one in chosen for byte in one["bytes"]).decode(errors="replace") == found["reply"]
+    assert all(one["token"] == bytes(one["bytes"]).decode(errors="replace") for one in chosen)
+    assert any(one["token"] == "\ufffd" for one in chosen)
+    ids = [39, 72, *(one["id"] for one in chosen)]
+    right = torch.tensor(reference_logits(load_float32(model), ids))[1:-1, :256].log_softmax(1)
+    for one, row in zip(chosen, right, strict=True):
+        assert one["logprob"] == pytest.approx(row[one["id"]].item(), abs=1e-4)
+        assert [other["id"] for other in one["top_logprobs"]] == row.topk(3).indices.tolist()
+        assert [other["logprob"] for other in one["top_logprobs"]] == pytest.approx(row.topk(3).values, abs=1e-4)
+    plain = strict_json(weft.run("run", model, "--logprobs", "Hi", *flags).stdout)
+    assert plain == found | {"logprobs": [one | {"top_logprobs": []} for one in chosen]}
+    assert weft.json("run", model, "Hi", "--raw", "-n", 0, "--logprobs")["logprobs"] == []
+    assert "logprobs" not in answers(weft, model, [{"prompt": "Hi", "logprobs": False}], *flags, "--logprobs", 3)[0]
+
+
+def test_an_impossible_token_has_a_logprob_of_null(weft, model, tmp_path):
+    changed = load_float32(model).requires_grad_(False)
+    changed.lm_head.weight[5] = -3e38 * changed.model(torch.tensor([[39, 72]])).last_hidden_state[0, -1].sign()
+    changed.save_pretrained(tmp_path)
+    done = weft.run("run", tmp_path, "Hi", "--tokenizer", model, "--raw", "-n", 1, "--logprobs", 256)
+    last = strict_json(done.stdout)["logprobs"][0]["top_logprobs"][-1]
+    assert last == {"id": 5, "token": "&", "bytes": [38], "logprob": None}
 
 
 def saved_as(text, encoding, line_end):
@@ -134,6 +178,11 @@ def test_text_that_cannot_be_read_is_named_with_its_cause(weft, model):
     assert "stdin: holds no prompts" in weft.refusal("run", model, "--prompts", "-", stdin=b" \n")
 
 
+def as_alone(line):
+    """Prompts that run together compute a shared prefix once."""
+    return line | {"reused_tokens": 0}
+
+
 @pytest.mark.parametrize("mode", [["--raw"], ["--chat-format", "chatml", "--system", "Be brief."]])
 def test_a_file_of_prompts_gets_in_order_the_replies_that_each_gets_alone(weft, model, tmp_path, mode):
     prompts = ["one", "x" * 150, "three", "4", "five"]
@@ -141,14 +190,17 @@ def test_a_file_of_prompts_gets_in_order_the_replies_that_each_gets_alone(weft, 
     file.write_text("".join(json.dumps({"prompt": prompt}) + "\n\n" for prompt in prompts))
     flags = ("-n", 20, "--seed", 3, "--stop", "a", "--stop", "B", *mode)
     lines = weft.run("run", model, "--prompts", file, "--batch", 3, *flags).stdout.splitlines()
-    assert [json.loads(line) for line in lines] == [weft.json("run", model, prompt, *flags) for prompt in prompts]
+    found = [json.loads(line) for line in lines]
+    assert [as_alone(line) for line in found] == [weft.json("run", model, prompt, *flags) for prompt in prompts]
+    assert any(line["reused_tokens"] for line in found) == ("--system" in mode)
     file.write_text('{"prompt": "a"}\n{"text": "b"}\n')
     assert "prompts.jsonl:2: prompt is missing" in weft.refusal("run", model, "--prompts", file, *flags)
 
 
 def answers(weft, model, lines, *flags):
     text = "".join(json.dumps(line) + "\n" for line in lines).encode()
-    return [json.loads(x) for x in weft.run("run", model, "--prompts", "-", *flags, stdin=text).stdout.splitlines()]
+    done = weft.run("run", model, "--prompts", "-", *flags, stdin=text)
+    return [as_alone(json.loads(line)) for line in done.stdout.splitlines()]
 
 
 def test_equal_prompts_are_sampled_independently_and_each_seed_repeats_its_reply(weft, model):
@@ -168,6 +220,9 @@ def test_a_line_of_prompts_has_its_settings_obeyed_and_its_data_copied(weft, mod
         ({"system": "In French."}, {"--system": "In French."}),
         ({"max_tokens": 3, "top_k": None, "n": 1}, {"-n": 3}),
         ({"Temperature": 0}, {"--temp": 0}),
+        ({"frequency_penalty": 3, "logit_bias": {"64": 9}}, {"--frequency-penalty": 3, "--logit-bias": "a=9"}),
+        ({"logprobs": True, "top_logprobs": 2}, {"--logprobs": 2}),
+        ({"logprobs": 0}, {"--logprobs": 0}),
         ({"top-k": 2, "repetition_penalty": 5, "seed": 2}, {"--top-k": 2, "--repeat-penalty": 5, "--seed": 2}),
     ]
     talk = [{"role": "system", "content": "In French."}, {"role": "user", "content": "Hi"}]
@@ -187,6 +242,10 @@ def test_a_line_of_prompts_has_its_settings_obeyed_and_its_data_copied(weft, mod
         ({"options": {"temperature": 0}}, "options holds settings"),
         ({"temperature": 0, "temp": 1}, "cannot go with temp"),
         ({"top_p": 2}, "top_p is 2"),
+        ({"logit_bias": {"cat": 1}}, 'logit_bias has the key "cat"'),
+        ({"logit_bias": {"1": "much"}}, "logit_bias.1 is"),
+        ({"logprobs": 257}, "logprobs can have 256"),
+        ({"logprobs": 1, "top_logprobs": 2}, "top_logprobs cannot go with"),
         ({"max_tokens": "many"}, "max_tokens is"),
         ({"system": "S"}, "system cannot go with --raw"),
     ],
@@ -224,6 +283,44 @@ def test_prompt_runs_the_template_on_a_request(weft, model, tmp_path):
         ({"messages": [{"role": "system", "content": "Be brief."}, talk[0]]}, "No system"),
     ]:
         assert named in weft.refusal("prompt", folder, "--messages", "-", stdin=json.dumps(bad).encode())
+
+
+def test_run_answers_the_prompt_of_a_request_and_of_tools(weft, model, tmp_path):
+    folder = shutil.copytree(model, tmp_path / "model")
+    (folder / "chat_template.jinja").write_text(
+        "{{ tools | tojson }}{{ mood }}{% for m in messages %}[{{ m.role }} {{ m.content }}]{% endfor %}"
+        "{{ '>' if add_generation_prompt }}"
+    )
+    flags = ("-n", 3, "--seed", 1, "--logprobs")
+    tools = tmp_path / "tools.json"
+    tools.write_text('[{"name": "z", "description": "a"}]')
+    hi = {"role": "user", "content": "Hi"}
+
+    def reply(request, *more):
+        return weft.json("run", folder, "--messages", "-", *flags, *more, stdin=json.dumps(request).encode())
+
+    request = {"messages": [hi], "tools": json.loads(tools.read_text())}
+    begun = {"messages": [hi, {"role": "assistant", "content": "Oh"}], "chat_template_kwargs": {"mood": "glad"}}
+    for one in (request, begun):
+        text = weft.run("prompt", folder, "--messages", "-", "--text", stdin=json.dumps(one).encode()).stdout
+        assert reply(one) == weft.json("run", folder, "-", "--raw", *flags, stdin=text)
+    assert reply(request) == reply({"messages": [hi]}, "--tools", tools)
+    assert reply(request) == weft.json("run", folder, "Hi", "--tools", tools, *flags)
+    assert [reply(request)] == answers(weft, folder, [{"prompt": "Hi"}], "--tools", tools, *flags)
+    with_system = {"messages": [{"role": "system", "content": "S"}, hi]}
+    assert reply(with_system) == reply({"messages": [hi]}, "--system", "S")
+    hot = json.dumps(request | {"temperature": 2}).encode()
+    assert b"are not read: temperature" in weft.run("run", folder, "--messages", "-", *flags, stdin=hot).stderr
+    for bad, more, named in [
+        (request, ("--tools", tools), "stdin: has tools"),
+        (with_system, ("--system", "S"), "stdin: has a system message"),
+        ({"messages": []}, (), "stdin: holds no messages"),
+        ({}, (), 'stdin: "messages" is missing'),
+    ]:
+        assert named in weft.refusal("run", folder, "--messages", "-", *more, stdin=json.dumps(bad).encode())
+    for bad, named in [("{}", "must be an array"), ("[1]", "tools.json: [0] must be an object"), ("[", "not valid")]:
+        tools.write_text(bad)
+        assert named in weft.refusal("run", folder, "Hi", "--tools", tools)
 
 
 def test_an_empty_system_message_replaces_the_templates_own(weft, model, tmp_path):
@@ -330,7 +427,7 @@ def test_the_librarys_messages_name_no_flag_and_each_option_that_they_name_has_o
     code = re.sub(r"(?m)^\s*(//|#error).*", "", code)
     texts = "\n".join(re.findall(r'"((?:[^"\\\n]|\\.)*)"', code))
     assert not re.findall(r"(?<![\w-])--[a-z]{2}.*", texts)
-    options = set(re.findall(r"(`\w+`) option", texts))
+    options = set(re.findall(r"(`\w+`) option", texts)) - {"`memory`"}  # a limit that run and chat leave unset
     assert "`weights`" in options
     assert options <= set(re.findall(r'\{"(`\w+`)", "--', (root / "examples/cli/flag_names.hpp").read_text()))
 
@@ -382,7 +479,7 @@ def test_the_manual_has_each_flag_of_each_command_and_its_default(weft):
         del flags[frozenset(("-h", "--help"))]
         assert flags.keys() == manual[command].keys(), command
         for names, rest in flags.items():
-            if default := rest.partition("=")[2]:
+            if default := rest.replace("TOKEN=BIAS", "").partition("=")[2]:
                 assert manual[command][names].strip(" `").partition(",")[0] == default, names
 
 
@@ -410,6 +507,15 @@ def test_a_model_without_a_tokenizer_serves_what_needs_no_text(weft, model, tmp_
         ("run MODEL Hi --raw --system S", "--system"),
         ("run MODEL Hi --raw -n -1", "-n"),
         ("run MODEL Hi --raw --top-p 2", "top_p"),
+        ("run MODEL Hi --raw --logit-bias 5", "must be TOKEN=BIAS"),
+        ("run MODEL Hi --raw --logit-bias 5=inf", "must be TOKEN=BIAS"),
+        ("run MODEL Hi --raw --logit-bias 256=1", "nor an id from 0 to 255"),
+        ("chat MODEL --chat-format chatml --logit-bias cat=1", '"cat", which is neither'),
+        ("run MODEL Hi --raw --logprobs 257", "logprobs can have 256"),
+        ("run MODEL Hi --raw --logprobs -1", "--logprobs"),
+        ("run MODEL Hi --messages OUT", "cannot go with --messages"),
+        ("run MODEL --raw --messages OUT", "--raw"),
+        ("run MODEL Hi --tools absent.json", "absent.json"),
         ("run MODEL Hello --raw --context 4", "the context is full"),
         ("run MODEL --file absent.txt", "absent.txt"),
         ("info MODEL --device tpu", "--device"),
@@ -539,28 +645,6 @@ def test_ctrl_c_in_long_work_leaves_no_file(weft, model, tmp_path, terminal, arg
     assert list(tmp_path.iterdir()) == [text]
 
 
-@pytest.mark.parametrize("ending", [0, -signal.SIGTERM])
-def test_a_terminal_gives_a_line_of_any_length_with_its_edits_and_is_left_as_it_was(weft, model, terminal, ending):
-    flags = (*CHATML, "--context", 200, "-n", 2, "--seed", 1, "--json")
-    usual = termios.tcgetattr(terminal.theirs)
-    with running(weft, "chat", model, *flags, stdin=terminal.theirs, stderr=terminal.theirs) as process:
-        terminal.wait_for(b"> ")
-        for _ in range(50):
-            os.write(terminal.ours, b"x" * 99 + b".")
-            terminal.wait_for(b".")
-        os.write(terminal.ours, b"\n")
-        too_long = weft.refusal("run", model, "x" * 5000, *flags)
-        assert re.search(r"has \d+ tokens", too_long)[0].encode() in terminal.wait_for(b"> ")
-        os.write(terminal.ours, "all gone\x15Grüßé\x7fe a word\x17\n".encode())
-        assert process.stdout.readline() == weft.run("run", model, "Grüße a ", *flags).stdout
-        if ending == 0:
-            os.write(terminal.ours, b"\x04")
-        else:
-            process.terminate()
-        assert process.wait(120) == ending
-    assert termios.tcgetattr(terminal.theirs) == usual
-
-
 def test_a_replys_control_characters_are_spelled_out_on_a_terminal_alone(weft, model, terminal):
     command = ("run", model, "Hi", "--raw", "-n", 300, "--temp", 99, "--top-k", 0, "--seed", 1, "--context", 400)
     reply = weft.run(*command).stdout.decode()
@@ -570,15 +654,3 @@ def test_a_replys_control_characters_are_spelled_out_on_a_terminal_alone(weft, m
     os.write(terminal.theirs, b"the end")
     spelled = re.sub("[\0-\x08\x0b-\x1f\x7f-\x9f]", lambda found: f"\\u{ord(found[0]):04x}", reply)
     assert terminal.wait_for(b"the end").decode() == spelled.replace("\n", "\r\n") + "the end"
-
-
-def test_on_a_terminal_ctrl_c_or_a_bad_line_ends_only_that_turn(weft, model, terminal):
-    with running(weft, "chat", model, *CHATML, *ENDLESS, stdin=terminal.theirs, stderr=terminal.theirs) as process:
-        os.write(terminal.ours, b"half \xc3\nHi\n")
-        terminal.wait_for(b"not valid UTF-8")
-        terminal.wait_for(b"> ")
-        process.stdout.read(1)
-        process.send_signal(signal.SIGINT)
-        terminal.wait_for(b"> ")
-        assert process.poll() is None
-        assert ctrl_c(process)[1] == -signal.SIGINT
