@@ -5,8 +5,8 @@ weft_add_program_per_file(*.cpp example- LINK weft::compiled GROUP examples)
 
 # Two examples have kernels of their own, which the tests run on real models.
 if(NOT WEFT_OPTIMISE_ALL)
-  set_property(SOURCE chat.cpp mamba.cpp static_llama.cpp static_rwkv.cpp tensors.cpp APPEND PROPERTY COMPILE_OPTIONS -O0)
-  set_property(SOURCE search.cpp APPEND PROPERTY COMPILE_OPTIONS -O0)
+  set_property(SOURCE chat.cpp mamba.cpp search.cpp static_llama.cpp static_rwkv.cpp tensors.cpp tools.cpp
+               APPEND PROPERTY COMPILE_OPTIONS -O0)
   set_property(SOURCE custom_dtype.cpp gpt2.cpp APPEND PROPERTY COMPILE_OPTIONS ${weft_light_optimisation})
 endif()
 

@@ -9,5 +9,6 @@
 #include <weft/text/definitions/chat_format.hpp>
 #include <weft/text/definitions/jinja.hpp>
 #include <weft/text/definitions/open_tokenizer.hpp>
+#include <weft/text/definitions/reply_parser.hpp>
 #include <weft/text/definitions/tokenizer.hpp>
 #include <weft/text/grammar/definitions/constraint.hpp>

@@ -13,6 +13,7 @@
 #include <weft/llm/runtime/open_on_device.hpp>
 #include <weft/llm/runtime/ranks/lead.hpp>
 #include <weft/llm/runtime/states/state_file.hpp>
+#include <weft/text/reply_parser.hpp>
 #include <weft/text/sampler.hpp>
 #include <weft/text/stop_filter.hpp>
 #include <weft/weft.hpp>

@@ -6,6 +6,7 @@
 #include "fuzz/constraints.hpp"
 #include "fuzz/model_seeds.hpp"
 #include "fuzz/mutations.hpp"
+#include "fuzz/replies.hpp"
 #include "fuzz/targets.hpp"
 #include "fuzz/text_seeds.hpp"
 
@@ -94,6 +95,8 @@ const std::map<std::string, target>& targets() {
         {"json_schema", {seeds::schemas, constrained(constraint::json_schema)}},
         {"regex", {seeds::regexes, constrained(constraint::regex)}},
         {"gbnf", {seeds::grammars, constrained(constraint::grammar)}},
+        {"reply",
+         {seeds::replies, [](const path& /*at*/, file_set& files) { run_reply(files["template"], files["main"]); }}},
         {"gguf", {seeds::gguf, model}},
         {"safetensors",
          {seeds::safetensors,

@@ -83,6 +83,14 @@ def test_search_answers_from_a_folder_as_people_have_it_and_names_its_sources(bi
     assert "photo.png" in done.stderr
 
 
+def test_the_real_granite_calls_a_tool_and_answers_from_its_result(bin_dir):
+    granite = hub_folder("ibm-granite/granite-3.1-1b-a400m-instruct")
+    call, _, answer = run(bin_dir / "example-tools", granite).stdout.partition("\n")
+    assert call == 'count_in_stock {"item": "ladder"} -> {"in_stock":37,"item":"ladder"}'
+    assert "37" in answer
+    assert "{" not in answer
+
+
 def test_tensors_prints_what_numpy_computes(bin_dir):
     printed = [float(number) for number in re.findall(r"-?[0-9][0-9.e+-]*", run(bin_dir / "example-tensors").stdout)]
     a = np.arange(1.0, 7).reshape(2, 3)

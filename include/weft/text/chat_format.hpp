@@ -18,6 +18,7 @@ namespace weft {
 
 namespace detail {
 class chat_writer;
+struct reply_rules;
 }  // namespace detail
 
 /// Messages from a JSON array, as transformers and OpenAI's API spell them. Throws value_error.
@@ -57,8 +58,16 @@ struct chat_options {
     std::string arguments{};
     prompt_ending ending = prompt_ending::automatic;
     /// Whether a conversation that the template refuses is tried again: with each content as one string, and then with
-    /// the system message at the start of the user's first.
+    /// the system message at the start of the user's first. Also whether earlier replies are put as the template needs.
     bool adapt_messages = true;
+    /// "auto" lets a reply call tools, "none" does not, and "required" makes it, with arguments that fit their schemas.
+    std::string tool_choice = "auto";
+    /// If it is not empty, a reply is one call of the tool of this name.
+    std::string required_tool{};
+    /// Whether a reply may have several calls. If not, it ends with its first.
+    bool parallel_tool_calls = true;
+    /// Whether reasoning and calls are taken out of a reply. If not, its text holds them, with their markers.
+    bool parse_reply = true;
 };
 
 /// A conversation, with the options that came with it.
@@ -67,8 +76,9 @@ struct chat_request {
     chat_options options;
 };
 
-/// Reads a JSON object with `messages`, and perhaps `tools`, `documents`, `chat_template_kwargs`,
-/// `add_generation_prompt` and `continue_final_message`. Other members are ignored. Throws value_error.
+/// Reads a JSON object with `messages`, and perhaps `tools`, `tool_choice`, `parallel_tool_calls`, `documents`,
+/// `chat_template_kwargs`, `add_generation_prompt` and `continue_final_message`. Other members are ignored. Throws
+/// value_error.
 WEFT_API chat_request read_chat_request(std::string_view json);
 
 /// A conversation as a model reads it.
@@ -78,11 +88,27 @@ struct chat_prompt {
     bool prefilled = false;  ///< whether it ends within the last message
 };
 
+namespace detail {
+
+/// What a new text follows, which decides whether a first space is a part of it.
+enum class text_start : std::uint8_t {
+    continues,    // earlier text
+    fresh,        // nothing, so SentencePiece's mark is dropped
+    after_label,  // "Assistant:", whose space the model writes
+};
+
+inline text_start start_of_reply(const chat_prompt& prompt, std::span<const chat_message> messages) {
+    if (prompt.prefilled && !messages.empty() && !messages.back().content.empty()) return text_start::continues;
+    return prompt.text.ends_with(':') ? text_start::after_label : text_start::fresh;
+}
+
+}  // namespace detail
+
 /// One model's way of writing conversations. Immutable, so threads may share it.
 class chat_format {
 public:
     /// Throws unsupported_error if no format is named and the template is missing or is not Jinja, or if a named format
-    /// is given tools or arguments. Throws value_error for an unknown name or bad JSON.
+    /// is given tools or arguments. Throws value_error for an unknown name or tool_choice, or bad JSON.
     WEFT_API explicit chat_format(const tokenizer& source, const chat_options& options = {});
 
     /// The formats that can be named, for a model that has no template.
@@ -90,6 +116,9 @@ public:
 
     /// One of names(), or "template" for the model's own. The text is static.
     [[nodiscard]] WEFT_API std::string_view name() const;
+
+    /// The format in which the model calls tools, such as "hermes", or "" if weft knows none. The text is static.
+    [[nodiscard]] WEFT_API std::string_view tool_format() const;
 
     /// The prompt for the assistant's reply, with its start token if the format has one. No text of a message, a tool
     /// or an argument becomes a control token or a turn's marker. Throws value_error for a conversation that the format
@@ -110,12 +139,14 @@ public:
     /// A reply also ends at any of these texts, which are for a stop_filter.
     [[nodiscard]] const std::vector<std::string>& stop_strings() const { return stop_strings_; }
 
-    /// The tokens that part a reply's reasoning from its answer, which are for `decode_options::shown`.
-    [[nodiscard]] const std::vector<token>& shown_tokens() const { return shown_tokens_; }
+    /// The tokens that mark a reply's reasoning and calls, which are for `decode_options::shown`.
+    [[nodiscard]] WEFT_API const std::vector<token>& shown_tokens() const;
 
 private:
+    friend class reply_parser;
     std::shared_ptr<const detail::chat_writer> writer_;
-    std::vector<token> stop_tokens_, shown_tokens_;
+    std::shared_ptr<const detail::reply_rules> rules_;
+    std::vector<token> stop_tokens_;
     std::vector<std::string> stop_strings_;
 };
 

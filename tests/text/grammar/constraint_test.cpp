@@ -147,11 +147,11 @@ TEST_CASE("reasoning is free until it ends") {
 
 TEST_CASE("a generation keeps to its constraint whatever is edited, and says when it is cut") {
     const tokenizer words = words_with({});
-    const auto generate = [&](generation_options options, detail::text_start start = detail::text_start::fresh) {
+    const auto generate = [&](generation_options options) {
         options.constraint = constraint::regex(" ?[a-c]{4}");
         options.sampling.temperature = 0;
         options.edit_logits = [](std::span<float> logits, auto) { logits['x'] = logits[256] = INFINITY; };
-        detail::continuation run(words, ids{'?'}, options, start, 100);
+        detail::continuation run(words, ids{'?'}, options, detail::text_start::fresh, 100);
         while (!run.finished()) {
             std::vector<float> logits(words.size());
             run.advance(logits);
@@ -159,7 +159,6 @@ TEST_CASE("a generation keeps to its constraint whatever is edited, and says whe
         return detail::message(run.result.text, '|', name_of(run.result.reason), run.result.incomplete ? "|cut" : "");
     };
     CHECK(generate({}) == " aaaa|stop_token");
-    CHECK(generate({}, detail::text_start::after_label) == " aaaa|stop_token");
     CHECK(generate({.max_tokens = 5}) == " aaaa|stop_token");
     CHECK(generate({.max_tokens = 3}) == " aa|max_tokens|cut");
     CHECK(generate({.stop_strings = {"aaaa"}}) == " |stop_string|cut");

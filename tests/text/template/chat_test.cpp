@@ -93,14 +93,14 @@ TEST_CASE("Qwen3 drops earlier reasoning, and can be told not to reason") {
         "assistant\nA<|im_end|>\n<|im_start|>user\nV<|im_end|>\n<|im_start|>assistant\n<think>\n\n</think>\n\n"));
 }
 
-TEST_CASE("a Harmony reply shows its channels, and only the final one comes back in the next prompt") {
+TEST_CASE("an unparsed Harmony reply shows its channels, and only the final one comes back in the next prompt") {
     vocabulary vocab = test::byte_vocabulary({"<|start|>", "<|end|>", "<|channel|>", "<|message|>", "<|return|>"});
     vocab.chat_template =
         "{% for m in messages %}<|start|>{{ m.role }}{{ '<|channel|>final' if m.role == 'assistant' }}<|message|>"
         "{{ m.content }}{{ '<|return|>' if loop.last and m.role == 'assistant' else '<|end|>' }}{% endfor %}"
         "{{ '<|start|>assistant' if add_generation_prompt }}";
     const tokenizer words(vocab);
-    const chat_format format(words);
+    const chat_format format(words, {.parse_reply = false});
     const std::string written = "<|channel|>analysis<|message|>R<|end|><|start|>assistant<|channel|>final<|message|>A";
     detail::continuation reply = detail::continue_chat(words, format, messages{{"user", "U"}}, {}, 1000);
     for (const token id : words.encode(written + "<|return|>", {.parse_control = true})) {

@@ -5,6 +5,7 @@
 #include <weft/llm/generate/option_layers.hpp>
 #include <weft/text/chat_format.hpp>
 #include <weft/text/grammar/constraint.hpp>
+#include <weft/text/reply_parser.hpp>
 #include <weft/text/sampler.hpp>
 #include <weft/text/stop_filter.hpp>
 #include <weft/text/tokenizer.hpp>
@@ -22,26 +23,25 @@
 
 namespace weft::detail {
 
-/// What the new text follows, which decides whether a first space is a part of it.
-enum class text_start {
-    continues,    // earlier text
-    fresh,        // nothing, so SentencePiece's mark is dropped
-    after_label,  // "Assistant:", whose space the model writes
+/// The conversation that a reply belongs to.
+struct chat_turn {
+    const chat_format& format;
+    std::span<const chat_message> messages;
+    const chat_prompt& prompt;
 };
 
 class continuation {
 public:
-    /// `turn` is added to the seed, or every turn of a conversation would draw the same numbers.
+    /// `chat` is null for plain text, which is never parsed.
     /// Throws value_error for an empty prompt or a bad option, and context_error for a prompt that does not fit.
     continuation(const tokenizer& words, std::span<const token> prompt, generation_options options, text_start start,
-                 std::size_t context, std::size_t turn = 0, std::vector<token> shown = {})
+                 std::size_t context, const chat_turn* chat = nullptr)
         : options_(laid_over(std::move(options), words.defaults())),
-          sampler_(seeded(options_.sampling, choose_seed(options_.sampling) + turn), words.size()),
-          decoder_(words, {.continuation = start != text_start::fresh, .shown = std::move(shown)}),
+          sampler_(seeded(options_.sampling, choose_seed(options_.sampling) + turn_of(chat)), words.size()),
+          decoder_(words, {.continuation = start != text_start::fresh}),
           filter_(options_.stop_strings),
           banned_(words.defaults().banned_tokens),
-          context_(context),
-          drops_space_(start == text_start::after_label) {
+          context_(context) {
         if (prompt.empty()) fail<value_error>("the prompt is empty, and the model has no start token to continue from");
         if (prompt.size() > context)
             fail<context_error>("the context is full: the prompt has ", prompt.size(), " tokens, but it holds at most ",
@@ -51,13 +51,18 @@ public:
                               limits::top_logprobs);
         if (options_.logprobs || options_.top_logprobs > 0) model_logits_.resize(words.size());
         for (const token id : words.stop_tokens()) options_.stop_tokens.push_back(id);
+        result.seed = sampler_.seed() - turn_of(chat);
+        if (chat != nullptr)
+            start_reply(*chat);
+        else if (options_.tool_choice == "required" || !options_.required_tool.empty())
+            fail<value_error>("a tool call is required, but the prompt is plain text and not a chat");
         if (options_.constraint) {
             matcher_.emplace(options_.constraint, words,
                              matcher_options{.stop_tokens = options_.stop_tokens,
                                              .prompt = prompt,
                                              .may_reason = start != text_start::continues,
                                              .continuation = start != text_start::fresh,
-                                             .drops_space = drops_space_});
+                                             .drops_space = start == text_start::after_label});
             result.incomplete = !matcher_->complete();
         }
         // Room for a long reply. Past it, the buffers double as the cache does.
@@ -65,9 +70,9 @@ public:
         tokens_.reserve(prompt.size() + room);
         tokens_.assign(prompt.begin(), prompt.end());
         result.text.reserve(8 * room);
+        if (parser_) result.reasoning.reserve(8 * room);
         result.tokens.reserve(room);
         result.prompt_tokens = prompt.size();
-        result.seed = sampler_.seed() - turn;
         if (options_.max_tokens == 0) result.reason = stop_reason::max_tokens;
     }
 
@@ -102,12 +107,10 @@ public:
         if (!model_logits_.empty()) result.logprobs.push_back(score_token(model_logits_, id, options_.top_logprobs));
         if (std::find(options_.stop_tokens.begin(), options_.stop_tokens.end(), id) != options_.stop_tokens.end())
             return finish(stop_reason::stop_token);
-        std::string_view piece = decoder_.push(id);
-        if (!piece.empty() && std::exchange(drops_space_, false) && piece.front() == ' ') piece.remove_prefix(1);
-        result.text += filter_.push(piece);
+        add(parser_ ? parser_->push(id) : reply_piece{.text = decoder_.push(id)});
         if (filter_.stopped())
             end_with(stop_reason::stop_string);
-        else if (matcher_ && matcher_->finished())
+        else if ((matcher_ && matcher_->finished()) || (parser_ && parser_->finished()))
             finish(stop_reason::stop_token);
         else if (result.generated_tokens == options_.max_tokens)
             finish(stop_reason::max_tokens);
@@ -128,28 +131,46 @@ private:
         return options;
     }
 
+    /// It is added to the seed, or every turn of a conversation would draw the same numbers.
+    static std::size_t turn_of(const chat_turn* chat) { return chat != nullptr ? (chat->messages.size() - 1) / 2 : 0; }
+
+    void start_reply(const chat_turn& chat) {
+        parser_.emplace(chat.format, chat.messages, chat.prompt,
+                        reply_options{options_.tool_choice.value(), options_.required_tool.value(),
+                                      options_.constraint.value(), result.seed});
+        options_.constraint = parser_->shape();
+        if (const std::optional<token> id = parser_->banned_token()) banned_.push_back(*id);
+    }
+
+    void add(const reply_piece& piece) {
+        result.reasoning += piece.reasoning;
+        result.text += filter_.push(piece.text);
+        result.tool_calls.insert(result.tool_calls.end(), piece.tool_calls.begin(), piece.tool_calls.end());
+    }
+
     void end_with(stop_reason reason) noexcept {
         result.reason = reason;
+        if (parser_) result.incomplete = !parser_->finished() && (result.incomplete || parser_->lacks_call());
         // These two leave out text that the matcher has seen.
         if (matcher_ && (reason == stop_reason::stop_string || reason == stop_reason::cancelled))
             result.incomplete = true;
     }
 
     void finish(stop_reason reason) {
-        result.text += filter_.push(decoder_.finish());
+        add(parser_ ? parser_->finish() : reply_piece{.text = decoder_.finish()});
         end_with(filter_.stopped() ? stop_reason::stop_string : reason);
         result.text += filter_.finish();
     }
 
     generation_options options_;
     sampler sampler_;
-    stream_decoder decoder_;
+    stream_decoder decoder_;              // for plain text
+    std::optional<reply_parser> parser_;  // for a reply
     stop_filter filter_;
     std::optional<constraint_matcher> matcher_;
     std::vector<token> banned_, tokens_;
     std::vector<float> model_logits_;  // before any edit, if log-probabilities are wanted
     std::size_t context_;
-    bool drops_space_;
 };
 
 /// Continues plain text. A new start token ends it too, since that opens another document.
@@ -176,9 +197,8 @@ inline continuation continue_chat(const tokenizer& words, const chat_format& for
     for (const token id : format.stop_tokens()) options.stop_tokens.push_back(id);
     for (const std::string& text : format.stop_strings()) options.stop_strings.push_back(text);
     const chat_prompt prompt = format.prompt(talk);
-    text_start start = prompt.text.ends_with(':') ? text_start::after_label : text_start::fresh;
-    if (prompt.prefilled && !talk.back().content.empty()) start = text_start::continues;
-    return {words, prompt.tokens, std::move(options), start, context, (talk.size() - 1) / 2, format.shown_tokens()};
+    const chat_turn chat{format, talk, prompt};
+    return {words, prompt.tokens, std::move(options), start_of_reply(prompt, talk), context, &chat};
 }
 
 }  // namespace weft::detail

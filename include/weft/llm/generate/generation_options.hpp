@@ -45,6 +45,9 @@ struct generation_options {
     defaulted<bool> logprobs = defaulted<bool>::unnamed(false);
     /// Gives them with so many of the likeliest tokens at each position, up to 256. Above 0 it implies `logprobs`.
     defaulted<std::size_t> top_logprobs = defaulted<std::size_t>::unnamed(0);
+    /// For a chat reply, as in `chat_options`. Naming either of the two sets aside both of the format's.
+    defaulted<std::string> tool_choice = defaulted<std::string>::unnamed();
+    defaulted<std::string> required_tool = defaulted<std::string>::unnamed();
 };
 
 }  // namespace weft

@@ -17,7 +17,7 @@ namespace weft {
 /// Why a text ended.
 enum class stop_reason {
     none,          ///< it is still going
-    stop_token,    ///< one of the model's, the chat format's or the options'; or the constraint allows no more
+    stop_token,    ///< one of the model's, the chat format's or the options'; or a constraint or a call ends it
     stop_string,   ///< one of the chat format's or the options'
     max_tokens,    ///< it has as many as the options allow
     context_full,  ///< the state has no room for another token
@@ -39,7 +39,7 @@ constexpr std::string_view name_of(stop_reason reason) {
 
 /// A generated text, and what it cost.
 struct generation_result {
-    std::string text{};  ///< the pieces so far
+    std::string text{};  ///< the pieces so far; of a chat reply, the answer without its reasoning and calls
     stop_reason reason = stop_reason::none;
     std::size_t prompt_tokens = 0;     ///< with the chat format's own, and all earlier turns
     std::size_t reused_tokens = 0;     ///< those of the prompt that the state already held
@@ -49,7 +49,8 @@ struct generation_result {
     double prompt_seconds = 0, decode_seconds = 0;
     /// The seed that was named, or the random one. Given as `sampling.seed` with the same prompt, it repeats the text.
     std::uint64_t seed = 0;
-    /// There is a constraint, and the text does not fit it yet. Once the text has ended, `reason` says what cut it.
+    /// The text does not fit its constraint yet, or a required call is not whole. At the end, `reason` says what cut
+    /// it.
     bool incomplete = false;
     std::string reasoning{};                 ///< what a reply has thought before its text
     std::vector<tool_call> tool_calls{};     ///< each once it is whole

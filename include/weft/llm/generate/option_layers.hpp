@@ -31,6 +31,10 @@ inline generation_options laid_over(generation_options options, const generation
     fill_in(options.constraint, below.constraint);
     fill_in(options.logprobs, below.logprobs);
     fill_in(options.top_logprobs, below.top_logprobs);
+    if (!options.tool_choice.named() && !options.required_tool.named()) {
+        options.tool_choice = below.tool_choice;
+        options.required_tool = below.required_tool;
+    }
     return options;
 }
 

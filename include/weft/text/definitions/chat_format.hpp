@@ -3,6 +3,7 @@
 
 #include <weft/core/error.hpp>
 #include <weft/text/chat_format.hpp>
+#include <weft/text/reply/rules.hpp>
 #include <weft/text/template/message_values.hpp>
 #include <weft/text/template/named_format.hpp>
 #include <weft/text/template/own_template.hpp>
@@ -41,9 +42,9 @@ inline const chat_layout* chosen_layout(const vocabulary& vocab, std::string_vie
     return layout;
 }
 
-inline std::shared_ptr<const chat_writer> make_chat_writer(const tokenizer& words, const chat_options& options) {
+inline std::shared_ptr<const chat_writer> make_chat_writer(const tokenizer& words, const chat_options& options,
+                                                           const jinja::value& tools) {
     require_utf8(options.date, "chat: the date");
-    const jinja::value tools = read_tools(options.tools);
     const jinja::value arguments = jinja::read_json(options.arguments.empty() ? "{}" : options.arguments,
                                                     jinja::kind::dict, "chat: the template's arguments");
     const vocabulary& vocab = vocabulary_of(words);
@@ -64,6 +65,21 @@ inline std::shared_ptr<const chat_writer> make_chat_writer(const tokenizer& word
     }
     fail<unsupported_error>(vocab.source, ": ", problem,
                             "; name one with the chat `format` option: ", chat_layout_names());
+}
+
+/// OpenAI's `tool_choice`: a word, or an object that names a function.
+inline void read_tool_choice(const jinja::value& choice, chat_options& options) {
+    if (choice.is(jinja::kind::string)) {
+        options.tool_choice = view_of(choice);
+        return check_tool_choice(options.tool_choice, "");
+    }
+    const jinja::value name =
+        member(member(choice, "function").is_given() ? member(choice, "function") : choice, "name");
+    if (!name.is(jinja::kind::string) || !truth(name))
+        fail<value_error>(
+            R"("tool_choice" must be "auto", "none", "required" or {"type": "function", "function": {"name": ...}})");
+    options.tool_choice = "required";
+    options.required_tool = view_of(name);
 }
 
 inline chat_prompt write_prompt(const chat_writer& writer, std::span<const chat_message> messages,
@@ -106,6 +122,10 @@ WEFT_API chat_request read_chat_request(std::string_view json) {
     if (!field("messages", list).is_given()) detail::fail<value_error>("\"messages\" is missing");
     chat_request request{read_messages(json_text(field("messages", list))), {}};
     if (const jinja::value tools = field("tools", list); tools.is_given()) request.options.tools = json_text(tools);
+    if (const jinja::value choice = member(whole, "tool_choice"); choice.is_given())
+        detail::read_tool_choice(choice, request.options);
+    if (const jinja::value parallel = field("parallel_tool_calls", jinja::boolean(true)); parallel.is_given())
+        request.options.parallel_tool_calls = truth(parallel);
     const jinja::value arguments = jinja::make(jinja::kind::dict);
     if (const jinja::value documents = field("documents", list); documents.is_given())
         put(arguments, "documents", documents);
@@ -123,7 +143,10 @@ WEFT_API chat_request read_chat_request(std::string_view json) {
 }
 
 WEFT_API chat_format::chat_format(const tokenizer& source, const chat_options& options)
-    : writer_(detail::make_chat_writer(source, options)), stop_tokens_(source.stop_tokens()) {
+    : stop_tokens_(source.stop_tokens()) {
+    const detail::jinja::value tools = detail::read_tools(options.tools);
+    writer_ = detail::make_chat_writer(source, options, tools);
+    rules_ = std::make_shared<const detail::reply_rules>(source, writer_->source(), options, tools);
     const std::vector<std::string> endings = writer_->endings();
     for (const std::string& ending : endings) {
         if (ending.empty()) continue;
@@ -132,8 +155,6 @@ WEFT_API chat_format::chat_format(const tokenizer& source, const chat_options& o
         else if (ending == endings.front())
             stop_strings_.push_back(ending);
     }
-    for (const std::string_view piece : writer_->shown())
-        if (const auto id = piece.empty() ? std::nullopt : source.find(piece)) shown_tokens_.push_back(*id);
 }
 
 WEFT_API std::vector<std::string_view> chat_format::names() {
@@ -144,6 +165,12 @@ WEFT_API std::vector<std::string_view> chat_format::names() {
 }
 
 WEFT_API std::string_view chat_format::name() const { return writer_->name(); }
+
+WEFT_API std::string_view chat_format::tool_format() const {
+    return rules_->format != nullptr ? rules_->format->name : "";
+}
+
+WEFT_API const std::vector<token>& chat_format::shown_tokens() const { return rules_->shown; }
 
 WEFT_API chat_prompt chat_format::prompt(std::span<const chat_message> messages) const {
     return write_prompt(*writer_, messages, detail::wanted_prompt::text_and_tokens);

@@ -41,6 +41,7 @@ public:
 
 private:
     friend class constraint_matcher;
+    friend class reply_parser;
     explicit constraint(std::shared_ptr<detail::grammar::compiled> made) : compiled_(std::move(made)) {}
 
     std::shared_ptr<detail::grammar::compiled> compiled_;

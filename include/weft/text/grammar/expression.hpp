@@ -60,11 +60,11 @@ private:
 };
 
 struct expression {
-    enum class kind : std::uint8_t { chars, sequence, choice, repeat, rule, graph };
+    enum class kind : std::uint8_t { chars, edge_byte, sequence, choice, repeat, rule, graph };
     kind is;
     std::vector<expr> parts{};  // a repeat has one, and so has a rule once it is defined
     char_set chars{};
-    count least = 0, most = 0;  // of a repeat; a graph has `most` states
+    count least = 0, most = 0;  // of a repeat; a graph has `most` states, and an edge_byte is `most`
     std::vector<edge> edges{};
 };
 
@@ -93,11 +93,14 @@ public:
         return entry->second;
     }
 
-    /// `utf8` must be valid.
+    /// `utf8` must be valid, but for the bytes at the edges of control tokens.
     expr text(std::string_view utf8) {
         std::vector<expr> parts;
-        for (; !utf8.empty(); utf8.remove_prefix(first_char(utf8).size))
-            parts.push_back(character(first_char(utf8).code));
+        for (; !utf8.empty(); utf8.remove_prefix(first_char(utf8).size)) {
+            const utf8_char next = first_char(utf8);
+            const bool is_char = next.status == utf8_char::state::whole;
+            parts.push_back(is_char ? character(next.code) : add({.is = edge_byte, .most = byte_at(utf8, 0)}));
+        }
         return in_turn(std::move(parts));
     }
 

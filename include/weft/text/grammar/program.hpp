@@ -63,6 +63,8 @@ private:
         std::uint32_t first = 0;
         switch (e.is) {
             case builder::chars: return emit_chars(e.chars, next);
+            case builder::edge_byte:
+                return bytes(static_cast<std::uint32_t>(e.most), static_cast<std::uint32_t>(e.most), next);
             case builder::repeat: return emit_repeat(source, e, next);
             case builder::graph: return emit_graph(source, e, next);
             case builder::rule: return add({.is = node::kind::call, .next = next, .other = entry_of(index)});

@@ -1,9 +1,10 @@
 // Finds out from a prompt whether its reply starts with reasoning, which no constraint applies to.
 #pragma once
 
+#include <weft/text/reply/formats.hpp>
+#include <weft/text/reply/marks.hpp>
 #include <weft/text/tokenizer.hpp>
 
-#include <array>
 #include <optional>
 #include <span>
 #include <string>
@@ -14,24 +15,16 @@ namespace weft::detail::grammar {
 struct reasoning {
     bool open = false;
     std::optional<token> opener{};   // would open it, as the reply's first token
-    std::string_view closing{};      // the text that ends it, with control tokens as they are spelled
+    std::string closing{};           // the mark that ends it, as_written
     std::optional<token> lead_in{};  // must come between that and the answer
 };
 
 inline reasoning reasoning_after(const tokenizer& words, std::span<const token> prompt, bool may_open) {
-    struct marks {
-        std::string_view opening, closing;
-    };
-    static constexpr std::array<marks, 5> known{{{"<think>", "</think>"},
-                                                 {"[THINK]", "[/THINK]"},
-                                                 {"<|channel>", "<channel|>"},
-                                                 {"<seed:think>", "</seed:think>"},
-                                                 {"<|START_THINKING|>", "<|END_THINKING|>"}}};
     const vocabulary& vocab = vocabulary_of(words);
     const auto parts_turns = [&](token id) {
-        if (!has_id(vocab, id)) return true;
+        if (!has_id(vocab, id) || words.piece(id) == "<tool_response|>") return true;  // Gemma 4 goes on in its turn
         if (!is_control(type_of(vocab, id))) return false;
-        for (const marks& pair : known)
+        for (const reasoning_marks& pair : reasoning_formats)
             if (words.piece(id) == pair.opening || words.piece(id) == pair.closing) return false;
         return true;
     };
@@ -43,19 +36,25 @@ inline reasoning reasoning_after(const tokenizer& words, std::span<const token> 
     const std::string_view turn = trim(text);
 
     // Harmony's reply is a list of messages, of which the one in the final channel is the answer.
-    if (const auto message = words.find("<|message|>"); message && words.find("<|channel|>") && turn == "assistant")
-        return {.open = true, .closing = "<|channel|>final", .lead_in = message};
-    for (const auto& [opening, closing] : known) {
+    const bool opens_message = turn == "assistant" && first > 0 && prompt[first - 1] == words.find(harmony.start);
+    if (const auto message = words.find(harmony.message); message && opens_message)
+        return {.open = true, .closing = as_written(words, harmony.channel) + "final", .lead_in = message};
+    for (const auto& [opening, closing, label] : reasoning_formats) {
+        // Some formats' turns have no control token between them, so a mark in one may yet be the user's.
+        const bool counts = is_own_turn && (!may_open || as_written(words, opening) != opening);
         const std::size_t opened = turn.rfind(opening);
-        if (turn.ends_with(opening) || (is_own_turn && opened != turn.npos && turn.find(closing, opened) == turn.npos))
-            return {.open = true, .closing = closing};
-        if (turn.ends_with(closing) || (is_own_turn && turn.find(closing) != turn.npos)) return {};
+        const std::string_view after = opened == turn.npos ? "" : turn.substr(opened + opening.size());
+        if (opened != turn.npos &&
+            (after.empty() || after == trim(label) || (counts && after.find(closing) == after.npos)))
+            return {.open = true, .closing = as_written(words, closing)};
+        if (turn.ends_with(closing) || (counts && turn.find(closing) != turn.npos)) return {};
     }
     if (!may_open) return {};
-    for (const auto& [opening, closing] : known) {
+    for (const auto& [opening, closing, label] : reasoning_formats) {
         // Models that never reason may share a vocabulary with those that do, but their templates have no marks.
         const bool reasons = vocab.chat_template.empty() || vocab.chat_template.find(closing) != std::string::npos;
-        if (const auto opener = words.find(opening); opener && reasons) return {.opener = opener, .closing = closing};
+        if (const auto opener = words.find(opening); opener && reasons)
+            return {.opener = opener, .closing = as_written(words, closing)};
     }
     return {};
 }

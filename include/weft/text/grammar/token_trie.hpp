@@ -1,6 +1,7 @@
 // A vocabulary as tries of bytes, so that one test of a prefix settles every token that starts with it.
 #pragma once
 
+#include <weft/text/reply/marks.hpp>
 #include <weft/text/tokenizer.hpp>
 
 #include <algorithm>
@@ -58,8 +59,13 @@ public:
         for (std::uint32_t id = 0; id < size_; ++id) {
             text.clear();
             const token_type type = vocab.types[id];
-            if (type != token_type::unused && !is_control(type))
+            if (is_control(type)) {
+                append_control(text, piece_of(vocab, static_cast<token>(id)));
+            } else if (type != token_type::unused) {
                 append_token_bytes(text, vocab, static_cast<token>(id));
+                // No other token may spell a control token. This byte is as invalid as those.
+                std::replace_if(text.begin(), text.end(), is_control_edge, '\xc0');
+            }
             if (text.size() > longest_token) text.clear();
             bytes_.push_back(text);
             if (!text.empty()) members[slice_of(text)].push_back(id);
@@ -73,7 +79,7 @@ public:
     [[nodiscard]] std::uint32_t size() const { return size_; }
     /// No token is allowed yet. It has a spare bit for size().
     [[nodiscard]] token_bits no_tokens() const { return token_bits(size_ / 64 + 1); }
-    /// Empty for a token that is no text.
+    /// A control token is as_written. Empty for one that is unused.
     [[nodiscard]] std::string_view bytes(std::size_t id) const { return id < size_ ? bytes_[id] : ""; }
     [[nodiscard]] const auto& slices() const { return slices_; }
 

@@ -54,7 +54,6 @@ struct chat_layout {
     std::array<std::string_view, 3> endings{};  // the first is a stop string where it is no token
     bos_use bos = bos_use::always;
     bool alternates = false;  // user and assistant take turns, after one system message at most
-    std::array<std::string_view, 2> shown{"<think>", "</think>"};  // the marks that part a reply's reasoning from it
 };
 
 inline constexpr auto chat_layouts = [] {
@@ -87,7 +86,7 @@ inline constexpr auto chat_layouts = [] {
         {.name = "mistral-v0.3", .write = write_mistral<v03>, .alternates = true},
         {.name = "mistral-nemo", .write = write_mistral<nemo>, .alternates = true},
         {.name = "mistral-large", .write = write_mistral<large>},
-        {.name = "mistral-small", .write = write_mistral<small>, .shown = {"[THINK]", "[/THINK]"}},
+        {.name = "mistral-small", .write = write_mistral<small>},
         {.name = "start-of-turn", .write = write_start_of_turn, .endings = {"<end_of_turn>"}, .alternates = true},
         {.name = "start-of-role", .write = write_start_of_role, .endings = {"<|end_of_text|>"}, .bos = use::optional},
         {.name = "rwkv-world", .write = write_rwkv_world, .endings = {"\n\n"}, .bos = use::never},

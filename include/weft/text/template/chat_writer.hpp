@@ -28,8 +28,8 @@ public:
     /// The texts that end a reply. Those that are tokens stop it, and the first does even if it is none.
     [[nodiscard]] virtual std::vector<std::string> endings() const = 0;
 
-    /// The marks that part a reply's reasoning from it.
-    [[nodiscard]] virtual std::vector<std::string_view> shown() const = 0;
+    /// The template's text, or "" for a named format.
+    [[nodiscard]] virtual std::string_view source() const = 0;
 };
 
 }  // namespace weft::detail

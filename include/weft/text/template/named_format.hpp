@@ -86,9 +86,7 @@ public:
         return {layout_.endings.begin(), layout_.endings.end()};
     }
 
-    [[nodiscard]] std::vector<std::string_view> shown() const override {
-        return {layout_.shown.begin(), layout_.shown.end()};
-    }
+    [[nodiscard]] std::string_view source() const override { return ""; }
 
 private:
     /// In these formats a model writes the space that opens its reply.

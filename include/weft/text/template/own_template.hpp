@@ -2,6 +2,7 @@
 #pragma once
 
 #include <weft/text/template/chat_writer.hpp>
+#include <weft/text/template/earlier_replies.hpp>
 #include <weft/text/template/jinja/program.hpp>
 #include <weft/text/template/message_values.hpp>
 #include <weft/text/template/named_format.hpp>
@@ -30,7 +31,7 @@ public:
           today_(options.date),
           ending_(options.ending),
           adapts_(options.adapt_messages),
-          has_channels_(holds(source, "<|channel|>") && holds(source, "<|message|>")),
+          replies_(source),
           variables_(jinja::make(jinja::kind::dict)) {
         const vocabulary& vocab = vocabulary_of(words_);
         if (!bos_spelling(vocab).empty()) set_token("bos_token", bos_spelling(vocab));
@@ -77,13 +78,7 @@ public:
         return with_other_endings(turn_ending(vocabulary_of(words_), markers_, frame));
     }
 
-    [[nodiscard]] std::vector<std::string_view> shown() const override {
-        std::vector<std::string_view> marks{"<think>", "</think>"};
-        if (holds(source_, "[THINK]")) marks.insert(marks.end(), {"[THINK]", "[/THINK]"});
-        if (holds(source_, "<|channel>")) marks.insert(marks.end(), {"<|channel>", "<channel|>"});
-        if (has_channels_) marks.insert(marks.end(), {"<|channel|>", "<|message|>", "<|end|>", "<|start|>"});
-        return marks;
-    }
+    [[nodiscard]] std::string_view source() const override { return source_; }
 
 private:
     void set_token(std::string_view name, std::string_view piece) {
@@ -125,7 +120,7 @@ private:
     [[nodiscard]] jinja::marked_text render_adapted(std::span<const chat_message> messages, jinja::values talk,
                                                     prompt_ending ending) const {
         if (!adapts_) return render(std::move(talk), ending);
-        if (has_channels_) keep_final_channels(messages, talk);
+        for (std::size_t i = 0; i < talk.size(); ++i) replies_.adapt(messages[i], talk[i]);
         try {
             return render(talk, ending);
         } catch (const unsupported_error&) {
@@ -144,17 +139,6 @@ private:
             return true;
         } catch (const error&) {
             return false;
-        }
-    }
-
-    /// A Harmony reply's text spells its channels, which that format's templates refuse to be given.
-    static void keep_final_channels(std::span<const chat_message> messages, jinja::values& talk) {
-        constexpr std::string_view last = "<|channel|>final<|message|>";
-        for (std::size_t i = 0; i < talk.size(); ++i) {
-            const std::string_view text = messages[i].content;
-            if (messages[i].role != "assistant" || !text.starts_with("<|channel|>")) continue;
-            put(talk[i], "content",
-                jinja::string(holds(text, last) ? after_last(text, last) : "", jinja::origin::foreign));
         }
     }
 
@@ -199,7 +183,8 @@ private:
     template_markers markers_;
     prompt_date today_;
     prompt_ending ending_;
-    bool adapts_, has_channels_;
+    bool adapts_;
+    earlier_replies replies_;
     jinja::value variables_;
 };
 

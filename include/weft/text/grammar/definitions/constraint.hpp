@@ -1,10 +1,10 @@
 // Defines `constraint` and `constraint_matcher`.
 #pragma once
 
+#include <weft/text/grammar/compiled.hpp>
 #include <weft/text/grammar/constraint.hpp>
 #include <weft/text/grammar/gbnf.hpp>
 #include <weft/text/grammar/json/schema.hpp>
-#include <weft/text/grammar/mask_cache.hpp>
 #include <weft/text/grammar/reasoning.hpp>
 #include <weft/text/grammar/regex.hpp>
 #include <weft/text/tokenizer/encoder.hpp>
@@ -20,36 +20,18 @@
 namespace weft {
 namespace detail::grammar {
 
-class compiled {
-public:
-    /// `what` names the source in errors.
-    compiled(std::string_view source, std::string_view what, expr (*read)(builder&, std::string_view)) {
-        if (source.size() > most_source_bytes)
-            fail<value_error>(what, " has ", source.size(), " bytes, but the limit is ", most_source_bytes);
-        require_utf8(source, what);
-        builder made;
-        const expr root = read(made, source);
-        code = std::make_shared<const program>(made, root);
-        if (code->allows_nothing()) fail<value_error>(what, " allows no text at all");
-    }
-
-    /// Contexts cannot be dropped while a matcher may refer to them, so a cache with many is left to its users.
-    std::shared_ptr<mask_cache> masks_for(const std::shared_ptr<const token_trie>& trie) {
-        const std::lock_guard mine(turn_);
-        const auto is_worn = [](mask_cache& cache) {
-            const std::lock_guard its(cache.turn);
-            return cache.states.context_bytes() > mask_cache::budget_bytes / 2;
-        };
-        if (!masks_ || masks_->trie != trie || is_worn(*masks_)) masks_ = std::make_shared<mask_cache>(code, trie);
-        return masks_;
-    }
-
-    std::shared_ptr<const program> code;
-
-private:
-    std::mutex turn_;
-    std::shared_ptr<mask_cache> masks_;
-};
+/// `what` names the source in errors.
+inline std::shared_ptr<compiled> compile(std::string_view source, std::string_view what,
+                                         expr (*read)(builder&, std::string_view)) {
+    if (source.size() > most_source_bytes)
+        fail<value_error>(what, " has ", source.size(), " bytes, but the limit is ", most_source_bytes);
+    require_utf8(source, what);
+    builder made;
+    const expr root = read(made, source);
+    auto whole = std::make_shared<compiled>(made, root, what);
+    whole->write = [read, kept = std::string(source)](builder& out) { return read(out, kept); };
+    return whole;
+}
 
 inline std::shared_ptr<const token_trie> trie_of(const tokenizer& words) {
     encoder::lazy_trie& kept = encoder_of(words).trie;
@@ -62,17 +44,17 @@ inline std::shared_ptr<const token_trie> trie_of(const tokenizer& words) {
 
 WEFT_API constraint constraint::json_schema(std::string_view schema) {
     using namespace detail::grammar;
-    return constraint(std::make_shared<compiled>(schema, "the JSON schema", read_schema));
+    return constraint(compile(schema, "the JSON schema", read_schema));
 }
 
 WEFT_API constraint constraint::regex(std::string_view pattern) {
     using namespace detail::grammar;
-    return constraint(std::make_shared<compiled>(pattern, "the regular expression", read_regex));
+    return constraint(compile(pattern, "the regular expression", read_regex));
 }
 
 WEFT_API constraint constraint::grammar(std::string_view gbnf) {
     using namespace detail::grammar;
-    return constraint(std::make_shared<compiled>(gbnf, "the grammar", read_gbnf));
+    return constraint(compile(gbnf, "the grammar", read_gbnf));
 }
 
 WEFT_API bool constraint::allows(std::string_view text) const {
@@ -86,7 +68,8 @@ struct constraint_matcher::parts {
         : words(source),
           masks(shape.masks_for(detail::grammar::trie_of(source))),
           stops(options.stop_tokens),
-          thought(detail::grammar::reasoning_after(source, options.prompt, options.may_reason)),
+          thought(shape.has_reasoning ? detail::grammar::reasoning()
+                                      : detail::grammar::reasoning_after(source, options.prompt, options.may_reason)),
           after_thought(automaton::start_at(shape.code->start_after_gap())) {
         for (const token id : words.stop_tokens()) stops.push_back(id);
         const detail::vocabulary& vocab = detail::vocabulary_of(words);
@@ -113,11 +96,12 @@ struct constraint_matcher::parts {
 
     /// Lists the tokens that could end the reasoning and go on into the answer.
     void find_closers() {
+        const std::string_view closing = thought.closing;
         for (token id = 0; detail::index_of(id) < words.size(); ++id) {
             const std::string_view text = bytes(id).substr(0, bytes(id).size() - 1);
-            for (std::size_t size = 1; size <= thought.closing.size(); ++size) {
-                if (!text.starts_with(thought.closing.substr(thought.closing.size() - size)) &&
-                    (size > 1 || text.find(thought.closing) == text.npos))
+            for (std::size_t size = 1; size <= closing.size(); ++size) {
+                if (!text.starts_with(closing.substr(closing.size() - size)) &&
+                    (size > 1 || text.find(closing) == text.npos))
                     continue;
                 closers.push_back(id);
                 break;

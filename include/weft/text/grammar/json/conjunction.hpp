@@ -2,6 +2,7 @@
 #pragma once
 
 #include <weft/text/grammar/json/document.hpp>
+#include <weft/text/grammar/json/types.hpp>
 
 #include <algorithm>
 #include <optional>
@@ -10,25 +11,10 @@
 
 namespace weft::detail::grammar {
 
-/// The kinds of value, as bits. A "number" is `whole | fraction`.
-struct json_types {
-    static constexpr unsigned null = 1, boolean = 2, whole = 4, fraction = 8, string = 16, array = 32, object = 64;
-    static constexpr unsigned all = 127;
-
-    static unsigned of(const json& value) {
-        if (value.is_number()) return value.get<double>() == std::floor(value.get<double>()) ? whole : fraction;
-        return named(value.type_name());
-    }
-    static unsigned named(std::string_view name) {
-        if (name == "null") return null;
-        if (name == "boolean") return boolean;
-        if (name == "integer") return whole;
-        if (name == "number") return whole | fraction;
-        if (name == "string") return string;
-        if (name == "array") return array;
-        return name == "object" ? object : 0;
-    }
-};
+inline unsigned json_type_of(const json& value) {
+    if (!value.is_number()) return json_types::named(value.type_name());
+    return value.get<double>() == std::floor(value.get<double>()) ? json_types::whole : json_types::fraction;
+}
 
 inline bool is_in(const json_list& list, const json* one) {
     return std::find(list.begin(), list.end(), one) != list.end();
@@ -112,7 +98,7 @@ public:
         const auto keep = [&](json_list listed) {
             spend(listed.size());
             std::erase_if(listed, [&](const json* value) {
-                return (json_types::of(*value) & allowed) == 0 || (common && !has_equal(*common, *value));
+                return (json_type_of(*value) & allowed) == 0 || (common && !has_equal(*common, *value));
             });
             common = std::move(listed);
         };
@@ -177,7 +163,7 @@ private:
         const std::optional<json_list> listed = values();
         if (!listed) return types();
         unsigned found = 0;
-        for (const json* value : *listed) found |= json_types::of(*value);
+        for (const json* value : *listed) found |= json_type_of(*value);
         return found;
     }
 

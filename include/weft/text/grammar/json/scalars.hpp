@@ -33,7 +33,7 @@ public:
     }
 
     /// Strings that also match `patterns`.
-    expr string(const conjunction& schema, std::vector<expr> patterns = {}) {
+    expr string(const conjunction& schema, std::vector<expr> patterns = {}, string_form form = string_form::quoted) {
         for (const json* pattern : schema.all("pattern")) add_pattern(patterns, pattern->get<std::string>(), *pattern);
         for (const json* format : schema.all("format")) {
             const std::string& name = format->get_ref<const std::string&>();
@@ -47,8 +47,8 @@ public:
         state_numbers::key recipe(patterns.begin(), patterns.end());
         const count least = recipe.emplace_back(schema.at_least("minLength"));
         const count most = recipe.emplace_back(schema.at_most("maxLength"));
-        expr& made = remembered(recipe, 's');
-        if (made == builder::empty) made = strings.matching(patterns, least, most);
+        expr& made = remembered(recipe, form == string_form::quoted ? 's' : 'r');
+        if (made == builder::empty) made = strings.matching(patterns, least, most, form);
         return made;
     }
 

@@ -1,8 +1,9 @@
 // Turns a JSON schema into a grammar. Every text of the grammar is valid, but not every valid text is in the grammar.
 #pragma once
 
+#include <weft/io/file_format.hpp>
 #include <weft/text/grammar/automaton.hpp>
-#include <weft/text/grammar/json/scalars.hpp>
+#include <weft/text/grammar/json/notation.hpp>
 
 #include <algorithm>
 #include <array>
@@ -18,41 +19,48 @@ namespace weft::detail::grammar {
 
 class schema_reader {
 public:
-    schema_reader(builder& out, std::string_view text)
+    schema_reader(builder& out, std::string_view text, notation style = {})
         : out_(out),
           document_(text),
           scalars_(out, document_),
-          space_(out.shared(read_regex(out, R"(( |\n[ \t]{0,20})?)"))),
+          writer_(out, scalars_, std::move(style)),
+          space_(writer_.is_quoted() ? builder::empty : out.shared(read_regex(out, R"(( |\n[ \t]{0,20})?)"))),
           comma_(out.in_turn({out.character(','), space_})),
-          colon_(read_regex(out, ": ?")) {}
+          colon_(read_regex(out, writer_.is_quoted() ? ":" : ": ?")) {}
 
     expr read() {
-        const expr root = value({&document_.root()});
+        const expr root = value({&document_.root()}, {writer_.style.is_arguments ? where::arguments : where::inner});
         for (; !pending_.empty(); pending_.pop_front()) out_.define(pending_.front().rule, body(pending_.front()));
         return root;
     }
 
 private:
+    using where = value_place::kind;
+
     struct task {
         conjunction schema;
         json_list chosen;  // the anyOf and oneOf of which `schema` has a branch already
+        value_place place;
         expr rule;
     };
 
-    expr value(const json_list& schemas) { return rule_for({document_, schemas, work_}, {}); }
+    expr value(const json_list& schemas, value_place place = {}) {
+        return rule_for({document_, schemas, work_}, {}, place);
+    }
 
     /// One rule for each conjunction, which is what lets a schema refer to itself.
-    expr rule_for(conjunction schema, json_list chosen) {
+    expr rule_for(conjunction schema, json_list chosen, value_place place) {
         state_numbers::key parts;
         for (const json* part : schema.parts())
             if (part->size() != 1 || member_of(*part, "$ref") == nullptr) parts.push_back(2 * document_.offset(*part));
         for (const json* list : chosen) parts.push_back(2 * document_.offset(*list) + 1);
         std::sort(parts.begin(), parts.end());
+        parts.push_back(place.rivals << 8 | static_cast<unsigned>(place.is));
         const std::uint32_t number = conjunctions_(parts);
         if (number == rules_.size()) {
             schema.spend(64);
             rules_.push_back(out_.declare());
-            pending_.push_back({std::move(schema), std::move(chosen), rules_.back()});
+            pending_.push_back({std::move(schema), std::move(chosen), place, rules_.back()});
         }
         return rules_[number];
     }
@@ -63,16 +71,21 @@ private:
             if (!is_in(job.chosen, list)) return branches(job, *list, true);
         for (const json* list : schema.all("anyOf"))
             if (!is_in(job.chosen, list)) return branches(job, *list, false);
-        if (const std::optional<json_list> listed = schema.values()) return literals(schema, *listed);
-        const unsigned types = schema.types();
+        const bool is_arguments = job.place.is == where::arguments;
+        for (const char* keyword : {"enum", "const"})
+            if (const json_list found = schema.all(keyword); is_arguments && !found.empty())
+                document_.lack(*found[0], "for the whole of a call's arguments");
+        if (const std::optional<json_list> listed = schema.values()) return literals(schema, *listed, job.place);
+        const unsigned types = schema.types() & (is_arguments ? json_types::object : json_types::all);
         const auto has = [&](unsigned type) { return (types & type) != 0; };
         std::vector<expr> ways;
-        if (has(json_types::null)) ways.push_back(out_.text("null"));
-        if (has(json_types::boolean)) ways.push_back(out_.either({out_.text("true"), out_.text("false")}));
+        if (has(json_types::null)) ways.push_back(writer_.constant("null", "None"));
+        if (has(json_types::boolean))
+            ways.push_back(out_.either({writer_.constant("true", "True"), writer_.constant("false", "False")}));
         if (has(json_types::whole)) ways.push_back(scalars_.number(schema, !has(json_types::fraction)));
-        if (has(json_types::string)) ways.push_back(scalars_.string(schema));
+        if (has(json_types::string)) ways.push_back(writer_.string(schema, job.place));
         if (has(json_types::array)) ways.push_back(array(schema));
-        if (has(json_types::object)) ways.push_back(object(schema));
+        if (has(json_types::object)) ways.push_back(object(schema, is_arguments && writer_.style.spread));
         return out_.either(std::move(ways));
     }
 
@@ -84,7 +97,7 @@ private:
         for (const json& branch : list) {
             conjunction option = job.schema;
             option.add(branch);
-            ways.push_back(rule_for(option, chosen));
+            ways.push_back(rule_for(option, chosen, job.place));
             if (!exclusive) continue;
             for (const conjunction& earlier : options) {
                 option.spend(option.parts().size() + earlier.parts().size());
@@ -98,7 +111,7 @@ private:
     }
 
     /// The values of an enum that also fit the keywords beside it.
-    expr literals(const conjunction& schema, const json_list& listed) {
+    expr literals(const conjunction& schema, const json_list& listed, value_place place = {}) {
         const auto first_of = [&](std::initializer_list<const char*> keywords) -> const json* {
             for (const char* keyword : keywords)
                 if (const json_list found = schema.all(keyword); !found.empty()) return found[0];
@@ -126,7 +139,9 @@ private:
             schema.spend(text.size());
             if (one->is_string() && strings && !strings->matches(text)) continue;
             if (one->is_number() && numbers && !numbers->matches(text)) continue;
-            ways.push_back(out_.text(text));
+            const std::optional<std::string> spelled = writer_.spelling(*one, place);
+            if (!spelled) document_.lack(*one, "in this format of calls, which would read it as something else");
+            ways.push_back(out_.text(*spelled));
         }
         return out_.either(std::move(ways));
     }
@@ -219,11 +234,36 @@ private:
         for (const std::string& name : schema.required())
             if (seen.insert(name).second) names.push_back(name);
         for (const std::string& name : names) schema.spend(1 + name.size());
+        const auto precedes = [](const std::string& a, const std::string& b) { return lower_case(a) < lower_case(b); };
+        if (writer_.is_quoted()) std::stable_sort(names.begin(), names.end(), precedes);
         return names;
     }
 
+    /// Here and below, `spread` says that the object is a call's arguments with no braces.
+    [[nodiscard]] value_place key_place(bool spread) const {
+        return {spread || writer_.is_quoted() ? where::bare_key : where::inner};
+    }
+
+    /// `name` is null for a key that the schema does not name.
+    expr member(expr key, const std::string* name, const json_list& schemas, bool spread) {
+        const notation& style = writer_.style;
+        if (!spread) return out_.in_turn({key, colon_, value(schemas)});
+        value_place place;
+        if (style.types_of)
+            place = {where::bare_value,
+                     (name != nullptr ? style.types_of(*name) : json_types::all) & ~json_types::string};
+        return out_.in_turn(
+            {style.spread->before_key, key, style.spread->after_key, value(schemas, place), style.spread->after_value});
+    }
+
+    expr named_member(const conjunction& schema, const std::string& name, bool spread) {
+        const std::optional<std::string> key = writer_.spelling_of_text(name, key_place(spread));
+        if (!key) fail<unsupported_error>("this format of calls cannot write the property ", excerpt(name));
+        return out_.shared(member(out_.text(*key), &name, schema.property(&name), spread));
+    }
+
     /// A property that the schema does not name. Where it lists properties, there is none unless it asks for them.
-    expr other_member(const conjunction& schema, const std::vector<std::string>& names) {
+    expr other_member(const conjunction& schema, const std::vector<std::string>& names, bool spread) {
         json_list values = schema.property(nullptr);
         const json_list by_pattern = schema.all("patternProperties");
         json_list keys = schema.all("propertyNames");
@@ -240,30 +280,29 @@ private:
         if (!names.empty()) patterns.push_back(scalars_.strings.other_than(names));
         if (patterns.empty()) {
             keys.push_back(&document_.string_type());
-            return out_.in_turn({value(keys), colon_, value(values)});
+            return member(value(keys, key_place(spread)), nullptr, values, spread);
         }
         const conjunction key = schema.of(keys);
         if (key.values() || key.has_branches() || (key.types() & json_types::string) == 0)
             document_.lack(*keys[0], "beside patternProperties, but for a length, a format or a pattern");
-        return out_.in_turn({scalars_.string(key, patterns), colon_, value(values)});
+        return member(writer_.string(key, key_place(spread), patterns), nullptr, values, spread);
     }
 
-    expr object(const conjunction& schema) {
+    expr object(const conjunction& schema, bool spread) {
         const std::vector<std::string> names = names_of(schema);
         std::set<std::string> required;
         for (const std::string& name : schema.required()) required.insert(name);
         const count least = schema.at_least("minProperties");
         const count most = schema.at_most("maxProperties");
         if (least > most) return builder::never;
-        const expr other = other_member(schema, names);
+        const expr other = other_member(schema, names, spread);
         // A name may come twice among the others, so only one of them surely counts.
         if (other != builder::never && least > names.size() + 1)
             document_.lack(*schema.all("minProperties")[0],
                            "where it needs two properties that the schema does not name");
         std::vector<expr> members;
-        for (const std::string& name : names)
-            members.push_back(
-                out_.shared(out_.in_turn({out_.text(json(name).dump()), colon_, value(schema.property(&name))})));
+        for (const std::string& name : names) members.push_back(named_member(schema, name, spread));
+        const expr comma = spread ? writer_.style.spread->between : comma_;
 
         // A state is how many names are settled, and how many members were written, as far as that matters.
         const bool is_capped = most != unbounded && (most < names.size() || other != builder::never);
@@ -275,7 +314,7 @@ private:
             schema.spend(16);
             const std::size_t index = states[from][0];
             const count size = states[from][1];
-            const auto next = [&](expr member) { return size == 0 ? member : out_.in_turn({comma_, member}); };
+            const auto next = [&](expr one) { return size == 0 ? one : out_.in_turn({comma, one}); };
             if (index < names.size()) {
                 if (size < most || !is_capped)
                     edges.push_back({from, next(members[index]), states({index + 1, std::min(size + 1, counted)})});
@@ -285,15 +324,19 @@ private:
             }
             if (size > 0 && size >= least) edges.push_back({from, builder::empty, edge::out});
             if (other == builder::never || size + 1 < least || size >= most) continue;
-            const expr more = out_.repeated(out_.in_turn({comma_, other}), 0, is_capped ? most - size - 1 : unbounded);
+            const expr more = out_.repeated(out_.in_turn({comma, other}), 0, is_capped ? most - size - 1 : unbounded);
             edges.push_back({from, out_.in_turn({next(other), more}), edge::out});
         }
-        return enclosed('{', out_.network(std::move(edges), states.size()), least == 0 && required.empty(), '}');
+        const expr all = out_.network(std::move(edges), states.size());
+        const bool may_be_empty = least == 0 && required.empty();
+        if (spread) return may_be_empty ? out_.optional(all) : all;
+        return enclosed('{', all, may_be_empty, '}');
     }
 
     builder& out_;
     schema_document document_;
     schema_scalars scalars_;
+    notation_writer writer_;
     expr space_, comma_, colon_;
     state_numbers conjunctions_;
     std::vector<expr> rules_;

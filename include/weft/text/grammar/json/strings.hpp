@@ -58,6 +58,11 @@ inline std::optional<std::string> format_pattern(std::string_view name) {
     return std::nullopt;
 }
 
+enum class string_form : std::uint8_t {
+    quoted,  // with quotes and escapes
+    raw,     // the characters alone
+};
+
 class json_strings {
 public:
     explicit json_strings(builder& out)
@@ -66,8 +71,14 @@ public:
               out.shared(read_regex(out, R"([^"\\\x00-\x1f]|\\(["\\/bfnrt]|u([0-9a-cA-CefEF][0-9a-fA-F]|[dD][0-7]|)"
                                          R"([dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F])[0-9a-fA-F]{2}))"))) {}
 
-    /// The strings that all the patterns match, with their quotes. Lengths count characters.
-    expr matching(std::span<const expr> patterns, count least, count most) {
+    /// The strings that all the patterns match. Lengths count characters. A raw one needs a pattern.
+    expr matching(std::span<const expr> patterns, count least, count most, string_form form) {
+        if (form == string_form::raw) {
+            const auto as_it_is = [this](const char_set& set) {
+                return set.has_any(0x80, last_char) ? out_.shared(out_.any_of(set)) : out_.any_of(set);
+            };
+            return out_.shared(intersection(out_, patterns).within(least, most, as_it_is));
+        }
         const auto spell = [this](const char_set& set) { return spelled(set); };
         const expr text = patterns.empty() ? out_.repeated(any_char_, least, most)
                                            : intersection(out_, patterns).within(least, most, spell);
