@@ -38,7 +38,7 @@ struct arguments {
 
     // run and chat
     std::optional<std::string> prompt, system;
-    std::string prompt_file, prompts_file, messages_file, tools_file, chat_format;
+    std::string prompt_file, prompts_file, messages_file, tools_file, tool_choice, chat_format;
     bool raw = false, no_thinking = false;
     std::optional<std::string> regex;
     std::string schema_file, grammar_file;

@@ -41,6 +41,7 @@ inline std::string with_flags(std::string text) {
         replace_all(text, "the " + option, flag);
         replace_all(text, option, flag);
     }
+    replace_all(text, "required_tool is", "the tool choice is");
     replace_all(text, "converting it with a calibration text", "weft convert --calibrate");
     return text;
 }

@@ -199,10 +199,12 @@ void add_run(CLI::App& app, arguments& given) {
         add_file(run, "--prompts", given.prompts_file, "Answer each JSON line of this file")->excludes(file);
     add_messages(run, given)->excludes(file, prompts);
     add_file(run, "--tools", given.tools_file, "A JSON array of the tools that the model may call");
+    run->add_option("--tool-choice", given.tool_choice, "auto, none, required, or the name of the tool to call")
+        ->check(refuse_empty);
     run->add_option("--batch", given.prompts_at_once, "How many of --prompts to answer at once")->check(at_least(1));
     add_generation_options(run, given);
     run->add_flag("--raw", given.raw, "Continue plain text, with no chat format")
-        ->excludes("--system", "--chat-format", "--no-thinking", "--messages", "--tools");
+        ->excludes("--system", "--chat-format", "--no-thinking", "--messages", "--tools", "--tool-choice");
     run->callback([&given, first] {
         if (!given.prompts_file.empty() || !given.messages_file.empty()) {
             if (!given.prompt) return;

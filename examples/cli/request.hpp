@@ -47,10 +47,18 @@ inline std::string read_tools(const std::string& path) {
 inline weft::chat_options chat_options(const arguments& given, weft::chat_options options = {}) {
     options.format = given.chat_format;
     if (given.no_thinking) options.thinking = false;
-    if (given.tools_file.empty()) return options;
-    if (!options.tools.empty())
-        fail<weft::value_error>(source_name(given.messages_file), ": has tools, so it cannot go with --tools");
-    options.tools = read_tools(given.tools_file);
+    if (!given.tools_file.empty()) {
+        if (!options.tools.empty())
+            fail<weft::value_error>(source_name(given.messages_file), ": has tools, so it cannot go with --tools");
+        options.tools = read_tools(given.tools_file);
+    }
+    if (const std::string& choice = given.tool_choice; !choice.empty()) {
+        const bool names_a_tool = choice != "auto" && choice != "none" && choice != "required";
+        options.tool_choice = names_a_tool ? "required" : choice;
+        options.required_tool = names_a_tool ? choice : "";
+        if (options.tool_choice == "required" && options.tools.empty())
+            fail<weft::value_error>("--tool-choice asks for a call, but there are no tools; --tools gives them");
+    }
     return options;
 }
 
@@ -58,7 +66,10 @@ inline weft::chat_options chat_options(const arguments& given, weft::chat_option
 inline weft::chat_format open_chat_format(const weft::any_model& model, const weft::chat_options& options) {
     const weft::tokenizer& words = model.tokenizer();
     try {
-        return weft::chat_format(words, options);
+        weft::chat_format format(words, options);
+        if (format.tool_format().empty() && !options.tools.empty() && options.tools != "[]")
+            tell("weft: the model's template has no tool calls that weft can read, so any call stays in the text");
+        return format;
     } catch (const weft::unsupported_error& problem) {
         if (!options.tools.empty()) throw;
         fail<weft::unsupported_error>(problem.what(), "; or continue plain text with weft run --raw");

@@ -91,8 +91,14 @@ inline std::string named_prompt(const arguments& given) {
 
 /// A request for a server may hold settings too, such as a temperature.
 inline void tell_of_unread_members(const weft::json_field& request) {
-    const std::set<std::string_view> read{
-        "messages", "tools", "documents", "chat_template_kwargs", "add_generation_prompt", "continue_final_message"};
+    const std::set<std::string_view> read{"messages",
+                                          "tools",
+                                          "tool_choice",
+                                          "parallel_tool_calls",
+                                          "documents",
+                                          "chat_template_kwargs",
+                                          "add_generation_prompt",
+                                          "continue_final_message"};
     std::set<std::string> unread;
     for (const auto& member : request.members())
         if (!read.contains(member.first)) unread.emplace(member.first);

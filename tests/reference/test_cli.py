@@ -310,7 +310,9 @@ def test_run_answers_the_prompt_of_a_request_and_of_tools(weft, model, tmp_path)
     with_system = {"messages": [{"role": "system", "content": "S"}, hi]}
     assert reply(with_system) == reply({"messages": [hi]}, "--system", "S")
     hot = json.dumps(request | {"temperature": 2}).encode()
-    assert b"are not read: temperature" in weft.run("run", folder, "--messages", "-", *flags, stdin=hot).stderr
+    notes = weft.run("run", folder, "--messages", "-", *flags, stdin=hot).stderr
+    assert b"are not read: temperature" in notes
+    assert b"has no tool calls that weft can read" in notes
     for bad, more, named in [
         (request, ("--tools", tools), "stdin: has tools"),
         (with_system, ("--system", "S"), "stdin: has a system message"),
