@@ -57,6 +57,7 @@ int main(int argc, char** argv) {
         const auto vectors = embedder.embed(passages, {.prompt_name = "document"}).vectors;
 
         for (std::string question; std::getline(std::cin, question); chat.reset()) {
+            if (question.find_first_not_of(" \t\r") == question.npos) continue;
             // Vectors are quick to compare, and find 20 candidates. The reranker reads those, and keeps up to 3.
             const auto asked = embedder.embed(question, {.prompt_name = "query"}).vectors;
             std::vector<std::pair<float, std::size_t>> nearest;

@@ -71,7 +71,7 @@ def test_search_answers_from_a_folder_as_people_have_it_and_names_its_sources(bi
     os.mkfifo(tmp_path / "pipe")
     (tmp_path / "broken").symlink_to("absent")
     (tmp_path / "house/loop").symlink_to(tmp_path)
-    asked = "Where is the spare key hidden?\nWho is the owner of Café Müller?\nHow hot is the core of Jupiter?\n"
+    asked = "Where is the spare key hidden?\n\nWho is the owner of Café Müller?\nHow hot is the core of Jupiter?\n"
     done = subprocess.run([*command, tmp_path], input=asked, capture_output=True, encoding="utf-8", check=True)
     key, key_file, line, owner, owner_file, _, rest = re.split(r"\n  from (.*):(\d+)", done.stdout)
     assert "flowerpot" in key
