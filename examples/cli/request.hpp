@@ -67,7 +67,8 @@ inline weft::chat_format open_chat_format(const weft::any_model& model, const we
     const weft::tokenizer& words = model.tokenizer();
     try {
         weft::chat_format format(words, options);
-        if (format.tool_format().empty() && !options.tools.empty() && options.tools != "[]")
+        if (format.tool_format().empty() && !options.tools.empty() && options.tools != "[]" &&
+            options.tool_choice == "auto")
             tell("weft: the model's template has no tool calls that weft can read, so any call stays in the text");
         return format;
     } catch (const weft::unsupported_error& problem) {
