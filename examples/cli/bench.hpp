@@ -16,7 +16,7 @@ public:
     bench_sequences(const weft::any_model& model, weft::cpu_executor& cpu, const arguments& given)
         : model_(model), cpu_(cpu), logits_(given.batch, model.vocab_size()) {
         const std::size_t longest = std::max({given.prompt_tokens, given.decode_tokens, std::size_t{1}});
-        weft::state_options options = state_options(given);
+        weft::state_options options = state_options(model, given);
         if (options.context == 0) options.context = given.depth + longest;
         weft::any_state first = model.make_state(options);
         std::mt19937 random(1);

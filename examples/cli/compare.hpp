@@ -17,7 +17,7 @@ using token_list = std::vector<weft::token>;
 class logit_stream {
 public:
     logit_stream(weft::any_model model, const arguments& given, std::shared_ptr<weft::cpu_executor> cpu)
-        : model_(std::move(model)), cpu_(std::move(cpu)), state_(model_.make_state(state_options(given))) {}
+        : model_(std::move(model)), cpu_(std::move(cpu)), state_(model_.make_state(state_options(model_, given))) {}
 
     [[nodiscard]] std::size_t context() const { return state_.context(); }
 
@@ -111,6 +111,7 @@ inline weft::error_metrics compare_with_file(const arguments& given, const weft:
 inline arguments reference_arguments(arguments given) {
     const arguments defaults;
     given.model = given.against;
+    given.adapters.clear();
     given.device = defaults.device;
     given.weights = given.reference_weights;
     given.kv = given.reference_kv;
@@ -185,6 +186,7 @@ inline exit_code compare(const arguments& given) {
     static_cast<void>(weft::exceeded_limits({}, given.limits));  // refuses a bad limit before the long part
     weft::detail::input_set inputs;
     for (const std::string& path : {given.model, given.against, given.tokenizer}) inputs.add_model(path);
+    for (const weft::merged_adapter& one : named_adapters(given)) inputs.add_model(one.path);
     add_text_input(inputs, given.tokens == "-" ? "-" : given.text_file);
     inputs.refuse_as_output(given.report);
     weft::detail::try_outputs({given.report});

@@ -4,6 +4,7 @@
 #include "arguments.hpp"
 #include "calibrate.hpp"
 #include "hub.hpp"
+#include "model.hpp"
 #include "output.hpp"
 
 #include <weft/llm/convert.hpp>
@@ -22,7 +23,8 @@ inline weft::convert_options convert_options(const arguments& given) {
                                   .threads = given.threads,
                                   .notify = [](std::string_view note) { tell("weft: ", note); },
                                   .ranks = given.output_ranks,
-                                  .force = given.force};
+                                  .force = given.force,
+                                  .adapters = named_adapters(given)};
     for (const std::string& rule : given.tensor_weights) {
         const std::size_t equals = rule.rfind('=');
         if (equals == rule.npos) fail<weft::value_error>("--tensor-weights is ", rule, ", but must be NAME=DTYPE");
@@ -49,6 +51,9 @@ inline void print_conversion(const weft::convert_report& report, const arguments
 
 inline exit_code convert(const arguments& given) {
     weft::convert_options options = convert_options(given);
+    if (!given.adapters.empty() && !given.calibration_text.empty())
+        fail<weft::unsupported_error>("--calibrate must see the merged weights: convert with --lora first, with no ",
+                                      "--weights, and then calibrate the result");
     const fs::path model = resolve_model(given.model, needs::whole_model);
     weft::detail::input_set inputs;  // so that the conversion also answers for what the calibration has read
     add_text_input(inputs, given.calibration_text);

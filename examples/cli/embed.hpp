@@ -51,6 +51,7 @@ lines_done run_in_blocks(const arguments& given, const stored_lines& lines, std:
 }
 
 inline exit_code embed(const arguments& given) {
+    refuse_adapters(given);
     weft::detail::input_set inputs;
     inputs.add_model(given.model);
     inputs.add_model(given.tokenizer);
@@ -118,6 +119,7 @@ inline void print_ranking(const arguments& given, const stored_lines& lines, con
 }
 
 inline exit_code rerank(const arguments& given) {
+    refuse_adapters(given);
     const std::string query = text_of_argument(given.query, "QUERY");
     const stored_lines lines(given, given.text_file);
     const weft::any_model model = open_any_model(given);

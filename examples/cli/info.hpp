@@ -46,7 +46,7 @@ inline void describe_embedding(const weft::any_model& model, json& report) {
 
 /// What one sequence takes when it fills the context that the flags ask for.
 inline void describe_memory(const weft::any_model& model, const arguments& given, json& report) {
-    const weft::any_state state = model.make_state(state_options(given));
+    const weft::any_state state = model.make_state(state_options(model, given));
     const std::size_t state_bytes = state.bytes_at(state.context());
     report["state_tokens"] = state.context();
     report["state_bytes"] = state_bytes;
@@ -54,6 +54,7 @@ inline void describe_memory(const weft::any_model& model, const arguments& given
 }
 
 inline exit_code info(const arguments& given) {
+    refuse_adapters(given);
     const weft::any_model model = open_any_model(given);
     const weft::model_info& facts = model.info();
     json report{{"model", facts.path}, {"format", facts.format}, {"architecture", facts.architecture}};

@@ -15,6 +15,10 @@ inline weft::any_model open_model_sparing_inputs(const arguments& given) {
     weft::detail::input_set inputs;
     inputs.add_model(given.model);
     inputs.add_model(given.tokenizer);
+    for (const weft::merged_adapter& one : named_adapters(given)) {
+        inputs.add_model(one.path);
+        if (!weft::detail::is_folder(one.path)) inputs.add(one.path.parent_path() / "adapter_config.json");
+    }
     if (given.tokens == "-") add_text_input(inputs, "-");
     inputs.add(given.load_state);
     // A state may be replaced by its own continuation, since it is read whole first.
@@ -38,14 +42,14 @@ inline exit_code logits(const arguments& given) {
     const std::vector<weft::token> tokens = parse_tokens(given.tokens);
     const weft::any_model model = open_model_sparing_inputs(given);
     const auto cpu = make_executor(given);
-    weft::any_state state = given.load_state.empty() ? model.make_state(state_options(given))
-                                                     : weft::load_state(model, given.load_state, state_options(given));
+    weft::state_options options = state_options(model, given);
+    weft::any_state state =
+        given.load_state.empty() ? model.make_state(options) : weft::load_state(model, given.load_state, options);
     if (state.length() + tokens.size() > state.context())
         fail<weft::context_error>("the context is full: there are ", state.length() + tokens.size(),
                                   " tokens, but it holds at most ", state.context(), "; --context sets that");
     if (given.context == 0 && given.load_state.empty()) {
         // LongRoPE goes by the context, and transformers by the length of the text.
-        weft::state_options options = state_options(given);
         options.context = tokens.size();
         state = model.make_state(options);
     }

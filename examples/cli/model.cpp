@@ -6,8 +6,12 @@
 #include "ranks.hpp"
 #include "terminal.hpp"
 
+#include <weft/llm/runtime/adapters/open_adapter.hpp>
 #include <weft/llm/runtime/open_on_device.hpp>
 #include <weft/llm/runtime/ranks/lead.hpp>
+
+#include <cmath>
+#include <cstdlib>
 
 namespace cli {
 namespace {
@@ -39,9 +43,42 @@ weft::any_model open_share(const arguments& given, const fs::path& path, const w
     return device != nullptr ? weft::open_model(path, *device, options) : weft::open_model(path, options);
 }
 
+/// A path that exists is taken whole, even if it has a colon.
+weft::merged_adapter named_adapter(const std::string& word) {
+    using weft::detail::is_present;
+    const std::size_t colon = word.rfind(':');
+    if (is_present(word)) return {word};
+    if (colon == word.npos || !is_present(word.substr(0, colon)))
+        fail<weft::file_error>("--lora ", word,
+                               ": there is no such folder or file; to get one from Hugging Face, run: ",
+                               "hf download NAME --local-dir FOLDER");
+    const char* number = word.c_str() + colon + 1;
+    char* end = nullptr;
+    const float scale = std::strtof(number, &end);
+    if (end == number || *end != '\0' || !std::isfinite(scale))
+        fail<weft::value_error>("--lora is ", word, ", but the scale after its colon must be a finite number");
+    return {word.substr(0, colon), scale};
+}
+
 }  // namespace
 
+std::vector<weft::merged_adapter> named_adapters(const arguments& given) {
+    std::vector<weft::merged_adapter> all;
+    all.reserve(given.adapters.size());
+    for (const std::string& word : given.adapters) all.push_back(named_adapter(word));
+    return all;
+}
+
+weft::adapter open_adapters(const weft::any_model& model, const arguments& given) {
+    weft::adapter all;
+    for (const weft::merged_adapter& one : named_adapters(given))
+        all = all + weft::open_adapter(model, one.path, {.scale = one.scale});
+    return all;
+}
+
 weft::any_model open_any_model(const arguments& given) {
+    if (!named_adapters(given).empty() && given.device != "cpu")  // both before the load, which may be long
+        fail<weft::unsupported_error>("--lora runs only on the CPU; for a GPU, merge it first: weft convert --lora");
     if (given.ranks == nullptr) {
         const auto device = open_device(given);  // first, so that its failure precedes a download
         return open_share(given, resolve_model(given.model, needs::whole_model), device.get());

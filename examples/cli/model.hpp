@@ -3,10 +3,12 @@
 
 #include "arguments.hpp"
 
+#include <weft/llm/convert/options.hpp>
 #include <weft/llm/runtime/any_model.hpp>
 
 #include <memory>
 #include <string_view>
+#include <vector>
 
 namespace cli {
 
@@ -40,8 +42,22 @@ inline std::shared_ptr<weft::cpu_executor> make_executor(const arguments& given)
         weft::cpu_options{.threads = given.threads, .activations = given.activations == "f32" ? float32 : int8});
 }
 
-inline weft::state_options state_options(const arguments& given) {
-    weft::state_options options{.context = given.context};
+/// What each --lora names. Throws for a path that does not exist, or a scale that is no number.
+std::vector<weft::merged_adapter> named_adapters(const arguments& given);
+
+/// All of those together, or none.
+weft::adapter open_adapters(const weft::any_model& model, const arguments& given);
+
+/// For the commands that run no decoder.
+inline void refuse_adapters(const arguments& given) {
+    if (!given.adapters.empty())
+        weft::detail::fail<weft::value_error>("--lora is for run, chat, logits, compare and bench; for this command, ",
+                                              "merge the adapter first: weft convert MODEL OUTPUT --lora ADAPTER");
+}
+
+/// It reads the adapters, so call it once.
+inline weft::state_options state_options(const weft::any_model& model, const arguments& given) {
+    weft::state_options options{.context = given.context, .adapter = open_adapters(model, given)};
     using enum weft::kv_dtype;
     for (const weft::kv_dtype type : {float32, float16, q8, int8})
         if (given.kv == name_of(type)) options.kv = type;

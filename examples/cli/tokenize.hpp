@@ -3,6 +3,7 @@
 
 #include "hub.hpp"
 #include "input.hpp"
+#include "model.hpp"
 #include "output.hpp"
 
 #include <weft/io/files/paths.hpp>
@@ -12,6 +13,7 @@ namespace cli {
 
 /// Reads no weights.
 inline weft::tokenizer open_tokenizer_alone(const arguments& given) {
+    refuse_adapters(given);
     fs::path source =
         given.tokenizer.empty() ? resolve_model(given.model, needs::tokenizer) : fs::path(given.tokenizer);
     if (!weft::detail::is_folder(source)) {  // weights that carry no vocabulary have it beside them

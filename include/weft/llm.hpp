@@ -9,6 +9,7 @@
 #include <weft/llm/generate/generator.hpp>
 #include <weft/llm/generate/scheduler.hpp>
 #include <weft/llm/generate/session.hpp>
+#include <weft/llm/runtime/adapters/open_adapter.hpp>
 #include <weft/llm/runtime/open_model.hpp>
 #include <weft/llm/runtime/open_on_device.hpp>
 #include <weft/llm/runtime/ranks/lead.hpp>

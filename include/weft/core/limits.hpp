@@ -37,6 +37,7 @@ inline constexpr std::size_t pickle_steps = std::size_t{1} << 21;  // a tensor t
 inline constexpr std::size_t pth_tensors = std::size_t{1} << 16;
 inline constexpr std::size_t pth_spare_bytes = std::size_t{64} << 20;  // for copies and views, beyond the file's size
 inline constexpr std::size_t pth_views = 8;                            // tensors may come to so many times its size
+inline constexpr std::size_t adapter_patterns = 4096;                  // in each setting of an adapter_config.json
 
 // Tokenizers
 inline constexpr std::size_t tokens = std::size_t{1} << 22;

@@ -9,6 +9,10 @@
 
 namespace weft {
 
+namespace detail {
+class adapted_rows;
+}  // namespace detail
+
 /// Running totals of an executor's work, which show whether an expression was fused.
 struct cpu_counters {
     std::size_t allocations = 0;     ///< times that scratch memory had to grow
@@ -42,6 +46,7 @@ struct engine {
     std::vector<const attached_observer*> observers;
     product_driver store_observed_products = nullptr;  // set with the first observer
     stand_in_hook stand_in;                            // asked only while there are observers
+    const adapted_rows* adapted = nullptr;             // only during a step in which some row has an adapter
 };
 
 /// Below about this many elements, a pass is over before another core could join in.

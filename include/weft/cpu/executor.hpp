@@ -78,6 +78,23 @@ public:
         detail::attached_observer observer_;
     };
 
+    /// Internal: until the end of its scope, products and lookups give each of these rows its adapter.
+    class adaptation {
+    public:
+        adaptation(cpu_executor& owner, const detail::adapted_rows& rows)
+            : turn_(owner),
+              engine_(owner.engine_),
+              outer_(std::exchange(engine_.adapted, rows.backend != nullptr ? &rows : nullptr)) {}
+        adaptation(const adaptation&) = delete;
+        adaptation& operator=(const adaptation&) = delete;
+        ~adaptation() { engine_.adapted = outer_; }
+
+    private:
+        loan turn_;
+        detail::engine& engine_;
+        const detail::adapted_rows* outer_;  // of a pass whose hook is running this one
+    };
+
     /// Throws value_error for too many threads, and error if the system refuses to start them.
     explicit cpu_executor(const cpu_options& options = {})
         : engine_(thread_count(options.threads), options.activations) {}

@@ -113,8 +113,14 @@ public:
     template <class Settings = settings, std::same_as<Settings> = decltype(Settings::template of<Spec>())>
     decoder() : decoder(Settings::template of<Spec>()) {}
 
-    /// The state before any token. Throws value_error for an i8 cache if the settings have no scales.
-    [[nodiscard]] state_type make_state(const state_options& options = {}) const { return state_of(slots_, options); }
+    /// The state before any token. Throws value_error for an i8 cache if the settings have no scales, and for another
+    /// model's adapter.
+    [[nodiscard]] state_type make_state(const state_options& options = {}) const {
+        check_adapter(options.adapter);
+        state_type state = state_of(slots_, options);
+        state.set_adapter(options.adapter);
+        return state;
+    }
 
     /// The drafting layer's own state, so that the model's does not pay for its cache.
     [[nodiscard]] state_type make_draft_state(const state_options& options = {}) const {
@@ -151,7 +157,15 @@ public:
         state.commit(count);
     }
 
-    void check_state(const state_type& state) const { state.check_fits(slots_); }
+    void check_state(const state_type& state) const {
+        state.check_fits(slots_);
+        check_adapter(state.adapter());
+    }
+
+    /// Internal.
+    void check_adapter(const adapter& given) const {
+        detail::check_anchor(given, this->embeddings.storage().data.get());
+    }
 
     void hidden_states(executor auto& exec, const auto& step, const auto& ids, typename base::rows x) const {
         if constexpr (requires { Family::embedding_scale(config_); })

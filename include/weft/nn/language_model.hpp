@@ -62,6 +62,25 @@ auto ranks_of(const Model& model) {
         return single_rank{};
 }
 
+template <class State>
+std::span<const adapter_part> adapter_parts_of([[maybe_unused]] const State& state) {
+    if constexpr (requires { state.adapter().parts(); })
+        return state.adapter().parts();
+    else
+        return {};
+}
+
+/// While the result lives, the executor gives each of the rows its adapter. Throws unsupported_error if it cannot.
+template <class Executor>
+auto apply_adapters([[maybe_unused]] Executor& exec, const adapted_rows& rows) {
+    if constexpr (requires { typename Executor::adaptation; }) {
+        return typename Executor::adaptation(exec, rows);
+    } else {
+        if (rows.backend != nullptr) fail<unsupported_error>("forward: only a cpu_executor applies adapters");
+        return nullptr;
+    }
+}
+
 }  // namespace detail
 
 /// Gives a model its `forward`. The model provides:
@@ -157,6 +176,7 @@ private:
             return 256;
     }();
     static constexpr std::size_t most_sequences = 64, most_logit_rows = most_rows / 4;
+    static_assert(most_sequences <= detail::adapted_rows::most_runs);
 
     /// It has more than most_rows only if it is one sequence that may not be cut.
     struct pending_step {
@@ -291,6 +311,10 @@ private:
                 now.first_read_row = next.sequences[s].first_row + next.first_wanted(s);
         if constexpr (requires { exec.is_observed(); })
             if (exec.is_observed()) now.first_read_row = 0;
+        detail::adapted_rows adapted;
+        for (const auto& one : now.sequences) adapted.add(detail::adapter_parts_of(*one.state), one.rows);
+        adapted.first_read_row = now.first_read_row;
+        [[maybe_unused]] const auto adapting = detail::apply_adapters(exec, adapted);
         model().hidden_states(exec, now, ids.as_view(), x.as_view());
         if (next.wanted == result::states) return write_states(exec, next, x.as_view());
 
@@ -300,6 +324,8 @@ private:
         const auto write_found = [&] {
             const std::size_t size = std::exchange(found, 0);
             memory::upload(ids.data(), wanted.data(), size * sizeof(i32));
+            adapted.clear();
+            for (std::size_t i = 0; i < size; ++i) adapted.add(detail::adapter_parts_of(*targets[i].origin->state), 1);
             const auto logits = model().logits(embedding(slice(ids, 0, size), x));
             if constexpr (!std::same_as<decltype(ranks), single_rank>) {
                 if (ranks.size() > 1) return gather_logits(exec, ranks, logits, std::span(targets).first(size));

@@ -3,6 +3,7 @@
 
 #include <weft/core/memory_room.hpp>
 #include <weft/expr/recurrent_state.hpp>
+#include <weft/nn/adapter.hpp>
 #include <weft/nn/state/page_table.hpp>
 #include <weft/nn/state/state_plan.hpp>
 
@@ -17,6 +18,7 @@ namespace weft {
 struct state_options {
     std::optional<kv_dtype> kv = std::nullopt;  ///< by default the spec's, or int8 if the model asks for it
     std::size_t context = 0;                    ///< the most tokens to hold; 0 means the model's own limit
+    weft::adapter adapter{};                    ///< that the state runs with; by default none
 };
 
 namespace detail {
@@ -83,6 +85,7 @@ public:
           scales_(other.scales_),
           tables_(other.tables_),
           values_(other.values_),
+          adapter_(other.adapter_),
           length_(other.length_),
           causal_(other.causal_) {}
     basic_model_state(basic_model_state&&) noexcept = default;
@@ -97,6 +100,15 @@ public:
     /// Throws shape_error unless it has the kind and the slots of `needs`, whatever its dtype, scales and context.
     /// A slot may keep more than its window needs.
     void check_fits(const state_layout& needs) const { detail::check_layout_fits(layout(), needs); }
+
+    /// What its tokens run with. Forks keep it, and so does `reset`.
+    [[nodiscard]] const weft::adapter& adapter() const { return adapter_; }
+    /// Throws value_error if it holds tokens, since those were computed with the adapter that it has.
+    void set_adapter(const weft::adapter& chosen) {
+        if (length_ > 0 && chosen != adapter_)
+            detail::fail<value_error>("set_adapter: the state holds ", length_, " tokens; reset it first");
+        adapter_ = chosen;
+    }
 
     /// The tokens that it has seen, and the most that it can.
     [[nodiscard]] std::size_t length() const { return length_; }
@@ -322,6 +334,7 @@ private:
     std::vector<table> tables_;  // one for each of the plan's kinds of page
     detail::buffer<Memory> values_;
     detail::buffer<Memory> next_values_;  // what steps write, and commit() swaps in; a fork has no need of it
+    weft::adapter adapter_;
     std::size_t length_ = 0;
     bool causal_;
 };

@@ -13,6 +13,7 @@
 using namespace weft;
 using test::check_refusal;
 using test::every_kind_of_state;
+using test::every_kind_with_adapters;
 using test::ids;
 using test::letters;
 using test::small_llama;
@@ -54,7 +55,7 @@ void check_same_bits(const generation_result& got, generation_result whole) {
 }
 
 /// Prompts that share openings of several lengths. Some are greedy, and so repeat themselves and are guessed at.
-std::vector<request> random_requests(std::mt19937& random, std::size_t count) {
+std::vector<request> random_requests(std::mt19937& random, std::size_t count, const std::vector<adapter>& adapters) {
     std::vector<request> all;
     while (all.size() < count) {
         const ids opening = varied_tokens(random() % 4 * 45, random() % 2);
@@ -62,6 +63,7 @@ std::vector<request> random_requests(std::mt19937& random, std::size_t count) {
         wanted.options.sampling.seed = random();
         wanted.options.sampling.temperature = random() % 2 == 0 ? 0.0F : 2.0F;
         wanted.cache_scope = random() % 5 == 0 ? "other" : "";
+        wanted.options.adapter = adapters[all.size() / 3 % adapters.size()];  // in threes, which may share prefixes
         all.push_back(std::move(wanted));
     }
     return all;
@@ -78,10 +80,11 @@ scheduler_options cramped(const any_model& model) {
 
 }  // namespace
 
-TEST_CASE("random arrivals, cancellations and evictions leave each reply the bits that it has alone") {
-    for (const any_model& model : every_kind_of_state()) {
+TEST_CASE("random arrivals, cancellations, evictions and adapters leave each reply the bits that it has alone") {
+    for (const test::adapted_model& kind : every_kind_with_adapters()) {
+        const any_model& model = kind.model;
         std::mt19937 random(1);
-        const std::vector<request> requests = random_requests(random, 40);
+        const std::vector<request> requests = random_requests(random, 40, kind.adapters);
         const scheduler_options options = cramped(model);
         const scheduler many(model, options);
         std::vector<generation> replies;
@@ -109,9 +112,10 @@ TEST_CASE("random arrivals, cancellations and evictions leave each reply the bit
 }
 
 TEST_CASE("requests join, stream and cancel from many threads, each with the bits that it has alone") {
-    for (const any_model& model : every_kind_of_state()) {
+    for (const test::adapted_model& kind : every_kind_with_adapters()) {
+        const any_model& model = kind.model;
         std::mt19937 random(2);
-        const std::vector<request> requests = random_requests(random, 24);
+        const std::vector<request> requests = random_requests(random, 24, kind.adapters);
         const scheduler many(model, cramped(model));
         std::vector<generation_result> results(requests.size());
         const auto serve = [&](std::size_t first) {
@@ -148,6 +152,22 @@ TEST_CASE("users who arrive together compute their common prefix once, and later
         request stranger = question(0);
         stranger.cache_scope = "another tenant";
         CHECK(many.submit(stranger).finish().reused_tokens == 0);
+    }
+}
+
+TEST_CASE("a prefix is shared by the requests that have the same adapter, and by no others") {
+    for (const test::adapted_model& kind : every_kind_with_adapters()) {
+        const scheduler many(kind.model, {.state = {.adapter = kind.adapters[1]}});
+        request wanted = asking(varied_tokens(100), 2);
+        const generation_result usual = many.submit(wanted).finish();
+        for (const adapter& chosen : kind.adapters) {
+            wanted.options.adapter = chosen;
+            const generation_result first = many.submit(wanted).finish();
+            CHECK((first.reused_tokens > 0) == (chosen == kind.adapters[1]));
+            CHECK((first.logprobs == usual.logprobs) == (chosen == kind.adapters[1]));
+            wanted.options.adapter = chosen.scaled(1);
+            CHECK(many.submit(wanted).finish().reused_tokens > 0);
+        }
     }
 }
 

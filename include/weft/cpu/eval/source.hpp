@@ -137,6 +137,9 @@ struct frame {
         return pass.cpu.scratch.make<Source>(std::forward<Args>(args)...);
     }
 
+    /// The extent of the first axis, unless that is the last.
+    [[nodiscard]] std::size_t leading() const { return sizes.size() > 1 ? sizes[0] : 1; }
+
     /// A source of stored elements.
     const source& stored(const strided& from);
 

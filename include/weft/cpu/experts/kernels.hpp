@@ -1,6 +1,7 @@
 // The CPU's kernel for `routed_linear`.
 #pragma once
 
+#include <weft/cpu/adapters/hooks.hpp>
 #include <weft/cpu/eval/evaluate.hpp>
 #include <weft/cpu/experts/observed_experts.hpp>
 
@@ -17,6 +18,7 @@ template <class = void>
         routed_product<>(pass, sizes, groups).run(x, out);
     else
         observed_experts<>(pass, sizes, groups, rows).run(x, out);
+    if (pass.cpu.adapted != nullptr) kernels_of(*pass.cpu.adapted).add_routed(pass, sizes, x, choices, rows, out);
 }
 
 }  // namespace detail::inline WEFT_ISA

@@ -2,6 +2,7 @@
 // tile, and runs the rest of the expression on it while it is hot. Threads split outputs, never a sum.
 #pragma once
 
+#include <weft/cpu/adapters/hooks.hpp>
 #include <weft/cpu/eval/source.hpp>
 
 namespace weft::detail::inline WEFT_ISA {
@@ -26,7 +27,7 @@ struct product_input {
     std::size_t columns;
     packed_input* forms;
     product_input* next;
-    float* copy = nullptr;  // [rows, columns], for observers
+    float* copy = nullptr;  // [rows, columns], for observers and adapters
 
     const packed_input& in_format(const activation_format& format, const column_order* order, frame& in) {
         for (const packed_input* form = forms; form != nullptr; form = form->next)
@@ -59,6 +60,8 @@ struct product_input {
 /// written, so the two may be the same elements.
 inline void store_products(statement& pass, std::span<const output* const> outputs);
 
+struct low_rank_rows;
+
 /// A matrix times an input, plus a bias. As a source, it reads the tile that fill() left in the workspace.
 struct product final : source {
     product(frame& in, product_input& input, const panel_format& format, const std::byte* matrix, const float* offsets,
@@ -72,7 +75,9 @@ struct product final : source {
           next(std::exchange(in.products, this)),
           left(input),
           address(known_as),
-          outputs(in.columns) {
+          outputs(in.columns),
+          leading(in.leading()),
+          cpu(in.pass.cpu) {
         in.flat = false;
         in.pass.store_products = store_products;
     }
@@ -94,6 +99,8 @@ struct product final : source {
         else
             multiply(format_of(*stand_in).with_f32, stand_in->data.get(),
                      format_of(*stand_in).panel_bytes(activations.columns));
+        if (low_rank != nullptr) [[unlikely]]
+            kernels_of(*cpu.adapted).add_to_tile(*this, tokens, columns, work);
         for (std::size_t t = 0; copy != nullptr && t < tokens; ++t)
             std::copy_n(out + t * stride, columns, copy + (work.tile_row + t) * outputs + work.tile_column);
     }
@@ -118,6 +125,11 @@ struct product final : source {
     float* copy = nullptr;                     // [rows, outputs]
     const weight_storage* stand_in = nullptr;  // with the same column_order
     std::size_t stand_in_row = 0;
+
+    // For adapters.
+    std::size_t leading;  // of its shape
+    const engine& cpu;
+    const low_rank_rows* low_rank = nullptr;
 };
 
 /// Shares the columns of several outputs, laid end to end, among tasks.
@@ -181,7 +193,9 @@ private:
 /// Evaluates the inputs of a statement's products, in their kernels' formats.
 inline void pack_inputs(statement& pass, std::size_t rows) {
     std::size_t input_columns = 0;
-    for (const product_input* input = pass.inputs; input != nullptr; input = input->next) {
+    for (product_input* input = pass.inputs; input != nullptr; input = input->next) {
+        if (pass.cpu.adapted != nullptr && input->copy == nullptr)
+            input->copy = pass.cpu.scratch.take<float>(rows * input->columns);
         input_columns += input->columns;
         pass.cpu.counters.product_inputs += rows;
     }
@@ -193,6 +207,7 @@ inline void pack_inputs(statement& pass, std::size_t rows) {
 
 inline void store_tiles(statement& pass, std::span<const output* const> outputs) {
     const std::size_t rows = outputs[0]->rows;
+    if (pass.cpu.adapted != nullptr) kernels_of(*pass.cpu.adapted).project(pass, outputs);
     const column_split split(outputs, pass.cpu.pool.size());
     for (const output* out : outputs) {
         for (product* p = out->products; p != nullptr; p = p->next) {

@@ -44,15 +44,16 @@ struct checkpoint {
     }
 };
 
-inline constexpr std::string_view merge_adapter_first =
-    ", such as a LoRA, and weft applies none; merge it into its base model first, as PEFT's merge_and_unload does";
+inline constexpr std::string_view adapter_is_no_model =
+    ", which is no model; name its base model, and give the adapter to that, to run with or to merge";
 
 /// Throws unsupported_error if PEFT has left an adapter in the folder, which transformers would apply.
 inline void refuse_adapter_in(const std::filesystem::path& folder) {
     const std::filesystem::path settings = folder / "adapter_config.json";
     if (is_present(settings))
-        fail<unsupported_error>(settings.string(), ": describes an adapter", merge_adapter_first,
-                                ", or move this file away if the weights have it merged already");
+        fail<unsupported_error>(
+            settings.string(), ": describes an adapter", adapter_is_no_model,
+            ". If this folder holds the base model too, move the adapter's files to one of their own");
 }
 
 /// The same for an adapter's own file, and for a model that was saved with its adapter unmerged.
@@ -60,7 +61,7 @@ inline void refuse_adapter_tensors(const tensor_file& tensors) {
     for (const stored_tensor& tensor : tensors.tensors())
         if (lower_case(tensor.name).find(".lora_") != std::string::npos)
             fail<unsupported_error>(tensor.path(), ": ", tensor_field(tensor.name), " is part of an adapter",
-                                    merge_adapter_first);
+                                    adapter_is_no_model);
 }
 
 /// A config without the keys that lead to other files, which would mislead in a copy of it.

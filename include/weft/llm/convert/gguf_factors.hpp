@@ -29,7 +29,7 @@ inline std::vector<float> gguf_factors_of(const dialect_tensor& tensor) {
     if (!takes_gguf_factors(tensor.name)) return factors;
     for (const output_part& part : tensor.parts) {
         const auto& rows = part.parameter->source.assembled;
-        if (!rows || !rows->factor) return {};
+        if (!rows || !rows->factor || !part.parameter->deltas.empty()) return {};
         const std::size_t matrix = part.place ? part.place->matrix : 0;
         factors.resize(matrix + 1, *rows->factor);
         if (factors[matrix] != *rows->factor) return {};

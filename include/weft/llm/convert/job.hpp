@@ -7,6 +7,7 @@
 #include <weft/io/files/output_folder.hpp>
 #include <weft/io/tensor_output.hpp>
 #include <weft/llm/convert/dtypes.hpp>
+#include <weft/llm/convert/merging.hpp>
 #include <weft/llm/convert/output_tensor.hpp>
 
 #include <algorithm>
@@ -185,7 +186,8 @@ private:
             const auto& pieces = parameter.source.pieces;
             const bool is_kept = &dtype == parameter.stored || !dtype.is_target ||
                                  (pieces && dtype.name == dtype_name<q4_0> && pieces->is_q4_0(0, parameter.columns));
-            requantised += parameter.stored->block_values > 1 && dtype.block_values > 1 && !is_kept;
+            requantised +=
+                parameter.stored->block_values > 1 && dtype.block_values > 1 && (!is_kept || !parameter.deltas.empty());
         }
         if (requantised > 0)
             note(requantised, " matrices are quantised a second time; a float model would give less error");
@@ -199,6 +201,8 @@ private:
         const auto blocks =
             std::make_shared<const std::vector<std::byte>>(options.blocks({p.name, to.name, p.rows, p.columns}));
         if (blocks->empty()) return std::nullopt;
+        if (!p.deltas.empty())
+            fail<value_error>("convert: blocks were given for ", p.name, ", which an adapter changes; merge it first");
         if (const std::size_t needed = p.rows * (p.columns / to.block_values) * to.block_bytes;
             blocks->size() != needed)
             fail<shape_error>("convert: ", blocks->size(), " bytes were given for ", p.name, ", but ",
@@ -224,11 +228,15 @@ private:
     void stream(const output_part& part, const dtype_entry& to, const sink& write) {
         const source_parameter& p = *part.parameter;
         const std::optional<parameter_source> given = supplied(part, to);
-        const parameter_source source = rearranged(given ? *given : p.source, part);
+        const parameter_source source = rearranged(given              ? *given
+                                                   : p.deltas.empty() ? p.source
+                                                                      : merged_source(p),
+                                                   part);
+        const dtype_entry& own = p.deltas.empty() ? *p.stored : f32_entry();
         const bool by_columns = p.shape().size() == 1 ? static_cast<bool>(source.stored_row) : part.transposed;
         const std::size_t rows = by_columns ? p.columns : p.rows;
         const std::size_t columns = by_columns ? p.rows : p.columns;
-        const tensor_reader reader(source, given || part.unscaled ? to : *p.stored, rows, columns);
+        const tensor_reader reader(source, given || part.unscaled ? to : own, rows, columns);
 
         const input_file& from = *p.source.tensor.source.file;
         const std::size_t row_bytes = columns / to.block_values * to.block_bytes;

@@ -24,6 +24,12 @@ struct kv_layer_scales {
     std::vector<float> keys{}, values{};
 };
 
+/// A PEFT folder or a GGUF adapter, and what its changes are multiplied by.
+struct merged_adapter {
+    std::filesystem::path path;
+    float scale = 1;
+};
+
 /// What `convert` writes. Dtypes are named as in `load_options`, in either case. The callbacks run on the calling
 /// thread.
 struct convert_options {
@@ -64,6 +70,8 @@ struct convert_options {
     /// Replaces a folder that is not empty, and so deletes all that it holds. An input, and what is write-protected,
     /// are refused even so.
     bool force = false;
+    /// Added to the matrices in f32, before those take their dtypes. `blocks` must then give none for them.
+    std::vector<merged_adapter> adapters{};
 };
 
 /// What a conversion wrote, or would write.

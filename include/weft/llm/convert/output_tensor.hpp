@@ -88,8 +88,8 @@ inline std::string_view copied_dtype(std::span<const output_part> parts) {
     for (const output_part& part : parts) {
         const source_parameter& p = *part.parameter;
         const parameter_source source = rearranged(p.source, part);
-        const bool is_kept =
-            !source.transposed && !source.edit && moves_whole_blocks(source, p.columns, p.stored->block_values);
+        const bool is_kept = p.deltas.empty() && !source.transposed && !source.edit &&
+                             moves_whole_blocks(source, p.columns, p.stored->block_values);
         if (!is_kept || (!dtype.empty() && dtype != source.tensor.dtype)) return "";
         dtype = source.tensor.dtype;
     }

@@ -25,7 +25,7 @@ struct dialect_tensor {
 
 inline output_part part_for(const source_parameter& p, const nn::stored_form& form) {
     // There and back could move the last bit.
-    const bool as_read = p.form.in == form.in && p.form.name == form.name && p.form.repeats == 1;
+    const bool as_read = p.form.in == form.in && p.form.name == form.name && p.form.repeats == 1 && p.deltas.empty();
     return {.parameter = &p,
             .transposed = form.transposed,
             .change = as_read ? nullptr : form.values.write,

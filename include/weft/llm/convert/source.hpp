@@ -1,6 +1,7 @@
 // A model as a conversion sees it: its settings, its vocabulary, and where each parameter lies in its files.
 #pragma once
 
+#include <weft/llm/checkpoint/adapters/adapter_plan.hpp>
 #include <weft/llm/checkpoint/embedding_model.hpp>
 #include <weft/llm/checkpoint/model_plan.hpp>
 #include <weft/llm/checkpoint/model_vocabulary.hpp>
@@ -14,6 +15,7 @@
 #include <set>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 namespace weft::detail::inline WEFT_ISA {
@@ -26,7 +28,8 @@ struct source_parameter {
     parameter_source source;
     const dtype_entry* stored;
     const nn::listed_parameter* listed;
-    nn::stored_form form;  // that it was found in
+    nn::stored_form form;                // that it was found in
+    std::vector<matrix_delta> deltas{};  // of adapters, which are added to what `source` gives
 
     [[nodiscard]] const std::vector<std::size_t>& shape() const { return listed->shape; }
 };
@@ -65,6 +68,25 @@ public:
         return found == parameters.end() ? nullptr : &*found;
     }
 
+    [[nodiscard]] source_parameter* find(std::string_view name) {
+        return const_cast<source_parameter*>(std::as_const(*this).find(name));
+    }
+
+    /// Gives a decoder whose head is its embeddings a head of its own, with the same values.
+    void untie() {
+        if (head != embedding) return;
+        *plan.settings->tied() = false;
+        plan.head = message(plan.family.frame.head.transformers, ".weight");
+        plan.notes.push_back(message(file.path, ": an adapter changes the embeddings or the head, so they are written ",
+                                     "as two matrices"));
+        head = plan.head;
+        own_head_ = {prefixed(as_prefix(plan.family.frame.head), "weight"), find(embedding)->shape(), true};
+        source_parameter copy = *find(embedding);
+        copy.name = plan.head;
+        copy.listed = &*own_head_;
+        parameters.insert(parameters.begin() + (find(embedding) - parameters.data()) + 1, std::move(copy));
+    }
+
     /// The folder that the model is, or lies in.
     [[nodiscard]] std::filesystem::path folder() const {
         return is_folder(file.path) ? std::filesystem::path(file.path)
@@ -100,6 +122,9 @@ public:
         }
         return scales;
     }
+
+private:
+    std::optional<nn::listed_parameter> own_head_;
 };
 
 }  // namespace weft::detail::inline WEFT_ISA

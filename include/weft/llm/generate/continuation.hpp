@@ -80,6 +80,7 @@ public:
     [[nodiscard]] std::span<const token> tokens() const { return tokens_; }
     [[nodiscard]] const std::stop_token& stop() const { return options_.stop; }
     [[nodiscard]] const generation_options::progress_function& progress() const { return options_.progress; }
+    [[nodiscard]] const defaulted<weft::adapter>& adapter() const { return options_.adapter; }
     /// How many tokens after the next one are worth guessing.
     [[nodiscard]] std::size_t guess_limit() const {
         return options_.speculate ? options_.max_tokens - result.generated_tokens - 1 : 0;

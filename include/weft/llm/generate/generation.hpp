@@ -77,7 +77,8 @@ private:
     friend class scheduler;
     friend class session;
 
-    WEFT_API generation(std::shared_ptr<detail::dispatcher> dispatcher, detail::continuation text, std::string scope);
+    WEFT_API generation(std::shared_ptr<detail::dispatcher> dispatcher, detail::continuation text,
+                        const std::string& scope);
 
     [[nodiscard]] WEFT_API std::string_view piece() const;
     WEFT_API void advance();

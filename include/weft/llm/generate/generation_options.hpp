@@ -3,6 +3,7 @@
 
 #include <weft/core/defaulted.hpp>
 #include <weft/llm/generate/generation_result.hpp>
+#include <weft/nn/adapter.hpp>
 #include <weft/text/grammar/constraint.hpp>
 #include <weft/text/sampling_options.hpp>
 #include <weft/text/token.hpp>
@@ -48,6 +49,8 @@ struct generation_options {
     /// For a chat reply, as in `chat_options`. Naming either of the two sets aside both of the format's.
     defaulted<std::string> tool_choice = defaulted<std::string>::unnamed();
     defaulted<std::string> required_tool = defaulted<std::string>::unnamed();
+    /// What the model runs with, in place of the `state.adapter` of the scheduler or the session. `{}` names none.
+    defaulted<weft::adapter> adapter = defaulted<weft::adapter>::unnamed();
 };
 
 }  // namespace weft

@@ -35,6 +35,7 @@ inline generation_options laid_over(generation_options options, const generation
         options.tool_choice = below.tool_choice;
         options.required_tool = below.required_tool;
     }
+    fill_in(options.adapter, below.adapter);
     return options;
 }
 

@@ -11,7 +11,7 @@ namespace weft::inline WEFT_ISA {
 
 /// What a scheduler keeps for its whole life.
 struct scheduler_options {
-    state_options state{};                     ///< each request's context, and the KV dtype
+    state_options state{};                     ///< each request's context and KV dtype, and its usual adapter
     std::shared_ptr<cpu_executor> executor{};  ///< may be shared with others; by default it makes its own
     std::size_t batch_size = 16;               ///< the most requests that run at once; the others wait in order
     /// The most tokens of prompts in a step in which some request decodes. Other steps take at least 256.

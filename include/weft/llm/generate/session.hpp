@@ -23,7 +23,7 @@ struct session_options {
     defaulted<std::string> system = defaulted<std::string>::unnamed();
     chat_options chat{};                       ///< how the conversation becomes a prompt
     generation_options generation{};           ///< for each reply, under those that the reply names
-    state_options state{};                     ///< the context, and the KV dtype
+    state_options state{};                     ///< the context, the KV dtype and the adapter
     std::shared_ptr<cpu_executor> executor{};  ///< may be shared with others; by default it makes its own
     std::string cache_scope{};                 ///< on a shared scheduler, as `request::cache_scope`
 };
@@ -35,7 +35,7 @@ public:
     /// Throws what `model.tokenizer()` does, and unsupported_error if the model has no usable template.
     WEFT_API explicit session(const any_model& model, const session_options& options = {});
     /// One whose replies share passes and prefixes with the scheduler's other requests. Also throws value_error if
-    /// `options` sets `state` or `executor`, which are the scheduler's.
+    /// `options` sets a context, a KV dtype or `executor`, which are the scheduler's.
     WEFT_API explicit session(const scheduler& shared, const session_options& options = {});
     WEFT_API session(session&&) noexcept;
     WEFT_API session& operator=(session&&) noexcept;
@@ -78,8 +78,8 @@ public:
     WEFT_API void save(const std::filesystem::path& path) const;
 
     /// Takes the conversation in a file in place of its own, and returns how many tokens' state came with it. A state
-    /// of another model, KV dtype or context is left out, and computed again by the next reply. Throws file_error for a
-    /// damaged file and unsupported_error for a later version, and then changes nothing.
+    /// of another model, adapter, KV dtype or context is left out, and computed again by the next reply. Throws
+    /// file_error for a damaged file and unsupported_error for a later version, and then changes nothing.
     WEFT_API std::size_t load(const std::filesystem::path& path);
 
 private:

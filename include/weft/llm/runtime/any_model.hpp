@@ -52,8 +52,13 @@ public:
         detail::fail<value_error>("the model was given no tokenizer");
     }
 
-    /// The state before any token. Throws value_error for an option that is out of range.
-    [[nodiscard]] any_state make_state(const state_options& options = {}) const { return self_->make_state(options); }
+    /// The state before any token. Throws value_error for an option that is out of range, or another model's adapter.
+    [[nodiscard]] any_state make_state(const state_options& options = {}) const {
+        self_->check_adapter(options.adapter);
+        any_state state = self_->make_state(options);
+        state.set_adapter(options.adapter);  // a user's own make_state need not know of it
+        return state;
+    }
 
     /// Feeds each sequence its tokens, all in the same passes over the weights. Each gets the bits that it would get
     /// alone. If this throws (context_error, or value_error for an id outside the vocabulary), no state has changed.

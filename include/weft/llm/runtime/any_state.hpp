@@ -50,6 +50,12 @@ public:
         return self_->footprint(more_tokens);
     }
 
+    /// What its tokens run with. Forks keep it, and so does `reset`.
+    [[nodiscard]] weft::adapter adapter() const { return self_->adapter(); }
+    /// Throws value_error if it holds tokens, since those were computed with the adapter that it has, and
+    /// unsupported_error if the state inside cannot have one.
+    void set_adapter(const weft::adapter& chosen) { self_->set_adapter(chosen); }
+
     /// False if the tokens of one `forward` call see each other, so that a prompt must not be fed in parts. A model
     /// that does not declare it shows it in its first call.
     [[nodiscard]] bool is_causal() const { return self_->is_causal(); }
@@ -102,6 +108,8 @@ private:
         virtual bool rewind_to(std::size_t length) = 0;
         virtual void rewind(const std::any& to) = 0;
         virtual void reset() = 0;
+        [[nodiscard]] virtual weft::adapter adapter() const = 0;
+        virtual void set_adapter(const weft::adapter& chosen) = 0;
     };
 
     template <class State>
@@ -157,6 +165,18 @@ private:
             state.rewind(*own);
         }
         void reset() override { state.reset(); }
+        [[nodiscard]] weft::adapter adapter() const override {
+            if constexpr (requires { state.adapter(); })
+                return state.adapter();
+            else
+                return {};
+        }
+        void set_adapter(const weft::adapter& chosen) override {
+            if constexpr (requires { state.set_adapter(chosen); })
+                state.set_adapter(chosen);
+            else if (chosen)
+                detail::fail<unsupported_error>("set_adapter: this kind of state cannot have an adapter");
+        }
 
         State state;
     };

@@ -24,6 +24,13 @@ namespace weft::detail::inline WEFT_ISA {
 template <class Model>
 concept holdable_model = language_model<Model> || encoder_model<Model>;
 
+/// The model's first matrix, by which an adapter knows it. Null if it has none.
+inline std::shared_ptr<const std::byte> anchor_of(const model_description& model) {
+    for (const listed_member& one : model.members)
+        if (one.matrix != nullptr) return one.matrix->data;
+    return nullptr;
+}
+
 class erased_model {
 public:
     erased_model(const void* model, const model_passes& passes) : model_(model), passes_(passes) {}
@@ -36,10 +43,33 @@ public:
     /// What runs the model if it is on an accelerator, and otherwise null.
     [[nodiscard]] virtual const device_model* on_device() const = 0;
 
+    /// Throws value_error unless it is none, or was opened for this model.
+    virtual void check_adapter(const adapter& given) const {
+        if (!given) return;
+        const std::lock_guard turn(anchor_guard_);
+        if (anchor_ == nullptr) anchor_ = anchor_of(describe()).get();
+        check_anchor(given, anchor_);
+    }
+    /// The adapter at `path`, if the model opens its own, and otherwise null.
+    [[nodiscard]] virtual std::shared_ptr<adapter_weights> open_own_adapter(const std::string& path) const = 0;
+
+    /// What an adapter is bound to. Throws unsupported_error if the model would not apply it.
+    [[nodiscard]] model_description adaptable() const {
+        constexpr std::string_view advice = "; `convert` can merge an adapter into the weights";
+        if (!info.device.empty())
+            fail<unsupported_error>(subject(), " is on ", info.device, ", but adapters run only on the CPU", advice);
+        if (only_encodes() || passes_.forward == nullptr)
+            fail<unsupported_error>(subject(), " is an encoder, and has no state to run an adapter with", advice);
+        if (!applies_adapters()) fail<unsupported_error>("adapters need a model that derives from language_model_base");
+        return describe();
+    }
+
     [[nodiscard]] bool only_encodes() const { return info.encoder && !info.encoder->generates; }
 
     void forward(cpu_executor& cpu, std::span<const sequence<any_state>> batch) const {
         if (only_encodes() || passes_.forward == nullptr) refuse_as_encoder();
+        for (const auto& one : batch)
+            if (one.state != nullptr) check_adapter(one.state->adapter());
         passes_.forward(model_, cpu, batch);
     }
 
@@ -94,6 +124,7 @@ protected:
 private:
     [[nodiscard]] virtual model_description describe() const = 0;
     [[nodiscard]] virtual matrix_probes probes() const = 0;
+    [[nodiscard]] virtual bool applies_adapters() const = 0;
 
     [[nodiscard]] std::string subject() const { return info.path.empty() ? "the model" : info.path + ": the model"; }
 
@@ -122,6 +153,8 @@ private:
     model_passes passes_;
     mutable std::mutex identity_guard_;
     mutable std::optional<model_identity> identity_;
+    mutable std::mutex anchor_guard_;
+    mutable const void* anchor_ = nullptr;
 };
 
 template <class Model>
@@ -138,6 +171,19 @@ struct model_holder final : erased_model {
     [[nodiscard]] const device_model* on_device() const override {
         if constexpr (accelerated)
             return &model.on_device();
+        else
+            return nullptr;
+    }
+    void check_adapter(const adapter& given) const override {
+        if constexpr (requires { model.check_adapter(given); })
+            model.check_adapter(given);
+        else
+            erased_model::check_adapter(given);
+    }
+    [[nodiscard]] std::shared_ptr<adapter_weights> open_own_adapter(
+        [[maybe_unused]] const std::string& path) const override {
+        if constexpr (requires { model.open_own_adapter(path); })
+            return model.open_own_adapter(path);
         else
             return nullptr;
     }
@@ -160,6 +206,9 @@ private:
             return model.probes();
         else
             return probes_for<Model>();
+    }
+    [[nodiscard]] bool applies_adapters() const override {
+        return requires { requires std::derived_from<Model, language_model_base<Model, typename Model::state_type>>; };
     }
 };
 

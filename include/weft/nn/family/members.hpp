@@ -18,6 +18,8 @@ struct listed_member {
     const weight_storage* matrix = nullptr;  // or else it is a tensor, with the next two
     const void* values = nullptr;
     void (*download)(void* to, const void* from, std::size_t bytes) = nullptr;
+    share part{};  // along `axis`, as in a placement
+    std::vector<nn::stored_form> forms{};
 };
 
 using member_list = std::vector<listed_member>;
@@ -36,9 +38,11 @@ struct member_collector {
         }
     }
 
-    [[gnu::noinline]] listed_member& add(const nn::tensor_name& name, std::span<const std::size_t> extents, split axis,
-                                         std::size_t bytes) const {
-        all.push_back({name.text, {extents.begin(), extents.end()}, axis, name.share_read, bytes});
+    [[gnu::noinline]] listed_member& add(const nn::tensor_name& name, std::span<const std::size_t> extents,
+                                         const placement& where, std::size_t bytes) const {
+        all.push_back({name.text, {extents.begin(), extents.end()}, where.axis, name.share_read, bytes});
+        all.back().part = where.part;
+        all.back().forms = name.forms;
         return all.back();
     }
 };

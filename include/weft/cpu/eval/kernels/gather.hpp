@@ -1,6 +1,7 @@
 // Lookups, which give a row at a time to whatever reads them.
 #pragma once
 
+#include <weft/cpu/adapters/hooks.hpp>
 #include <weft/cpu/eval/evaluate.hpp>
 #include <weft/cpu/matmul/deferred_matrix.hpp>
 #include <weft/expr/gather.hpp>
@@ -58,8 +59,10 @@ struct embedding_kernel {
     template <class X>
     static const source& rows(const X& x, frame& in) {
         const i32* ids = checked_ids(in.pass.cpu, std::get<0>(x.args), x.op.whole);
-        return in.make<embedding_source>(ids, x.op,
-                                         x.op.table.order ? in.pass.reserve(x.op.table.stored_columns()) : 0);
+        const source& plain =
+            in.make<embedding_source>(ids, x.op, x.op.table.order ? in.pass.reserve(x.op.table.stored_columns()) : 0);
+        if (in.pass.cpu.adapted == nullptr) return plain;
+        return kernels_of(*in.pass.cpu.adapted).look_up(plain, x.op.table.data.get(), x.op.first, ids, in);
     }
 };
 

@@ -58,7 +58,9 @@ WEFT_API convert_report convert_among(std::span<const family_entry> families, co
     input_set inputs;
     inputs.add_model(model);
     inputs.add_model(options.tokenizer);
-    const source_model source(model, families);
+    for (const merged_adapter& one : options.adapters) inputs.add_model(one.path);
+    source_model source(model, families);
+    merge_adapters(source, options.adapters);
     inputs.refuse_as_output(output);
     return format.write(source, output, options);
 }

@@ -32,10 +32,10 @@ generation_update added_by(const generation_result& result, const auto& read) {
 namespace weft::inline WEFT_ISA {
 
 WEFT_API generation::generation(std::shared_ptr<detail::dispatcher> dispatcher, detail::continuation text,
-                                std::string scope)
+                                const std::string& scope)
     : dispatcher_(std::move(dispatcher)),
       job_(std::make_shared<detail::job>(std::move(text))),
-      id_(dispatcher_->submit(job_, std::move(scope))) {}
+      id_(dispatcher_->submit(job_, scope)) {}
 
 WEFT_API generation& generation::operator=(generation other) noexcept {
     std::swap(dispatcher_, other.dispatcher_);

@@ -38,7 +38,12 @@ struct session::parts {
           format(given_dispatcher->words, given.chat),
           dispatcher(std::move(given_dispatcher)),
           shares_dispatcher(is_shared),
-          scope(detail::named_scope(given.cache_scope)) {}
+          scope(detail::named_scope(given.cache_scope)) {
+        if (!options.generation.adapter.named() && given.state.adapter)
+            options.generation.adapter = given.state.adapter;
+        last_adapter = dispatcher->adapter_for(options.generation.adapter);
+        internals_of(dispatcher->model).check_adapter(last_adapter);
+    }
 
     /// What the next prompt is likely to start with. A template may write a turn otherwise once another follows it.
     [[nodiscard]] std::vector<token> next_prompt(std::vector<chat_message> talk) const {
@@ -53,6 +58,7 @@ struct session::parts {
     std::shared_ptr<detail::dispatcher> dispatcher;
     bool shares_dispatcher;
     std::string scope;
+    adapter last_adapter;                  // that the conversation's state was computed with
     std::vector<chat_message> earlier;     // before the last reply was asked for
     std::vector<chat_message> added;       // what asked for it
     std::shared_ptr<detail::job> current;  // that reply, which may still be growing
@@ -68,7 +74,8 @@ WEFT_API session::session(const any_model& model, const session_options& options
 WEFT_API session::session(const scheduler& shared, const session_options& options)
     : session(std::make_unique<parts>(shared.dispatcher_, true, options)) {
     if (options.executor || options.state.kv || options.state.context > 0)
-        detail::fail<value_error>("session: `state` and `executor` are the scheduler's to set");
+        detail::fail<value_error>(
+            "session: the KV dtype and context of `state`, and `executor`, are the scheduler's to set");
     reset();
 }
 
@@ -95,6 +102,8 @@ WEFT_API generation session::reply_to(const std::vector<chat_message>& added, co
     set_messages(std::move(earlier));
     self_->added = added;
     self_->current = next.job_;
+    self_->last_adapter =
+        runner.adapter_for(options.adapter.named() ? options.adapter : self_->options.generation.adapter);
     return next;
 }
 
@@ -139,7 +148,7 @@ WEFT_API session session::fork() const {
         detail::dispatcher& own = *self_->dispatcher;
         twin->dispatcher = parts::own_dispatcher(own.model, own.options.state, own.options.executor);
         const std::vector<token> tokens = self_->next_prompt(twin->earlier);
-        if (auto state = own.copy_of(self_->scope, tokens))
+        if (auto state = own.copy_of(self_->scope, self_->last_adapter, tokens))
             twin->dispatcher->keep(twin->scope, tokens, *std::move(state));
     }
     return session(std::move(twin));
@@ -149,14 +158,16 @@ WEFT_API void session::save(const std::filesystem::path& path) const {
     detail::dispatcher& runner = *self_->dispatcher;
     const std::vector<chat_message> talk = messages();
     detail::saved_session saved{write_messages(talk), self_->next_prompt(talk)};
-    saved.state = runner.copy_of(self_->scope, saved.tokens);
+    saved.state = runner.copy_of(self_->scope, self_->last_adapter, saved.tokens);
     saved.tokens.resize(saved.state ? saved.state->length() : 0);
     detail::write_session(runner.model, runner.options.state, saved, path);
 }
 
 WEFT_API std::size_t session::load(const std::filesystem::path& path) {
     detail::dispatcher& runner = *self_->dispatcher;
-    detail::saved_session saved = detail::read_session(runner.model, runner.options.state, path);
+    state_options wanted = runner.options.state;
+    wanted.adapter = runner.adapter_for(self_->options.generation.adapter);
+    detail::saved_session saved = detail::read_session(runner.model, wanted, path);
     std::vector<chat_message> talk;
     try {
         talk = read_messages(saved.messages);
@@ -168,6 +179,7 @@ WEFT_API std::size_t session::load(const std::filesystem::path& path) {
         std::string scope = detail::dispatcher::unique_scope();
         runner.keep(scope, saved.tokens, *std::move(saved.state));
         self_->scope = std::move(scope);
+        self_->last_adapter = wanted.adapter;
     }
     set_messages(std::move(talk));
     return saved.tokens.size();

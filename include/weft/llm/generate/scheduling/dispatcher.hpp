@@ -31,11 +31,19 @@ public:
 
     [[nodiscard]] std::size_t context() const { return loop_.requests.context(); }
 
-    /// Returns the request's id. Throws memory_error if its prompt could not run even alone.
-    std::uint64_t submit(const std::shared_ptr<job>& request, std::string scope) {
+    /// What a request with this option runs with.
+    [[nodiscard]] const adapter& adapter_for(const defaulted<adapter>& option) const {
+        return option.named() ? option.value() : options.state.adapter;
+    }
+
+    /// Returns the request's id. Throws memory_error if its prompt could not run even alone, and value_error for
+    /// another model's adapter.
+    std::uint64_t submit(const std::shared_ptr<job>& request, const std::string& scope) {
+        const adapter& chosen = adapter_for(request->run().adapter());
+        internals_of(model).check_adapter(chosen);
         loop_.requests.check_size(request->run().tokens().size());
         const std::lock_guard lock(mutex_);
-        arrivals_.emplace_back(++last_id_, request, std::move(scope));
+        arrivals_.emplace_back(++last_id_, request, scope, chosen);
         jobs_.emplace(last_id_, request.get());
         return last_id_;
     }
@@ -82,19 +90,21 @@ public:
         return !jobs_.empty();
     }
 
-    /// The longest prefix of `tokens` that has been computed, if there is any.
-    [[nodiscard]] std::optional<any_state> copy_of(const std::string& scope, std::span<const token> tokens) {
+    /// The longest prefix of `tokens` that has been computed with the adapter, if there is any.
+    [[nodiscard]] std::optional<any_state> copy_of(const std::string& scope, const adapter& chosen,
+                                                   std::span<const token> tokens) {
         std::optional<any_state> found;
         visit([&](turn& own) {
             loop_.requests.retire(own.ended);
-            found = loop_.requests.copy_of(scope, tokens);
+            found = loop_.requests.copy_of(scope_with(scope, chosen), tokens);
         });
         return found;
     }
 
     /// Caches `state`, which holds the first of `tokens`.
     void keep(const std::string& scope, std::span<const token> tokens, any_state state) {
-        visit([&](turn& /*own*/) { loop_.requests.keep(scope, tokens, std::move(state)); });
+        const std::string adapted = scope_with(scope, state.adapter());
+        visit([&](turn& /*own*/) { loop_.requests.keep(adapted, tokens, std::move(state)); });
     }
 
     [[nodiscard]] scheduler_counts counts() {

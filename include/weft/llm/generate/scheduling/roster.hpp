@@ -174,9 +174,15 @@ private:
         return best;
     }
 
-    [[nodiscard]] any_state fork(const prefix_tree::match& found) const {
-        any_state state = found.state != nullptr ? *found.state : blank_;
+    [[nodiscard]] static any_state fork(const prefix_tree::match& found) {
+        any_state state = *found.state;
         if (found.usable < state.length()) state.rewind_to(found.usable);
+        return state;
+    }
+
+    [[nodiscard]] any_state blank_with(const adapter& chosen) const {
+        any_state state = blank_;
+        state.set_adapter(chosen);
         return state;
     }
 
@@ -196,7 +202,7 @@ private:
         const auto prefix = one.tokens().first(one.tokens().size() - 1);  // the last token is fed, for its logits
         const prefix_tree::match found = best_start(one.scope, prefix);
         if (causal_ && is_worth_waiting(one.scope, prefix, found.usable)) return;
-        one.start(fork(found));
+        one.start(found.state != nullptr ? fork(found) : blank_with(one.adapter));
         if (most_cached_ > 0) cache_.trim(most_cached_ - 1);  // its own text is one of those that are kept
 
         const auto growth = [&] {

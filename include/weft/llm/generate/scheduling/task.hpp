@@ -20,12 +20,18 @@
 
 namespace weft::detail {
 
+/// Texts share a prefix only within a scope, so each adapter has scopes of its own.
+inline std::string scope_with(const std::string& scope, const adapter& chosen) {
+    return message(adapter_key(chosen, &adapter_weights::number), '|', scope);
+}
+
 /// Between steps its state, if it has one, holds a prefix of tokens(). So it can give that up at any time, and feed
 /// them again later with the same bits.
 class task {
 public:
-    task(std::uint64_t number, std::shared_ptr<job> request, std::string cache_scope)
-        : id(number), shared(std::move(request)), scope(std::move(cache_scope)) {}
+    task(std::uint64_t number, std::shared_ptr<job> request, const std::string& cache_scope,
+         const weft::adapter& chosen)
+        : id(number), shared(std::move(request)), scope(scope_with(cache_scope, chosen)), adapter(chosen) {}
 
     [[nodiscard]] std::span<const token> tokens() const { return shared->run().tokens(); }
     [[nodiscard]] std::size_t prompt_size() const { return shared->run().result.prompt_tokens; }
@@ -130,6 +136,7 @@ public:
     const std::uint64_t id;
     const std::shared_ptr<job> shared;
     const std::string scope;
+    const weft::adapter adapter;
     double arrival = 0;              // on the clock of `sample`
     std::optional<any_state> state;  // while it runs
 

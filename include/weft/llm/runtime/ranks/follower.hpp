@@ -1,11 +1,14 @@
 // What every rank but 0 does with rank 0's orders.
 #pragma once
 
+#include <weft/llm/runtime/adapters/open_adapter.hpp>
 #include <weft/llm/runtime/any_model.hpp>
 #include <weft/llm/runtime/ranks/rank_orders.hpp>
 
+#include <bit>
 #include <map>
 #include <span>
+#include <string>
 #include <vector>
 
 namespace weft::detail::inline WEFT_ISA {
@@ -13,7 +16,7 @@ namespace weft::detail::inline WEFT_ISA {
 /// The other end of an order_queue.
 class follower {
 public:
-    follower(const any_model& share, cpu_executor& cpu) : model_(share), cpu_(cpu) {}
+    follower(const any_model& share, rank_group& ranks, cpu_executor& cpu) : model_(share), ranks_(ranks), cpu_(cpu) {}
 
     /// Returns false once it has been dismissed.
     bool obey(std::span<const std::uint64_t> words) {
@@ -52,11 +55,33 @@ private:
             case order::drop:
                 states_.erase(subject);
                 marks_.erase(subject);
+                adapters_.erase(subject);
                 break;
+            case order::open: open(subject); break;
+            case order::adapt: adapt(states_.at(subject)); break;
             case order::forward: forward(subject); break;
             case order::encode: encode(static_cast<encoder_output>(subject)); break;
             default: fail<rank_error>("an order from rank 0 is unknown; do all ranks run the same program?");
         }
+    }
+
+    void open(std::uint64_t number) {
+        const std::uint64_t digest = next();
+        std::string path;
+        for (std::size_t left = next(); left > 0; --left) path += static_cast<char>(next());
+        const adapter& own = adapters_.emplace(number, open_adapter(model_, path)).first->second;
+        if (own.parts().front().weights->digest != digest)
+            fail<rank_error>(path, ": is not the adapter that rank 0 has");
+        ranks_.barrier();
+    }
+
+    void adapt(any_state& state) {
+        adapter all;
+        for (std::size_t left = next(); left > 0; --left) {
+            const adapter& part = adapters_.at(next());
+            all = all + part.scaled(std::bit_cast<float>(static_cast<std::uint32_t>(next())));
+        }
+        state.set_adapter(all);
     }
 
     void forward(std::size_t sequences) {
@@ -94,10 +119,12 @@ private:
     }
 
     const any_model& model_;
+    rank_group& ranks_;
     cpu_executor& cpu_;
     std::span<const std::uint64_t> words_;
     std::map<std::uint64_t, any_state> states_;
     std::map<std::uint64_t, any_state::mark_type> marks_;
+    std::map<std::uint64_t, adapter> adapters_;
     std::vector<token> tokens_;
     std::vector<float> logits_;
     std::vector<sequence<any_state>> batch_;

@@ -8,8 +8,9 @@
 namespace weft::inline WEFT_ISA {
 
 /// On rank 0: the whole model, for sessions, generators and `forward`, given this rank's share from `open_model`. Every
-/// other rank must call `follow`, and is dismissed when the result, its states and their marks are all gone. The group
-/// must outlive them. Throws value_error if the share is another rank's, and rank_error if another rank fails.
+/// other rank must call `follow`, and is dismissed when the result, its states, their marks and its adapters are all
+/// gone. The group must outlive them. Throws value_error if the share is another rank's, and rank_error if another rank
+/// fails.
 [[nodiscard]] WEFT_API any_model lead(const any_model& share, rank_group& ranks);
 
 /// On every other rank: takes part in each of rank 0's passes until it is dismissed. Between passes it waits with no

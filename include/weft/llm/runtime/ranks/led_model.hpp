@@ -1,16 +1,18 @@
 // Rank 0's share of a model, which has the other ranks repeat all that is done to it.
 #pragma once
 
+#include <weft/llm/runtime/adapters/open_adapter.hpp>
 #include <weft/llm/runtime/any_model.hpp>
 #include <weft/llm/runtime/ranks/rank_orders.hpp>
 
+#include <bit>
 #include <memory>
 #include <optional>
 #include <vector>
 
 namespace weft::detail::inline WEFT_ISA {
 
-/// The number of a state or a mark that the other ranks hold, until this is destroyed.
+/// The number of a state, a mark or an adapter that the other ranks hold, until this is destroyed.
 class remote_object {
 public:
     template <class... Words>
@@ -23,6 +25,14 @@ public:
     const std::shared_ptr<order_queue> orders;
     const std::uint64_t number;
 };
+
+/// Throws value_error unless the ranks at the other end of `orders` hold their shares of the part.
+inline const remote_object& remote_of(const adapter_part& part, const std::shared_ptr<order_queue>& orders) {
+    const auto* remote = static_cast<const remote_object*>(part.weights->remote.get());
+    if (remote == nullptr || remote->orders != orders)
+        fail<value_error>("the adapter ", part.weights->path, " was not opened for the model that `lead` gave");
+    return *remote;
+}
 
 /// Rank 0's share of a state. Whatever is done to it is first tried here, and then ordered of the other ranks.
 class led_state {
@@ -70,6 +80,16 @@ public:
         others->orders->add(order::reset, others->number);
     }
 
+    [[nodiscard]] weft::adapter adapter() const { return own.adapter(); }
+    void set_adapter(const weft::adapter& chosen) {
+        std::vector<std::uint64_t> words{chosen.parts().size()};
+        for (const adapter_part& part : chosen.parts())
+            words.insert(words.end(),
+                         {remote_of(part, others->orders).number, std::bit_cast<std::uint32_t>(part.scale)});
+        own.set_adapter(chosen);
+        others->orders->add(order::adapt, others->number, words);
+    }
+
     any_state own;
     std::unique_ptr<const remote_object> others;
 };
@@ -83,7 +103,21 @@ public:
 
     [[nodiscard]] std::size_t vocab_size() const { return own_.vocab_size(); }
     [[nodiscard]] led_state make_state(const state_options& options) const {
-        return {own_.make_state(options), orders_, options};
+        return {own_.make_state({.kv = options.kv, .context = options.context}), orders_, options};
+    }
+
+    /// Every rank reads its own share from `path`, once rank 0 has found no fault in it.
+    [[nodiscard]] std::shared_ptr<adapter_weights> open_own_adapter(const std::string& path) const {
+        std::shared_ptr<adapter_weights> opened = read_adapter(internals_of(own_).adaptable(), own_.info(), path);
+        std::vector<std::uint64_t> words{opened->digest, path.size()};
+        for (const char byte : path) words.push_back(static_cast<unsigned char>(byte));
+        orders_->send_and_wait(
+            [&] { opened->remote = std::make_shared<const remote_object>(orders_, order::open, words); });
+        return opened;
+    }
+
+    void check_adapter(const adapter& given) const {
+        for (const adapter_part& part : given.parts()) remote_of(part, orders_);
     }
 
     /// A caller's mistake is found before the other ranks hear of the pass, so all can go on after it.

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <array>
+#include <concepts>
 #include <cstdint>
 #include <mutex>
 #include <utility>
@@ -12,7 +13,7 @@
 
 namespace weft::detail {
 
-/// Each is followed by the words in its comment. Rank 0 numbers the states and the marks.
+/// Each is followed by the words in its comment. Rank 0 numbers the states, the marks and the adapters.
 enum class order : std::uint64_t {
     make,     // state, kv dtype + 1 or else 0, context
     copy,     // state, the state to copy
@@ -20,7 +21,9 @@ enum class order : std::uint64_t {
     mark_at,  // mark, state, length
     rewind,   // state, mark
     reset,    // state
-    drop,     // state or mark
+    drop,     // state, mark or adapter
+    open,     // adapter, its digest, the length of its path, each byte of that; a barrier follows
+    adapt,    // state, the number of parts, and for each: adapter, the bits of its scale
     forward,  // the number of sequences, and for each: state, rows of logits, the number of tokens, the tokens
     encode,   // the encoder_output, the number of texts, and for each: the number of tokens and of types, then both
     end,
@@ -55,7 +58,7 @@ public:
         }
     }
 
-    /// Adds an order that makes a state or a mark, and gives its number.
+    /// Adds an order that makes a state, a mark or an adapter, and gives its number.
     template <class... Words>
     std::uint64_t make(order what, Words... rest) {
         const std::lock_guard turn(mutex_);
@@ -63,10 +66,22 @@ public:
         return last_number_;
     }
 
-    template <class... Words>
+    template <std::integral... Words>
     void add(order what, Words... rest) {
         const std::lock_guard turn(mutex_);
         words_.insert(words_.end(), {static_cast<std::uint64_t>(what), static_cast<std::uint64_t>(rest)...});
+    }
+
+    void add(order what, std::uint64_t subject, const std::vector<std::uint64_t>& rest) {
+        const std::lock_guard turn(mutex_);
+        add(what, subject);
+        words_.insert(words_.end(), rest.begin(), rest.end());
+    }
+
+    /// Has the other ranks obey all orders now, the last of which ends in a barrier. add_last() adds that one.
+    template <class Add>
+    void send_and_wait(const Add& add_last) {
+        send_and_run([&](std::vector<std::uint64_t>& /*words*/) { add_last(); }, [&] { ranks_.barrier(); });
     }
 
     /// write(words) adds the last order, and run() is this rank's part in it. One thread does this at a time.

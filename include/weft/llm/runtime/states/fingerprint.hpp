@@ -5,6 +5,7 @@
 #include <weft/expr/gather.hpp>
 #include <weft/llm/runtime/states/bands.hpp>
 #include <weft/llm/runtime/states/sketch.hpp>
+#include <weft/nn/family/family.hpp>
 #include <weft/nn/family/members.hpp>
 #include <weft/nn/family/setting_list.hpp>
 #include <weft/nn/spec.hpp>
@@ -87,10 +88,14 @@ concept lists_parameters = requires(Model& model) {
     model.visit(ignore_parameter{});
 };
 
-/// What a fingerprint is made from. It points into the model.
+/// What a fingerprint is made from, and an adapter is bound to. It points into the model.
 struct model_description {
     member_list members;
     fingerprint settings;
+    // Those of its family, if it has one.
+    std::span<const nn::family_name> names{};
+    nn::frame_names frame{};
+    std::function<void(const nn::family_name&, nn::listed_parameter&)> store{};
 };
 
 template <class Model>
@@ -99,11 +104,20 @@ model_description describe_model(const Model& model) {
     if constexpr (lists_parameters<Model>)
         all.members = members_of(model);
     else
-        fail<unsupported_error>("state files and observers need a model that lists its parameters in visit()");
+        fail<unsupported_error>(
+            "state files, observers and adapters need a model that lists its parameters in visit()");
     if constexpr (requires { model.config(); }) add_settings(all.settings, model.config());
-    if constexpr (requires { typename Model::family; })
-        for (const auto& [name, values] : list_settings<typename Model::family>(model.config()).identity)
+    if constexpr (requires { typename Model::family; }) {
+        using family = typename Model::family;
+        for (const auto& [name, values] : list_settings<family>(model.config()).identity)
             all.settings["config." + name] = sketch::of(values);
+        all.names = family::names;
+        all.frame = frame_names_of<family>();
+        if constexpr (requires(nn::listed_parameter & one) { family::store(model.config(), all.names[0], one); })
+            all.store = [&model](const nn::family_name& name, nn::listed_parameter& one) {
+                family::store(model.config(), name, one);
+            };
+    }
     return all;
 }
 

@@ -20,6 +20,9 @@ inline constexpr std::string_view state_format = "weft-state";
 inline constexpr std::string_view version_without_bands = "1", version_of_alike_layers = "2",
                                   version_of_any_slots = "3";
 
+/// What parts a layout's kind from the adapter of a state that has one.
+inline constexpr std::string_view adapter_in_kind = " with adapter ";
+
 inline std::string layer_tensor(std::size_t layer, std::string_view part) {
     return message("layers.", layer, '.', part);
 }
@@ -110,9 +113,7 @@ public:
             refuse<unsupported_error>("the state's version is ", printable(field("version")), ", but only ",
                                       version_without_bands, " to ", version_of_any_slots,
                                       " are supported; a newer weft may open it");
-        if (field("kind") != kind)
-            refuse<foreign_state_error>("is the state of another model: its kind is ", printable(field("kind")),
-                                        ", but this model's is ", kind);
+        check_kind(kind);
         check_sums();
         check_fingerprint(model.print);
         if (has_bands()) check_bands(model.bands);
@@ -177,6 +178,19 @@ private:
     }
 
     [[nodiscard]] bool has_bands() const { return field("version") != version_without_bands; }
+
+    void check_kind(std::string_view kind) const {
+        const std::string_view saved = field("kind");
+        if (saved == kind) return;
+        const std::size_t saved_end = saved.find(adapter_in_kind);
+        const std::size_t own_end = kind.find(adapter_in_kind);
+        if (saved.substr(0, saved_end) != kind.substr(0, own_end))
+            refuse<foreign_state_error>("is the state of another model: its kind is ", printable(saved),
+                                        ", but this model's is ", kind.substr(0, own_end));
+        if (saved_end == saved.npos) refuse<foreign_state_error>("was saved with no adapter, but one is given");
+        if (own_end == kind.npos) refuse<foreign_state_error>("was saved with an adapter, but none is given");
+        refuse<foreign_state_error>("was saved with another adapter, or with this one at another scale");
+    }
 
     void check_sums() const {
         const std::byte* saved = tensor("checksums", "u32", {file_.tensors().size()}).bytes.data();

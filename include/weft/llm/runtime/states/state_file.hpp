@@ -45,8 +45,9 @@ void save_state(const Model& model, const typename Model::state_type& state, con
 }
 
 /// The state in a file, from which `model` goes on with the same bits as from the one that was saved. A KV cache keeps
-/// the file's dtype unless `options.kv` is set. Throws file_error for a damaged file or another model's state,
-/// unsupported_error for an unknown version of the format, and context_error for more tokens than the context holds.
+/// the file's dtype unless `options.kv` is set. `options.adapter` must be the one that it was saved with. Throws
+/// file_error for a damaged file or another model's state, unsupported_error for an unknown version of the format, and
+/// context_error for more tokens than the context holds.
 template <language_model Model>
 [[nodiscard]] typename Model::state_type load_state(const Model& model, const std::filesystem::path& path,
                                                     const state_options& options = {}) {

@@ -67,7 +67,7 @@ WEFT_API any_model lead(const any_model& share, rank_group& ranks) {
 WEFT_API void follow(const any_model& share, rank_group& ranks, cpu_executor& cpu) {
     if (ranks.rank() == 0) detail::fail<value_error>("follow: this is rank 0, which must call lead");
     detail::agree_on_model(share, ranks);
-    detail::follower self(share, cpu);
+    detail::follower self(share, ranks, cpu);
     std::vector<std::uint64_t> words;
     do detail::broadcast_words(ranks, words);
     while (self.obey(words));

@@ -63,6 +63,11 @@ inline std::vector<std::size_t> shape_of_scales(const state_layout& slots, bool 
 /// An empty tensor, whose presence says that LongRoPE's short frequencies turned the keys.
 inline constexpr const char* short_context_mark = "short_context";
 
+/// The layout's kind, and then what identifies the adapter. Every version of weft refuses a kind that is not its own.
+inline std::string kind_with(const state_layout& slots, const adapter& used) {
+    return used ? message(slots.kind, adapter_in_kind, adapter_key(used, &adapter_weights::digest)) : slots.kind;
+}
+
 // --- Writing
 
 inline void write_kv_slot(state_writer& out, const model_state& state, std::size_t layer, const kv_slot& slot) {
@@ -100,7 +105,7 @@ WEFT_API void write_state(const std::filesystem::path& path, const model_identit
     if (slots.is_short()) tensors.push_back({short_context_mark, "f32", {0}});
     if (!scales.empty()) tensors.insert(tensors.begin(), {"scales", "f32", shape_of_scales(slots, any_slots)});
 
-    state_writer out(path, model, slots.kind, state.length(), tensors,
+    state_writer out(path, model, kind_with(slots, state.adapter()), state.length(), tensors,
                      any_slots ? version_of_any_slots : version_of_alike_layers, notes);
     out.write(std::as_bytes(std::span(scales)));
     for (const auto& [layer, slot] : slots.kv) write_kv_slot(out, state, layer, slot);
@@ -176,7 +181,7 @@ inline void read_kv_part(const state_reader& in, const stored_tensor& tensor, co
 
 WEFT_API model_state read_state(const std::filesystem::path& path, const model_identity& model, state_layout slots,
                                 const state_options& options) {
-    const state_reader in(path, model, slots.kind);
+    const state_reader in(path, model, kind_with(slots, options.adapter));
     settle_context(in, slots, options.context > 0);
     const std::size_t length = in.length(slots.context);
     std::vector<const stored_tensor*> tensors;  // all checked before the length decides any allocation
@@ -198,6 +203,7 @@ WEFT_API model_state read_state(const std::filesystem::path& path, const model_i
     in.check_count(tensors.size() + (has_scales ? 1 : 0) + (slots.is_short() ? 1 : 0));
 
     model_state state(slots);
+    state.set_adapter(options.adapter);
     state.skip_to(length);
     auto next = tensors.begin();
     for (const auto& [layer, slot] : slots.kv)
@@ -235,6 +241,7 @@ WEFT_API void check_not_model_file(const any_model& model, const std::filesystem
 WEFT_API void write_any_state(const any_model& model, const any_state& state, const std::filesystem::path& path,
                               const state_notes& notes) {
     check_not_model_file(model, path);
+    internals_of(model).check_adapter(state.adapter());
     const device_model* device = internals_of(model).on_device();
     const auto write = [&](const model_state& held) {
         const any_state fresh = fresh_host_state(model, {.kv = kv_dtype::float32});
