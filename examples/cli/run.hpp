@@ -43,7 +43,8 @@ inline exit_code run_prompts(const arguments& given) {
     const weft::any_model model = open_model(given);
     const std::map<weft::token, float> biases = logit_bias(given, model.tokenizer());
     const weft::generator generator(
-        model, {.state = state_options(given), .executor = make_executor(given), .batch_size = given.prompts_at_once});
+        model,
+        {.state = state_options(model, given), .executor = make_executor(given), .batch_size = given.prompts_at_once});
     const interruptible ctrl_c;
     std::vector<weft::generation_options> options;
     std::vector<std::string> texts;
@@ -139,7 +140,7 @@ inline exit_code run(const arguments& typed) {
     const interruptible ctrl_c;
     stream(given, model.tokenizer(), ctrl_c.token(), [&](const weft::generation_options& options) {
         if (!given.raw) return open_session(model, request.options, system, given).reply_to(request.messages, options);
-        return weft::generator(model, {.state = state_options(given), .executor = make_executor(given)})
+        return weft::generator(model, {.state = state_options(model, given), .executor = make_executor(given)})
             .generate(prompt, options);
     });
     if (ctrl_c.stopped()) return interrupted;
