@@ -58,12 +58,13 @@ void check_same_bits(const generation_result& got, generation_result whole) {
 std::vector<request> random_requests(std::mt19937& random, std::size_t count, const std::vector<adapter>& adapters) {
     std::vector<request> all;
     while (all.size() < count) {
-        const ids opening = varied_tokens(random() % 4 * 45, random() % 2);
-        request wanted = asking(joined(opening, varied_tokens(1 + random() % 40, random() % 9)), 1 + random() % 200);
+        const ids opening = varied_tokens(random() % 4 * 45, random() % 4 / 3);
+        request wanted = asking(joined(opening, varied_tokens(1 + random() % 40, random() % 9)), 1 + random() % 120);
+        if (all.size() / 5 == 3) wanted = asking(varied_tokens(1 + random() % 9), 300);  // together they outgrow memory
         wanted.options.sampling.seed = random();
         wanted.options.sampling.temperature = random() % 2 == 0 ? 0.0F : 2.0F;
         wanted.cache_scope = random() % 5 == 0 ? "other" : "";
-        wanted.options.adapter = adapters[all.size() / 3 % adapters.size()];  // in threes, which may share prefixes
+        wanted.options.adapter = adapters[all.size() / 5 % adapters.size()];  // in fives, so that some share prefixes
         all.push_back(std::move(wanted));
     }
     return all;
@@ -89,9 +90,10 @@ TEST_CASE("random arrivals, cancellations, evictions and adapters leave each rep
         const scheduler many(model, options);
         std::vector<generation> replies;
         while (many.step() || replies.size() < requests.size()) {
-            if (replies.size() < requests.size() && random() % 10 == 0)
+            const std::size_t arrivals = random() % 30 == 0 ? 1 + random() % 6 : 0;
+            for (std::size_t i = 0; i < arrivals && replies.size() < requests.size(); ++i)
                 replies.push_back(many.submit(requests[replies.size()]));
-            if (!replies.empty() && random() % 20 == 0) many.cancel(replies[random() % replies.size()].id());
+            if (!replies.empty() && random() % 40 == 0) many.cancel(replies[random() % replies.size()].id());
             const scheduler_counts now = many.counts();
             REQUIRE(now.bytes <= options.memory);
             REQUIRE(now.running <= options.batch_size);
