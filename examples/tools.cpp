@@ -1,4 +1,4 @@
-// A model calls a tool, is given its result, and answers: example-tools MODEL [QUESTION]
+// A model calls a tool, is given its result, and answers: example-tools MODEL [QUESTION [auto|required|none]]
 #include <weft/llm.hpp>
 
 #include <nlohmann/json.hpp>
@@ -29,9 +29,8 @@ std::string count_in_stock(const nlohmann::json& arguments) {
 int main(int argc, char** argv) try {
     weft::session chat(weft::open_model(argc > 1 ? argv[1] : "model.gguf"),
                        {.chat = {.tools = tools}, .generation = {.sampling = {.temperature = 0}, .max_tokens = 500}});
-    // The model must look before it answers. After that, it chooses.
-    weft::generation_result reply =
-        chat.reply(argc > 2 ? argv[2] : "How many ladders are in stock?", {.tool_choice = "required"}).finish();
+    const char* question = argc > 2 ? argv[2] : "How many ladders are in stock?";
+    weft::generation_result reply = chat.reply(question, {.tool_choice = argc > 3 ? argv[3] : "required"}).finish();
     for (int round = 1; !reply.tool_calls.empty(); ++round) {
         std::vector<weft::chat_message> results;
         for (const weft::tool_call& call : reply.tool_calls) {

@@ -89,6 +89,13 @@ def test_the_real_granite_calls_a_tool_and_answers_from_its_result(bin_dir):
     assert call == 'count_in_stock {"item": "ladder"} -> {"in_stock":37,"item":"ladder"}'
     assert "37" in answer
     assert "{" not in answer
+    *calls, answer = run(
+        bin_dir / "example-tools", granite, "How many ladders and how many saws are in stock?", "auto"
+    ).stdout.split("}\n")
+    assert [call.partition(" -> ")[0] for call in calls] == [
+        f'count_in_stock {{"item": "{item}"}}' for item in ("ladder", "saw")
+    ]
+    assert "37" in answer
 
 
 def test_tensors_prints_what_numpy_computes(bin_dir):

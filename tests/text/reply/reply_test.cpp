@@ -147,6 +147,7 @@ TEST_CASE("a control token counts only as itself") {
     const std::string call = R"(<|tool_call|> [{"arguments": "{\"n\":1}", "name": "f"}])";
     CHECK(chat.parts(call) == R"(||f{"n": 1})");
     CHECK(chat.parts(chat.words.encode(call)) == "|" + call + "|");
+    CHECK(chat.parts(R"(<tool_call>[{"name": "g"}])") == "||g{}");  // as Granite 3.1 writes it
     CHECK(chat.parts("<|tool_call|>[{") == "|<|tool_call|>[{|");
     CHECK(chat.generate(call, {.tool_choice = "none"}).tokens.front() != 257);
     const ids spelled = chat.words.encode(call);

@@ -27,8 +27,9 @@ public:
     /// Whether `calls` are whole, and all of known tools.
     bool read() {
         const auto is_known = [&](const tool_call& call) { return find_tool(rules_.tools, call.name) != nullptr; };
-        return in_.take(marks_.opening) && (format_.listed ? list() : call() && in_.take_next(marks_.closing)) &&
-               !in_.starved && std::ranges::all_of(calls, is_known);
+        const bool opens = in_.take(marks_.opening) || in_.take(rules_.other_opening);
+        return opens && (format_.listed ? list() : call() && in_.take_next(marks_.closing)) && !in_.starved &&
+               std::ranges::all_of(calls, is_known);
     }
 
     /// Whether more text could change the result.

@@ -61,10 +61,11 @@ struct call_format {
     call_body body = call_body::object;
     call_marks<std::string_view> marks{};  // with no opening, a call can only be the start of the answer
     std::string_view arguments_key = "arguments";
-    bool listed = false;   // one opening, and then all the calls in square brackets
-    bool single = false;   // its templates take one call in a turn
-    bool padded = false;   // a value has a line end before and after it
-    bool has_ids = false;  // the model may write an id
+    std::string_view other_opening{};  // plain text that its models write in place of the opening
+    bool listed = false;               // one opening, and then all the calls in square brackets
+    bool single = false;               // its templates take one call in a turn
+    bool padded = false;               // a value has a line end before and after it
+    bool has_ids = false;              // the model may write an id
 };
 
 /// The first that fits a template is its format.
@@ -113,7 +114,11 @@ inline constexpr auto call_formats = [] {
          .marks = {.opening = "[TOOL_CALLS]"},
          .listed = true,
          .has_ids = true},
-        {.name = "granite", .signs = {"<|tool_call|>"}, .marks = {.opening = "<|tool_call|>"}, .listed = true},
+        {.name = "granite",
+         .signs = {"<|tool_call|>"},
+         .marks = {.opening = "<|tool_call|>"},
+         .other_opening = "<tool_call>",
+         .listed = true},
         {.name = "hermes",
          .signs = {"<tool_call>", "arguments"},
          .unless = {"<invoke", "<tool_calls>"},

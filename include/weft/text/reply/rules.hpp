@@ -58,7 +58,9 @@ struct reply_rules {
         if (has_channels())
             channels = {show(harmony.start), show(harmony.channel), show(harmony.constrain), show(harmony.message),
                         show(harmony.end)};
-        if (format != nullptr && !tools.empty()) marks = format->marks.mapped<std::string>(show);
+        if (format == nullptr || tools.empty()) return;
+        marks = format->marks.mapped<std::string>(show);
+        other_opening = show(format->other_opening);
     }
 
     [[nodiscard]] bool has_channels() const { return format != nullptr && format->body == call_body::channel; }
@@ -71,6 +73,7 @@ struct reply_rules {
     std::vector<reasoning> thoughts;
     harmony_marks<std::string> channels;
     call_marks<std::string> marks;
+    std::string other_opening;
     std::vector<token> shown;
 
     /// The grammars of calls, with the masks found so far.

@@ -220,8 +220,8 @@ private:
 
     bool write() {
         if (rules_.has_channels()) return pass_message(answer);
-        return pass_until({wanted_.reads_calls ? std::string_view(rules_.marks.opening) : ""}, answer) &&
-               go(place::call);
+        if (!wanted_.reads_calls) return pass_until({}, answer);
+        return pass_until({rules_.marks.opening, rules_.other_opening}, answer) && go(place::call);
     }
 
     bool call() {
