@@ -23,6 +23,7 @@ inline std::string with_flags(std::string text) {
         {"`head_weights`", "--head-weights"},
         {"`tensor_weights`", "--tensor-weights"},
         {"`tokenizer`", "--tokenizer"},
+        {"`adapter`", "--lora"},
         {"`preload`", "--preload"},
         {"`ranks`", "--ranks"},
         {"`force`", "--force"},

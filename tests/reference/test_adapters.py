@@ -9,8 +9,8 @@ import gguf
 import numpy as np
 import pytest
 from families import test_gemma4, test_glm4_moe_lite, test_lfm2, test_phi3, test_qwen3_5, test_qwen3_moe
-from family_checks import EXACT, error, saved_with_all_tokens
-from llama_models import TOKENS, Weft, load_float32, random_model, reference_logits, torch
+from family_checks import EXACT, error, randomised, saved_with_all_tokens
+from llama_models import TOKENS, Weft, load_float32, random_model, reference_logits, torch, transformers
 from mpi_jobs import Ranks
 from safetensors.torch import save_file
 
@@ -163,6 +163,28 @@ def test_each_expert_takes_its_own_factors_from_a_folder_or_a_gguf_stack(weft, l
     assert error(weft.logits(base, SOME, "--lora", folder, "--expert-memory", 0, *EXACT), right) < 1e-4
 
 
+def test_rwkv_takes_an_adapter_too(weft, tmp_path):
+    sizes = {"vocab_size": 301, "hidden_size": 48, "num_hidden_layers": 2, "rescale_every": 0, "use_cache": False}
+    model = randomised(transformers.RwkvForCausalLM(transformers.RwkvConfig(**sizes)))
+    base = saved_with_all_tokens(model, tmp_path / "base")
+    targets = ["key", "value", "receptance", "output", "embeddings", "head"]
+    right = adapted(model, tmp_path / "lora", target_modules=targets)
+    check_applied_and_merged(weft, base, tmp_path / "lora", right, tmp_path / "merged")
+
+
+def test_an_encoders_adapter_is_merged_as_peft_merges_it(weft, tmp_path):
+    sizes = {"hidden_size": 48, "num_hidden_layers": 2, "num_attention_heads": 4, "intermediate_size": 40}
+    model = randomised(transformers.BertModel(transformers.BertConfig(vocab_size=301, **sizes), False))
+    model.save_pretrained(tmp_path / "base")
+    config = peft.LoraConfig(r=3, target_modules=["query", "dense", "word_embeddings"])
+    both = randomise_factors(peft.get_peft_model(model, config), 1)
+    both.save_pretrained(tmp_path / "lora")
+    weft.run("convert", tmp_path / "base", tmp_path / "merged", "--lora", tmp_path / "lora")
+    merged = transformers.BertModel.from_pretrained(tmp_path / "merged", add_pooling_layer=False).state_dict()
+    for name, right in both.merge_and_unload().state_dict().items():
+        assert error(merged[name].numpy(), right.numpy()) < 1e-6, name
+
+
 def test_on_quantised_weights_it_is_peft_on_their_values_and_merging_quantises_once(weft, tmp_path):
     model = random_model("llama", intermediate_size=160)
     base, lora = saved_with_all_tokens(model, tmp_path / "base"), tmp_path / "lora"
@@ -259,4 +281,4 @@ def test_each_command_uses_the_adapter_or_refuses_it(weft, tmp_path):
     assert "--lora" in weft.refusal("convert", base, tmp_path / "x.gguf", "--lora", lora, "--calibrate", text)
     for command in (("info", base), ("tokenize", base, "-f", text), ("rerank", base, "a", "-f", text)):
         assert "--lora" in weft.refusal(*command, "--lora", lora)
-    assert "name its base model" in weft.refusal("info", lora)
+    assert "name its base model, and give the adapter in --lora" in weft.refusal("info", lora)

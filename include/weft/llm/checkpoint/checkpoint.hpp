@@ -45,7 +45,8 @@ struct checkpoint {
 };
 
 inline constexpr std::string_view adapter_is_no_model =
-    ", which is no model; name its base model, and give the adapter to that, to run with or to merge";
+    ", which is no model; name its base model, and give the adapter in the `adapter` option, or merge the two with "
+    "convert";
 
 /// Throws unsupported_error if PEFT has left an adapter in the folder, which transformers would apply.
 inline void refuse_adapter_in(const std::filesystem::path& folder) {

@@ -155,6 +155,7 @@ private:
             factor_pair pair{factor(file, message(*stem, both.rows), is_table),
                              factor(file, message(*stem, both.columns), !is_table),
                              is_table ? matrix_use::lookup : matrix_use::product};
+            if (tensor.name != pair.rows.tensor.name) continue;  // once for each pair
             const std::string module = unwrapped(*stem);
             if (!config.adapts(module))
                 refuse(tensor, "is of a module that ", config.path(),

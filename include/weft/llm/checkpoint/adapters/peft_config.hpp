@@ -90,7 +90,7 @@ private:
 class peft_config {
 public:
     explicit peft_config(const std::filesystem::path& path)
-        : text_(read_text_file(path, limits::json_bytes)),
+        : text_(read_text_file(path, most_bytes)),
           root_(checked(parse_json(text_, path.string()))),
           targets_(root_["target_modules"]),
           excluded_(root_["exclude_modules"]),
@@ -126,6 +126,9 @@ public:
     }
 
 private:
+    // Each pattern is tried on each module, and looked for in the text. These keep both within seconds.
+    static constexpr std::size_t most_bytes = std::size_t{4} << 20, most_matches = std::size_t{1} << 23;
+
     /// As Python's truth.
     static bool is_set(const json_field& field) {
         const nlohmann::json& value = field.raw();
@@ -185,8 +188,11 @@ private:
 
     [[nodiscard]] json_field setting(const std::vector<module_pattern>& patterns, std::string_view usual,
                                      std::string_view module) const {
-        for (const module_pattern& pattern : patterns)
+        for (const module_pattern& pattern : patterns) {
+            if (++matches_ > most_matches)
+                root_.refuse("has so many patterns that they need more than the limit of ", most_matches, " matches");
             if (pattern.matches(module)) return pattern.field();
+        }
         return root_[usual];
     }
 
@@ -208,6 +214,7 @@ private:
     module_choice targets_, excluded_;
     std::vector<module_pattern> ranks_, alphas_;
     std::vector<std::string> layers_;  // in decimal; none for all
+    mutable std::size_t matches_ = 0;
 };
 
 }  // namespace weft::detail
