@@ -26,8 +26,8 @@ set(for_any_cpu
   src/array.cpp src/interop.cpp src/ops.cpp src/tensor.cpp src/calibrator.cpp src/meters.cpp src/hub.cpp
   src/views.cpp src/npy.cpp src/operations/bindings.cpp src/module.cpp)
 set(for_each_set
-  src/kernels.cpp src/model.cpp src/operations/copies.cpp src/operations/values.cpp src/operations/axes.cpp
-  src/operations/shapes.cpp src/operations/products.cpp src/operations/making.cpp)
+  src/kernels.cpp src/model.cpp src/generating.cpp src/operations/copies.cpp src/operations/values.cpp
+  src/operations/axes.cpp src/operations/shapes.cpp src/operations/products.cpp src/operations/making.cpp)
 set_source_files_properties(${for_any_cpu} ${for_each_set} PROPERTIES UNITY_GROUP bindings)
 set(as_one_unit UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
 

@@ -38,3 +38,7 @@ void bind(nanobind::module_& module);
 namespace py::models {
 void bind(nanobind::module_& module);
 }
+
+namespace py::generating {
+void bind(nanobind::module_& module);
+}

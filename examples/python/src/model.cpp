@@ -1,19 +1,15 @@
-// Models, states, generation and embedding, for one instruction set. weft/_model.py gives them keywords and
-// documentation.
+// Models, states and embedding, for one instruction set. weft/_model.py gives them keywords and documentation.
+#include "model.hpp"
+
 #include "bindings.hpp"
 #include "calibrator.hpp"
-#include "interop.hpp"
-#include "workers.hpp"
 
 #include <weft/llm/embed/embedder.hpp>
 #include <weft/llm/embed/reranker.hpp>
-#include <weft/llm/generate/generator.hpp>
-#include <weft/llm/generate/session.hpp>
 #include <weft/llm/runtime/open_model.hpp>
 #include <weft/llm/runtime/states/state_file.hpp>
 
 #include <nanobind/stl/optional.h>
-#include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
@@ -26,23 +22,6 @@ using callback = std::optional<nb::callable>;
 
 constexpr std::size_t chunk = 256;  // tokens between two looks for Ctrl-C: one of the model's own steps
 
-/// A model, the threads that run it, and the settings of its states.
-struct loaded_model {
-    weft::any_model inner;
-    weft::state_options state;
-    weft::cpu_options cpu;
-    std::vector<std::string> notes;
-    workers pool{cpu};
-};
-using model_pointer = std::shared_ptr<loaded_model>;
-
-struct model {
-    model_pointer loaded;
-
-    loaded_model* operator->() const { return loaded.get(); }
-    [[nodiscard]] std::shared_ptr<weft::cpu_executor> executor() const { return {loaded, &loaded->pool.cpu()}; }
-};
-
 struct state {
     model_pointer of;
     weft::any_state inner;
@@ -52,37 +31,6 @@ struct state {
 struct mark {
     std::weak_ptr<loaded_model> of;
     weft::any_state::mark_type inner;
-};
-
-/// What a generation's hooks reach while a call runs. Python's callback is lent for that call alone, so no cycle of
-/// references passes through C++, where the garbage collector cannot see it.
-struct caller {
-    usage use;
-    without_gil* released = nullptr;
-    nb::handle edit_logits{};
-
-    /// work(), without the GIL.
-    template <class Work>
-    auto run(loaded_model& loaded, nb::handle edit, const Work& work) {
-        const claim mine(use);
-        loaded.pool.prepare();
-        edit_logits = edit.is_none() ? nb::handle() : edit;
-        without_gil others_run;
-        released = &others_run;
-        return work();
-    }
-};
-
-struct generation {
-    model_pointer of;
-    std::shared_ptr<caller> calls;  // shared with its session
-    weft::generation inner;
-};
-
-struct session {
-    model_pointer of;
-    std::shared_ptr<caller> calls;
-    weft::session inner;
 };
 
 std::optional<weft::kv_dtype> kv_named(std::optional<std::string_view> name) {
@@ -138,12 +86,6 @@ nb::dict info(const model& self) {
     return all;
 }
 
-array token_list(nb::handle tokens, std::string_view what) {
-    array ids = integer_array(tokens, what);
-    if (ids.rank() != 1) fail<weft::shape_error>(what, " are ", ids.shape, ", but they must be one list");
-    return ids;
-}
-
 std::vector<weft::token> tokenize(const model& self, const nb::str& text_in, bool add_special, bool parse_control) {
     const std::string_view text = utf8_of(text_in);
     const without_gil released;
@@ -154,6 +96,11 @@ std::string detokenize(const model& self, nb::handle tokens, bool show_control) 
     const array ids = token_list(tokens, "detokenize: the tokens");
     const without_gil released;
     return self->inner.tokenizer().decode(ids.values<const weft::token>(), {.show_control = show_control});
+}
+
+nb::bytes token_bytes(const model& self, weft::token id) {
+    const std::string bytes = self->inner.tokenizer().bytes(id);
+    return nb::bytes(bytes.data(), bytes.size());
 }
 
 /// Feeds tokens in chunks, and fills the logits of the last of them. If this throws, the
@@ -215,68 +162,6 @@ state load_state(const model& self, nb::handle path_in) {
     return {self.loaded, weft::load_state(self->inner, path, self->state)};
 }
 
-/// The callback gets a copy of the logits, since it may keep them.
-void edit(nb::handle function, std::span<float> values, std::span<const weft::token> tokens) {
-    const array copy = array::zeros(element::f32, {values.size()});
-    std::ranges::copy(values, copy.values<float>().begin());
-    const nb::object tensor = nb::cast(copy, nb::rv_policy::copy);
-    call(function, tensor, std::vector(tokens.begin(), tokens.end()));
-    const array edited = optional_array(tensor, "edit_logits: the logits");
-    if (edited.shape != copy.shape)
-        fail<weft::shape_error>("edit_logits: the logits were ", copy.shape, ", but have become ", edited.shape);
-    std::ranges::copy(edited.dense(element::f32).values<float>(), values.begin());
-}
-
-/// The options, with hooks that let Python see signals and edit the logits.
-weft::generation_options hooked(weft::generation_options options, const std::shared_ptr<caller>& calls) {
-    options.progress = [calls](std::size_t /*fed*/, std::size_t /*all*/) { calls->released->check_signals(); };
-    options.edit_logits = [calls](std::span<float> values, std::span<const weft::token> tokens) {
-        calls->released->check_signals();
-        if (calls->edit_logits.is_valid()) calls->released->with_gil([&] { edit(calls->edit_logits, values, tokens); });
-    };
-    return options;
-}
-
-generation generate(const model& self, nb::handle prompt, const weft::generation_options& options) {
-    const bool is_text = nb::isinstance<nb::str>(prompt);
-    const std::string_view text = is_text ? utf8_of(nb::borrow<nb::str>(prompt)) : "";
-    const array ids = is_text ? array() : token_list(prompt, "generate: the prompt's tokens");
-    const auto calls = std::make_shared<caller>(caller{{.object = "Generation"}});
-    return calls->run(*self.loaded, nb::none(), [&]() -> generation {
-        weft::generator source(self->inner, {.state = self->state, .executor = self.executor()});
-        return {self.loaded, calls,
-                is_text ? source.generate(text, hooked(options, calls))
-                        : source.generate(ids.values<const weft::token>(), hooked(options, calls))};
-    });
-}
-
-nb::tuple fields_of(const weft::generation_result& result) {
-    return nb::make_tuple(result.text, weft::name_of(result.reason), result.prompt_tokens, result.reused_tokens,
-                          result.generated_tokens, result.guessed_tokens, result.prompt_seconds, result.decode_seconds,
-                          result.seed, result.incomplete);
-}
-
-std::vector<std::string> strings_of(const std::vector<nb::str>& texts) {
-    std::vector<std::string> strings(texts.size());
-    std::ranges::transform(texts, strings.begin(), utf8_of);
-    return strings;
-}
-
-nb::list generate_all(const model& self, const std::vector<nb::str>& texts, const weft::generation_options& options,
-                      nb::handle edit, std::size_t batch_size) {
-    const std::vector<std::string> prompts = strings_of(texts);
-    std::vector<weft::generation_result> results(prompts.size());
-    const auto calls = std::make_shared<caller>(caller{{.object = "batch"}});
-    calls->run(*self.loaded, edit, [&] {
-        weft::generator(self->inner, {.state = self->state, .executor = self.executor(), .batch_size = batch_size})
-            .generate_all(prompts, hooked(options, calls),
-                          [&](std::size_t index, const weft::generation_result& result) { results[index] = result; });
-    });
-    nb::list all;
-    for (const weft::generation_result& result : results) all.append(fields_of(result));
-    return all;
-}
-
 /// Takes over a matrix's memory.
 array array_of(weft::tensor<weft::f32, dyn, dyn>&& matrix) {
     const auto owner = std::make_shared<weft::tensor<weft::f32, dyn, dyn>>(std::move(matrix));
@@ -333,55 +218,6 @@ nb::tuple rerank(const model& self, const nb::str& query_in, const std::vector<n
     return nb::make_tuple(one_label ? scores.reshaped({strings.size()}) : scores, order, result.cut, result.tokens);
 }
 
-/// The next piece, or "" at the end.
-std::string next_piece(generation& self, nb::handle edit) {
-    return self.calls->run(*self.of, edit, [&] { return std::string(*self.inner.begin()); });
-}
-
-void make_chat_options(weft::chat_options* self, const std::string& format, const std::string& date,
-                       std::optional<bool> thinking, const std::string& tools, const std::string& arguments,
-                       bool adapt_messages) {
-    new (self) weft::chat_options{
-        .format = format, .date = date, .tools = tools, .arguments = arguments, .adapt_messages = adapt_messages};
-    if (thinking) self->thinking = *thinking;
-}
-
-/// Messages cross as JSON, here and in a session.
-std::pair<std::string, std::vector<weft::token>> chat_prompt(const model& self, const nb::str& json,
-                                                             const weft::chat_options& chat) {
-    const std::string_view talk = utf8_of(json);
-    const without_gil released;
-    weft::chat_prompt prompt = weft::chat_format(self->inner.tokenizer(), chat).prompt(weft::read_messages(talk));
-    return {std::move(prompt.text), std::move(prompt.tokens)};
-}
-
-void start_session(session* self, const model& of, const std::optional<nb::str>& system,
-                   const weft::chat_options& chat) {
-    weft::session_options options{.chat = chat, .state = of->state, .executor = of.executor()};
-    if (system) options.system = utf8_of(*system);
-    const without_gil released;
-    new (self)
-        session{of.loaded, std::make_shared<caller>(caller{{.object = "Session"}}), weft::session(of->inner, options)};
-}
-
-generation reply(session& self, const nb::str& json, const weft::generation_options& options) {
-    const std::vector<weft::chat_message> added = weft::read_messages(utf8_of(json));
-    return self.calls->run(*self.of, nb::none(), [&]() -> generation {
-        return {self.of, self.calls, self.inner.reply_to(added, hooked(options, self.calls))};
-    });
-}
-
-std::string messages(const session& self) {
-    const claim mine(self.calls->use);
-    return weft::write_messages(self.inner.messages());
-}
-
-void set_messages(session& self, const nb::str& json) {
-    std::vector<weft::chat_message> talk = weft::read_messages(utf8_of(json));
-    const claim mine(self.calls->use);
-    self.inner.set_messages(std::move(talk));
-}
-
 void bind_state(nb::module_& module) {
     const auto claimed = [](auto member) {
         return [member](state& self) {
@@ -422,73 +258,16 @@ void bind_state(nb::module_& module) {
         .def("save", save, "path"_a, "Writes a file for Model.load_state, which appears whole or not at all.");
 }
 
-void bind_generation(nb::module_& module) {
-    using sampling = weft::sampling_options;
-    using options = weft::generation_options;
-    nb::class_<options> settings(module, "Options");
-    settings.def(nb::init<>());
-    const auto add = [&]<class Value>(const char* name, weft::defaulted<Value> options::*member) {
-        settings.def_prop_rw(
-            name, [member](const options& self) -> Value { return (self.*member).value(); },
-            [member](options& self, const Value& value) { self.*member = value; });
-    };
-    add("max_tokens", &options::max_tokens);
-    add("stop_strings", &options::stop_strings);
-    add("stop_tokens", &options::stop_tokens);
-    add("speculate", &options::speculate);
-    const auto add_constraint = [&](const char* name, weft::constraint (*compile)(std::string_view)) {
-        settings.def(name,
-                     [compile](options& self, const nb::str& source) { self.constraint = compile(utf8_of(source)); });
-    };
-    add_constraint("set_json_schema", weft::constraint::json_schema);
-    add_constraint("set_regex", weft::constraint::regex);
-    add_constraint("set_grammar", weft::constraint::grammar);
-    settings.def("lift_constraint", [](options& self) { self.constraint = weft::constraint(); });
-    const auto add_sampling = [&]<class Value>(const char* name, weft::defaulted<Value> sampling::*member) {
-        settings.def_prop_rw(
-            name, [member](const options& self) { return (self.sampling.*member).value(); },
-            [member](options& self, Value value) { self.sampling.*member = value; });
-    };
-    add_sampling("temperature", &sampling::temperature);
-    add_sampling("top_k", &sampling::top_k);
-    add_sampling("top_p", &sampling::top_p);
-    add_sampling("min_p", &sampling::min_p);
-    add_sampling("repeat_penalty", &sampling::repeat_penalty);
-    add_sampling("presence_penalty", &sampling::presence_penalty);
-    add_sampling("penalty_window", &sampling::penalty_window);
-    add_sampling("seed", &sampling::seed);
-
-    nb::class_<generation>(module, "Generation")
-        .def("next_piece", next_piece, "edit_logits"_a.none())
-        .def("result", [](const generation& self) {
-            const claim mine(self.calls->use);
-            return fields_of(self.inner.result());
-        });
-    nb::class_<weft::chat_options>(module, "ChatOptions")
-        .def("__init__", make_chat_options, "format"_a, "date"_a, "thinking"_a.none(), "tools"_a, "arguments"_a,
-             "adapt_messages"_a);
-    nb::class_<session>(module, "Session")
-        .def("__init__", start_session, "model"_a, "system"_a.none(), "chat"_a)
-        .def("reply", reply, "messages"_a, "options"_a)
-        .def("messages", messages)
-        .def("set_messages", set_messages, "messages"_a)
-        .def("reset", [](session& self) {
-            const claim mine(self.calls->use);
-            self.inner.reset();
-        });
-}
-
 }  // namespace
 
 void bind(nb::module_& module) {
     bind_state(module);
-    bind_generation(module);
     nb::class_<model>(module, "Model")
         .def("__init__", open, "path"_a, "weights"_a, "tokenizer"_a.none(), "threads"_a, "activations"_a, "kv"_a.none(),
              "context"_a, "preload"_a, "expert_bytes"_a.none(), "progress"_a.none())
         .def("info", info)
         .def("tokenize", tokenize, "text"_a, "add_special"_a, "parse_control"_a)
-        .def("prompt", chat_prompt, "messages"_a, "chat"_a)
+        .def("token_bytes", token_bytes, "token"_a)
         .def("detokenize", detokenize, "tokens"_a, "show_control"_a)
         .def("make_state",
              [](const model& self) {
@@ -500,9 +279,7 @@ void bind(nb::module_& module) {
         .def("embed", embed, "texts"_a, "prompt"_a.none(), "prompt_name"_a.none(), "pooling"_a, "normalize"_a.none(),
              "width"_a)
         .def("rerank", rerank, "query"_a, "documents"_a, "prompt"_a.none(), "prompt_name"_a.none(),
-             "activation"_a.none(), "label"_a.none())
-        .def("generate", generate, "prompt"_a, "options"_a)
-        .def("generate_all", generate_all, "prompts"_a, "options"_a, "edit_logits"_a.none(), "batch_size"_a);
+             "activation"_a.none(), "label"_a.none());
 }
 
 }  // namespace py::models

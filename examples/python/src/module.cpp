@@ -62,4 +62,5 @@ NB_MODULE(_core, module) {         // NOLINT(performance-unnecessary-value-param
     py::calibration::bind(module);
     py::hub::bind(module);
     py::models::bind(module);
+    py::generating::bind(module);
 }

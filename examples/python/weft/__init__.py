@@ -34,9 +34,9 @@ from weft._core import (
     swiglu,
 )
 from weft._embedding import Embeddings, Ranking
-from weft._generation import Generation, GenerationOptions, GenerationResult
+from weft._generation import Generation, GenerationResult, GenerationUpdate, TokenLogprobs, ToolCall
 from weft._hub import DEFAULT_MODEL
-from weft._model import Model, ModelInfo, Parameter, Session
+from weft._model import Model, ModelInfo, Parameter
 from weft._operations import methods as _methods
 from weft._operations.axes import (
     TopK,
@@ -146,6 +146,9 @@ from weft._operations.values import (
     subtract,
     tanh,
 )
+from weft._options import GenerationOptions
+from weft._scheduler import Scheduler, SchedulerCounts
+from weft._session import Session
 
 float32 = Dtype.float32
 float16 = Dtype.float16
@@ -177,6 +180,7 @@ __all__ = [
     "Generation",
     "GenerationOptions",
     "GenerationResult",
+    "GenerationUpdate",
     "Mark",
     "Message",
     "Model",
@@ -187,10 +191,14 @@ __all__ = [
     "RoundingMeter",
     "RoundingMetrics",
     "SampleError",
+    "Scheduler",
+    "SchedulerCounts",
     "Session",
     "ShapeError",
     "State",
     "Tensor",
+    "TokenLogprobs",
+    "ToolCall",
     "TopK",
     "UnsupportedError",
     "Weights",

@@ -1,20 +1,22 @@
-"""Language models and conversations."""
+"""Language models."""
 
 from __future__ import annotations
 
-import json
 import os
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, Unpack
 
 from weft import _core
-from weft._chat import Message, Objects, Prompt, json_of, native_chat, turns_of
+from weft._chat import Objects, Prompt, json_of, native_chat, turns_of
 from weft._embedding import Embeddings, Pooling, Ranking
-from weft._generation import Generation, GenerationOptions, GenerationResult, laid_over, native_options
+from weft._generation import Generation, GenerationResult, result_of
 from weft._hub import DEFAULT_MODEL, resolve
+from weft._options import GenerationOptions, native_options, refuse_negative
+from weft._session import Replier
 
 if TYPE_CHECKING:
     from weft._core import _ArrayLike
@@ -47,13 +49,7 @@ class ModelInfo:
     active_parameters: int
 
 
-def refuse_negative(**counts: int | None) -> None:
-    for name, count in counts.items():
-        if isinstance(count, int) and count < 0:
-            raise ValueError(f"{name} is {count}, but it must be 0 or more")
-
-
-class Model:
+class Model(Replier):
     """An immutable language model, which any number of threads may use."""
 
     def __init__(
@@ -85,6 +81,9 @@ class Model:
         about["parameters"] = [Parameter(*fields) for fields in about["parameters"]]
         self._info = ModelInfo(path=path, **about)
 
+    def _start_session(self, system: str | None, chat: _core.ChatOptions, cache_scope: str) -> _core.Session:
+        return _core.Session(self._native, None, system, chat, cache_scope)
+
     def __repr__(self) -> str:
         return f"<weft.Model: {self.info.architecture} from {self.info.path}>"
 
@@ -104,6 +103,10 @@ class Model:
     def detokenize(self, tokens: _ArrayLike, *, show_control: bool = False) -> str:
         """The text of token ids, with U+FFFD for bytes that form no character."""
         return self._native.detokenize(tokens, show_control)
+
+    def token_bytes(self, token: int) -> bytes:
+        """The bytes that a token stands for, which may be a part of a character."""
+        return self._native.token_bytes(token)
 
     def make_state(self) -> _core.State:
         """The state before any token."""
@@ -126,8 +129,8 @@ class Model:
 
     def generate(self, prompt: str | _ArrayLike, **options: Unpack[GenerationOptions]) -> Generation:
         """Streams the text that follows plain text or token ids."""
-        native, edit_logits = native_options(options)
-        return Generation(self._native.generate(prompt, native), edit_logits)
+        alone = _core.Scheduler(self._native, batch_size=1, prompt_slice=1, memory=0, cached_texts=0)
+        return Generation(partial(alone.generate, prompt, ""), options)
 
     def generate_all(
         self, prompts: Iterable[str], *, batch_size: int = 16, **options: Unpack[GenerationOptions]
@@ -135,8 +138,8 @@ class Model:
         """Gives each prompt the text that generate would, with batch_size of them in each pass over the weights."""
         if isinstance(prompts, str):
             raise TypeError("generate_all takes a list of prompts; generate takes one")
-        results = self._native.generate_all(list(prompts), *native_options(options), batch_size)
-        return [GenerationResult(*fields) for fields in results]
+        results = _core.generate_all(self._native, list(prompts), *native_options(options), batch_size)
+        return [result_of(fields) for fields in results]
 
     def embed(
         self,
@@ -177,40 +180,6 @@ class Model:
         refuse_negative(label=label)
         return Ranking(*self._native.rerank(query, list(documents), prompt, prompt_name, activation, label))
 
-    def chat(
-        self,
-        messages: str | Objects,
-        *,
-        system: str | None = None,
-        chat_format: str | None = None,
-        date: str | None = None,
-        thinking: bool | None = None,
-        tools: Objects | None = None,
-        chat_template_kwargs: Mapping[str, object] | None = None,
-        adapt_messages: bool = True,
-        **options: Unpack[GenerationOptions],
-    ) -> Generation:
-        """Streams one reply, to a user's text or to a conversation. A Session remembers more.
-
-        A last message of the assistant's is continued, unless it calls a tool.
-        """
-        session = Session(
-            self,
-            system=system,
-            chat_format=chat_format,
-            date=date,
-            thinking=thinking,
-            tools=tools,
-            chat_template_kwargs=chat_template_kwargs,
-            adapt_messages=adapt_messages,
-        )
-        turns = turns_of(messages)
-        if not turns:
-            raise ValueError("chat: there is no last message to answer")
-        if system is not None and turns[0]["role"] == "system":
-            raise ValueError("chat: there is a system message both in the messages and as a keyword")
-        return session.reply(turns, **options)
-
     def prompt(
         self,
         messages: str | Objects,
@@ -224,51 +193,4 @@ class Model:
     ) -> Prompt:
         """The text and the tokens that chat would give the model."""
         chat = native_chat(chat_format, date, thinking, tools, chat_template_kwargs, adapt_messages)
-        return Prompt(*self._native.prompt(json_of(turns_of(messages)), chat))
-
-
-class Session:
-    """A conversation that keeps its state, so that each turn costs only what is new. It serves one call at a time."""
-
-    def __init__(
-        self,
-        model: Model,
-        *,
-        system: str | None = None,
-        chat_format: str | None = None,
-        date: str | None = None,
-        thinking: bool | None = None,
-        tools: Objects | None = None,
-        chat_template_kwargs: Mapping[str, object] | None = None,
-        adapt_messages: bool = True,
-        **options: Unpack[GenerationOptions],
-    ) -> None:
-        """The options are each reply's defaults.
-
-        system, even if it is "", takes the place of the model's default message, and chat_format of its template.
-        """
-        if not isinstance(model, Model):
-            raise TypeError(f"Session takes a weft.Model, but got {type(model).__name__}")
-        native_options(options)
-        chat = native_chat(chat_format, date, thinking, tools, chat_template_kwargs, adapt_messages)
-        self._native = _core.Session(model._native, system, chat)
-        self._options = options
-
-    def reply(self, text: str | Objects, **options: Unpack[GenerationOptions]) -> Generation:
-        """Adds a user's text or any messages, and the assistant's turn: the pieces that are read, however few."""
-        native, edit_logits = native_options(laid_over(options, self._options))
-        return Generation(self._native.reply(json_of(turns_of(text)), native), edit_logits)
-
-    @property
-    def messages(self) -> list[Message]:
-        """A copy of the conversation, with its system message. Assign to it to replace the conversation."""
-        turns: list[Message] = json.loads(self._native.messages())
-        return turns
-
-    @messages.setter
-    def messages(self, messages: Objects) -> None:
-        self._native.set_messages(json_of(turns_of(list(messages))))
-
-    def reset(self) -> None:
-        """Forgets all but the system message that the session began with."""
-        self._native.reset()
+        return Prompt(*_core.chat_prompt(self._native, json_of(turns_of(messages)), chat))

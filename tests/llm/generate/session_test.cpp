@@ -127,6 +127,19 @@ TEST_CASE("the tokens that are left are just those that the next message and its
     CHECK(chat.tokens_left() == 0);
 }
 
+TEST_CASE("a reader can wait for a step at a time, and cancel between two") {
+    session chat(small_llama(), brief());
+    generation reply = chat.reply(std::string(300, 'x'));
+    CHECK_FALSE(reply.wait_for(0));
+    CHECK(reply.wait_for(0));
+    CHECK(reply.result().tokens.empty());
+    CHECK(reply.next()->tokens.size() == 1);
+    reply.cancel();
+    CHECK_FALSE(reply.next());
+    CHECK(reply.result().reason == stop_reason::cancelled);
+    CHECK(chat.messages().back().content.size() == 1);
+}
+
 TEST_CASE("a prompt that is cancelled leaves no turn, and what it computed is used again") {
     session chat(small_llama(), brief());
     const std::vector<chat_message> before = chat.messages();

@@ -69,6 +69,13 @@ public:
     /// Gives all that a scheduler's steps have added since it was last read, and runs nothing. Throws likewise.
     WEFT_API generation_update poll();
 
+    /// Runs the model until `next()` would return at once, and says whether it got that far. It gives up at the first
+    /// end of a step after so many seconds. For a reader that has other things to see to during a long prompt.
+    WEFT_API bool wait_for(double seconds);
+
+    /// Ends the text at what has been read. Unlike the rest, any thread may call this.
+    WEFT_API void cancel() const noexcept;
+
     /// For `scheduler::cancel`.
     [[nodiscard]] std::uint64_t id() const { return id_; }
 

@@ -42,7 +42,7 @@ public:
     /// A request's own failure is thrown to its reader, and not here.
     WEFT_API bool step() const;
 
-    /// Ends the request with this `generation::id()` before its next token. Says whether it had yet to end.
+    /// As `generation::cancel`, for the request with this `generation::id()`. Says whether it had yet to end.
     WEFT_API bool cancel(std::uint64_t id) const;
 
     /// Waits for the step that is running, if there is one.

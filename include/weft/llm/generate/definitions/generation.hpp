@@ -5,6 +5,7 @@
 #include <weft/llm/generate/scheduling/dispatcher.hpp>
 
 #include <cstdint>
+#include <limits>
 #include <memory>
 #include <optional>
 #include <span>
@@ -76,10 +77,21 @@ WEFT_API void generation::advance() {
     while (!job_->is_read() && piece().empty()) wait_for_token();
 }
 
-WEFT_API void generation::wait_for_token() {
+WEFT_API bool generation::wait_for(double seconds) {
     dispatcher_->check_outside_callback();
-    for (std::uint64_t turns = dispatcher_->turns(); !job_->read() && !job_->is_read(); turns = dispatcher_->turns())
+    const std::int64_t start = detail::steady_nanoseconds();
+    for (std::uint64_t turns = dispatcher_->turns(); !job_->is_ready(); turns = dispatcher_->turns()) {
         dispatcher_->advance_past(turns);
+        if (static_cast<double>(detail::steady_nanoseconds() - start) * 1e-9 >= seconds) return job_->is_ready();
+    }
+    return true;
+}
+
+WEFT_API void generation::cancel() const noexcept { job_->ask_to_stop(); }
+
+WEFT_API void generation::wait_for_token() {
+    wait_for(std::numeric_limits<double>::infinity());
+    job_->read();
 }
 
 }  // namespace weft::inline WEFT_ISA

@@ -27,12 +27,12 @@ public:
     // --- For any thread
 
     void ask_to_stop() noexcept { stop_asked_ = true; }
+    [[nodiscard]] bool should_stop() const { return stop_asked_ || run_.stop().stop_requested(); }
 
     // --- For the writer
 
     /// Only the writer changes it, so the writer may read it with no lock.
     [[nodiscard]] const continuation& run() const { return run_; }
-    [[nodiscard]] bool should_stop() const { return stop_asked_ || run_.stop().stop_requested(); }
 
     /// Calls change(continuation&), and lets the reader have what that has added.
     void write(const auto& change) {
@@ -55,9 +55,15 @@ public:
     [[nodiscard]] const generation_result& seen() const { return seen_; }
     [[nodiscard]] bool is_read() const { return seen_.reason != stop_reason::none; }
 
+    /// Whether there is nothing to wait for: read() has a token or an ending, or all has been read.
+    [[nodiscard]] bool is_ready() {
+        const std::lock_guard turn(mutex_);
+        return is_read() || should_stop() || !unread_.empty();
+    }
+
     /// Adds the next token or the ending to seen(), if there is one yet. Throws what ended the text.
     bool read() {
-        if (run_.stop().stop_requested()) leave();
+        if (should_stop()) leave();
         if (is_read()) return false;
         const std::lock_guard turn(mutex_);
         if (unread_.empty()) return false;
