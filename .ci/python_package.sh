@@ -31,6 +31,6 @@ stage_bindings() {
     build_main weft_compiled_native
     install_python_package
     check tidy_python_package
-    check "$venv/bin/mypy" examples/python/weft bench/python_overhead.py
+    check "$venv/bin/mypy" examples/python/weft bench/python_*.py
     PYTHONPATH=$build/python/site run_pytest tests/python
 }
