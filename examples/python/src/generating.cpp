@@ -272,8 +272,9 @@ void bind_options(nb::module_& module) {
     add("logprobs", &options::logprobs);
     add("top_logprobs", &options::top_logprobs);
     const auto add_constraint = [&](const char* name, weft::constraint (*compile)(std::string_view)) {
-        settings.def(name,
-                     [compile](options& self, const nb::str& source) { self.constraint = compile(utf8_of(source)); });
+        settings.def(
+            name, [compile](options& self, const nb::str& source) { self.constraint = compile(utf8_of(source)); },
+            "source"_a);
     };
     add_constraint("set_json_schema", weft::constraint::json_schema);
     add_constraint("set_regex", weft::constraint::regex);
