@@ -99,7 +99,11 @@ class Qwen35Checks(FamilyChecks):
             # Heads remember from two tokens to a hundred. With less, transformers' own rounding passes 1e-4.
             if name.endswith("A_log"):
                 values.data = torch.linspace(-5, -1, len(values))[torch.randperm(len(values))]
-        return randomised(model)
+        randomised(model)
+        # Each mixer's norm magnifies a small output. Beside a faint embedding, transformers is then 1e-4 from its f64.
+        if not config.tie_word_embeddings:
+            model.model.embed_tokens.weight.data *= config.hidden_size**0.5
+        return model
 
     @pytest.fixture
     def first(self):
