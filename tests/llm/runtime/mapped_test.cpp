@@ -14,7 +14,7 @@ using namespace weft;
 namespace {
 
 constexpr std::size_t expert_count = 5, expert_rows = 300, expert_columns = 40, picked_rows = 9;
-constexpr std::size_t bytes_of_two_experts = 2 * 304 * 64 * 4;  // with their padding
+constexpr std::size_t bytes_of_two_experts = std::size_t{2} * 304 * 64 * 4;  // with their padding
 
 struct mapped_layer {
     stacked_weights<any_dtype, dyn, dyn> experts{expert_count, expert_rows, expert_columns};
@@ -94,7 +94,8 @@ TEST_CASE("threads that first use mapped experts together get their values, and 
             for (bool& verdict : right)
                 users.emplace_back([&layer, &verdict] {
                     cpu_executor cpu({.threads = 2});
-                    verdict = gives_stored_values(layer, cpu) && gives_stored_values(layer, cpu);
+                    const bool at_first_use = gives_stored_values(layer, cpu);
+                    verdict = at_first_use && gives_stored_values(layer, cpu);
                 });
         }
         CHECK(right == std::array{true, true, true});

@@ -134,8 +134,9 @@ TEST_CASE("no string that a template is given becomes a marker, whatever the tem
                 {{ x[:5] + 'start|>' }}{{ '<|im' ~ x[4:] }}{{ x.partition(x) }}{{ 'a\nb' | indent(x) }}
                 {{ strftime_now(x) }}{{ x.center(30) }}{{ [1, 2] | tojson(separators=(x, x)) }}{{ {x: 1} }}
             {% endfor %})";
-        const chat_format format(tokenizer(vocab), {.tools = R"([{"name": ")" + typed + R"(", ")" + typed + R"(": 1}])",
-                                                    .arguments = R"({"word": ")" + typed + R"("})"});
+        const chat_format format(tokenizer(vocab),
+                                 {.tools = detail::message(R"([{"name": ")", typed, R"(", ")", typed, R"(": 1}])"),
+                                  .arguments = detail::message(R"({"word": ")", typed, R"("})")});
         ids prompt = format.encode(messages{{typed, typed}});
         CHECK(std::ranges::count(prompt, role) == 1);
         CHECK(markers_in(prompt) == ids{first_marker + 2});

@@ -60,7 +60,7 @@ inline parameter_source without_factor(parameter_source source, const dtype_entr
 
 /// A source of the part's parameter, with what the format does to it added.
 inline parameter_source rearranged(parameter_source source, const output_part& part) {
-    const auto through = [](const index_map& own, index_map stored) -> index_map {
+    const auto through = [](const index_map& own, const index_map& stored) -> index_map {
         if (!own || !stored) return own ? own : stored;
         return [own, stored](std::size_t i) { return stored(own(i)); };
     };

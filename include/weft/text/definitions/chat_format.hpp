@@ -70,7 +70,7 @@ inline std::shared_ptr<const chat_writer> make_chat_writer(const tokenizer& word
 /// OpenAI's `tool_choice`: a word, or an object that names a function.
 inline void read_tool_choice(const jinja::value& choice, chat_options& options) {
     if (choice.is(jinja::kind::string)) {
-        options.tool_choice = view_of(choice);
+        options.tool_choice = chars_of(choice);
         return check_tool_choice(options.tool_choice, "");
     }
     const jinja::value name =
@@ -79,7 +79,7 @@ inline void read_tool_choice(const jinja::value& choice, chat_options& options) 
         fail<value_error>(
             R"("tool_choice" must be "auto", "none", "required" or {"type": "function", "function": {"name": ...}})");
     options.tool_choice = "required";
-    options.required_tool = view_of(name);
+    options.required_tool = chars_of(name);
 }
 
 inline chat_prompt write_prompt(const chat_writer& writer, std::span<const chat_message> messages,

@@ -36,7 +36,7 @@ inline char_set category_chars(std::string_view name) {
 inline char_set shorthand_chars(char32_t letter, bool widest) {
     const char_set digits('0', '9');
     if (letter == 's') {
-        const char_set spaces = char_set::of(U" \t\n\v\f\r");
+        char_set spaces = char_set::of(U" \t\n\v\f\r");
         if (!widest) return spaces;
         return spaces | char_set(0x1c, 0x1f) | char_set(0x85, 0x85) | char_set(0x2000, 0x200a) |
                char_set::of(U"\u00a0\u1680\u2028\u2029\u202f\u205f\u3000\ufeff");

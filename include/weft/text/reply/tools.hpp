@@ -25,7 +25,7 @@ inline std::vector<tool_schema> tool_schemas(const jinja::value& tools) {
         if (!member(function, "name").is(jinja::kind::string)) continue;
         jinja::value parameters = member(function, "parameters");
         if (!truth(parameters)) parameters = jinja::read_json(R"({"properties": {}})", jinja::kind::dict, "");
-        all.push_back({std::string(view_of(member(function, "name"))), parameters});
+        all.push_back({std::string(chars_of(member(function, "name"))), parameters});
     }
     return all;
 }
@@ -84,7 +84,7 @@ private:
         const value type = member(schema, "type");
         unsigned named = 0;
         for (const value& name : type.is_array() ? items(type) : jinja::values{type})
-            if (name.is(jinja::kind::string)) named |= types::named(view_of(name));
+            if (name.is(jinja::kind::string)) named |= types::named(chars_of(name));
         if ((named & types::number) != 0) named |= types::number;
         unsigned listed = 0;
         for (const value& one : items(member(schema, "enum"))) listed |= type_of_value(one);
@@ -93,9 +93,9 @@ private:
     }
 
     [[nodiscard]] value target(const value& reference) const {
-        if (!reference.is(jinja::kind::string) || !view_of(reference).starts_with('#')) return {};
+        if (!reference.is(jinja::kind::string) || !chars_of(reference).starts_with('#')) return {};
         value at = root_;
-        for (std::string_view path = view_of(reference).substr(1); !path.empty();) {
+        for (std::string_view path = chars_of(reference).substr(1); !path.empty();) {
             const std::string_view step = path.substr(1, path.find('/', 1) - 1);
             at = member(at, step);
             path.remove_prefix(1 + step.size());

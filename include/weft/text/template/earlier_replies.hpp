@@ -58,13 +58,13 @@ private:
         if (format_->body == call_body::object)
             return message(R"({"name": )", json_text(name), ", \"", format_->arguments_key,
                            "\": ", json_text(arguments), '}');
-        std::string listed = arguments.is(jinja::kind::string) ? std::string(view_of(arguments)) : "";
+        std::string listed = arguments.is(jinja::kind::string) ? std::string(chars_of(arguments)) : "";
         for (std::size_t i = 0; arguments.is(jinja::kind::dict) && i < arguments.data->keys.size(); ++i) {
             const jinja::value& item = arguments.data->items[i];
-            listed += message(i > 0 ? ", " : "", view_of(arguments.data->keys[i]), '=',
-                              item.data ? json_text(item) : std::string(view_of(to_string(item))));
+            listed += message(i > 0 ? ", " : "", chars_of(arguments.data->keys[i]), '=',
+                              item.data ? json_text(item) : std::string(chars_of(to_string(item))));
         }
-        return message(view_of(name), '(', listed, ')');
+        return message(chars_of(name), '(', listed, ')');
     }
 
     /// Some templates write only a message's text, and expect its calls there. The markers count as the template's own.

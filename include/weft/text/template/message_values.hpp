@@ -22,7 +22,7 @@ inline std::string text_member(const value& mapping, std::string_view key, std::
     const value found = member(mapping, key);
     if (found.is_given() && !found.is(kind::string))
         fail<value_error>(what, " has ", type_name(found), " as its \"", key, "\", but needs a string");
-    return std::string(view_of(to_string(found)));
+    return std::string(chars_of(to_string(found)));
 }
 
 /// A copy of a mapping with one member set, in its old place if it had one.
@@ -50,7 +50,7 @@ inline tool_call read_tool_call(const value& call, std::string_view what) {
     if (!member(function, "name").is_given()) fail<value_error>(what, " has a tool call with no \"name\"");
     tool_call read{.name = text_member(function, "name", what), .id = text_member(call, "id", what)};
     if (const value given = member(function, "arguments"); given.is_given())
-        read.arguments = given.is(kind::string) ? std::string(view_of(given)) : json_text(given);
+        read.arguments = given.is(kind::string) ? std::string(chars_of(given)) : json_text(given);
     return read;
 }
 
@@ -61,7 +61,7 @@ inline chat_message read_message(const value& turn, std::string_view what) {
     const value content = member(turn, "content");
     if (content.is(kind::list)) {
         for (const value& part : content.data->items)
-            read.content += view_of(to_string(part.is(kind::string) ? part : member(part, "text")));
+            read.content += chars_of(to_string(part.is(kind::string) ? part : member(part, "text")));
     } else {
         read.content = content.is(kind::dict) ? json_text(content) : text_member(turn, "content", what);
     }
@@ -116,7 +116,7 @@ inline value with_parsed_arguments(const value& call) {
     const value given = member(call, "arguments");
     if (!given.is(kind::string)) return call;
     try {
-        return with_member(call, "arguments", read_json(truth(given) ? view_of(given) : "{}", kind::dict, ""));
+        return with_member(call, "arguments", read_json(truth(given) ? chars_of(given) : "{}", kind::dict, ""));
     } catch (const value_error&) {  // a model can write a broken call, and is then shown it again
         return call;
     }

@@ -156,11 +156,11 @@ private:
     /// Returns whether there was a system message to put at the start of the user's first.
     static bool fold_system(jinja::values& talk) {
         const auto is_text_of = [&](std::size_t i, std::string_view role) {
-            return view_of(member(talk[i], "role")) == role && member(talk[i], "content").is(jinja::kind::string);
+            return chars_of(member(talk[i], "role")) == role && member(talk[i], "content").is(jinja::kind::string);
         };
         if (talk.size() < 2 || !is_text_of(0, "system") || !is_text_of(1, "user")) return false;
         const std::string text =
-            message(view_of(member(talk[0], "content")), "\n\n", view_of(member(talk[1], "content")));
+            message(chars_of(member(talk[0], "content")), "\n\n", chars_of(member(talk[1], "content")));
         if (truth(member(talk[0], "content"))) put(talk[1], "content", jinja::string(text, jinja::origin::foreign));
         talk.erase(talk.begin());
         return true;

@@ -136,7 +136,8 @@ private:
         own.clear();
         for (const json_field& entry : from.elements()) {
             const bool spelled = entry.raw().is_object() && entry["__float__"].raw() == "Infinity";
-            const bool bare = entry.raw().is_number_float() && entry.raw().get<double>() == double{endless};
+            const bool bare =
+                entry.raw().is_number_float() && entry.raw().get<double>() == std::numeric_limits<double>::infinity();
             own.push_back(spelled || bare ? endless : entry.as<float>());
         }
     }

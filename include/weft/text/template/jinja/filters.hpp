@@ -18,7 +18,7 @@ inline value pick(value item, const value& path) {
     if (!path.is(kind::string)) return path.is_given() ? subscript(item, path) : item;
     const value parts = split(text_of(path), string("."), -1, side::start);
     for (const value& part : parts.data->items)
-        item = subscript(item, string_is(part, "isdigit") ? read_number(view_of(part), kind::integer) : part);
+        item = subscript(item, string_is(part, "isdigit") ? read_number(chars_of(part), kind::integer) : part);
     return item;
 }
 
@@ -45,7 +45,7 @@ inline value select(std::string_view name, const values& items, const arguments&
     for (const value& item : items) {
         const value judged = first == 1 ? pick(item, args.get(0)) : item;
         const bool passes = args.listed.size() > first
-                                ? apply_test(view_of(args.get(first)), judged, args.get(first + 1))
+                                ? apply_test(chars_of(args.get(first)), judged, args.get(first + 1))
                                 : truth(judged);
         budget::spend(1);
         if (passes == name.starts_with("select")) push(kept, item);
@@ -59,8 +59,8 @@ inline value map(const values& items, const arguments& args) {
     if (!rest.listed.empty()) rest.listed.erase(rest.listed.begin());
     value mapped = make(kind::generator);
     for (const value& item : items) {
-        const value result =
-            args.listed.empty() ? pick(item, args.get("attribute")) : apply_filter(view_of(args.listed[0]), item, rest);
+        const value result = args.listed.empty() ? pick(item, args.get("attribute"))
+                                                 : apply_filter(chars_of(args.listed[0]), item, rest);
         push(mapped, result.is(kind::undefined) && args.get("default").is_given() ? args.get("default") : result);
     }
     return mapped;
@@ -121,8 +121,8 @@ inline value to_number(const value& v, kind type, const arguments& args) {
     value number = v;
     if (v.is(kind::string)) {
         const auto base = std::clamp<std::int64_t>(integer_of(args.get(1, "base", integer(10))), 2, 36);
-        number = read_number(view_of(v), type, static_cast<int>(base));
-        if (!number.is_number()) number = read_number(view_of(v), kind::real);
+        number = read_number(chars_of(v), type, static_cast<int>(base));
+        if (!number.is_number()) number = read_number(chars_of(v), kind::real);
     }
     if (type == kind::real) return number.is_number() ? real(real_of(number)) : args.get(0, "default", real(0));
     if (!number.is_number() || !std::isfinite(number.real)) return args.get(0, "default", integer(0));
@@ -133,8 +133,8 @@ inline value rounded(const value& v, const arguments& args) {
     const std::int64_t places = std::clamp<std::int64_t>(integer_of(args.get(0, "precision", integer(0))), -18, 99);
     const value method = args.get(1, "method", string("common"));
     const double scale = std::pow(10.0, static_cast<double>(places));
-    if (view_of(method) == "ceil") return real(std::ceil(real_of(v) * scale) / scale);
-    if (view_of(method) == "floor") return real(std::floor(real_of(v) * scale) / scale);
+    if (chars_of(method) == "ceil") return real(std::ceil(real_of(v) * scale) / scale);
+    if (chars_of(method) == "floor") return real(std::floor(real_of(v) * scale) / scale);
     if (places < 0) {
         const double result = std::nearbyint(real_of(v) * scale) * std::pow(10.0, static_cast<double>(-places));
         return v.is_whole() ? truncated(result) : real(result);
@@ -192,7 +192,7 @@ inline value count_words(const value& v) {
     const auto between_words = [&](char32_t code) { return !in_word(code); };
     budget::spend_chars(text_of(v).size());
     std::size_t words = 0;
-    for (std::string_view rest = trim_start(view_of(v), between_words); !rest.empty(); ++words)
+    for (std::string_view rest = trim_start(chars_of(v), between_words); !rest.empty(); ++words)
         rest = trim_start(trim_start(rest, in_word), between_words);
     return count(words);
 }
@@ -221,7 +221,7 @@ inline value apply_filter(std::string_view name, const value& v, const arguments
     if (name == "title") return change_case(text_of(to_string(v)), casing::title_filter);
     if (name == "replace") {
         const value most = args.get(2, "count");
-        return replace(text_of(to_string(v)), view_of(to_string(args.get(0, "old"))),
+        return replace(text_of(to_string(v)), chars_of(to_string(args.get(0, "old"))),
                        text_of(to_string(args.get(1, "new"))), most.is_given() ? integer_of(most) : -1);
     }
     if (name == "dictsort") {

@@ -55,7 +55,7 @@ public:
         if (name == "range") return range(args);
         if (name == "raise_exception") {
             std::string text;
-            append_repaired(text, view_of(to_string(args.get(0, "message"))).substr(0, 1000));
+            append_repaired(text, chars_of(to_string(args.get(0, "message"))).substr(0, 1000));
             for (char& c : text)
                 if (static_cast<std::uint8_t>(c) < 0x20 || c == 0x7f) c = ' ';
             fail<raised>(text);
@@ -63,7 +63,7 @@ public:
         if (name == "strftime_now") {
             const value format = args.get(0, "format");
             budget::spend(text_of(format).size());
-            return string(today_.format(view_of(format)), origin::foreign);
+            return string(today_.format(chars_of(format)), origin::foreign);
         }
         value mapping = make(name == "namespace" ? kind::space : kind::dict);
         if (name == "namespace") spaces_.push_back(mapping);

@@ -254,9 +254,9 @@ private:
         }
         for (const auto& [key, item] : args.named) {
             budget::spend(parameters.size());
-            std::string_view name = view_of(key) == "caller" ? "caller" : "";
+            std::string_view name = chars_of(key) == "caller" ? "caller" : "";
             for (const node& parameter : parameters)
-                if (parameter.name == view_of(key)) name = parameter.name;
+                if (parameter.name == chars_of(key)) name = parameter.name;
             if (name.empty())
                 put(more_named, key, item);
             else

@@ -35,7 +35,7 @@ inline value function(std::string_view name, const values& object = {}) {
 }
 
 inline value loop_attribute(const payload& loop, const value& key) {
-    const std::string_view name = view_of(key);
+    const std::string_view name = chars_of(key);
     const values& items = loop.items[0].data->items;
     if (name == "index0" || name == "index") return count(loop.index + (name == "index" ? 1 : 0));
     if (name == "first") return boolean(loop.index == 0);
@@ -52,9 +52,9 @@ inline value loop_attribute(const payload& loop, const value& key) {
 /// v.name, where a method comes before an entry.
 inline value attribute(const value& v, const value& name) {
     if (v.is(kind::undefined)) mismatch(v, "an object");
-    if (is_among(view_of(name), methods_of(v))) return function(view_of(name), {v});
+    if (is_among(chars_of(name), methods_of(v))) return function(chars_of(name), {v});
     if (v.is(kind::loop)) return loop_attribute(*v.data, name);
-    if (v.is(kind::function) && v.data->text.view() == "dict" && view_of(name) == "fromkeys")
+    if (v.is(kind::function) && v.data->text.view() == "dict" && chars_of(name) == "fromkeys")
         return function("fromkeys");
     const value* found = v.is(kind::dict) || v.is(kind::space) ? find(v, name) : nullptr;
     return found != nullptr ? *found : missing(name);
@@ -100,17 +100,17 @@ inline value search_string(const value& text, std::string_view name, const argum
     if (name.ends_with("with")) {
         for (const value& end : sought.is(kind::tuple) ? sought.data->items : values{sought}) {
             budget::spend_bytes(text_of(end).size());
-            if (name == "startswith" ? part.starts_with(view_of(end)) : part.ends_with(view_of(end)))
+            if (name == "startswith" ? part.starts_with(chars_of(end)) : part.ends_with(chars_of(end)))
                 return boolean(true);
         }
         return boolean(false);
     }
-    if (name == "count" && view_of(sought).empty()) return count(string(part).data->chars + 1);
+    if (name == "count" && chars_of(sought).empty()) return count(string(part).data->chars + 1);
     if (name == "count") return count(split(marked_text(part), sought, -1, side::start).data->items.size() - 1);
-    spend_search(view_of(text), view_of(sought));
-    const std::size_t at = name[0] == 'r' ? part.rfind(view_of(sought)) : part.find(view_of(sought));
-    if (at != part.npos) return count(count_chars({view_of(text).data(), part.data() + at}));
-    if (name.ends_with("index")) fail<fault>("`index` does not find ", excerpt(view_of(sought)));
+    spend_search(chars_of(text), chars_of(sought));
+    const std::size_t at = name[0] == 'r' ? part.rfind(chars_of(sought)) : part.find(chars_of(sought));
+    if (at != part.npos) return count(count_chars({chars_of(text).data(), part.data() + at}));
+    if (name.ends_with("index")) fail<fault>("`index` does not find ", excerpt(chars_of(sought)));
     return integer(-1);
 }
 
@@ -134,7 +134,7 @@ inline value string_method(const value& v, std::string_view name, const argument
         return split(text, args.get(0, "sep"), integer_of(args.get(1, "maxsplit", integer(-1))), from);
     if (is_among(name, " startswith endswith count find rfind index rindex ")) return search_string(v, name, args);
     if (name == "replace")
-        return replace(text, view_of(first), text_of(args.get(1)), integer_of(args.get(2, "count", integer(-1))));
+        return replace(text, chars_of(first), text_of(args.get(1)), integer_of(args.get(2, "count", integer(-1))));
     if (name == "lower") return change_case(text, casing::lower);
     if (name == "upper") return change_case(text, casing::upper);
     if (name == "title") return change_case(text, casing::title);
@@ -147,8 +147,8 @@ inline value string_method(const value& v, std::string_view name, const argument
     if (name.ends_with("partition")) return partition(text, first, from);
     if (name.starts_with("remove")) {
         std::string_view rest = text.view();
-        if (name == "removeprefix" && rest.starts_with(view_of(first))) rest.remove_prefix(text_of(first).size());
-        if (name == "removesuffix" && rest.ends_with(view_of(first))) rest.remove_suffix(text_of(first).size());
+        if (name == "removeprefix" && rest.starts_with(chars_of(first))) rest.remove_prefix(text_of(first).size());
+        if (name == "removesuffix" && rest.ends_with(chars_of(first))) rest.remove_suffix(text_of(first).size());
         return string(text.cut(rest));
     }
     const side filled = name == "center" ? side::both : name == "ljust" ? side::end : side::start;
@@ -169,7 +169,7 @@ inline value call_method(const value& v, std::string_view name, const arguments&
     if (name == "cycle") return args.get(v.data->index % std::max<std::size_t>(args.listed.size(), 1));
     if (name == "changed") {  // it compares text, since a loop that held values could come to hold itself
         const value seen = to_string(sequence(args.listed));
-        const bool changed = view_of(seen) != v.data->text.view();
+        const bool changed = chars_of(seen) != v.data->text.view();
         v.data->memory.add(2 * text_of(seen).size());
         v.data->text = text_of(seen);
         return boolean(changed);

@@ -13,8 +13,8 @@ namespace weft::detail::jinja {
 inline bool contains(const value& whole, const value& part) {
     if (whole.is(kind::dict)) return find(whole, part) != nullptr;
     if (whole.is(kind::string)) {
-        spend_search(view_of(whole), view_of(part));
-        return view_of(whole).find(view_of(part)) != std::string_view::npos;
+        spend_search(chars_of(whole), chars_of(part));
+        return chars_of(whole).find(chars_of(part)) != std::string_view::npos;
     }
     const value all = elements(whole);
     for (const value& item : all.data->items)

@@ -136,7 +136,7 @@ inline bool less(const value& a, const value& b) {
     if (a.is_number()) return real_of(a) < real_of(b);
     if (a.is(kind::string)) {
         budget::spend_bytes(std::min(text_of(a).size(), text_of(b).size()));
-        return view_of(a) < view_of(b);
+        return chars_of(a) < chars_of(b);
     }
     if (!a.is_array()) mismatch(a, "something that has an order");
     if (a.type != b.type) mismatch(b, type_name(a));

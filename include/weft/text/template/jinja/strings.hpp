@@ -17,7 +17,7 @@ inline void spend_search(std::string_view text, std::string_view part) {
 
 /// Where a character starts, or the size in bytes if there are not so many.
 inline std::size_t offset_of(const value& text, std::size_t index) {
-    const std::string_view all = view_of(text);
+    const std::string_view all = chars_of(text);
     if (text.data->chars == all.size()) return std::min(index, all.size());
     std::size_t at = 0;
     for (; index > 0 && at < all.size(); --index) at += first_char(all.substr(at)).size;
@@ -37,7 +37,7 @@ inline std::string_view between(const value& text, const value& start, const val
     const auto size = static_cast<std::int64_t>(text.data->chars);
     const std::size_t first = offset_of(text, static_cast<std::size_t>(bound_of(start, 0, size)));
     const std::size_t last = offset_of(text, static_cast<std::size_t>(bound_of(stop, size, size)));
-    return view_of(text).substr(first, std::max(first, last) - first);
+    return chars_of(text).substr(first, std::max(first, last) - first);
 }
 
 enum class side : std::uint8_t { start, end, both };
@@ -49,9 +49,9 @@ inline value strip(const value& text, const value& chars, side where) {
         std::string spelled;
         append_code_point(spelled, code);
         budget::spend_chars(text_of(chars).size());
-        return view_of(chars).find(spelled) != std::string_view::npos;
+        return chars_of(chars).find(spelled) != std::string_view::npos;
     };
-    std::string_view kept = view_of(text);
+    std::string_view kept = chars_of(text);
     if (where != side::end) kept = trim_start(kept, drops);
     if (where != side::start) kept = trim_end(kept, drops);
     budget::spend_chars(text_of(text).size() - kept.size());
@@ -61,7 +61,7 @@ inline value strip(const value& text, const value& chars, side where) {
 /// Makes at most `most` cuts, unless that is negative, starting at the given side. `separator` may be none.
 inline value split(const marked_text& text, const value& separator, std::int64_t most, side from) {
     const bool forward = from == side::start;
-    const std::string_view mark = separator.is_given() ? view_of(separator) : "";
+    const std::string_view mark = separator.is_given() ? chars_of(separator) : "";
     if (separator.is_given() && mark.empty()) fail<fault>("it splits at an empty separator");
     std::string_view rest = text.view();
     spend_search(rest, mark);
@@ -164,7 +164,7 @@ inline value change_case(const marked_text& text, casing style) {
 inline std::size_t count_matching(const value& text, bool (*test)(char32_t)) {
     budget::spend_chars(text_of(text).size());
     std::size_t found = 0;
-    for (std::string_view rest = view_of(text); !rest.empty(); rest.remove_prefix(first_char(rest).size))
+    for (std::string_view rest = chars_of(text); !rest.empty(); rest.remove_prefix(first_char(rest).size))
         found += test(first_char(rest).code) ? 1U : 0U;
     return found;
 }
@@ -183,7 +183,7 @@ inline value pad(const value& text, std::int64_t width, const marked_text& fill,
 
 /// Zeros go after a sign.
 inline value pad_with_zeros(const value& text, std::int64_t width) {
-    const std::string_view all = view_of(text);
+    const std::string_view all = chars_of(text);
     if (width < 1 || (!all.starts_with('-') && !all.starts_with('+')))
         return pad(text, width, marked_text("0"), side::start);
     marked_text out = text_of(text).cut(all.substr(0, 1));

@@ -135,7 +135,7 @@ inline const marked_text& text_of(const value& v) {
     return v.data->text;
 }
 
-inline std::string_view view_of(const value& v) { return text_of(v).view(); }
+inline std::string_view chars_of(const value& v) { return text_of(v).view(); }
 
 inline std::int64_t integer_of(const value& v) {
     if (!v.is_whole()) mismatch(v, "an integer");
@@ -167,12 +167,12 @@ inline value* find(const value& mapping, std::string_view key) {
         return found == map.places.end() ? nullptr : &map.items[found->second];
     }
     for (std::size_t i = 0; i < map.keys.size(); ++i)
-        if (map.keys[i].is(kind::string) && view_of(map.keys[i]) == key) return &map.items[i];
+        if (map.keys[i].is(kind::string) && chars_of(map.keys[i]) == key) return &map.items[i];
     return nullptr;
 }
 
 inline value* find(const value& mapping, const value& key) {
-    if (key.is(kind::string)) return find(mapping, view_of(key));
+    if (key.is(kind::string)) return find(mapping, chars_of(key));
     payload& map = *mapping.data;
     for (std::size_t i = 0; i < map.keys.size(); ++i)
         if (equal(map.keys[i], key)) return &map.items[i];
@@ -194,7 +194,7 @@ inline void put(const value& mapping, const value& key, value item) {
     map.items.push_back(std::move(item));
     if (map.keys.size() <= unindexed_keys) return;
     for (std::size_t i = map.keys.size() == unindexed_keys + 1 ? 0 : map.keys.size() - 1; i < map.keys.size(); ++i)
-        if (map.keys[i].is(kind::string)) map.places.emplace(view_of(map.keys[i]), i);
+        if (map.keys[i].is(kind::string)) map.places.emplace(chars_of(map.keys[i]), i);
 }
 
 inline void put(const value& mapping, std::string_view key, value item) { put(mapping, string(key), std::move(item)); }
@@ -230,7 +230,7 @@ inline value elements(const value& v) {
     if (v.is_array() || v.is(kind::generator)) return v;
     value all = make(kind::list);
     if (v.is(kind::undefined)) return all;
-    for (std::string_view rest = view_of(v); !rest.empty(); rest.remove_prefix(first_char(rest).size))
+    for (std::string_view rest = chars_of(v); !rest.empty(); rest.remove_prefix(first_char(rest).size))
         push(all, string(text_of(v).cut(rest.substr(0, first_char(rest).size))));
     return all;
 }
@@ -245,7 +245,7 @@ struct arguments {
         if (position < listed.size()) return listed[position];
         budget::spend(named.size());
         for (const auto& [key, item] : named)
-            if (view_of(key) == name) return item;
+            if (chars_of(key) == name) return item;
         return otherwise;
     }
     [[nodiscard]] value get(std::string_view name) const { return get(listed.size(), name); }
