@@ -42,6 +42,7 @@ struct arguments {
     bool raw = false, no_thinking = false;
     std::optional<std::string> regex;
     std::string schema_file, grammar_file;
+    std::string draft;  // a model, or "self"
     weft::generation_options generation;
     std::vector<std::string> logit_bias;  // each is TOKEN=BIAS
     std::size_t prompts_at_once = 16;

@@ -174,6 +174,9 @@ void add_generation_options(CLI::App* command, arguments& given) {
     command->add_flag_callback(
         "--no-speculation", [&given] { given.generation.speculate = false; },
         "Do not guess tokens from the earlier text");
+    command->add_option("--draft", given.draft, "Guess tokens with a smaller model, or a 4-bit copy of this one")
+        ->type_name("MODEL|self")
+        ->excludes("--no-speculation");
 }
 
 /// Takes the only argument of `weft run` for the prompt, unless it is or may be a model.

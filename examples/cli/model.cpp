@@ -88,6 +88,20 @@ weft::any_model open_any_model(const arguments& given) {
     return weft::lead(open_share(given, path, open_device(given).get()), *given.ranks);
 }
 
+std::optional<weft::any_model> open_draft(const weft::any_model& target, const arguments& given) {
+    if (given.draft.empty()) return std::nullopt;
+    const bool is_self = given.draft == "self";
+    arguments own = given;
+    own.ranks = nullptr;
+    own.weights = is_self ? "q4_0" : "";
+    if (!is_self) own.tokenizer.clear();
+    const fs::path path = is_self ? fs::path(target.info().path) : resolve_model(given.draft, needs::whole_model);
+    weft::any_model draft = open_share(own, path, open_device(own).get());
+    if (given.ranks == nullptr && 3 * draft.info().weight_bytes > 2 * target.info().weight_bytes)
+        tell("weft: the draft is hardly smaller than the model, so it is unlikely to save time");
+    return draft;
+}
+
 void follow_rank_zero(const arguments& given) {
     given.ranks->barrier();  // rank 0 has read its input, and made any download that this host would share
     const fs::path path = resolve_model(given.model, needs::whole_model);

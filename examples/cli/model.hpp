@@ -7,6 +7,7 @@
 #include <weft/llm/runtime/any_model.hpp>
 
 #include <memory>
+#include <optional>
 #include <string_view>
 #include <vector>
 
@@ -31,6 +32,9 @@ inline weft::any_model open_model(const arguments& given) {
     if (model.is_encoder()) refuse_model(given, model);
     return model;
 }
+
+/// The model that --draft names for `target`, if it names one. It runs on this process alone.
+std::optional<weft::any_model> open_draft(const weft::any_model& target, const arguments& given);
 
 inline std::string device_of(const weft::any_model& model) {
     return model.info().device.empty() ? "cpu" : model.info().device;

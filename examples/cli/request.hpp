@@ -80,8 +80,10 @@ inline weft::chat_format open_chat_format(const weft::any_model& model, const we
 inline weft::session open_session(const weft::any_model& model, const weft::chat_options& format,
                                   const std::optional<std::string>& system, const arguments& given) {
     open_chat_format(model, format);
-    weft::session_options options{
-        .chat = format, .state = state_options(model, given), .executor = make_executor(given)};
+    weft::session_options options{.chat = format,
+                                  .state = state_options(model, given),
+                                  .executor = make_executor(given),
+                                  .draft = open_draft(model, given)};
     if (system) options.system = *system;
     return weft::session(model, options);
 }

@@ -42,9 +42,10 @@ inline exit_code run_prompts(const arguments& given) {
     const weft::chat_options format = chat_options(given);
     const weft::any_model model = open_model(given);
     const std::map<weft::token, float> biases = logit_bias(given, model.tokenizer());
-    const weft::generator generator(
-        model,
-        {.state = state_options(model, given), .executor = make_executor(given), .batch_size = given.prompts_at_once});
+    const weft::generator generator(model, {.state = state_options(model, given),
+                                            .executor = make_executor(given),
+                                            .batch_size = given.prompts_at_once,
+                                            .draft = open_draft(model, given)});
     const interruptible ctrl_c;
     std::vector<weft::generation_options> options;
     std::vector<std::string> texts;
@@ -140,7 +141,9 @@ inline exit_code run(const arguments& typed) {
     const interruptible ctrl_c;
     stream(given, model.tokenizer(), ctrl_c.token(), [&](const weft::generation_options& options) {
         if (!given.raw) return open_session(model, request.options, system, given).reply_to(request.messages, options);
-        return weft::generator(model, {.state = state_options(model, given), .executor = make_executor(given)})
+        return weft::generator(model, {.state = state_options(model, given),
+                                       .executor = make_executor(given),
+                                       .draft = open_draft(model, given)})
             .generate(prompt, options);
     });
     if (ctrl_c.stopped()) return interrupted;

@@ -85,6 +85,8 @@ public:
     [[nodiscard]] std::size_t guess_limit() const {
         return options_.speculate ? options_.max_tokens - result.generated_tokens - 1 : 0;
     }
+    /// A copy draws the random numbers that this one is about to.
+    [[nodiscard]] const sampler& chooser() const { return sampler_; }
     [[nodiscard]] bool is_constrained() const { return static_cast<bool>(options_.constraint); }
     [[nodiscard]] bool finished() const { return result.reason != stop_reason::none; }
 

@@ -9,6 +9,7 @@
 #include <cstddef>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -21,6 +22,7 @@ struct generator_options {
     state_options state{};                     ///< for each prompt's state
     std::shared_ptr<cpu_executor> executor{};  ///< may be shared with others; by default it makes its own
     std::size_t batch_size = 16;               ///< the most prompts that share a pass over the weights
+    std::optional<any_model> draft{};          ///< as `scheduler_options::draft`
 };
 
 /// Keeps its state from one prompt to the next, and feeds only the part that differs. For one thread at a time. One

@@ -2,10 +2,11 @@
 #pragma once
 
 #include <weft/cpu/executor.hpp>
-#include <weft/nn/state.hpp>
+#include <weft/llm/runtime/any_model.hpp>
 
 #include <cstddef>
 #include <memory>
+#include <optional>
 
 namespace weft::inline WEFT_ISA {
 
@@ -21,6 +22,8 @@ struct scheduler_options {
     std::size_t memory = 0;
     /// The most texts whose states are kept for later prompts.
     std::size_t cached_texts = 256;
+    /// A quicker model with the same tokenizer, which guesses for a request that runs alone. It changes only the speed.
+    std::optional<any_model> draft{};
 };
 
 /// A scheduler between two steps.

@@ -11,6 +11,7 @@
 #include <cstddef>
 #include <filesystem>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -26,6 +27,7 @@ struct session_options {
     state_options state{};                     ///< the context, the KV dtype and the adapter
     std::shared_ptr<cpu_executor> executor{};  ///< may be shared with others; by default it makes its own
     std::string cache_scope{};                 ///< on a shared scheduler, as `request::cache_scope`
+    std::optional<any_model> draft{};          ///< as `scheduler_options::draft`
 };
 
 /// Shares ownership of its model, and keeps its state between turns. For one thread at a time. One that was moved from
@@ -35,7 +37,7 @@ public:
     /// Throws what `model.tokenizer()` does, and unsupported_error if the model has no usable template.
     WEFT_API explicit session(const any_model& model, const session_options& options = {});
     /// One whose replies share passes and prefixes with the scheduler's other requests. Also throws value_error if
-    /// `options` sets a context, a KV dtype or `executor`, which are the scheduler's.
+    /// `options` sets a context, a KV dtype, `executor` or `draft`, which are the scheduler's.
     WEFT_API explicit session(const scheduler& shared, const session_options& options = {});
     WEFT_API session(session&&) noexcept;
     WEFT_API session& operator=(session&&) noexcept;

@@ -23,7 +23,8 @@ struct generator::parts {
         : dispatcher(std::make_shared<detail::dispatcher>(model, scheduler_options{.state = options.state,
                                                                                    .executor = options.executor,
                                                                                    .batch_size = options.batch_size,
-                                                                                   .cached_texts = 1})) {}
+                                                                                   .cached_texts = 1,
+                                                                                   .draft = options.draft})) {}
 
     template <class Prompt>
     [[nodiscard]] detail::continuation text(const Prompt& prompt, const generation_options& options) const {

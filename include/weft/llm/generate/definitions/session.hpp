@@ -27,10 +27,10 @@ inline bool leaves_a_turn(const generation_result& reply) {
 namespace weft::inline WEFT_ISA {
 
 struct session::parts {
-    static std::shared_ptr<detail::dispatcher> own_dispatcher(const any_model& model, const state_options& state,
-                                                              const std::shared_ptr<cpu_executor>& executor) {
+    static std::shared_ptr<detail::dispatcher> own_dispatcher(const any_model& model, const session_options& given) {
         return std::make_shared<detail::dispatcher>(
-            model, scheduler_options{.state = state, .executor = executor, .cached_texts = 1});
+            model, scheduler_options{
+                       .state = given.state, .executor = given.executor, .cached_texts = 1, .draft = given.draft});
     }
 
     parts(std::shared_ptr<detail::dispatcher> given_dispatcher, bool is_shared, const session_options& given)
@@ -67,15 +67,15 @@ struct session::parts {
 WEFT_API session::session(std::unique_ptr<parts> self) : self_(std::move(self)) {}
 
 WEFT_API session::session(const any_model& model, const session_options& options)
-    : session(std::make_unique<parts>(parts::own_dispatcher(model, options.state, options.executor), false, options)) {
+    : session(std::make_unique<parts>(parts::own_dispatcher(model, options), false, options)) {
     reset();
 }
 
 WEFT_API session::session(const scheduler& shared, const session_options& options)
     : session(std::make_unique<parts>(shared.dispatcher_, true, options)) {
-    if (options.executor || options.state.kv || options.state.context > 0)
+    if (options.executor || options.draft || options.state.kv || options.state.context > 0)
         detail::fail<value_error>(
-            "session: the KV dtype and context of `state`, and `executor`, are the scheduler's to set");
+            "session: the KV dtype and context of `state`, `executor` and `draft` are the scheduler's to set");
     reset();
 }
 
@@ -146,7 +146,7 @@ WEFT_API session session::fork() const {
     twin->current = nullptr;
     if (!self_->shares_dispatcher) {
         detail::dispatcher& own = *self_->dispatcher;
-        twin->dispatcher = parts::own_dispatcher(own.model, own.options.state, own.options.executor);
+        twin->dispatcher = std::make_shared<detail::dispatcher>(own.model, own.options);
         const std::vector<token> tokens = self_->next_prompt(twin->earlier);
         if (auto state = own.copy_of(self_->scope, self_->last_adapter, tokens))
             twin->dispatcher->keep(twin->scope, tokens, *std::move(state));

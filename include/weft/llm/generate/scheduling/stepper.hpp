@@ -2,6 +2,7 @@
 #pragma once
 
 #include <weft/core/system.hpp>
+#include <weft/llm/generate/guessing/guesser.hpp>
 #include <weft/llm/generate/scheduling/roster.hpp>
 
 #include <algorithm>
@@ -23,6 +24,7 @@ public:
           model_(model),
           cpu_(options.executor),
           prompt_slice_(options.prompt_slice),
+          guesses_(model, options, requests.context()),
           logits_(0, model.vocab_size()) {}
 
     void take_in(std::list<task>& arrivals) {
@@ -60,8 +62,9 @@ private:
         reading_.clear();
         std::size_t decoding = 0;
         for (task& one : requests.running) {
-            one.plan(one.decodes() ? 1 : 0);
-            if (one.decodes())
+            const bool decodes = one.decodes() && requests.is_causal();
+            one.plan(decodes ? one.unfed() : 0);
+            if (decodes)
                 ++decoding;
             else
                 reading_.push_back(&one);
@@ -69,19 +72,12 @@ private:
         if (!requests.is_causal()) {
             for (task* one : reading_) one->plan(one->uncut_count());
         } else if (reading_.empty()) {
-            plan_guesses();
+            guesses_.plan(requests.running);
         } else {
             share_out(decoding > 0 ? prompt_slice_ : std::max(prompt_slice_, unhurried_slice));
         }
         for (task* one : reading_)
             if (!one->fed.empty()) one->guarded([&] { one->report_progress(); });
-    }
-
-    /// A guess is nearly free only while a pass waits on memory, which it does for a few rows.
-    void plan_guesses() {
-        constexpr std::size_t most_rows = 1 + drafter::most_tokens;
-        std::size_t spare = most_rows - std::min(most_rows, requests.running.size());
-        for (task& one : requests.running) spare -= one.plan_guesses(spare);
     }
 
     /// The shortest prompts go first, so a long one stalls nobody. The oldest is sure of a quarter, so none starves.
@@ -104,18 +100,25 @@ private:
             one.first_row = rows;
             rows += one.rows;
         }
-        if (logits_.extent(0) < requests.running.size() + drafter::most_tokens)
-            logits_ = tensor<f32, dyn, dyn>(requests.running.size() + drafter::most_tokens, model_.vocab_size());
+        if (logits_.extent(0) < requests.running.size() + most_decoding_rows)
+            logits_ = tensor<f32, dyn, dyn>(requests.running.size() + most_decoding_rows, model_.vocab_size());
         batch_.clear();
         for (task& one : requests.running)
             if (!one.fed.empty()) batch_.push_back(sequence_of(one));
         if (batch_.empty()) return;
+        const double start = clock();
         const failure together = try_pass(batch_);
-        if (!together.thrown) return;
+        if (!together.thrown) return note_cost(clock() - start);
         for (auto next = requests.running.begin(); next != requests.running.end();) {
             const auto one = next++;
             if (!one->fed.empty()) recover(one, together);
         }
+    }
+
+    void note_cost(double seconds) {
+        std::size_t rows = 0;
+        for (const auto& one : batch_) rows += one.tokens.size();
+        if (reading_.empty() && rows <= most_decoding_rows) guesses_.pace.note_pass(rows, batch_.size(), seconds);
     }
 
     struct failure {
@@ -157,14 +160,15 @@ private:
 
     void finish_pass(task& one) {
         one.guarded([&] {
-            if (requests.settle(one)) one.sample(logits_, [&] { return clock(); });
+            if (requests.settle(one)) one.sample(logits_, guesses_.pace, [&] { return clock(); });
         });
-        one.take_back_guesses();
+        one.guarded([&] { one.take_back_guesses(); });
     }
 
     any_model model_;
     std::shared_ptr<cpu_executor> cpu_;
     std::size_t prompt_slice_;
+    guesser guesses_;
     tensor<f32, dyn, dyn> logits_;
     std::vector<task*> reading_;  // those that do not decode yet
     std::vector<sequence<any_state>> batch_;

@@ -1,7 +1,7 @@
 // One request in a scheduler: its state, what it feeds in a step, and what it makes of the logits.
 #pragma once
 
-#include <weft/llm/generate/scheduling/drafter.hpp>
+#include <weft/llm/generate/guessing/pacer.hpp>
 #include <weft/llm/generate/scheduling/job.hpp>
 #include <weft/llm/generate/scheduling/prefix_tree.hpp>
 #include <weft/tensor/slicing.hpp>
@@ -38,7 +38,8 @@ public:
     [[nodiscard]] bool has_output() const { return tokens().size() > prompt_size(); }
     [[nodiscard]] bool finished() const { return shared->run().finished(); }
     [[nodiscard]] std::size_t unfed() const { return tokens().size() - state->length(); }
-    [[nodiscard]] bool decodes() const { return has_output() && unfed() == 1; }
+    /// It has one token to feed, or a few if a wrong guess has sent its state back to a mark.
+    [[nodiscard]] bool decodes() const { return has_output() && unfed() <= most_decoding_rows; }
 
     /// Does some of its work, and ends its text alone with whatever that throws.
     void guarded(const auto& work) {
@@ -59,6 +60,7 @@ public:
 
     void give_up_state() {
         state.reset();
+        before_guesses_.reset();
         fed = {};
     }
 
@@ -76,24 +78,26 @@ public:
     void plan(std::size_t count) {
         fed = tokens().subspan(state->length(), count);
         rows = count == unfed() ? 1 : 0;
+        guesses_.size = 0;
         if (count > 0 && count != uncut_count()) was_cut_ = true;
     }
 
     /// What a model that is not causal must be fed next: its prompt whole, and then single tokens.
     [[nodiscard]] std::size_t uncut_count() const { return state->length() == 0 ? prompt_size() : 1; }
 
-    /// Adds at most `most` guesses to a decoding step, and returns how many.
-    std::size_t plan_guesses(std::size_t most) {
-        most = std::min({most, shared->run().guess_limit(), state->rewind_reach(), state->context() - tokens().size()});
-        const std::span<const token> guesses = most > 0 ? drafter_.draft(tokens()) : std::span<const token>();
-        const std::size_t count = std::min(most, guesses.size());
-        if (count == 0) return 0;
-        draft_[0] = tokens().back();
-        std::copy_n(guesses.begin(), count, draft_.begin() + 1);
-        fed = std::span(draft_).first(1 + count);
-        rows = 1 + count;
+    [[nodiscard]] std::size_t guess_limit() const {
+        return std::min(shared->run().guess_limit(), state->context() - tokens().size());
+    }
+
+    /// Adds guesses to a decoding step.
+    void plan_guesses(const guess_list& guesses) {
+        if (guesses.size == 0) return;
+        if (state->rewind_reach() < guesses.size) before_guesses_ = state->mark();
+        guesses_ = guesses;
+        std::copy_n(guesses.ids.begin(), guesses.size, std::ranges::copy(fed, with_guesses_.begin()).out);
+        fed = std::span(with_guesses_).first(fed.size() + guesses.size);
+        rows = 1 + guesses.size;
         was_cut_ = true;
-        return count;
     }
 
     void report_progress() const {
@@ -115,22 +119,20 @@ public:
     }
 
     /// Draws a token from each of its rows, for as long as they are the guesses. `clock()` gives seconds of work.
-    void sample(const view<f32, dyn, dyn>& logits, const auto& clock) {
+    void sample(const view<f32, dyn, dyn>& logits, pacer& pace, const auto& clock) {
         for (std::size_t row = 0; row < rows && !finished() && !shared->should_stop(); ++row) {
-            if (row > 0) {
-                const bool right = tokens().back() == draft_[row];
-                if (row == 1) drafter_.learn(right);
-                if (!right) break;
-            }
             shared->write([&](continuation& text) {
                 text.advance({logits[first_row + row].data(), logits.extent(1)});
                 note_cost(text.result, row > 0, clock());
             });
+            if (row == guesses_.size || tokens().back() != guesses_.ids[row]) return pace.note_outcome(guesses_, row);
         }
     }
 
     void take_back_guesses() {
-        if (rows > 1) state->rewind_to(std::min(state->length(), tokens().size() - 1));
+        const std::optional<any_state::mark_type> mark = std::exchange(before_guesses_, std::nullopt);
+        if (guesses_.size == 0 || state->length() < tokens().size()) return;
+        if (!state->rewind_to(tokens().size() - 1)) state->rewind(mark.value());
     }
 
     const std::uint64_t id;
@@ -157,8 +159,9 @@ private:
     std::set<std::size_t> snapshots_;
     std::size_t reused_ = 0;
     bool was_cut_ = false;  // some pass had other tokens than uncut_count() says
-    drafter drafter_;
-    std::array<token, 1 + drafter::most_tokens> draft_{};
+    guess_list guesses_;
+    std::array<token, most_decoding_rows> with_guesses_{};
+    std::optional<any_state::mark_type> before_guesses_;  // if the state cannot be cut back
 };
 
 }  // namespace weft::detail
