@@ -27,7 +27,7 @@ tidy_python_package() {
 
 stage_bindings() {
     need_apt python3-dev clang clang-tidy qemu-user
-    need_python nanobind scikit_build_core mypy pytest gguf huggingface_hub numpy torch
+    need_python nanobind scikit_build_core mypy pytest gguf huggingface_hub numpy torch transformers peft
     build_main weft_compiled_native
     install_python_package
     check tidy_python_package

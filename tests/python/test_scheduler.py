@@ -1,12 +1,15 @@
 """Many users at once, sessions that fork and go through files, and what a stream gives beside its text."""
 
+import shutil
 import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import peft
 import pytest
 import torch
+import transformers
 import weft
 
 OPENING = "Once upon a time there was a little girl named Lily, who loved to play in the park. " * 4
@@ -98,3 +101,55 @@ def test_a_session_forks_saves_and_loads(stories, tmp_path, shared):
     assert session.messages == twin.messages == loaded.messages
     with pytest.raises(weft.FileError, match="missing"):
         session.load(tmp_path / "missing")
+
+
+def test_a_required_call_comes_as_a_value_and_joins_the_session(data, tmp_path):
+    folder = shutil.copytree(data / "llama" / "stories260K", tmp_path / "model")
+    (folder / "chat_template.jinja").write_text(
+        "{{ tools | tojson }}{% for m in messages %}[{{ m.role }}]{{ m.content }}{% for call in m.tool_calls %}"
+        "<tool_call>{{ call.function | tojson }}</tool_call>{% endfor %}{% endfor %}[assistant]"
+    )
+    schema = {"type": "object", "properties": {"hour": {"type": "integer", "minimum": 1, "maximum": 9}}}
+    tools = [{"type": "function", "function": {"name": "wake", "parameters": schema | {"required": ["hour"]}}}]
+    session = weft.Session(weft.Model(folder), tools=tools, required_tool="wake", seed=1)
+    (call,) = [call for update in session.reply("Wake me").updates() for call in update.tool_calls]
+    assert (call.name, list(call.arguments)) == ("wake", ["hour"])
+    assert 1 <= call.arguments["hour"] <= 9
+    assert session.messages[-1]["tool_calls"][0]["id"] == call.id
+    result = {"role": "tool", "content": "Done", "tool_call_id": call.id}
+    answer = session.reply([result], tool_choice="none", max_tokens=5).finish()
+    assert answer.text
+    assert not answer.tool_calls
+
+
+def test_each_request_chooses_its_adapter_and_a_session_keeps_its_own(stories, data, tmp_path):
+    base = transformers.AutoModelForCausalLM.from_pretrained(data / "llama" / "stories260K")
+    torch.manual_seed(0)
+    tuned = peft.get_peft_model(base, peft.LoraConfig(r=4, target_modules=["v_proj"], init_lora_weights=False))
+    tuned.save_pretrained(tmp_path / "tuned")
+    adapter = stories.open_adapter(tmp_path / "tuned")
+    tokens = stories.tokenize("Once upon a time", add_special=True)
+    right = tuned(torch.tensor([tokens])).logits[0].detach()
+    for same in (adapter, adapter.scaled(0.5) + stories.open_adapter(tmp_path / "tuned", scale=0.5)):
+        assert (torch.from_dlpack(stories.logits(tokens, stories.make_state(adapter=same))) - right).abs().max() < 1e-4
+
+    many = weft.Scheduler(stories)
+    streams = [many.generate(tokens, max_tokens=1, top_logprobs=1, adapter=each) for each in (adapter, None)]
+    with_it, without = (stream.finish().logprobs[0].best[0][1] for stream in streams)
+    assert with_it == pytest.approx(right[-1].log_softmax(0).max().item(), abs=1e-4)
+    assert without != pytest.approx(with_it, abs=1e-3)
+
+    session = weft.Session(many, chat_format="llama2", adapter=adapter, max_tokens=2)
+    session.reply("Hi").finish()
+    session.save(tmp_path / "talk")
+    assert session.load(tmp_path / "talk") > 0
+    assert weft.Session(many, chat_format="llama2").load(tmp_path / "talk") == 0
+
+
+def test_a_draft_changes_no_bit(stories, data):
+    path = data / "llama" / "stories260K"
+    guessing = weft.Model(path, kv="f32", draft=weft.Model(path, weights="f16"))
+    options = {"max_tokens": 12, "seed": 3, "logprobs": True}
+    result = guessing.generate("Once", **options).finish()
+    assert result.logprobs == stories.generate("Once", speculate=False, **options).finish().logprobs
+    assert result.guessed_tokens > 0

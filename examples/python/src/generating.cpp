@@ -154,7 +154,8 @@ void start_scheduler(scheduler* self, const model& of, std::size_t batch_size, s
                                                          .batch_size = batch_size,
                                                          .prompt_slice = prompt_slice,
                                                          .memory = memory,
-                                                         .cached_texts = cached_texts})};
+                                                         .cached_texts = cached_texts,
+                                                         .draft = of->draft})};
 }
 
 generation generate(const scheduler& self, nb::handle prompt, const nb::str& cache_scope,
@@ -191,7 +192,8 @@ nb::list generate_all(const model& of, const std::vector<nb::str>& texts, const 
     };
     std::vector<weft::generation_result> results(prompts.size());
     stepping(of, [&] {
-        weft::generator(of->inner, {.state = of->state, .executor = of.executor(), .batch_size = batch_size})
+        weft::generator(of->inner,
+                        {.state = of->state, .executor = of.executor(), .batch_size = batch_size, .draft = of->draft})
             .generate_all(prompts, options,
                           [&](std::size_t index, const weft::generation_result& result) { results[index] = result; });
     });
@@ -218,12 +220,14 @@ std::pair<std::string, std::vector<weft::token>> chat_prompt(const model& self, 
 }
 
 void start_session(session* self, const model& of, const scheduler* shared, const std::optional<nb::str>& system,
-                   const weft::chat_options& chat, const nb::str& cache_scope) {
-    weft::session_options options{.chat = chat, .cache_scope = std::string(utf8_of(cache_scope))};
+                   const weft::chat_options& chat, const weft::generation_options& usual, const nb::str& cache_scope) {
+    weft::session_options options{
+        .chat = chat, .generation = {.adapter = usual.adapter}, .cache_scope = std::string(utf8_of(cache_scope))};
     if (system) options.system = utf8_of(*system);
     if (shared == nullptr) {
         options.state = of->state;
         options.executor = of.executor();
+        options.draft = of->draft;
     }
     const without_gil others_run;
     new (self)
@@ -269,6 +273,8 @@ void bind_options(nb::module_& module) {
     add("stop_strings", &options::stop_strings);
     add("stop_tokens", &options::stop_tokens);
     add("speculate", &options::speculate);
+    add("tool_choice", &options::tool_choice);
+    add("required_tool", &options::required_tool);
     add("logprobs", &options::logprobs);
     add("top_logprobs", &options::top_logprobs);
     const auto add_constraint = [&](const char* name, weft::constraint (*compile)(std::string_view)) {
@@ -279,6 +285,12 @@ void bind_options(nb::module_& module) {
     add_constraint("set_json_schema", weft::constraint::json_schema);
     add_constraint("set_regex", weft::constraint::regex);
     add_constraint("set_grammar", weft::constraint::grammar);
+    settings.def(
+        "set_adapter",
+        [](options& self, const weft::adapter* chosen) {
+            self.adapter = chosen != nullptr ? *chosen : weft::adapter();
+        },
+        "adapter"_a.none());
     settings.def("lift_constraint", [](options& self) { self.constraint = weft::constraint(); });
     const auto add_sampling = [&]<class Value>(const char* name, weft::defaulted<Value> sampling::*member) {
         settings.def_prop_rw(
@@ -298,7 +310,9 @@ void bind_options(nb::module_& module) {
 
     nb::class_<weft::chat_options>(module, "ChatOptions")
         .def("__init__", make_chat_options, "format"_a, "date"_a, "thinking"_a.none(), "tools"_a, "arguments"_a,
-             "adapt_messages"_a);
+             "adapt_messages"_a)
+        .def_rw("parallel_tool_calls", &weft::chat_options::parallel_tool_calls)
+        .def_rw("parse_reply", &weft::chat_options::parse_reply);
 }
 
 void bind_session(nb::module_& module) {
@@ -319,7 +333,8 @@ void bind_session(nb::module_& module) {
         return with_session(self, [from = path_of(path)](weft::session& talk) { return talk.load(from); });
     };
     nb::class_<session>(module, "Session")
-        .def("__init__", start_session, "model"_a, "scheduler"_a.none(), "system"_a.none(), "chat"_a, "cache_scope"_a)
+        .def("__init__", start_session, "model"_a, "scheduler"_a.none(), "system"_a.none(), "chat"_a, "options"_a,
+             "cache_scope"_a)
         .def("reply", reply, "messages"_a, "options"_a, "edit_logits"_a.none())
         .def("messages", messages)
         .def("set_messages", set_messages, "messages"_a)

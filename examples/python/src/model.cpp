@@ -6,6 +6,7 @@
 
 #include <weft/llm/embed/embedder.hpp>
 #include <weft/llm/embed/reranker.hpp>
+#include <weft/llm/runtime/adapters/open_adapter.hpp>
 #include <weft/llm/runtime/open_model.hpp>
 #include <weft/llm/runtime/states/state_file.hpp>
 
@@ -43,7 +44,7 @@ std::optional<weft::kv_dtype> kv_named(std::optional<std::string_view> name) {
 
 void open(model* self, nb::handle path_in, const std::string& weights, nb::handle tokenizer, std::size_t threads,
           std::string_view activations, std::optional<std::string_view> kv, std::size_t context, bool preload,
-          std::optional<std::size_t> expert_bytes, const callback& progress) {
+          std::optional<std::size_t> expert_bytes, const model* draft, const callback& progress) {
     const std::string path = path_of(path_in);
     const weft::cpu_options cpu{.threads = threads, .activations = activations_named(activations)};
     const weft::state_options states{.kv = kv_named(kv), .context = context};
@@ -63,6 +64,7 @@ void open(model* self, nb::handle path_in, const std::string& weights, nb::handl
     if (!opened.is_encoder()) static_cast<void>(opened.make_state(states));
     // NOLINTNEXTLINE(modernize-make-shared): Clang 14 cannot make an aggregate that way
     new (self) model{model_pointer(new loaded_model{std::move(opened), states, cpu, std::move(notes)})};
+    if (draft != nullptr) self->loaded->draft = draft->loaded->inner;
 }
 
 nb::dict info(const model& self) {
@@ -156,10 +158,26 @@ void calibrate(const model& self, calibrator& watcher, nb::handle tokens) {
     });
 }
 
-state load_state(const model& self, nb::handle path_in) {
+weft::state_options with_adapter(const model& self, const weft::adapter* chosen) {
+    weft::state_options options = self->state;
+    if (chosen != nullptr) options.adapter = *chosen;
+    return options;
+}
+
+state make_state(const model& self, const weft::adapter* chosen) {
+    return {self.loaded, self->inner.make_state(with_adapter(self, chosen))};
+}
+
+state load_state(const model& self, nb::handle path_in, const weft::adapter* chosen) {
     const std::string path = path_of(path_in);
     const without_gil released;
-    return {self.loaded, weft::load_state(self->inner, path, self->state)};
+    return {self.loaded, weft::load_state(self->inner, path, with_adapter(self, chosen))};
+}
+
+weft::adapter open_adapter(const model& self, nb::handle path_in, float scale) {
+    const std::string path = path_of(path_in);
+    const without_gil released;
+    return weft::open_adapter(self->inner, path, {.scale = scale});
 }
 
 /// Takes over a matrix's memory.
@@ -262,18 +280,22 @@ void bind_state(nb::module_& module) {
 
 void bind(nb::module_& module) {
     bind_state(module);
+    nb::class_<weft::adapter>(module, "Adapter", "A LoRA adapter. Model.open_adapter reads one, and + joins two.")
+        .def_prop_ro("nbytes", &weft::adapter::bytes)
+        .def("scaled", &weft::adapter::scaled, "factor"_a, "The same, with its effect multiplied by the factor.")
+        .def(
+            "__add__", [](const weft::adapter& self, const weft::adapter& other) { return self + other; },
+            nb::is_operator());
     nb::class_<model>(module, "Model")
         .def("__init__", open, "path"_a, "weights"_a, "tokenizer"_a.none(), "threads"_a, "activations"_a, "kv"_a.none(),
-             "context"_a, "preload"_a, "expert_bytes"_a.none(), "progress"_a.none())
+             "context"_a, "preload"_a, "expert_bytes"_a.none(), "draft"_a.none(), "progress"_a.none())
         .def("info", info)
         .def("tokenize", tokenize, "text"_a, "add_special"_a, "parse_control"_a)
         .def("token_bytes", token_bytes, "token"_a)
         .def("detokenize", detokenize, "tokens"_a, "show_control"_a)
-        .def("make_state",
-             [](const model& self) {
-                 return state{self.loaded, self->inner.make_state(self->state)};
-             })
-        .def("load_state", load_state, "path"_a)
+        .def("make_state", make_state, "adapter"_a.none())
+        .def("load_state", load_state, "path"_a, "adapter"_a.none())
+        .def("open_adapter", open_adapter, "path"_a, "scale"_a)
         .def("logits", logits, "tokens"_a, "state"_a, "last"_a.none())
         .def("calibrate", calibrate, "calibrator"_a, "tokens"_a)
         .def("embed", embed, "texts"_a, "prompt"_a.none(), "prompt_name"_a.none(), "pooling"_a, "normalize"_a.none(),

@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -20,6 +21,7 @@ struct loaded_model {
     weft::state_options state;
     weft::cpu_options cpu;
     std::vector<std::string> notes;
+    std::optional<weft::any_model> draft{};
     workers pool{cpu};
 };
 using model_pointer = std::shared_ptr<loaded_model>;

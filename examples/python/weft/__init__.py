@@ -8,6 +8,7 @@ __path__.append(_choice.core_folder(__path__))
 from weft import ops
 from weft._chat import Message, Prompt
 from weft._core import (
+    Adapter,
     Calibrator,
     ClassifierMeter,
     ClassifierMetrics,
@@ -167,6 +168,7 @@ _methods.add_to_tensor()
 
 __all__ = [
     "DEFAULT_MODEL",
+    "Adapter",
     "AxisError",
     "Calibrator",
     "ClassifierMeter",

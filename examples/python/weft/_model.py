@@ -64,16 +64,21 @@ class Model(Replier):
         threads: int = 0,
         preload: bool = False,
         expert_bytes: int | None = None,
+        draft: Model | None = None,
         progress: Callable[[int, int], object] | None = None,
     ) -> None:
         """Opens a file, a folder or a Hugging Face name.
 
         The keywords are the weft program's flags. progress(bytes_read, bytes_in_all) is called after each tensor.
+        draft is a quicker model with the same tokenizer, which guesses tokens and changes only the speed.
         """
         refuse_negative(context=context, threads=threads, expert_bytes=expert_bytes)
+        if not isinstance(draft, Model | None):
+            raise TypeError(f"draft must be a weft.Model, but got {type(draft).__name__}")
+        guesser = None if draft is None else draft._native
         path = resolve(model)
         self._native = _core.Model(
-            path, weights or "", tokenizer, threads, activations, kv, context, preload, expert_bytes, progress
+            path, weights or "", tokenizer, threads, activations, kv, context, preload, expert_bytes, guesser, progress
         )
         about = self._native.info()
         for note in about.pop("notes"):
@@ -81,8 +86,10 @@ class Model(Replier):
         about["parameters"] = [Parameter(*fields) for fields in about["parameters"]]
         self._info = ModelInfo(path=path, **about)
 
-    def _start_session(self, system: str | None, chat: _core.ChatOptions, cache_scope: str) -> _core.Session:
-        return _core.Session(self._native, None, system, chat, cache_scope)
+    def _start_session(
+        self, system: str | None, chat: _core.ChatOptions, options: _core.Options, cache_scope: str
+    ) -> _core.Session:
+        return _core.Session(self._native, None, system, chat, options, cache_scope)
 
     def __repr__(self) -> str:
         return f"<weft.Model: {self.info.architecture} from {self.info.path}>"
@@ -108,13 +115,17 @@ class Model(Replier):
         """The bytes that a token stands for, which may be a part of a character."""
         return self._native.token_bytes(token)
 
-    def make_state(self) -> _core.State:
-        """The state before any token."""
-        return self._native.make_state()
+    def open_adapter(self, path: str | os.PathLike[str], *, scale: float = 1.0) -> _core.Adapter:
+        """A LoRA adapter from a PEFT folder or a GGUF file, for the keyword adapter of a state or a generation."""
+        return self._native.open_adapter(path, scale)
 
-    def load_state(self, path: str | os.PathLike[str]) -> _core.State:
-        """A state that State.save or the weft program wrote for this model."""
-        return self._native.load_state(path)
+    def make_state(self, *, adapter: _core.Adapter | None = None) -> _core.State:
+        """The state before any token."""
+        return self._native.make_state(adapter)
+
+    def load_state(self, path: str | os.PathLike[str], *, adapter: _core.Adapter | None = None) -> _core.State:
+        """A state that State.save or the weft program wrote for this model and adapter."""
+        return self._native.load_state(path, adapter)
 
     def logits(self, tokens: _ArrayLike, state: _core.State | None = None, *, last: int | None = None) -> _core.Tensor:
         """float32 [tokens, vocab], or only the rows of the last few tokens.

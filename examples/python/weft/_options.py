@@ -3,7 +3,7 @@
 import json
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeAlias, TypedDict, cast
+from typing import Any, Literal, TypeAlias, TypedDict, cast
 
 from weft import _core
 
@@ -36,14 +36,18 @@ class GenerationOptions(TypedDict, total=False):
     json_schema: Mapping[str, Any] | str | type | None
     regex: str | None
     grammar: str | None
+    tool_choice: Literal["auto", "none", "required"]
+    required_tool: str
+    adapter: _core.Adapter | None
 
 
 _CONSTRAINTS = ("json_schema", "regex", "grammar")
 
 
 def laid_over(given: GenerationOptions, defaults: GenerationOptions) -> GenerationOptions:
-    """A constraint among the given options takes the place of any among the defaults."""
-    replaced = _CONSTRAINTS if any(given.get(name) is not None for name in _CONSTRAINTS) else ()
+    """A constraint among the given options takes the place of any among the defaults, and so does a choice of tools."""
+    groups = _CONSTRAINTS, ("tool_choice", "required_tool")
+    replaced = [name for group in groups if any(given.get(name) is not None for name in group) for name in group]
     kept = {name: value for name, value in defaults.items() if name not in replaced}
     return cast("GenerationOptions", {**kept, **given})
 
@@ -80,6 +84,11 @@ def native_options(given: GenerationOptions) -> tuple[_core.Options, EditLogits 
         if name == "edit_logits":
             if not callable(value):
                 raise TypeError(f"edit_logits must be callable, but got {type(value).__name__}")
+            continue
+        if name == "adapter":
+            if not isinstance(value, _core.Adapter | None):
+                raise TypeError(f"adapter must come from Model.open_adapter, but got {type(value).__name__}")
+            options.set_adapter(value)
             continue
         try:
             setattr(options, name, [value] if name == "stop_strings" and isinstance(value, str) else value)

@@ -45,8 +45,10 @@ class Scheduler(Replier):
         self._model = model._native
         self._native = _core.Scheduler(self._model, batch_size, prompt_slice, memory, cached_texts)
 
-    def _start_session(self, system: str | None, chat: _core.ChatOptions, cache_scope: str) -> _core.Session:
-        return _core.Session(self._model, self._native, system, chat, cache_scope)
+    def _start_session(
+        self, system: str | None, chat: _core.ChatOptions, options: _core.Options, cache_scope: str
+    ) -> _core.Session:
+        return _core.Session(self._model, self._native, system, chat, options, cache_scope)
 
     def generate(
         self, prompt: str | _ArrayLike, *, cache_scope: str = "", **options: Unpack[GenerationOptions]

@@ -20,7 +20,9 @@ class Replier(ABC):
     """What a Session runs on: a Model or a Scheduler."""
 
     @abstractmethod
-    def _start_session(self, system: str | None, chat: _core.ChatOptions, cache_scope: str) -> _core.Session: ...
+    def _start_session(
+        self, system: str | None, chat: _core.ChatOptions, options: _core.Options, cache_scope: str
+    ) -> _core.Session: ...
 
     def chat(
         self,
@@ -33,6 +35,8 @@ class Replier(ABC):
         tools: Objects | None = None,
         chat_template_kwargs: Mapping[str, object] | None = None,
         adapt_messages: bool = True,
+        parallel_tool_calls: bool = True,
+        parse_reply: bool = True,
         cache_scope: str = "",
         **options: Unpack[GenerationOptions],
     ) -> Generation:
@@ -49,6 +53,8 @@ class Replier(ABC):
             tools=tools,
             chat_template_kwargs=chat_template_kwargs,
             adapt_messages=adapt_messages,
+            parallel_tool_calls=parallel_tool_calls,
+            parse_reply=parse_reply,
             cache_scope=cache_scope,
         )
         turns = turns_of(messages)
@@ -73,6 +79,8 @@ class Session:
         tools: Objects | None = None,
         chat_template_kwargs: Mapping[str, object] | None = None,
         adapt_messages: bool = True,
+        parallel_tool_calls: bool = True,
+        parse_reply: bool = True,
         cache_scope: str = "",
         **options: Unpack[GenerationOptions],
     ) -> None:
@@ -82,9 +90,11 @@ class Session:
         """
         if not isinstance(model, Replier):
             raise TypeError(f"Session takes a weft.Model or a weft.Scheduler, but got {type(model).__name__}")
-        native_options(options)
+        usual, _ = native_options(options)
         chat = native_chat(chat_format, date, thinking, tools, chat_template_kwargs, adapt_messages)
-        self._native = model._start_session(system, chat, cache_scope)
+        chat.parallel_tool_calls = parallel_tool_calls
+        chat.parse_reply = parse_reply
+        self._native = model._start_session(system, chat, usual, cache_scope)
         self._options = options
 
     def reply(self, text: str | Objects, **options: Unpack[GenerationOptions]) -> Generation:
