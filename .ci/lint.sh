@@ -58,7 +58,7 @@ stage_tidy() {
         -Wno-pragma-clang-attribute &  # one around includes finds them included already
     ((jobs > 1)) || wait
     check tidy "$scratch/cuda.cpp" -DWEFT_CLI_NCCL
-    check tidy "$root/examples/cli/line_editor.cpp" -DWEFT_CLI_LIBEDIT  # whose names would clash in a joined file
+    check tidy "$root/examples/cli/terminal/line_editor.cpp" -DWEFT_CLI_LIBEDIT  # whose names would clash in a joined file
     for file in "${alone[@]}"; do check tidy "$file"; done
     wait
 }

@@ -1,5 +1,5 @@
 // weft-cifar: calibrates CifarNet, runs it in int8, and compares it with f32. docs/calibration.md is its manual.
-#include "../cli/signals.hpp"
+#include "../cli/terminal/signals.hpp"
 #include "calibrate.hpp"
 #include "report.hpp"
 

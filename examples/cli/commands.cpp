@@ -1,13 +1,13 @@
 // Compiles the commands together, and apart from both the argument parser and the models.
 #include "bench.hpp"
-#include "chat.hpp"
-#include "compare.hpp"
-#include "convert.hpp"
+#include "compare/compare.hpp"
+#include "convert/convert.hpp"
 #include "embed.hpp"
+#include "generate/chat.hpp"
+#include "generate/prompt.hpp"
+#include "generate/run.hpp"
 #include "info.hpp"
 #include "logits.hpp"
-#include "prompt.hpp"
-#include "run.hpp"
 #include "tokenize.hpp"
 
 cli::command cli::find_command(std::string_view name) {

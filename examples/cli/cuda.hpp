@@ -5,7 +5,7 @@
 #include "cuda_module.hpp"
 #include "hub.hpp"
 #include "ranks.hpp"
-#include "terminal.hpp"
+#include "terminal/terminal.hpp"
 
 #include <weft/llm/runtime/accelerator.hpp>
 

@@ -1,10 +1,10 @@
 // weft embed and weft rerank: a vector or a score for each line of a text.
 #pragma once
 
+#include "generate/stored_lines.hpp"
 #include "input.hpp"
 #include "model.hpp"
 #include "output.hpp"
-#include "stored_lines.hpp"
 
 #include <weft/io/npy.hpp>
 #include <weft/llm/embed/embedder.hpp>

@@ -1,8 +1,8 @@
 // Finds a model by its Hugging Face name in the standard cache, and has the hub's own client download one.
 #pragma once
 
-#include "interrupt.hpp"
-#include "terminal.hpp"
+#include "terminal/interrupt.hpp"
+#include "terminal/terminal.hpp"
 
 #include <weft/io/hub/hub_model.hpp>
 

@@ -2,9 +2,9 @@
 #pragma once
 
 #include "arguments.hpp"
-#include "interrupt.hpp"
-#include "line_editor.hpp"
-#include "terminal.hpp"
+#include "terminal/interrupt.hpp"
+#include "terminal/line_editor.hpp"
+#include "terminal/terminal.hpp"
 
 #include <weft/core/limits.hpp>
 #include <weft/io/files/text_file.hpp>

@@ -1,9 +1,9 @@
 // The weft program: its command line, and its exit codes.
 #include "arguments.hpp"
-#include "interrupt.hpp"
 #include "lone_argument.hpp"
 #include "ranks.hpp"
-#include "terminal.hpp"
+#include "terminal/interrupt.hpp"
+#include "terminal/terminal.hpp"
 
 #include <weft/llm/checkpoint/embedding_settings.hpp>
 

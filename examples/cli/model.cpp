@@ -4,7 +4,7 @@
 #include "cuda.hpp"
 #include "hub.hpp"
 #include "ranks.hpp"
-#include "terminal.hpp"
+#include "terminal/terminal.hpp"
 
 #include <weft/llm/runtime/adapters/open_adapter.hpp>
 #include <weft/llm/runtime/open_on_device.hpp>

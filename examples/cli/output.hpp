@@ -1,8 +1,8 @@
 // Results as JSON or as fields, and the inputs that no output may replace.
 #pragma once
 
-#include "interrupt.hpp"
-#include "terminal.hpp"
+#include "terminal/interrupt.hpp"
+#include "terminal/terminal.hpp"
 
 #include <weft/io/files/input_set.hpp>
 #include <weft/io/files/output_file.hpp>

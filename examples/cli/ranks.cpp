@@ -1,7 +1,7 @@
 // The only file that knows MPI. WEFT_CLI_MPI says whether the build has it.
 #include "ranks.hpp"
 
-#include "terminal.hpp"
+#include "terminal/terminal.hpp"
 
 #ifdef WEFT_CLI_MPI
 #include <weft/parallel/mpi.hpp>

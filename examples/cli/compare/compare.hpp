@@ -1,10 +1,10 @@
 // weft compare: how far a model's logits are from another model's, or from a file's.
 #pragma once
 
+#include "../first_tokens.hpp"
+#include "../input.hpp"
+#include "../output.hpp"
 #include "compare_page.hpp"
-#include "first_tokens.hpp"
-#include "input.hpp"
-#include "output.hpp"
 #include "reference_logits.hpp"
 
 #include <weft/quant/error_limits.hpp>

@@ -1,9 +1,9 @@
 // What `weft convert --calibrate TEXT` does before the conversion: it quantises the matrices on that text.
 #pragma once
 
-#include "input.hpp"
-#include "model.hpp"
-#include "output.hpp"
+#include "../input.hpp"
+#include "../model.hpp"
+#include "../output.hpp"
 
 #include <weft/llm/calibrate_weights.hpp>
 #include <weft/llm/convert.hpp>

@@ -1,7 +1,7 @@
 // The standard streams, a stopwatch and a progress bar.
 #pragma once
 
-#include "flag_names.hpp"
+#include "../flag_names.hpp"
 
 #include <weft/core/error.hpp>
 

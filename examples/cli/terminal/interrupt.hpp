@@ -1,7 +1,7 @@
 // Ctrl-C, for work that has something to finish before the program ends.
 #pragma once
 
-#include "arguments.hpp"
+#include "../arguments.hpp"
 #include "signals.hpp"
 #include "terminal.hpp"
 

@@ -1,11 +1,11 @@
 // weft convert: a model in another format or dtype.
 #pragma once
 
-#include "arguments.hpp"
+#include "../arguments.hpp"
+#include "../hub.hpp"
+#include "../model.hpp"
+#include "../output.hpp"
 #include "calibrate.hpp"
-#include "hub.hpp"
-#include "model.hpp"
-#include "output.hpp"
 
 #include <weft/llm/convert.hpp>
 

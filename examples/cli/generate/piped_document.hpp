@@ -1,7 +1,7 @@
 // The document that is piped in beside a question, when the command line does not say that there is one.
 #pragma once
 
-#include "input.hpp"
+#include "../input.hpp"
 
 #include <sys/ioctl.h>
 #include <sys/stat.h>

@@ -1,8 +1,8 @@
 // Reads the file of --prompts. Each field of a line is obeyed, refused by name, or kept as data.
 #pragma once
 
-#include "input.hpp"
-#include "output.hpp"
+#include "../input.hpp"
+#include "../output.hpp"
 #include "request.hpp"
 
 #include <weft/io/json.hpp>

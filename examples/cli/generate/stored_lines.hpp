@@ -1,7 +1,7 @@
 // The lines of a file or a pipe, all checked and counted before any work, in little memory.
 #pragma once
 
-#include "input.hpp"
+#include "../input.hpp"
 
 #include <algorithm>
 #include <cstdio>

@@ -1,7 +1,7 @@
 // weft chat: a conversation, and the commands that a person can give in it.
 #pragma once
 
-#include "input.hpp"
+#include "../input.hpp"
 #include "reply.hpp"
 #include "request.hpp"
 

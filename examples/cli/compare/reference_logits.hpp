@@ -1,7 +1,7 @@
 // A file of logits that `weft compare` holds a model to: a .npy, or raw f32 for the last token.
 #pragma once
 
-#include "terminal.hpp"
+#include "../terminal/terminal.hpp"
 
 #include <weft/dtype/builtin.hpp>
 #include <weft/io/npy.hpp>

@@ -1,7 +1,7 @@
 // What `weft compare --report` gathers besides the totals: each matrix's error and inputs, and the worst tokens.
 #pragma once
 
-#include "model.hpp"
+#include "../model.hpp"
 
 #include <weft/quant/error_meter.hpp>
 #include <weft/quant/histogram.hpp>

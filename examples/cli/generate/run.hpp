@@ -1,9 +1,9 @@
 // weft run: a reply to one prompt or conversation, or to each line of a file.
 #pragma once
 
-#include "input.hpp"
-#include "model.hpp"
-#include "output.hpp"
+#include "../input.hpp"
+#include "../model.hpp"
+#include "../output.hpp"
 #include "piped_document.hpp"
 #include "prompt_lines.hpp"
 #include "reply.hpp"

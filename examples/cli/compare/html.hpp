@@ -1,7 +1,7 @@
 // HTML in which a user's text cannot become markup: only literals in the source are written as they are.
 #pragma once
 
-#include "terminal.hpp"
+#include "../terminal/terminal.hpp"
 
 #include <weft/text/utf8.hpp>
 

@@ -1,8 +1,8 @@
 // What the flags of run and chat ask of a model: the conversation, its format, and the options for generating.
 #pragma once
 
-#include "input.hpp"
-#include "model.hpp"
+#include "../input.hpp"
+#include "../model.hpp"
 
 #include <weft/core/limits.hpp>
 #include <weft/io/json.hpp>

@@ -1,9 +1,9 @@
 // Writes a reply: for a person as it comes, or as a line of JSON.
 #pragma once
 
-#include "arguments.hpp"
-#include "output.hpp"
-#include "terminal.hpp"
+#include "../arguments.hpp"
+#include "../output.hpp"
+#include "../terminal/terminal.hpp"
 
 #include <weft/llm/generate/generation.hpp>
 #include <weft/text/tokenizer.hpp>

@@ -1,9 +1,9 @@
 // weft prompt: a conversation as the model reads it.
 #pragma once
 
-#include "output.hpp"
+#include "../output.hpp"
+#include "../tokenize.hpp"
 #include "request.hpp"
-#include "tokenize.hpp"
 
 #include <weft/text/chat_format.hpp>
 
