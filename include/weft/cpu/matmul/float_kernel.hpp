@@ -146,12 +146,17 @@ inline constexpr std::size_t chain_inputs = float_slices::most * slice_inputs;
 template <scalar_dtype T>
 [[gnu::noinline]] void multiply_few_floats(const panel_job& job) {
     const auto* inputs = reinterpret_cast<const float*>(job.activations);
-    const auto fetcher = [](const auto& set) WEFT_INLINE_LAMBDA {
-        return [&set](std::size_t k) WEFT_INLINE_LAMBDA {
-            WEFT_UNROLL
-            for (const T* panel : set.data) simd::prefetch(panel + k * panel_rows, prefetch_bytes);
-        };
-    };
+    constexpr std::size_t input_bytes = panel_rows * sizeof(T);
+    constexpr std::size_t tile_tokens = std::min<std::size_t>(4, simd::float_tile_tokens);
+    // A tile of one or two tokens waits on its sums, and takes as long as one of four. So five or six make one tile.
+    constexpr bool has_wide_tiles = simd::float_tile_tokens >= 6 && few_tokens >= 6;
+    const bool is_one_tile = has_wide_tiles && job.tokens <= 6;
+    // Several tokens take a chain's weights in several tiles, one after another. Memory must not idle meanwhile, so
+    // each tile fetches its share of all the streams, and far enough ahead for the first tile of the next chain.
+    const std::size_t tiles =
+        decode_streams / simd::tile_panels * (is_one_tile ? 1 : divide_up(job.tokens, tile_tokens));
+    const std::size_t pace = divide_up(input_bytes, tiles);
+    const std::size_t lead = prefetch_bytes + chain_inputs * (input_bytes - pace);
     const auto multiply = [&](const panel_set<decode_streams, T>& set) WEFT_INLINE_LAMBDA {
         constexpr tile_sums sums = tile_sums::add;
         constexpr std::size_t step = float_slices::most;
@@ -161,15 +166,32 @@ template <scalar_dtype T>
             const float* start = inputs + slice * job.tokens * slice_inputs;
             if (job.tokens == 1) {
                 const auto part = set.template part<decode_streams>(0, skipped);
-                float_tile<1, sums>(part, {start, 0, count * slice_inputs, 0}, 0, fetcher(part));
+                float_tile<1, sums>(part, {start, 0, count * slice_inputs, 0}, 0,
+                                    [&](std::size_t k) WEFT_INLINE_LAMBDA {
+                                        WEFT_UNROLL
+                                        for (const T* panel : part.data)
+                                            simd::prefetch(panel + k * panel_rows, prefetch_bytes);
+                                    });
                 continue;
             }
             const float_rows rows{start, slice_inputs, slice_inputs, job.out_stride, count, job.tokens * slice_inputs};
+            std::size_t ahead = skipped * sizeof(T) + lead;
+            const auto fetch = [&](std::size_t k) WEFT_INLINE_LAMBDA {
+                WEFT_UNROLL
+                for (std::size_t p = 0; p < simd::tile_panels; ++p)
+                    simd::prefetch(set.data[(k * simd::tile_panels + p) % decode_streams], ahead);
+                ahead += pace;
+            };
             for (std::size_t p = 0; p < decode_streams; p += simd::tile_panels) {
                 const auto part = set.template part<simd::tile_panels>(p, skipped);
-                for_each_token_tile<std::min<std::size_t>(4, simd::float_tile_tokens)>(
-                    job.tokens, [&](auto size, std::size_t first)
-                                    WEFT_INLINE_LAMBDA { float_tile<size, sums>(part, rows, first, fetcher(part)); });
+                const auto tile = [&](auto size, std::size_t first)
+                                      WEFT_INLINE_LAMBDA { float_tile<size, sums>(part, rows, first, fetch); };
+                if (has_wide_tiles && job.tokens == 5)
+                    tile(std::integral_constant < std::size_t, has_wide_tiles ? 5 : 1 > {}, 0);
+                else if (has_wide_tiles && job.tokens == 6)
+                    tile(std::integral_constant < std::size_t, has_wide_tiles ? 6 : 1 > {}, 0);
+                else
+                    for_each_token_tile<tile_tokens>(job.tokens, tile);
             }
         }
     };
