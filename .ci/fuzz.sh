@@ -11,6 +11,7 @@ fuzz_dictionary() {
         turbomind) sources=(io/turbomind/*) ;;
         npy | calibration_cache) sources=(io/{npy,stored_dtype,calibration_cache}.hpp) ;;
         json_schema | regex | gbnf) sources=(text/grammar/{regex.hpp,gbnf.hpp,json/*}) ;;
+        adapter) sources=(llm/checkpoint/adapters/*) ;;
         reply) sources=(text/reply/*) ;;
         state) sources=(llm/runtime/states/{,definitions/}*.hpp io/stored_dtype.hpp) ;;
         *) sources=(io/{stored_dtype,pth,safetensors,gguf}.hpp llm/checkpoint/{,*/}*.hpp models/{,rwkv/}*.hpp nn/family/* nn/layers/*/*) ;;

@@ -3,6 +3,7 @@
 //   fuzzer --target=NAME --seeds=DIR   writes the target's seeds, and fails unless each sound one runs to its end
 //   fuzzer --target=NAME [ARGUMENTS]   fuzzes, with libFuzzer's own arguments
 #define DOCTEST_CONFIG_DISABLE  // the samples are the tests' own, but there is no test runner here
+#include "fuzz/adapters.hpp"
 #include "fuzz/constraints.hpp"
 #include "fuzz/model_seeds.hpp"
 #include "fuzz/mutations.hpp"
@@ -116,6 +117,8 @@ const std::map<std::string, target>& targets() {
         {"gguf_vocabulary", {seeds::gguf_vocabulary, tokenizer}},
         {"chat_template", {seeds::chat_templates, only_path(run_chat_template), {}, seeds::byte_level_json()}},
         {"jinja", {seeds::chat_templates, jinja}},
+        {"adapter",
+         {seeds::adapters, [](const path& at, file_set& /*files*/) { run_adapter(state_models() / "llama", at); }}},
         {"state", {states, state}},
         {"calibration_cache", {calibration_caches, only_path(run_calibration_cache)}}};
     return all;
