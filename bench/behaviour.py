@@ -12,6 +12,7 @@ from pathlib import Path
 from engines import BIN, DEFAULT_MODEL, json_of, seconds_of
 
 WEFT = BIN / "weft"
+DRAFTED_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 PASSAGE = (
     "The lighthouse stood on a spit of grey rock at the northern end of the harbour. Each evening its keeper climbed "
     "one hundred and twelve steps, trimmed the wick, and wound the clockwork that turned the lens. Fishing boats "
@@ -21,6 +22,7 @@ PASSAGE = (
 TASKS = {
     "copying": ("--raw", f"{PASSAGE}\n\n{PASSAGE}\n\n{PASSAGE[:30]}", "-n", "90", "--temp", "0"),
     "free prose": ("Write a story about a fox who learns to sail.", "-n", "200", "--seed", "1"),
+    "greedy prose": ("Write a story about a fox who learns to sail.", "-n", "200", "--temp", "0"),
 }
 
 
@@ -62,19 +64,21 @@ def time_idling() -> None:
     print(f"a waiting chat: {(ticks[1] - ticks[0]) / os.sysconf('SC_CLK_TCK'):.2f} s of CPU in 2 s")
 
 
-def time_speculation(weights: str, threads: int, rounds: int) -> None:
+def time_speculation(model: str, weights: str, threads: int, rounds: int, *how: str) -> None:
     for name, task in TASKS.items():
         texts: set[str] = set()
 
         def speed(*flags: str, task: tuple[str, ...] = task, texts: set[str] = texts) -> float:
-            command = [str(WEFT), "run", DEFAULT_MODEL, *task, "--weights", weights, "-t", str(threads), *flags]
+            command = [str(WEFT), "run", model, *task, "--weights", weights, "-t", str(threads), *flags]
             done = subprocess.run(command, capture_output=True, text=True, check=True)
             texts.add(done.stdout)
             return float(re.findall(r"at ([\d.]+) a second", done.stderr)[-1])
 
-        guessing, plain = medians(rounds, speed, lambda: speed("--no-speculation"))
+        guessing, plain = medians(rounds, lambda: speed(*how), lambda: speed("--no-speculation"))
         same = "the same text" if len(texts) == 1 else "DIFFERENT TEXT"
-        print(f"speculation, {weights}, {name}: {guessing / plain:.2f} times the speed, with {same}")
+        print(
+            f"{' '.join(how) or 'speculation'}, {weights}, {name}: {guessing / plain:.2f} times the speed, with {same}"
+        )
 
 
 def main() -> None:
@@ -89,7 +93,8 @@ def main() -> None:
     time_crowding(args.model, cores, args.rounds)
     time_idling()
     for weights in ("q4_0", "bf16"):
-        time_speculation(weights, cores, args.rounds)
+        time_speculation(DEFAULT_MODEL, weights, cores, args.rounds)
+    time_speculation(DRAFTED_MODEL, "bf16", cores, args.rounds, "--draft", "self")
 
 
 if __name__ == "__main__":

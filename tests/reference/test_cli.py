@@ -50,6 +50,14 @@ def test_the_default_model_answers_on_stdout_with_timings_on_stderr(weft):
     assert b"\r" not in done.stderr
 
 
+def test_a_draft_changes_no_reply_and_must_have_the_models_tokenizer(weft, smollm2, model):
+    question = "Tell a story.", "--seed", 1, "-n", 24, "--logprobs", 1
+    plain = weft.json("run", smollm2, *question, "--no-speculation")
+    assert weft.json("run", smollm2, *question, "--draft", "self") == plain
+    assert "must have its target's tokenizer" in weft.refusal("run", smollm2, "Hi", "--draft", model)
+    assert b"hardly smaller" in weft.run("run", model, "Hi", "--raw", "-n", 2, "--draft", model).stderr
+
+
 def test_chat_remembers_reuses_its_prefix_and_resets(weft, smollm2):
     lines = "My name is Ada.\r\n\nWhat is my name?\n/reset\nWhat is my name?\n/exit\nunread\n"
     done = weft.run("chat", smollm2, "--temp", 0, "-n", 24, "--json", "--system", "Be brief.", stdin=lines.encode())
