@@ -73,11 +73,18 @@ private:
     std::shared_ptr<nb::handle> borrowed_;  // the GIL guards it
 };
 
+/// Its destructor holds the GIL, so it must not wait for a callback that wants that.
+struct unawaited : weft::generation {
+    explicit unawaited(weft::generation text) : weft::generation(std::move(text)) {}
+    unawaited(unawaited&&) noexcept = default;
+    ~unawaited() { abandon(); }
+};
+
 struct generation {
     model of;
     std::shared_ptr<usage> use;  // shared with its session
     lent_function edit_logits;
-    weft::generation inner;
+    unawaited inner;
 };
 
 struct scheduler {
@@ -170,7 +177,8 @@ generation generate(const scheduler& self, nb::handle prompt, const nb::str& cac
         wanted.tokens.assign(ids.values<const weft::token>().begin(), ids.values<const weft::token>().end());
     }
     weft::generation text = stepping(self.of, [&] { return self.inner.submit(wanted); });
-    return {self.of, std::make_shared<usage>(usage{.object = "Generation"}), std::move(lent), std::move(text)};
+    return {self.of, std::make_shared<usage>(usage{.object = "Generation"}), std::move(lent),
+            unawaited(std::move(text))};
 }
 
 nb::tuple counts(const scheduler& self) {
@@ -245,7 +253,7 @@ generation reply(session& self, const nb::str& json, const weft::generation_opti
     lent_function lent(std::move(edit_logits));
     const weft::generation_options hooked = lent.added_to(options);
     weft::generation text = with_session(self, [&](weft::session& talk) { return talk.reply_to(added, hooked); });
-    return {self.of, self.use, std::move(lent), std::move(text)};
+    return {self.of, self.use, std::move(lent), unawaited(std::move(text))};
 }
 
 std::string messages(const session& self) {

@@ -6,6 +6,8 @@
 
 #include <doctest/doctest.h>
 
+#include <atomic>
+#include <chrono>
 #include <list>
 #include <random>
 #include <thread>
@@ -137,6 +139,51 @@ TEST_CASE("requests join, stream and cancel from many threads, each with the bit
         for (std::size_t i = 0; i < requests.size(); ++i) check_same_bits(results[i], alone(model, requests[i]));
         CHECK_FALSE(many.step());
     }
+}
+
+TEST_CASE("a generation outlives any call that another thread makes of its callback") {
+    const scheduler many(small_llama(), {.executor = one_thread()});
+    std::atomic<bool> entered = false;
+    std::atomic<bool> left = false;
+    request slow = asking(varied_tokens(5));
+    slow.options.edit_logits = [&](std::span<float>, std::span<const token>) {
+        entered = true;
+        std::this_thread::sleep_for(std::chrono::milliseconds(20));  // only to give a wrong destructor its chance
+        left = true;
+    };
+    std::optional<generation> reply = many.submit(slow);
+    const std::jthread other([&] { many.step(); });
+    while (!entered) std::this_thread::yield();
+    reply.reset();
+    CHECK(left);
+}
+
+TEST_CASE("a request that the system has no memory for waits, and a pass that fails with guesses runs without them") {
+    struct fussy_model : test::slotted_model {
+        std::size_t* refusals;
+        void forward(cpu_executor& cpu, std::span<const sequence<model_state>> batch) const {
+            for (const auto& one : batch) {
+                if (one.logits.extent(0) > 1) throw value_error("no guesses");
+                if (one.tokens.size() == 7 && *refusals > 0 && (*refusals)-- > 0) throw memory_error("no room");
+            }
+            test::slotted_model::forward(cpu, batch);
+        }
+    };
+    std::size_t refusals = 0;
+    const any_model model(fussy_model{test::slotted_model({{.causal = true}}, false), &refusals},
+                          tokenizer(test::byte_vocabulary()));
+    const scheduler many(model);
+    request repeating = asking(ids(20, 'a'), 20);
+    repeating.options.sampling.logit_bias = {{'a', 1e4F}};
+    generation first = many.submit(repeating);
+    generation second = many.submit(asking(varied_tokens(7)));
+    refusals = 2;  // in the batch, and alone
+    check_same_bits(second.finish(), alone(model, asking(varied_tokens(7))));
+    check_same_bits(first.finish(), alone(model, repeating));
+    CHECK(many.counts().suspensions == 1);
+    refusals = 99;
+    check_refusal<memory_error>([&] { return many.submit(asking(varied_tokens(7, 1))).finish(); }, {"no room"});
+    CHECK(many.counts().cached_states == 0);
 }
 
 TEST_CASE("users who arrive together compute their common prefix once, and later ones not at all") {

@@ -50,6 +50,7 @@ public:
 
     generation(generation&&) noexcept = default;
     WEFT_API generation& operator=(generation other) noexcept;
+    /// Waits if another thread is in one of its callbacks, so those may refer to whatever outlives it.
     WEFT_API ~generation();
 
     /// Runs the model up to the next piece that has not been read.
@@ -75,6 +76,9 @@ public:
 
     /// Ends the text at what has been read. Unlike the rest, any thread may call this.
     WEFT_API void cancel() const noexcept;
+
+    /// Internal: cancels it, and spares its destructor that wait. It may then only be destroyed.
+    WEFT_API void abandon() noexcept;
 
     /// For `scheduler::cancel`.
     [[nodiscard]] std::uint64_t id() const { return id_; }

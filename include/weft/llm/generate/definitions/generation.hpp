@@ -47,7 +47,13 @@ WEFT_API generation& generation::operator=(generation other) noexcept {
 }
 
 WEFT_API generation::~generation() {
-    if (job_) job_->leave();
+    if (!job_) return;
+    job_->leave();
+    job_->wait_for_callbacks();
+}
+
+WEFT_API void generation::abandon() noexcept {
+    if (job_) std::exchange(job_, nullptr)->leave();
 }
 
 WEFT_API const generation_result& generation::result() const { return job_->seen(); }

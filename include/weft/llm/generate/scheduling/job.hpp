@@ -41,6 +41,12 @@ public:
         unread_.push_back(extent_of(run_.result));
     }
 
+    /// Does work that calls the request's callbacks, unless it has been asked to stop. See wait_for_callbacks.
+    void unless_stopped(const auto& work) {
+        const std::lock_guard turn(mutex_);
+        if (!should_stop()) work();
+    }
+
     /// Ends the text where it is. Its reader then gets `failure`, if there is one.
     void end(const std::exception_ptr& failure = nullptr) {
         if (run_.finished()) return;
@@ -84,6 +90,9 @@ public:
         seen_.incomplete = run_.is_constrained();
     }
 
+    /// Once it has been asked to stop: returns when no callback runs on another thread, after which none will.
+    void wait_for_callbacks() noexcept { const std::lock_guard turn(mutex_); }
+
 private:
     /// A result at one moment. Its texts and lists only grow, so their sizes say enough.
     struct extent {
@@ -117,7 +126,7 @@ private:
         seen_.incomplete = to.incomplete;
     }
 
-    std::mutex mutex_;  // for all but the last two
+    std::recursive_mutex mutex_;  // for all but the last two; a callback may destroy its own generation
     continuation run_;
     std::vector<extent> unread_;
     std::size_t next_unread_ = 0;

@@ -139,9 +139,12 @@ private:
             return {.thrown = std::current_exception(), .of_memory = true};
         } catch (const rank_error&) {
             return {.thrown = std::current_exception(), .of_ranks = true};
+        } catch (const value_error&) {
+            return {.thrown = std::current_exception()};
         } catch (...) {
             if (!std::current_exception()) throw;  // the thread is being cancelled
-            return {.thrown = std::current_exception()};
+            // A device has errors of its own, and the usual one is that it is full.
+            return {.thrown = std::current_exception(), .of_memory = !model_.info().device.empty()};
         }
         ++passes;
         for (const auto& one : batch) fed_tokens += one.tokens.size();
@@ -150,7 +153,9 @@ private:
 
     void recover(std::list<task>::iterator one, const failure& together) {
         const auto try_alone = [&] { return try_pass(std::array{sequence_of(*one)}); };
-        failure own = batch_.size() > 1 ? try_alone() : together;
+        const bool had_company = batch_.size() > 1 || one->rows > 1;
+        if (one->rows > 1) one->plan(one->unfed());  // a guess must not fail a reply that is sound without it
+        failure own = had_company ? try_alone() : together;
         while (own.of_memory && requests.evict()) own = try_alone();
         if (!own.thrown) return;
         if (own.of_memory && requests.running.size() > 1) return requests.suspend(one);

@@ -101,7 +101,8 @@ public:
     }
 
     void report_progress() const {
-        if (!has_output() && shared->run().progress()) shared->run().progress()(state->length(), prompt_size());
+        if (has_output() || !shared->run().progress()) return;
+        shared->unless_stopped([&] { shared->run().progress()(state->length(), prompt_size()); });
     }
 
     /// After a pass: whether that has shown the model not to be causal, and the state therefore to be wrong.
@@ -120,11 +121,13 @@ public:
 
     /// Draws a token from each of its rows, for as long as they are the guesses. `clock()` gives seconds of work.
     void sample(const view<f32, dyn, dyn>& logits, pacer& pace, const auto& clock) {
-        for (std::size_t row = 0; row < rows && !finished() && !shared->should_stop(); ++row) {
-            shared->write([&](continuation& text) {
+        for (std::size_t row = 0; row < rows && !finished(); ++row) {
+            const auto draw = [&](continuation& text) {
                 text.advance({logits[first_row + row].data(), logits.extent(1)});
                 note_cost(text.result, row > 0, clock());
-            });
+            };
+            shared->unless_stopped([&] { shared->write(draw); });
+            if (shared->should_stop()) return;
             if (row == guesses_.size || tokens().back() != guesses_.ids[row]) return pace.note_outcome(guesses_, row);
         }
     }
