@@ -1,23 +1,20 @@
 // Answers each line of stdin from the text files in a folder: example-search EMBEDDER RERANKER MODEL FOLDER
+#include <weft/io/files/text_file.hpp>
 #include <weft/llm.hpp>
 
 #include <algorithm>
 #include <filesystem>
-#include <fstream>
 #include <iostream>
 #include <numeric>
 
-/// A file's text as UTF-8, or nothing if it has a zero byte. What the tokenizer refuses is taken for Latin-1.
-std::string read_text(const std::filesystem::path& path, const weft::tokenizer& words) {
-    std::ifstream file(path, std::ios::binary);
-    std::string bytes, text;
-    if (!std::getline(file, bytes, '\0').eof()) return "";
+/// Nothing, with the reason on stderr, for a file that is no text in UTF-8 or UTF-16.
+std::string text_or_nothing(const std::filesystem::path& path, const weft::tokenizer& words) {
     try {
-        return words.encode(bytes).empty() ? "" : bytes;
-    } catch (const weft::value_error&) {
-        for (const int byte : std::vector<unsigned char>(bytes.begin(), bytes.end()))
-            text += byte < 0x80 ? std::string{char(byte)} : std::string{char(0xc0 | byte >> 6), char(byte & 0xbf)};
-        return text;
+        std::string text = weft::read_text_file(path);
+        return words.encode(text).empty() ? "" : text;
+    } catch (const weft::error& problem) {
+        std::cerr << "skipped " << path.filename() << ": " << problem.what() << '\n';
+        return "";
     }
 }
 
@@ -45,8 +42,7 @@ int main(int argc, char** argv) {
         for (walker at(argv[4], std::filesystem::directory_options::skip_permission_denied); at != walker(); ++at) {
             if (at->path().filename().string().starts_with('.')) at.disable_recursion_pending();  // as .git does
             if (std::error_code broken_link; !at.recursion_pending() || !at->is_regular_file(broken_link)) continue;
-            const std::string text = read_text(at->path(), encoder.tokenizer());
-            if (text.empty()) std::cerr << "skipped, as it gives no text: " << at->path() << '\n';
+            const std::string text = text_or_nothing(at->path(), encoder.tokenizer());
             for (std::size_t done = 0, line = 1; done < text.size(); done += passages.back().size()) {
                 passages.emplace_back(first_passage(std::string_view(text).substr(done)));
                 places.push_back(at->path().string() + ':' + std::to_string(line));
@@ -75,11 +71,11 @@ int main(int argc, char** argv) {
                 found += candidates[i] + "\n\n";
                 sources += "\n  from " + places[nearest[i].second];
             }
-            if (found.empty()) std::cout << "Nothing in the folder answers that.";
-            if (!found.empty())
-                for (std::string_view piece :
-                     chat.reply(found + question, {.sampling = {.temperature = 0}, .max_tokens = 200}))
-                    std::cout << piece << std::flush;
+            if (found.empty())
+                std::cout << "Nothing in the folder answers that.";
+            else
+                std::cout
+                    << chat.reply(found + question, {.sampling = {.temperature = 0}, .max_tokens = 200}).finish().text;
             std::cout << sources << std::endl;
         }
     } catch (const std::exception& problem) {

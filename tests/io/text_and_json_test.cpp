@@ -31,21 +31,21 @@ TEST_CASE("text reads the same with a BOM, as UTF-16 and with CRLF") {
     const std::string text = "aé€😀\r\nb\r";
     for (const std::string& bytes : {text, "\xef\xbb\xbf" + text, utf16(u"aé€😀\r\nb\r", std::endian::little),
                                      utf16(u"aé€😀\r\nb\r", std::endian::big)}) {
-        std::string read = detail::read_text_file(dir.write("t", bytes), 99);
+        std::string read = read_text_file(dir.write("t", bytes), 99);
         CHECK(read == text);
         detail::normalize_newlines(read);
         CHECK(read == "aé€😀\nb\r");
     }
-    CHECK(detail::read_text_file(dir.write("t", ""), 99).empty());
-    CHECK(detail::read_text_file(dir.write("t", "\xff\xfe"), 99).empty());
-    CHECK(detail::read_text_file(dir.write("t", utf16(u"€€€€", std::endian::big)), 99) == "€€€€");
+    CHECK(read_text_file(dir.write("t", ""), 99).empty());
+    CHECK(read_text_file(dir.write("t", "\xff\xfe"), 99).empty());
+    CHECK(read_text_file(dir.write("t", utf16(u"€€€€", std::endian::big)), 99) == "€€€€");
     for (const char* words : {"<html>", "<?xml version", "Entry not found"})
-        CHECK(detail::read_text_file(dir.write("t", words), 99) == words);
+        CHECK(read_text_file(dir.write("t", words), 99) == words);
 }
 
 TEST_CASE("text that cannot be read is refused with the cause") {
     const test::temp_dir dir;
-    const auto read = [&](const std::string& bytes) { return detail::read_text_file(dir.write("t", bytes), 99); };
+    const auto read = [&](const std::string& bytes) { return read_text_file(dir.write("t", bytes), 99); };
     CHECK_REFUSED(file_error, read("\xff\xfe\0\0a\0\0\0"s), "t: line 1 holds a zero");
     CHECK_REFUSED(file_error, read("a\0b\0"s), "UTF-16 without a BOM");
     CHECK_REFUSED(file_error, read("a\nb\n\0\0\0"s), "t: line 3 holds a zero");
@@ -53,9 +53,9 @@ TEST_CASE("text that cannot be read is refused with the cause") {
     CHECK_REFUSED(file_error, read("\xff\xfez"), "t: is not valid UTF-16 at byte 2");
     CHECK_REFUSED(file_error, read("\xff\xfe\x3d\xd8"), "t: is not valid UTF-16 at byte 2");
     CHECK_REFUSED(file_error, read("\xff\xfe\x01\xdc\x01\xdc"), "t: is not valid UTF-16 at byte 2");
-    CHECK_REFUSED(file_error, detail::read_text_file(dir.write("t", "four"), 3), "is 4, above the limit of 3");
-    CHECK_REFUSED(file_error, detail::read_text_file(dir / "absent", 99), "absent: cannot open it");
-    CHECK_REFUSED(file_error, detail::read_text_file(dir.path(), 99), "is a folder");
+    CHECK_REFUSED(file_error, read_text_file(dir.write("t", "four"), 3), "is 4, above the limit of 3");
+    CHECK_REFUSED(file_error, read_text_file(dir / "absent", 99), "absent: cannot open it");
+    CHECK_REFUSED(file_error, read_text_file(dir.path(), 99), "is a folder");
 }
 
 TEST_CASE("an INI section is read as configparser writes it and as people edit it") {

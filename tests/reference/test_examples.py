@@ -58,7 +58,8 @@ def test_search_answers_from_a_folder_as_people_have_it_and_names_its_sources(bi
     chatter = "The committee met, read the minutes, and put off all decisions until its next meeting.\n\n"
     files = {
         "house/old notes/diary.txt": (chatter * 40 + "The spare key is hidden under the blue flowerpot.").encode(),
-        "cafe.txt": "The owner of Café Müller is Jürgen Weiß.".encode("latin-1"),
+        "cafe.txt": "The owner of Café Müller is Jürgen Weiß.".encode("utf-16"),
+        "old.txt": "The spare key is hidden in the café.".encode("latin-1"),
         "unspaced.txt": ("a" + "世界" * 300).encode(),
         "photo.png": b"\x89PNG\0The spare key is hidden in the shed.",
         ".git/old": b"The spare key is hidden in the car.",
@@ -81,6 +82,7 @@ def test_search_answers_from_a_folder_as_people_have_it_and_names_its_sources(bi
     assert owner_file == str(tmp_path / "cafe.txt")
     assert rest == "\nNothing in the folder answers that.\n"
     assert "photo.png" in done.stderr
+    assert re.search("old.txt.*UTF-8", done.stderr)
 
 
 def test_the_real_granite_calls_a_tool_and_answers_from_its_result(bin_dir):

@@ -40,7 +40,7 @@ inline std::string_view take_cache_line(std::string_view& text) {
 /// else that is not a cache, for a name that comes twice, and for a file over 64 MiB.
 inline calibration_cache read_calibration_cache(const std::filesystem::path& path) {
     using detail::printable;
-    const std::string content = detail::read_text_file(path, detail::limits::calibration_cache_bytes);
+    const std::string content = read_text_file(path, detail::limits::calibration_cache_bytes);
     std::string_view text = content;
     std::size_t number = 1;
     const auto refuse = [&](const auto&... parts) {

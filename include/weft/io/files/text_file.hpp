@@ -67,13 +67,18 @@ inline void normalize_newlines(std::string& text) {
     text.resize(kept);
 }
 
+}  // namespace weft::detail
+
+namespace weft {
+
 /// A file's text without its BOM. UTF-16 becomes UTF-8; other bytes are kept as they are, valid UTF-8 or not.
 /// Throws file_error if the file is unreadable, too large, not text or a Git LFS pointer.
-inline std::string read_text_file(const std::filesystem::path& path, std::size_t most_bytes) {
-    const input_file file(path.string());
+inline std::string read_text_file(const std::filesystem::path& path,
+                                  std::size_t most_bytes = detail::limits::text_bytes) {
+    const detail::input_file file(path.string());
     file.at_most(most_bytes, file.mapping.bytes().size(), "its size in bytes");
-    refuse_lfs_pointer(file);
-    return decode_text(as_text(file.mapping.bytes()), file.path);
+    detail::refuse_lfs_pointer(file);
+    return detail::decode_text(detail::as_text(file.mapping.bytes()), file.path);
 }
 
-}  // namespace weft::detail
+}  // namespace weft
