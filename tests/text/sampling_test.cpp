@@ -179,17 +179,13 @@ TEST_CASE("a stop filter's text does not depend on how it is cut up") {
     }
 }
 
-TEST_CASE("a bias comes before the penalties, and the frequency penalty counts each recent use") {
-    constexpr float infinity = std::numeric_limits<float>::infinity();
+TEST_CASE("the frequency penalty counts each recent use, after the other two") {
     sampler choose({.temperature = 0,
                     .repeat_penalty = 2,
                     .presence_penalty = 1,
                     .penalty_window = 4,
-                    .frequency_penalty = 0.25F,
-                    .logit_bias = {{1, 4.0F}, {3, -infinity}}});
-    std::vector<float> logits{8, 2, 1.5F, infinity, 2.5F};
-    CHECK(choose.sample(logits, std::vector<token>{2, 0, 1, 0, 0}) == 4);
-    CHECK(logits == std::vector<float>{8 / 2.0F - 1 - 0.75F, (2 + 4) / 2.0F - 1 - 0.25F, 1.5F, -infinity, 2.5F});
-    check_refusal<value_error>([&] { return sampler({.logit_bias = {{5, 1.0F}}}, 5); }, {"token 5", "0 to 4"});
-    check_refusal<value_error>([&] { return sampler({.logit_bias = {{1, infinity}}}); }, {"token 1", "finite"});
+                    .frequency_penalty = 0.25F});
+    std::vector<float> logits{8, 6, 1.5F, 2.5F};
+    CHECK(choose.sample(logits, std::vector<token>{2, 0, 1, 0, 0}) == 3);
+    CHECK(logits == std::vector<float>{8 / 2.0F - 1 - 0.75F, 6 / 2.0F - 1 - 0.25F, 1.5F, 2.5F});
 }

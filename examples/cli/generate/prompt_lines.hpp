@@ -98,7 +98,7 @@ inline void take_options(line_fields& fields, weft::generation_options& options)
     fields.take({"repeat_penalty", "repetition_penalty"}, options.sampling.repeat_penalty);
     fields.take({"presence_penalty"}, options.sampling.presence_penalty);
     fields.take({"frequency_penalty"}, options.sampling.frequency_penalty);
-    if (const auto bias = fields.take({"logit_bias"})) options.sampling.logit_bias = read_bias(*bias);
+    if (const auto bias = fields.take({"logit_bias"})) options.logit_bias = read_bias(*bias);
     take_logprobs(fields, options);
     fields.take({"penalty_window", "repeat_last_n"}, options.sampling.penalty_window);
     fields.take({"seed"}, options.sampling.seed);

@@ -138,7 +138,7 @@ inline std::map<weft::token, float> logit_bias(const arguments& given, const wef
 
 /// Adds the biases of the flags, whose names need the model, unless `options` has its own.
 inline void add_bias(weft::generation_options& options, const std::map<weft::token, float>& biases) {
-    if (!options.sampling.logit_bias.named()) options.sampling.logit_bias = biases;
+    if (!options.logit_bias.named()) options.logit_bias = biases;
 }
 
 /// The arguments with their constraint compiled, so that it and any other bad option is refused before the model loads.

@@ -283,6 +283,7 @@ void bind_options(nb::module_& module) {
     add("speculate", &options::speculate);
     add("tool_choice", &options::tool_choice);
     add("required_tool", &options::required_tool);
+    add("logit_bias", &options::logit_bias);
     add("logprobs", &options::logprobs);
     add("top_logprobs", &options::top_logprobs);
     const auto add_constraint = [&](const char* name, weft::constraint (*compile)(std::string_view)) {
@@ -302,8 +303,8 @@ void bind_options(nb::module_& module) {
     settings.def("lift_constraint", [](options& self) { self.constraint = weft::constraint(); });
     const auto add_sampling = [&]<class Value>(const char* name, weft::defaulted<Value> sampling::*member) {
         settings.def_prop_rw(
-            name, [member](const options& self) -> Value { return (self.sampling.*member).value(); },
-            [member](options& self, const Value& value) { self.sampling.*member = value; });
+            name, [member](const options& self) { return (self.sampling.*member).value(); },
+            [member](options& self, Value value) { self.sampling.*member = value; });
     };
     add_sampling("temperature", &sampling::temperature);
     add_sampling("top_k", &sampling::top_k);
@@ -312,7 +313,6 @@ void bind_options(nb::module_& module) {
     add_sampling("repeat_penalty", &sampling::repeat_penalty);
     add_sampling("presence_penalty", &sampling::presence_penalty);
     add_sampling("frequency_penalty", &sampling::frequency_penalty);
-    add_sampling("logit_bias", &sampling::logit_bias);
     add_sampling("penalty_window", &sampling::penalty_window);
     add_sampling("seed", &sampling::seed);
 

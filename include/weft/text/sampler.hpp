@@ -65,26 +65,16 @@ public:
         require(options.repeat_penalty > 0, "repeat_penalty", options.repeat_penalty, "finite and above 0");
         require(true, "presence_penalty", options.presence_penalty, "finite");
         require(true, "frequency_penalty", options.frequency_penalty, "finite");
-        for (const auto& [id, bias] : options.logit_bias) {
-            if (static_cast<std::size_t>(id) >= token_count_)
-                detail::fail<value_error>("logit_bias has token ", id, ", but ids run from 0 to ", token_count_ - 1);
-            if (bias != -infinity) require(true, detail::message("logit_bias of token ", id), bias, "finite, or -inf");
-        }
     }
 
     /// The seed of the options, or the random one that took its place.
     [[nodiscard]] std::uint64_t seed() const { return seed_; }
 
-    /// Applies the bias to `logits`, in place, then the penalties for the end of `history`, and chooses. A logit of
+    /// Applies the penalties to `logits`, in place, for the last tokens of `history`, and chooses a token. A logit of
     /// -inf bans a token, and +inf forces it. Only the first call for a number of logits allocates.
     /// Throws value_error if a logit is NaN, or if none is above -inf.
     token sample(std::span<float> logits, std::span<const token> history = {}) {
         logits = logits.first(std::min(logits.size(), token_count_));
-        for (const auto& [id, bias] : options_.logit_bias) {
-            if (static_cast<std::size_t>(id) >= logits.size()) continue;
-            float& logit = logits[static_cast<std::size_t>(id)];
-            logit = bias == -infinity ? bias : logit + bias;
-        }
         penalize(logits, history.last(std::min(history.size(), options_.penalty_window.value())));
         const std::size_t best = find_best(logits);
         if (options_.temperature == 0 || logits[best] == infinity) return static_cast<token>(best);

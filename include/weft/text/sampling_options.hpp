@@ -2,15 +2,13 @@
 #pragma once
 
 #include <weft/core/defaulted.hpp>
-#include <weft/text/token.hpp>
 
 #include <cstddef>
 #include <cstdint>
-#include <map>
 
 namespace weft {
 
-/// They apply in this order: bias, penalties, temperature, top-k, top-p, min-p. In a generation, one that is not
+/// They apply in this order: penalties, temperature, top-k, top-p, min-p. In a generation, one that is not
 /// named takes the model's own setting, if it has one, in place of the default here.
 struct sampling_options {
     /// Divides the logits; 0 always takes the highest.
@@ -31,8 +29,6 @@ struct sampling_options {
     defaulted<std::uint64_t> seed = defaulted<std::uint64_t>::unnamed(0);
     /// Is taken from a token's logit once for each time that it is among the recent ones.
     defaulted<float> frequency_penalty = defaulted<float>::unnamed(0);
-    /// Is added to these tokens' logits; -inf bans one.
-    defaulted<std::map<token, float>> logit_bias = defaulted<std::map<token, float>>::unnamed();
 };
 
 }  // namespace weft

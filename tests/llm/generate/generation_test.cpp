@@ -12,12 +12,12 @@
 
 using namespace weft;
 using detail::vocabulary;
+using test::byte_llama;
 using test::chatml;
 using test::check_refusal;
 using test::ids;
 using test::letters;
 using test::letters_only;
-using test::small_llama;
 
 namespace {
 
@@ -223,7 +223,7 @@ TEST_CASE("a recurrent state holds exactly each prompt, and never starts over, t
 }
 
 TEST_CASE("a KV cache is reused up to the first token that differs, and gives the reply of a fresh session") {
-    const any_model model = small_llama();
+    const any_model model = byte_llama();
     const session_options options{.system = "Be brief.", .chat = chatml, .generation = letters(12)};
     session chat(model, options);
     const generation_result first = chat.reply("One").finish();
@@ -244,7 +244,7 @@ TEST_CASE("a KV cache is reused up to the first token that differs, and gives th
 
 TEST_CASE("speculation changes no token, takes fewer passes over a repeating text, and stays within the context") {
     const auto cpu = std::make_shared<cpu_executor>(cpu_options{.threads = 1});
-    const any_model model = small_llama();
+    const any_model model = byte_llama();
     const auto run = [&](bool speculate, std::size_t slip_every, std::size_t context) {
         std::vector<std::vector<float>> seen;
         generation_options options{.sampling = {.temperature = 0}, .max_tokens = 90, .speculate = speculate};
@@ -272,7 +272,7 @@ TEST_CASE("speculation changes no token, takes fewer passes over a repeating tex
 }
 
 TEST_CASE("padding rows have logits but are never sampled, and every configured end token ends a reply") {
-    session chat(small_llama(), {.chat = chatml});
+    session chat(byte_llama(), {.chat = chatml});
     for (const std::size_t ending : {1U, 7U, 257U}) {
         const auto favour = [&](std::span<float> logits, std::span<const token>) {
             REQUIRE(logits.size() == 320);
@@ -286,7 +286,7 @@ TEST_CASE("padding rows have logits but are never sampled, and every configured 
 }
 
 TEST_CASE("a batch gives each prompt the text that it gets alone") {
-    const any_model model = small_llama();
+    const any_model model = byte_llama();
     generator plain(model, {.batch_size = 3});
     const std::vector<std::string> prompts{"a", std::string(300, 'b'), "hello", "c", std::string(128, 'd')};
     generation_options options = letters(20);
@@ -307,7 +307,7 @@ TEST_CASE("a batch gives each prompt the text that it gets alone") {
 }
 
 TEST_CASE("sessions on several threads share a model and an executor") {
-    const any_model model = small_llama();
+    const any_model model = byte_llama();
     const session_options options{.chat = chatml,
                                   .generation = letters(30),
                                   .executor = std::make_shared<cpu_executor>(cpu_options{.threads = 2})};
@@ -488,6 +488,22 @@ TEST_CASE("a model's stop strings and banned tokens always count, and sampling t
     CHECK(text(typical, greedy) == "abc");
 }
 
+TEST_CASE("a bias is added to its token's logit or bans it, and must be a number for a token that exists") {
+    constexpr float infinity = std::numeric_limits<float>::infinity();
+    script lines{spelled("a")};
+    generator plain(saying(lines));
+    const auto text = [&](const std::map<token, float>& bias) {
+        return plain.generate("Hi", {.sampling = {.temperature = 0}, .max_tokens = 1, .logit_bias = bias})
+            .finish()
+            .text;
+    };
+    CHECK(text({{'b', 99.0F}}) == "a");
+    CHECK(text({{'b', 101.0F}}) == "b");
+    CHECK(text({{'a', -infinity}, {'c', 1.0F}}) == "c");
+    check_refusal<value_error>([&] { return text({{263, 1.0F}}); }, {"token 263", "0 to 262"});
+    check_refusal<value_error>([&] { return text({{1, infinity}}); }, {"token 1", "finite"});
+}
+
 TEST_CASE("an empty system message is a message, and one that is not named is none") {
     script lines{spelled("x")};
     CHECK(session(saying(lines), {.chat = chatml}).messages().empty());
@@ -497,7 +513,7 @@ TEST_CASE("an empty system message is a message, and one that is not named is no
 }
 
 TEST_CASE("each prompt of a batch may have options of its own") {
-    const any_model model = small_llama();
+    const any_model model = byte_llama();
     generator plain(model, {.batch_size = 2});
     const std::vector<std::string> prompts{"a", "b", "c"};
     const std::vector<std::vector<chat_message>> talks{{{"user", "a"}}, {{"user", "b"}}, {{"user", "c"}}};
@@ -517,7 +533,7 @@ TEST_CASE("each prompt of a batch may have options of its own") {
 
 TEST_CASE("decoding allocates nothing between the first token and the last") {
     const auto cpu = std::make_shared<cpu_executor>(cpu_options{.threads = 2});
-    generator plain(small_llama(), {.executor = cpu});
+    generator plain(byte_llama(), {.executor = cpu});
     generation_options options = letters(100);
     options.sampling.repeat_penalty = 1.1F;
     options.stop_strings = {"never"};

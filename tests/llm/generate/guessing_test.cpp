@@ -67,8 +67,8 @@ TEST_CASE("any draft leaves a reply its bits, at any temperature and with any ki
         for (const float temperature : {0.0F, 1.5F}) {
             generation_options options{.sampling = {.temperature = temperature, .seed = 3}, .max_tokens = 40};
             options.logprobs = true;
-            for (token id = 128; id < 258; ++id) options.sampling.logit_bias[id] = -1000;
-            options.sampling.logit_bias[1] = options.sampling.logit_bias[7] = -1000;
+            for (token id = 128; id < 258; ++id) options.logit_bias[id] = -1000;
+            options.logit_bias[1] = options.logit_bias[7] = -1000;
             const auto two_turns = [&](const std::optional<any_model>& draft) {
                 options.speculate = draft.has_value();
                 session chat(model, {.chat = test::chatml, .generation = options, .draft = draft});
@@ -106,6 +106,6 @@ TEST_CASE("a draft model takes back what it supposed, and then has the logits of
 TEST_CASE("a draft with another tokenizer is refused") {
     const any_model other(test::slotted_model({{.causal = true}}, false),
                           tokenizer(test::byte_vocabulary({"<a>", "<b>", "<c>", "<d>", "<e>", "<f>", "<g>"})));
-    test::check_refusal<value_error>([&] { return scheduler(test::small_llama(), {.draft = other}); },
+    test::check_refusal<value_error>([&] { return scheduler(test::byte_llama(), {.draft = other}); },
                                      {"tokenizer", "7 of 258"});
 }

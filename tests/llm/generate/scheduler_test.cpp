@@ -13,12 +13,12 @@
 #include <thread>
 
 using namespace weft;
+using test::byte_llama;
 using test::check_refusal;
 using test::every_kind_of_state;
 using test::every_kind_with_adapters;
 using test::ids;
 using test::letters;
-using test::small_llama;
 using test::varied_tokens;
 
 namespace {
@@ -142,7 +142,7 @@ TEST_CASE("requests join, stream and cancel from many threads, each with the bit
 }
 
 TEST_CASE("a generation outlives any call that another thread makes of its callback") {
-    const scheduler many(small_llama(), {.executor = one_thread()});
+    const scheduler many(byte_llama(), {.executor = one_thread()});
     std::atomic<bool> entered = false;
     std::atomic<bool> left = false;
     request slow = asking(varied_tokens(5));
@@ -174,7 +174,7 @@ TEST_CASE("a request that the system has no memory for waits, and a pass that fa
                           tokenizer(test::byte_vocabulary()));
     const scheduler many(model);
     request repeating = asking(ids(20, 'a'), 20);
-    repeating.options.sampling.logit_bias = {{'a', 1e4F}};
+    repeating.options.logit_bias = {{'a', 1e4F}};
     generation first = many.submit(repeating);
     generation second = many.submit(asking(varied_tokens(7)));
     refusals = 2;  // in the batch, and alone
@@ -221,7 +221,7 @@ TEST_CASE("a prefix is shared by the requests that have the same adapter, and by
 }
 
 TEST_CASE("cached texts share the pages of their prefix, and the least recently used goes first") {
-    const any_model model = small_llama();
+    const any_model model = byte_llama();
     const std::size_t page = model.make_state().bytes_at(1);
     const scheduler many(model, {.cached_texts = 3});
     const auto reused = [&](std::size_t user) {
@@ -238,7 +238,7 @@ TEST_CASE("cached texts share the pages of their prefix, and the least recently 
 }
 
 TEST_CASE("a long prompt stalls neither a reply that is under way nor a short prompt behind it") {
-    const scheduler many(small_llama(), {.prompt_slice = 32});
+    const scheduler many(byte_llama(), {.prompt_slice = 32});
     generation early = many.submit(asking(varied_tokens(5), 100));
     early.next();
     generation long_one = many.submit(asking(varied_tokens(400, 1)));
@@ -255,7 +255,7 @@ TEST_CASE("a long prompt stalls neither a reply that is under way nor a short pr
 }
 
 TEST_CASE("when memory is short the latest request waits, and only one that cannot fit alone fails") {
-    const any_model model = small_llama();
+    const any_model model = byte_llama();
     const scheduler many(model, {.memory = model.make_state().bytes_at(6 * 64)});
     check_refusal<memory_error>([&] { return many.submit(asking(varied_tokens(400))); }, {"400 tokens", "`memory`"});
 
@@ -271,7 +271,7 @@ TEST_CASE("when memory is short the latest request waits, and only one that cann
 }
 
 TEST_CASE("a request that fails, in its callback or in the model, takes no other with it") {
-    const any_model model = small_llama();
+    const any_model model = byte_llama();
     const scheduler many(model);
     request throwing = asking(varied_tokens(9, 1));
     throwing.options.edit_logits = [](std::span<float>, std::span<const token>) { throw file_error("mine"); };
@@ -307,10 +307,10 @@ TEST_CASE("a model that is not causal is fed each prompt whole, though it shows 
 }
 
 TEST_CASE("log-probabilities are the model's own, as float64 gives them, and come with each token") {
-    const any_model model = small_llama();
+    const any_model model = byte_llama();
     request wanted = asking({3, 1, 4, 1, 5}, 4);
     wanted.options.top_logprobs = 5;
-    wanted.options.sampling.logit_bias = {{'q', 100.0F}};
+    wanted.options.logit_bias = {{'q', 100.0F}};
     generation reply = scheduler(model).submit(wanted);
     const std::vector<float> all = test::logits_of(model, {3, 1, 4, 1, 5, 'q', 'q', 'q'});
     for (std::size_t row = 4; const auto update = reply.next(); ++row) {
@@ -333,7 +333,7 @@ TEST_CASE("log-probabilities are the model's own, as float64 gives them, and com
 }
 
 TEST_CASE("a scheduler refuses a bad request or option by name") {
-    const any_model model = small_llama();
+    const any_model model = byte_llama();
     const scheduler many(model);
     check_refusal<value_error>([&] { return many.submit({.text = "a", .tokens = {1}}); }, {"only one of"});
     check_refusal<value_error>([&] { return many.submit({.text = "a", .options = {.top_logprobs = 257}}); },

@@ -9,11 +9,11 @@
 #include <thread>
 
 using namespace weft;
+using test::byte_llama;
 using test::chatml;
 using test::check_refusal;
 using test::every_kind_of_state;
 using test::letters;
-using test::small_llama;
 
 namespace {
 
@@ -68,7 +68,7 @@ TEST_CASE("a saved session loads with its messages and its state, and goes on wi
 
 TEST_CASE("a session's messages load without a state that does not suit, and a damaged file changes nothing") {
     const test::temp_dir folder;
-    const any_model model = small_llama();
+    const any_model model = byte_llama();
     session chat(model, brief());
     chat.save(folder / "new");
     chat.reply("One").finish();
@@ -102,7 +102,7 @@ TEST_CASE("a session's messages load without a state that does not suit, and a d
 
 TEST_CASE("sessions on one scheduler share their system message, but nobody starts from a loaded state") {
     const test::temp_dir folder;
-    const any_model model = small_llama();
+    const any_model model = byte_llama();
     const scheduler many(model);
     session first(many, brief());
     session second(many, brief());
@@ -119,7 +119,7 @@ TEST_CASE("sessions on one scheduler share their system message, but nobody star
 }
 
 TEST_CASE("the tokens that are left are just those that the next message and its reply can take") {
-    session chat(small_llama(), {.chat = chatml, .generation = letters(10), .state = {.context = 120}});
+    session chat(byte_llama(), {.chat = chatml, .generation = letters(10), .state = {.context = 120}});
     chat.reply("One").finish();
     const std::size_t left = chat.tokens_left();
     check_refusal<context_error>([&] { return chat.reply(std::string(left + 1, 'x')); }, {"121 tokens"});
@@ -128,7 +128,7 @@ TEST_CASE("the tokens that are left are just those that the next message and its
 }
 
 TEST_CASE("a reader can wait for a step at a time, and cancel between two") {
-    session chat(small_llama(), brief());
+    session chat(byte_llama(), brief());
     generation reply = chat.reply(std::string(300, 'x'));
     CHECK_FALSE(reply.wait_for(0));
     CHECK(reply.wait_for(0));
@@ -141,7 +141,7 @@ TEST_CASE("a reader can wait for a step at a time, and cancel between two") {
 }
 
 TEST_CASE("a prompt that is cancelled leaves no turn, and what it computed is used again") {
-    session chat(small_llama(), brief());
+    session chat(byte_llama(), brief());
     const std::vector<chat_message> before = chat.messages();
     std::stop_source source;
     const auto stop_midway = [&](std::size_t fed, std::size_t /*in_all*/) {

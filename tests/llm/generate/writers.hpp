@@ -16,7 +16,7 @@ namespace weft::test {
 inline const chat_options chatml{.format = "chatml"};
 
 /// 320 rows of embeddings, and 258 tokens.
-inline any_model small_llama() {
+inline any_model byte_llama() {
     const temp_dir folder;
     write_byte_tokenizer(folder);
     small_model model;
@@ -65,7 +65,7 @@ any_model with_bytes(Model model) {
 
 /// One with a KV cache, one with a window, and one with recurrent values too.
 inline std::vector<any_model> every_kind_of_state() {
-    return {small_llama(), with_bytes(slotted_model({{.causal = true, .window = 20}, {.causal = true}})),
+    return {byte_llama(), with_bytes(slotted_model({{.causal = true, .window = 20}, {.causal = true}})),
             with_bytes(slotted_model({{.causal = true}}, true))};
 }
 
@@ -85,7 +85,7 @@ inline std::vector<adapted_model> every_kind_with_adapters() {
         const std::vector<small_adapter::module> modules{{"projection", slotted_model::dim, slotted_model::dim}};
         return with(with_bytes(projected_model(std::move(inner))), {2, modules}, {3, modules});
     };
-    return {with(small_llama(), small_adapter::of(small_model(), 4), small_adapter::of(small_model(), 17, false)),
+    return {with(byte_llama(), small_adapter::of(small_model(), 4), small_adapter::of(small_model(), 17, false)),
             projected(slotted_model({{.causal = true, .window = 20}, {.causal = true}})),
             projected(slotted_model({{.causal = true}}, true))};
 }

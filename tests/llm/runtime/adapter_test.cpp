@@ -191,7 +191,7 @@ TEST_CASE("a state file is read only with the adapter and the scale that it was 
 }
 
 TEST_CASE("a session's adapter holds unless a reply names another, and goes with its forks and files") {
-    const any_model model = test::small_llama();
+    const any_model model = test::byte_llama();
     const adapter lora = small_adapter::of(small_model(), 4).open_for(model);
     session_options plain{.chat = test::chatml, .generation = test::letters(8)};
     plain.generation.logprobs = true;

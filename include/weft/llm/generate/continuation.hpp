@@ -11,6 +11,7 @@
 #include <weft/text/tokenizer.hpp>
 
 #include <algorithm>
+#include <cmath>
 #include <cstdint>
 #include <limits>
 #include <optional>
@@ -40,7 +41,6 @@ public:
           sampler_(seeded(options_.sampling, choose_seed(options_.sampling) + turn_of(chat)), words.size()),
           decoder_(words, {.continuation = start != text_start::fresh}),
           filter_(options_.stop_strings),
-          banned_(words.defaults().banned_tokens),
           context_(context) {
         if (prompt.empty()) fail<value_error>("the prompt is empty, and the model has no start token to continue from");
         if (prompt.size() > context)
@@ -49,6 +49,8 @@ public:
         if (options_.top_logprobs > limits::top_logprobs)
             fail<value_error>("top_logprobs is ", options_.top_logprobs.value(), ", but must be at most ",
                               limits::top_logprobs);
+        check_bias(words.size());
+        for (const token id : words.defaults().banned_tokens) options_.logit_bias[id] = banned;
         if (options_.logprobs || options_.top_logprobs > 0) model_logits_.resize(words.size());
         for (const token id : words.stop_tokens()) options_.stop_tokens.push_back(id);
         result.seed = sampler_.seed() - turn_of(chat);
@@ -90,13 +92,20 @@ public:
     [[nodiscard]] bool is_constrained() const { return static_cast<bool>(options_.constraint); }
     [[nodiscard]] bool finished() const { return result.reason != stop_reason::none; }
 
+    /// The options' bias, and the bans of the model and the chat.
+    void add_bias(std::span<float> logits) const {
+        for (const auto& [id, bias] : options_.logit_bias) {
+            if (static_cast<std::size_t>(id) >= logits.size()) continue;
+            float& logit = logits[static_cast<std::size_t>(id)];
+            logit = bias == banned ? bias : logit + bias;
+        }
+    }
+
     /// Chooses the token that follows tokens(), and adds to the text what is now safe to show.
     void advance(std::span<float> logits) {
         model_logits_.resize(std::min(model_logits_.size(), logits.size()));
         std::copy_n(logits.begin(), model_logits_.size(), model_logits_.begin());
-        for (const token id : banned_)
-            if (std::cmp_less(id, logits.size()))
-                logits[static_cast<std::size_t>(id)] = -std::numeric_limits<float>::infinity();
+        add_bias(logits);
         if (options_.edit_logits) options_.edit_logits(logits, tokens_);
         if (matcher_) matcher_->mask(logits);
         const token id = sampler_.sample(logits, tokens_);
@@ -129,6 +138,17 @@ public:
     generation_result result;
 
 private:
+    static constexpr float banned = -std::numeric_limits<float>::infinity();
+
+    void check_bias(std::size_t token_count) const {
+        for (const auto& [id, bias] : options_.logit_bias) {
+            if (static_cast<std::size_t>(id) >= token_count)
+                fail<value_error>("logit_bias has token ", id, ", but ids run from 0 to ", token_count - 1);
+            if (bias != banned && !std::isfinite(bias))
+                fail<value_error>("logit_bias of token ", id, " is ", bias, ", but must be finite, or -inf");
+        }
+    }
+
     static sampling_options seeded(sampling_options options, std::uint64_t seed) {
         options.seed = seed;
         return options;
@@ -142,7 +162,7 @@ private:
                         reply_options{options_.tool_choice.value(), options_.required_tool.value(),
                                       options_.constraint.value(), result.seed});
         options_.constraint = parser_->shape();
-        if (const std::optional<token> id = parser_->banned_token()) banned_.push_back(*id);
+        if (const std::optional<token> id = parser_->banned_token()) options_.logit_bias[*id] = banned;
     }
 
     void add(const reply_piece& piece) {
@@ -171,7 +191,7 @@ private:
     std::optional<reply_parser> parser_;  // for a reply
     stop_filter filter_;
     std::optional<constraint_matcher> matcher_;
-    std::vector<token> banned_, tokens_;
+    std::vector<token> tokens_;
     std::vector<float> model_logits_;  // before any edit, if log-probabilities are wanted
     std::size_t context_;
 };

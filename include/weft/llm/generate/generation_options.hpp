@@ -11,6 +11,7 @@
 #include <cstddef>
 #include <functional>
 #include <limits>
+#include <map>
 #include <span>
 #include <stop_token>
 #include <string>
@@ -42,6 +43,8 @@ struct generation_options {
     defaulted<bool> speculate = defaulted<bool>::unnamed(true);
     /// The shape that the text must have, after any reasoning. It masks the logits after `edit_logits`.
     defaulted<weft::constraint> constraint = defaulted<weft::constraint>::unnamed();
+    /// Is added to these tokens' logits, before `edit_logits`; -inf bans one.
+    defaulted<std::map<token, float>> logit_bias = defaulted<std::map<token, float>>::unnamed();
     /// Gives each token's log-probability, as the model has it before any bias, penalty, mask or temperature.
     defaulted<bool> logprobs = defaulted<bool>::unnamed(false);
     /// Gives them with so many of the likeliest tokens at each position, up to 256. Above 0 it implies `logprobs`.

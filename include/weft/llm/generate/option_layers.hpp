@@ -20,7 +20,7 @@ inline generation_options laid_over(generation_options options, const generation
     fill_in(options.sampling.penalty_window, below.sampling.penalty_window);
     fill_in(options.sampling.seed, below.sampling.seed);
     fill_in(options.sampling.frequency_penalty, below.sampling.frequency_penalty);
-    fill_in(options.sampling.logit_bias, below.sampling.logit_bias);
+    fill_in(options.logit_bias, below.logit_bias);
     fill_in(options.max_tokens, below.max_tokens);
     fill_in(options.stop_strings, below.stop_strings);
     fill_in(options.stop_tokens, below.stop_tokens);

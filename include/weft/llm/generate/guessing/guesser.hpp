@@ -96,6 +96,7 @@ private:
         guess_list guesses;
         for (double all_right = 1;;) {
             const std::span<float> logits = draft_->logits().first(std::min(draft_->logits().size(), vocab_size_));
+            one.shared->run().add_bias(logits);
             const token id = chooser_.sample(logits, draft_->tokens());
             guesses.add(id, kind_of_draft(logits, id));
             all_right *= pace.chance(guesses.kinds[guesses.size - 1]);
