@@ -77,7 +77,7 @@ class Model(Replier):
             raise TypeError(f"draft must be a weft.Model, but got {type(draft).__name__}")
         guesser = None if draft is None else draft._native
         path = resolve(model)
-        self._native = _core.Model(
+        self._native: _core.Model = _core.Model(
             path, weights or "", tokenizer, threads, activations, kv, context, preload, expert_bytes, guesser, progress
         )
         about = self._native.info()
