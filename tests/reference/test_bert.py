@@ -277,13 +277,19 @@ def test_a_gguf_that_has_lost_its_pooler_runs_and_says_so(weft, scorer, tmp_path
     assert b"lost.gguf: lacks the pooler" in done.stderr
 
 
-def llama_cpp_output(llama_cpp, file, prompts, *flags):
+def llama_cpp_output(llama_cpp, file, prompts, *flags, columns=None):
+    """A row for each prompt. Of a score's row, only the first column is set."""
     command = [llama_cpp / "llama-embedding", "-m", file, "-t", 1, "-fa", "off", "--embd-output-format", "array"]
     command += ["-c", 512, "-p", "\n".join(prompts), *flags]
-    for _ in range(50):  # on a busy machine, it may exit before its logging thread has printed everything
+    # On a busy machine it may exit while its logging thread still prints, which cuts the output or repeats parts of it.
+    seen = []
+    for _ in range(100):
         printed = subprocess.run(list(map(str, command)), capture_output=True, check=True, text=True).stdout
         if printed.rstrip().endswith("]]"):
-            return printed
+            rows = [row.split(",")[:columns] for row in re.findall(r"\[([^][]*)]", printed)]
+            if rows in seen:
+                return np.array(rows, float)
+            seen.append(rows)
     pytest.fail("llama-embedding never printed all of its result")
 
 
@@ -296,7 +302,7 @@ PLAIN_TEXTS = ["The cat sat on the mat.", "Is it there?", "x"]
 def test_llama_cpp_embeds_wefts_gguf_alike(weft, llama_cpp, base, tmp_path, mode):
     folder = add_modules(shutil.copytree(base, tmp_path / "model"), {"pooling_mode": mode}, "Normalize")
     weft.run("convert", folder, tmp_path / "model.gguf")
-    theirs = json.loads(llama_cpp_output(llama_cpp, tmp_path / "model.gguf", PLAIN_TEXTS))
+    theirs = llama_cpp_output(llama_cpp, tmp_path / "model.gguf", PLAIN_TEXTS)
     ours = embed(weft, tmp_path / "model.gguf", texts=PLAIN_TEXTS)[0]
     np.testing.assert_allclose(theirs, ours, rtol=0, atol=LLAMA_CPP_ERROR / 10)  # an element is about 0.1
 
@@ -308,8 +314,7 @@ def test_llama_cpp_scores_wefts_gguf_alike(weft, llama_cpp, scorer, tmp_path):
     model.save_pretrained(shutil.copytree(scorer, tmp_path / "model"))
     weft.run("convert", tmp_path / "model", tmp_path / "model.gguf")
     pairs = [f"{QUERY}\t{text}" for text in PLAIN_TEXTS]
-    rows = llama_cpp_output(llama_cpp, tmp_path / "model.gguf", pairs, "--embd-normalize", -1)
-    theirs = [float(score) for score in re.findall(r"\[(-?[\d.]+)", rows)]  # the rest of a row is not set
+    theirs = llama_cpp_output(llama_cpp, tmp_path / "model.gguf", pairs, "--embd-normalize", -1, columns=1)[:, 0]
     ours = rerank(weft, tmp_path / "model.gguf", "--score", "identity", texts=PLAIN_TEXTS)[0]
     np.testing.assert_allclose(theirs, ours, rtol=0, atol=LLAMA_CPP_ERROR)
 

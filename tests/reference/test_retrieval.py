@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import shutil
 from pathlib import Path
 
@@ -44,8 +43,7 @@ def edit_json(path, **changes):
 
 def llama_cpp_scores(llama_cpp, file):
     pairs = [f"{QUERY}\t{text}" for text in PLAIN_TEXTS]
-    rows = llama_cpp_output(llama_cpp, file, pairs, "--embd-normalize", -1, "-c", 2048)
-    return [float(score) for score in re.findall(r"\[(-?[\d.]+)", rows)]
+    return llama_cpp_output(llama_cpp, file, pairs, "--embd-normalize", -1, "-c", 2048, columns=1)[:, 0]
 
 
 # --- Trained models
@@ -247,7 +245,7 @@ def test_qwen3_from_llama_cpps_converter(weft, own_vocabulary, embedder, reranke
 def test_llama_cpp_runs_wefts_qwen3_alike(weft, llama_cpp, embedder, reranker, tmp_path):
     for model in (embedder, reranker):
         weft.run("convert", model, tmp_path / f"{model.name}.gguf")
-    vectors = json.loads(llama_cpp_output(llama_cpp, tmp_path / f"{embedder.name}.gguf", PLAIN_TEXTS))
+    vectors = llama_cpp_output(llama_cpp, tmp_path / f"{embedder.name}.gguf", PLAIN_TEXTS)
     np.testing.assert_allclose(vectors, reference_vectors(embedder, PLAIN_TEXTS), rtol=0, atol=LLAMA_CPP_ERROR / 10)
     scores = llama_cpp_scores(llama_cpp, tmp_path / f"{reranker.name}.gguf")
     np.testing.assert_allclose(scores, chances_of_yes(reranker, PLAIN_TEXTS), rtol=0, atol=LLAMA_CPP_ERROR)
