@@ -107,7 +107,8 @@ def test_a_required_call_comes_as_a_value_and_joins_the_session(data, tmp_path):
     folder = shutil.copytree(data / "llama" / "stories260K", tmp_path / "model")
     (folder / "chat_template.jinja").write_text(
         "{{ tools | tojson }}{% for m in messages %}[{{ m.role }}]{{ m.content }}{% for call in m.tool_calls %}"
-        "<tool_call>{{ call.function | tojson }}</tool_call>{% endfor %}{% endfor %}[assistant]"
+        '<tool_call>{"name": "{{ call.function.name }}", "arguments": {{ call.function.arguments | tojson }}}'
+        "</tool_call>{% endfor %}{% endfor %}[assistant]"
     )
     schema = {"type": "object", "properties": {"hour": {"type": "integer", "minimum": 1, "maximum": 9}}}
     tools = [{"type": "function", "function": {"name": "wake", "parameters": schema | {"required": ["hour"]}}}]

@@ -1,8 +1,10 @@
 // Grammars, masks, reasoning and refusals. tests/reference/test_constraints.py checks schemas against `jsonschema`.
+#include "support/files.hpp"
 #include "text/fixtures.hpp"
 
 #include <weft/llm/generate/continuation.hpp>
 #include <weft/text/grammar/constraint.hpp>
+#include <weft/text/open_tokenizer.hpp>
 
 #include <doctest/doctest.h>
 
@@ -105,6 +107,20 @@ TEST_CASE("a mask allows only well-formed UTF-8, and no way that cannot be finis
     CHECK(unmasked(any, words).back() == 0x9f);
     constraint_matcher stuck(constraint::grammar(R"(root ::= "a" | "b" endless  endless ::= "b" endless)"), words);
     CHECK(unmasked(stuck, words) == ids{'a'});
+}
+
+TEST_CASE("where decoding drops every first space, a model may write only one of them alone") {
+    const auto path = shared_file("data/llama/stories260K/tokenizer.model");
+    if (!path) return;
+    const tokenizer words = open_tokenizer(*path);
+    const token space = words.find("▁").value();
+    constraint_matcher matcher(constraint::regex("a b"), words);
+    REQUIRE(lists(unmasked(matcher, words), space));
+    matcher.accept(space);
+    for (const token id : unmasked(matcher, words)) CHECK(words.bytes(id) != " ");
+    CHECK_THROWS_AS(matcher.accept(space), value_error);
+    matcher.accept(words.find("▁a").value());
+    CHECK(lists(unmasked(matcher, words), space));
 }
 
 TEST_CASE("reasoning is free until it ends") {

@@ -140,6 +140,9 @@ struct constraint_matcher::parts {
             allowed = thought.lead_in ? masks->trie->no_tokens() : masks->allowed(masks->resume(place));
         }
         for (const token id : stops) set(id, accepts && is_answering());
+        if (drops_all_spaces && has_dropped_space)  // another would add nothing, and a model could go on for ever
+            for (token id = 0; detail::index_of(id) < words.size(); ++id)
+                if (bytes(id) == " ") set(id, false);
         if (thought.opener) set(*thought.opener, true);
         if (thought.lead_in) set(*thought.lead_in, true);
         if (std::all_of(allowed.begin(), allowed.end(), [](std::uint64_t word) { return word == 0; }))
@@ -160,7 +163,8 @@ struct constraint_matcher::parts {
         const automaton::state to = masks->states.next(masks->resume(place), bytes(id));
         if (to == automaton::dead || bytes(id).empty()) refuse(id);
         drops_all_spaces = drops_all_spaces && bytes(id) == " ";
-        if (!drops_all_spaces) move_to(to);
+        if (!drops_all_spaces) return move_to(to);
+        if (std::exchange(has_dropped_space, true)) refuse(id);
     }
 
     tokenizer words;
@@ -172,6 +176,7 @@ struct constraint_matcher::parts {
     std::string tail, joined;  // the end of the reasoning so far, and that with one more token
     bool accepts = false, goes_on = false;
     bool drops_all_spaces = false;  // as stream_decoder does, while each token is one space
+    bool has_dropped_space = false;
 };
 
 WEFT_API constraint_matcher::constraint_matcher(const constraint& shape, const tokenizer& words,
