@@ -6,5 +6,5 @@ set(coverage -fsanitize=fuzzer-no-link -fsanitize-coverage-ignorelist=${CMAKE_CU
 if(NOT WEFT_OPTIMISED_PARTS)  # a run of a few hundred inputs gains less from it than it would cost
   target_compile_options(${weft_compiled_objects} PRIVATE ${coverage})
 endif()
-set_source_files_properties(targets.cpp PROPERTIES COMPILE_OPTIONS "-O0;${coverage}")
-set_source_files_properties(constraints.cpp replies.cpp main.cpp PROPERTIES COMPILE_OPTIONS "-O0;-fno-sanitize=undefined")
+set_source_files_properties(targets.cpp constraints.cpp replies.cpp PROPERTIES COMPILE_OPTIONS "-O0;${coverage}")
+set_source_files_properties(main.cpp PROPERTIES COMPILE_OPTIONS "-O0;-fno-sanitize=undefined")

@@ -104,7 +104,7 @@ inline std::vector<std::string> chat_templates() {
              R"({% endfor %}{% if add_generation_prompt %}{{ '<|im_start|>assistant\n' }}{% endif %})"),
         file(R"({#- a note -#}
 {%- set ns = namespace(last=messages|length - 1) %}
-{%- if tools is defined and tools is not none or messages[-1].role not in ['user', 'x'] %}
+{%- if tools is defined and tools is not none and tools[1:] or messages[-1].role not in ['user', 'x'] %}
     {{- raise_exception('no ' ~ 1) }}
 {%- elif not messages[0].content.startswith('<x>') %}
     {%- set unused = messages[0].content.split('a')[-1].strip() | trim %}

@@ -256,7 +256,7 @@ TEST_CASE("a long prompt stalls neither a reply that is under way nor a short pr
 
 TEST_CASE("when memory is short the latest request waits, and only one that cannot fit alone fails") {
     const any_model model = byte_llama();
-    const scheduler many(model, {.memory = model.make_state().bytes_at(6 * 64)});
+    const scheduler many(model, {.memory = model.make_state().bytes_at(384)});
     check_refusal<memory_error>([&] { return many.submit(asking(varied_tokens(400))); }, {"400 tokens", "`memory`"});
 
     const std::vector<request> requests{asking(varied_tokens(60), 250), asking(varied_tokens(60, 1), 250)};
@@ -267,7 +267,7 @@ TEST_CASE("when memory is short the latest request waits, and only one that cann
     check_same_bits(first.finish(), alone(model, requests[0]));
     CHECK(many.counts().suspensions > 0);
     check_refusal<memory_error>([&] { return endless.finish(); }, {"`memory`"});
-    CHECK(endless.result().generated_tokens == 6 * 64 - 300 + 1);
+    CHECK(endless.result().generated_tokens == 384 - 300 + 1);
 }
 
 TEST_CASE("a request that fails, in its callback or in the model, takes no other with it") {

@@ -186,6 +186,7 @@ TEST_CASE("threads share a constraint") {
     const auto shape = constraint::regex("[ab]{40}");
     std::array<std::size_t, 3> totals{};
     std::vector<std::thread> threads;
+    threads.reserve(totals.size());
     for (std::size_t& total : totals)
         threads.emplace_back([&, sum = &total] {
             for (constraint_matcher matcher(shape, words); !matcher.finished(); matcher.accept('a'))

@@ -5,6 +5,7 @@
 #pragma once
 
 #include <weft/cpu/recurrence/token_values.hpp>
+#include <weft/cpu/simd/math.hpp>
 #include <weft/expr/mamba2.hpp>
 
 WEFT_BEGIN_INTRINSICS

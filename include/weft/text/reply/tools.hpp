@@ -67,7 +67,7 @@ private:
     static jinja::values items(const value& list) { return list.is_array() ? list.data->items : jinja::values(); }
 
     static value property(const value& schema, std::string_view key) {
-        const value named = member(member(schema, "properties"), key);
+        value named = member(member(schema, "properties"), key);
         if (named.is_given() || member(schema, "patternProperties").is_given()) return named;
         return member(schema, "additionalProperties");
     }

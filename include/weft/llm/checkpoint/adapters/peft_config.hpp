@@ -175,6 +175,7 @@ private:
             root_[name].refuse("has ", members.size(), " patterns, but the limit is ", limits::adapter_patterns);
         const std::size_t start = text_.find(message('"', name, '"'));
         std::vector<std::pair<std::size_t, std::size_t>> places;
+        places.reserve(members.size());
         for (const auto& member : members)
             places.emplace_back(text_.find(nlohmann::json(member.first).dump(), start), places.size());
         std::sort(places.begin(), places.end());

@@ -301,6 +301,7 @@ private:
             document_.lack(*schema.all("minProperties")[0],
                            "where it needs two properties that the schema does not name");
         std::vector<expr> members;
+        members.reserve(names.size());
         for (const std::string& name : names) members.push_back(named_member(schema, name, spread));
         const expr comma = spread ? writer_.style.spread->between : comma_;
 
