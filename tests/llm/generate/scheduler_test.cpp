@@ -178,7 +178,8 @@ TEST_CASE("a request that the system has no memory for waits, and a pass that fa
     generation first = many.submit(repeating);
     generation second = many.submit(asking(varied_tokens(7)));
     refusals = 2;  // in the batch, and alone
-    check_same_bits(second.finish(), alone(model, asking(varied_tokens(7))));
+    second.finish();
+    check_same_bits(second.result(), alone(model, asking(varied_tokens(7))));
     check_same_bits(first.finish(), alone(model, repeating));
     CHECK(many.counts().suspensions == 1);
     refusals = 99;
