@@ -1,7 +1,6 @@
 """Many users at once, sessions that fork and go through files, and what a stream gives beside its text."""
 
 import shutil
-import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -53,18 +52,6 @@ def test_one_thread_steps_and_polls_and_a_failure_reaches_only_its_reader(storie
     assert (cancelled.finish().text, cancelled.result.reason) == (first, "cancelled")
     with pytest.raises(ZeroDivisionError):
         bad.poll()
-
-
-def test_ctrl_c_ends_a_stream_that_waits_and_spares_the_one_that_it_was_running(default_model):
-    many = weft.Scheduler(default_model, batch_size=1)
-    ahead = many.generate("Count: 1, 2,", temperature=0, logit_bias={2: -np.inf, 0: -np.inf, 1: -np.inf})
-    waiting = many.generate("Hello")
-    threading.Timer(0.2, signal.raise_signal, [signal.SIGINT]).start()
-    with pytest.raises(KeyboardInterrupt):
-        waiting.finish()
-    assert waiting.result.reason == "cancelled"
-    ahead.poll()
-    assert next(ahead.updates()).tokens
 
 
 def test_log_probabilities_are_the_log_softmax_of_the_logits_whatever_the_bias(stories):

@@ -104,6 +104,17 @@ def test_ctrl_c_stops_a_long_prompt(default_model):
     assert 256 <= session.reply("word " * 1100).finish().reused_tokens <= 1024
 
 
+def test_ctrl_c_ends_a_stream_that_waits_and_spares_the_one_that_it_was_running(default_model):
+    many = weft.Scheduler(default_model, batch_size=1)
+    ahead = many.generate("Count: 1, 2,", max_tokens=2000, logit_bias=dict.fromkeys(range(3), -np.inf))
+    waiting = many.generate("Hello")
+    with ctrl_c_soon():
+        waiting.finish()
+    assert waiting.result.reason == "cancelled"
+    ahead.poll()
+    assert next(ahead.updates()).tokens
+
+
 def test_ctrl_c_stops_logits_and_leaves_the_state(rwkv):
     state, tokens = rwkv.make_state(), np.ones(100_000, np.int32)
     expected = rwkv.logits([1, 2]).numpy()[1:]
