@@ -61,9 +61,12 @@ def test_a_pipe_gets_the_answer_alone_and_json_has_both(weft, model, command):
 
 
 def test_a_reply_that_is_cut_in_its_reasoning_says_so(weft, model):
-    done = weft.run("run", model, "Hi", "--temp", 0, "-n", 2)
+    command = "run", model, "Hi", "--temp", 0, "-n", 2
+    done = weft.run(*command)
     assert done.stdout == b"\n"
     assert b"cut while the model was reasoning" in done.stderr
+    found = weft.json(*command)
+    assert found["reply"] == found["reasoning"] != ""
 
 
 DIMMED = "".join(f"\x1b[2m{piece}\x1b[0m" for piece in SPELLED) + "\r\n"

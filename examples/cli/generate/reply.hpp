@@ -39,7 +39,10 @@ inline json describe(const weft::scored_token& token, const weft::tokenizer& wor
 
 inline json describe(const weft::generation_result& result, const weft::generation_options& options,
                      const weft::tokenizer& words) {
-    json fields{{"reply", result.text},
+    // A model may never close the reasoning that its template opened. A script that reads only `reply` must not lose
+    // it.
+    const bool only_reasons = result.text.empty() && result.tool_calls.empty();
+    json fields{{"reply", only_reasons ? result.reasoning : result.text},
                 {"stop_reason", name_of(result.reason)},
                 {"prompt_tokens", result.prompt_tokens},
                 {"reused_tokens", result.reused_tokens},
